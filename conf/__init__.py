@@ -1,0 +1,1 @@
+"""Hydra finds these configs as the package `pipeline.conf`."""

@@ -1,0 +1,66 @@
+defaults:
+  - _self_
+  - train: lesson  # stands before `dataset`, so that a dataset can choose another learner
+  - dataset: synthetic
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+dataset:
+  seed: 1            # makes and splits the data
+  val_fraction: 0.0  # held out from the training part, for choosing between configs
+  source: mnist      # mnist, fashion or sample; only the MNIST datasets use it
+
+features:
+  degree: 1          # products of features up to this degree; 2 solves XOR
+
+train:
+  learning_rate: 1.0
+  margin: 0.0        # also update when t·z is below this
+  init: zeros        # or random
+  init_scale: 0.01   # the deviation of random initial weights
+  log_every: null    # iterations or passes between points of the curve; null is automatic
+
+seed: 0              # initial weights and sampling, never the data
+
+report:
+  plots: true
+  model: true          # store an MLflow model
+  replay: false        # an animation of the training
+  separability: false  # prove whether the two classes can be separated
+
+tracking:
+  uri: null          # else MLFLOW_TRACKING_URI, else mlflow.db in this folder
+  experiment: null   # else MLFLOW_EXPERIMENT_NAME, else perceptron-lab
+  name: null         # else a name such as mnist-2v5-lesson-s0
+
+hydra:
+  output_subdir: null
+  job:
+    name: perceptron
+    chdir: false
+  sweep:
+    dir: .submitit   # the folder that Slurm's machines share; no other launcher uses it
+    subdir: .
+  help:
+    template: |
+      Perceptron Lab trains perceptrons from a config and tracks them in MLflow.
+
+        perceptron [key=value ...]          one run
+        perceptron -m key=a,b [...]         a sweep
+        perceptron +experiment=lesson       a ready-made sweep
+        perceptron runs                     list recent runs and sweeps
+        perceptron compare [RUN ...]        a table of a sweep, or of the runs named
+        perceptron rerun RUN [key=value]    run it again, and verify it
+        perceptron resume RUN               finish a sweep
+        perceptron predict RUN FILE         write predictions as CSV
+        perceptron ui [RUN]                 open the MLflow UI
+
+      RUN is an id, the start of one, a name, or `last`. Each subcommand has its own --help.
+      Also: --version, --cfg job (show the config), --hydra-help (Hydra's other flags).
+
+      Choose with group=option:
+
+      $APP_CONFIG_GROUPS
+      Change with section.key=value:
+
+      $CONFIG

@@ -1,0 +1,22 @@
+# @package _global_
+# Your own data. A column is given by name, or by number from 1.
+defaults:
+  - override /train: averaged
+
+dataset:
+  name: file
+  path: null
+  test_path: null     # a file to test on, in place of a split
+  test_fraction: 0.2  # 0 trains on every row, and tests on the same rows
+  label: null         # by default a column named like a label, else the last
+  pair: null          # two classes, the positive first; by default all are trained
+  drop: []            # columns to leave out
+  scale: auto         # standard for tables, pixels for images, or none
+  # Each of these is found by itself when null, and settles what a file leaves ambiguous.
+  encoding: null
+  delimiter: null
+  decimal: null
+  header: null
+  skip_rows: null
+  merge_case: null
+  sheet: null

@@ -1,0 +1,2 @@
+name: mnist_pair
+pair: 2v5

@@ -1,0 +1,4 @@
+name: classic
+epochs: 10     # passes over the data; it stops early after a pass with no update
+shuffle: true  # false shows the examples in the data's own order
+keep: last     # last, average or best

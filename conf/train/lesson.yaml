@@ -1,0 +1,2 @@
+name: lesson
+iterations: 100  # each draws one positive and one negative example

@@ -1,0 +1,21 @@
+"""Perceptron Lab: repeatable perceptron experiments.
+
+The three public names load on first use, so importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pipeline.api import load_model, run
+    from pipeline.estimator import Perceptron
+
+__version__ = "0.1.0"
+__all__ = ["Perceptron", "load_model", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'pipeline' has no attribute {name!r}")
+    home = "pipeline.estimator" if name == "Perceptron" else "pipeline.api"
+    return getattr(import_module(home), name)

@@ -1,0 +1,268 @@
+"""A run's config as frozen, validated values. The defaults live in `conf/`, and only there."""
+
+import re
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from pipeline.errors import BadInput
+from pipeline.text import listed, shortened
+
+MAX_POINTS = 10_000  # on a learning curve
+
+
+def _no_bool(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, int | float) else value
+
+
+Whole = Annotated[int, BeforeValidator(_no_bool), Field(ge=0, le=10**15)]
+Count = Annotated[Whole, Field(ge=1)]
+Seed = Annotated[int, BeforeValidator(_no_bool), Field(ge=0, lt=2**32)]
+Amount = Annotated[float, BeforeValidator(_no_bool), Field(ge=0, allow_inf_nan=False)]
+Positive = Annotated[float, BeforeValidator(_no_bool), Field(gt=0, allow_inf_nan=False)]
+Fraction = Annotated[Amount, Field(lt=1)]
+Text = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+FilePath = Annotated[Text, AfterValidator(lambda path: str(Path(path).expanduser().absolute()))]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Data(Section):
+    seed: Seed
+    val_fraction: Fraction
+
+
+class Synthetic(Data):
+    name: Literal["synthetic"]
+    n_samples: Annotated[Whole, Field(ge=4, le=10**7)]
+    class_sep: Annotated[Positive, Field(le=10**6)]
+    flip_y: Annotated[Amount, Field(le=1)]
+    test_fraction: Fraction
+
+
+class Xor(Data):
+    name: Literal["xor"]
+    n_samples: Annotated[Whole, Field(ge=4, le=10**7)]
+    noise: Annotated[Amount, Field(le=10**6)]
+    test_fraction: Fraction
+
+
+class Mnist(Data):
+    name: Literal["mnist"]
+    source: Literal["mnist", "fashion", "sample"]
+
+
+class MnistPair(Data):
+    name: Literal["mnist_pair"]
+    source: Literal["mnist", "fashion", "sample"]
+    pair: str
+
+    @field_validator("pair", mode="before")
+    @classmethod
+    def _two_digits(cls, value: Any) -> str:
+        pair = "v".join(map(str, value)) if isinstance(value, list) else str(value).lower()
+        if not re.fullmatch(r"[0-9]v[0-9]", pair) or pair[0] == pair[2]:
+            raise ValueError("should be two different digits from 0 to 9, such as 2v5")
+        return pair
+
+
+class File(Data):
+    name: Literal["file"]
+    path: FilePath
+    test_path: FilePath | None
+    test_fraction: Fraction
+    label: Text | None
+    pair: tuple[Text, Text] | Text | None
+    drop: tuple[Text, ...]
+    scale: Literal["auto", "standard", "pixels", "none"]
+    encoding: Text | None
+    delimiter: str | None
+    decimal: Literal[".", ","] | None
+    header: bool | None
+    skip_rows: Whole | None
+    merge_case: bool | None
+    sheet: Text | None
+
+    @field_validator("drop", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return value if isinstance(value, list | tuple) else () if value is None else (value,)
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, value: str | None) -> str | None:
+        value = {"tab": "\t", r"\t": "\t", "space": " "}.get(value or "", value)
+        if value is not None and (len(value) != 1 or value in '"\r\n'):
+            raise ValueError("should be one character, or the word tab or space")
+        return value
+
+
+class Rule(Section):
+    learning_rate: Positive
+    margin: Amount
+    init: Literal["zeros", "random"]
+    init_scale: Positive
+    log_every: Count | None
+
+    @property
+    def rate_matters(self) -> bool:
+        return self.init == "random" or self.margin > 0
+
+
+class Lesson(Rule):
+    name: Literal["lesson"]
+    iterations: Whole
+
+    @property
+    def length(self) -> int:
+        return self.iterations
+
+
+class Passes(Rule):
+    name: Literal["classic", "averaged", "pocket"]
+    epochs: Whole
+    shuffle: bool
+    keep: Literal["last", "average", "best"]
+
+    @property
+    def length(self) -> int:
+        return self.epochs
+
+
+class Features(Section):
+    degree: Annotated[Count, Field(le=100)]
+
+
+class Report(Section):
+    plots: bool
+    model: bool
+    replay: bool
+    separability: bool
+
+
+DataConfig = Synthetic | Xor | Mnist | MnistPair | File
+
+
+class Config(Section):
+    """All that a run stores and a rerun replays."""
+
+    dataset: Annotated[DataConfig, Field(discriminator="name")]
+    features: Features
+    train: Annotated[Lesson | Passes, Field(discriminator="name")]
+    seed: Seed
+    report: Report
+
+    @field_validator("dataset", mode="before")
+    @classmethod
+    def _source_is_for_mnist(cls, value: Any) -> Any:
+        """Every dataset accepts `source`, so that one sweep can mix them."""
+        if not isinstance(value, dict) or value.get("name") in ("mnist", "mnist_pair"):
+            return value
+        if value.get("source", "mnist") not in ("mnist", "fashion", "sample"):
+            raise ValueError("dataset.source should be mnist, fashion or sample")
+        return {key: item for key, item in value.items() if key != "source"}
+
+    @model_validator(mode="after")
+    def _bounded_curve(self) -> Self:
+        if (every := self.train.log_every) and self.train.length > every * MAX_POINTS:
+            raise ValueError(
+                f"train.log_every={every} gives a curve of more than {MAX_POINTS:,} points. "
+                "Raise it, or leave it out"
+            )
+        return self
+
+    def plain(self) -> dict[str, Any]:
+        return self.model_dump(mode="json")
+
+    def dotted(self) -> dict[str, Any]:
+        return flatten(self.plain())
+
+    @property
+    def run_name(self) -> str:
+        """Such as `mnist-2v5-lesson-s0`."""
+        data = self.dataset
+        if isinstance(data, File):
+            subject = shortened(Path(data.path).name.lstrip(".").partition(".")[0])
+        elif isinstance(data, Mnist | MnistPair):
+            subject = data.source + (f"-{data.pair}" if isinstance(data, MnistPair) else "")
+        else:
+            subject = data.name
+        degree = f"-degree{self.features.degree}" if self.features.degree > 1 else ""
+        return f"{subject}{degree}-{self.train.name}-s{self.seed}"
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in tree.items():
+        nested = isinstance(value, dict)
+        flat.update(flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value})
+    return flat
+
+
+def validate(plain: Any) -> Config:
+    """Check plain data. Nothing in it is interpolated, imported or called."""
+    try:
+        return Config.model_validate(plain)
+    except ValidationError as error:
+        raise BadInput(_explain(error.errors()[0], plain)) from None
+
+
+def _explain(problem: Mapping[str, Any], plain: Any) -> str:
+    path = [str(part) for part in problem["loc"]]
+    if path[:1] in (["dataset"], ["train"]):
+        del path[1:2]  # pydantic's name for the kind of section
+    key, value = ".".join(path[:2]), problem["input"]
+    reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    if problem["type"] == "extra_forbidden":
+        return _unknown_key(key, plain)
+    if key == "dataset.path" and value is None:
+        return "dataset=file needs a file: add dataset.path=…"
+    if key == "dataset.pair" and problem["type"] != "value_error":
+        return "dataset.pair should be two classes, such as 2v5 or 'dataset.pair=[cat,dog]'."
+    if problem["type"] == "missing":
+        return f"{key} has no value. Give it one."
+    if isinstance(value, dict):
+        return f"{reason}." if problem["type"] == "value_error" else f"{key}: {reason}."
+    return f"{key} is {shortened(str(value))}, but {reason}."
+
+
+def _unknown_key(key: str, plain: Any) -> str:
+    section, _, field = key.rpartition(".")
+    if key == "train.iterations":
+        return (
+            f"train={plain['train']['name']} counts passes over the data: set train.epochs, not "
+            "train.iterations (or choose train=lesson)."
+        )
+    if section == "train" and field in Passes.model_fields:
+        return (
+            f"train=lesson draws examples and makes no passes: set train.iterations, not {key} "
+            "(or choose train=classic)."
+        )
+    kinds = get_args(DataConfig) if section == "dataset" else ()
+    if owners := [kind for kind in kinds if field in kind.model_fields]:
+        names = " or ".join(get_args(kind.model_fields["name"].annotation)[0] for kind in owners)
+        return f"dataset={plain['dataset']['name']} has no {key}. It is for dataset={names}."
+    known = [name for name in flatten(plain) if not f"{name}.".startswith(f"{key}.")]
+    near = [name for name in known if name.endswith(f".{field}")] or get_close_matches(key, known, 1)
+    hint = f"Did you mean {listed(near)}?" if near else "`perceptron --help` lists the keys."
+    return f"There is no key {shortened(key)}. {hint}"

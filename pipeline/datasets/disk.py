@@ -1,0 +1,64 @@
+"""Bytes from disk, within the size limit."""
+
+import gzip
+import io
+import math
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.errors import BadInput
+from pipeline.model import Array
+
+MAX_BYTES = 2**30  # of one file, unpacked
+
+Stamp = tuple[tuple[str, int, int, int], ...]
+
+
+def stamp(paths: Iterable[Path]) -> Stamp:
+    """A cache key that changes when one of the files does, or one in one of the folders."""
+    try:
+        files = [file for path in paths for file in (path.iterdir() if path.is_dir() else [path])]
+        states = [(str(file), file.stat()) for file in sorted(files)]
+    except OSError as error:
+        raise unreadable(error) from None
+    return tuple((name, at.st_size, at.st_mtime_ns, at.st_ctime_ns) for name, at in states)
+
+
+def unreadable(error: OSError) -> BadInput:
+    return BadInput(f"Can't read {error.filename}: {error.strerror}. Check the path.")
+
+
+def check_bytes(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise BadInput(
+            f"{path.name} holds more than the limit of {MAX_BYTES // 2**20:,} MiB, unpacked. "
+            "Use a part of it."
+        )
+
+
+def read_bytes(path: Path) -> bytes:
+    """A file's content, unpacked if it is gzipped."""
+    try:
+        check_bytes(path, path.stat().st_size)
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+        if content.startswith(b"\x1f\x8b"):
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
+    except (EOFError, zlib.error, gzip.BadGzipFile):
+        raise BadInput(f"{path} is a damaged or cut-off gzip file. Get it again.") from None
+    except OSError as error:
+        raise unreadable(error) from None
+    check_bytes(path, len(content))
+    return content
+
+
+def parse_idx(content: bytes, path: Path) -> Array:
+    """MNIST's format: 0, 0, 8 for bytes, the number of dimensions, their sizes, the values."""
+    start = 4 + 4 * content[3] if len(content) > 3 else 4
+    shape = [int.from_bytes(content[at : at + 4]) for at in range(4, start, 4)]
+    if content[:3] != b"\0\0\x08" or not shape or len(content) != start + math.prod(shape):
+        raise BadInput(f"{path} is not a whole IDX file of bytes. Get it again.")
+    return np.frombuffer(content, np.uint8, offset=start).reshape(shape)

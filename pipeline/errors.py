@@ -1,0 +1,39 @@
+"""Failures that users can act on. Each message names the cause and the way out."""
+
+import os
+import re
+from urllib.parse import unquote
+
+PASSWORD = re.compile(r"(://[^/:\s]*:)([^\s]+)(@)")
+
+
+class Failure(Exception):
+    """A run failed."""
+
+    exit_status = 1
+
+
+class BadInput(Failure, ValueError):
+    """A config, file or folder can't be used. Nothing was run."""
+
+    exit_status = 2
+
+
+class StoreFailure(Failure):
+    """The store could not be read or written."""
+
+
+def describe(error: BaseException) -> str:
+    """A short account of an error that is safe to print and to store."""
+    if isinstance(error, Failure):
+        return redact(str(error))
+    first_line = str(error).strip().partition("\n")[0]
+    return redact(f"{type(error).__name__}: {first_line}")[:500]
+
+
+def redact(text: str) -> str:
+    """Hide the password of any URI, and that of the tracking URI wherever it stands."""
+    if found := PASSWORD.search(os.environ.get("MLFLOW_TRACKING_URI", "")):
+        for spelling in (found[2], unquote(found[2])):
+            text = re.sub(rf"(?<!\w){re.escape(spelling)}(?!\w)", "***", text)
+    return PASSWORD.sub(r"\1***\3", text)

@@ -1,0 +1,183 @@
+"""Can the two classes be separated? An answer counts only with a proof that was checked.
+
+Multiply each example, bias included, by its label ±1. The point of their convex hull nearest the
+origin settles it. If that point is not the origin, it is the separating vector with the widest
+margin, and its length is that margin. If it is the origin, the same mixture of examples gives a
+point in the hulls of both classes, and no plane can have that point on both sides.
+"""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from pipeline import progress
+from pipeline.data import Dataset, Examples
+from pipeline.errors import BadInput
+from pipeline.model import Array
+
+TOLERANCE = 1e-10  # how closely the hulls must meet, as a share of each feature's spread
+MAX_RANK = 2_000  # the smaller of rows and features: the cost grows with its cube
+MAX_ROUNDS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Separable:
+    vector: Array  # of length 1, the bias last; it puts every row strictly on its own side
+    margin: float  # that this vector reaches
+    widest: bool  # no vector has a margin wider by 0.1%
+    radius: float  # the length of the longest example
+
+    @property
+    def mistake_bound(self) -> float:
+        """Novikoff's bound on the updates from zero weights, with no `train.margin`."""
+        return float(np.floor((self.radius / self.margin) ** 2 * (1 + 1e-9)))
+
+
+@dataclass(frozen=True, eq=False)
+class Inseparable:
+    point: Array  # in the convex hulls of both classes
+    rows: Array  # the training rows that make it up
+    shares: Array  # of those rows: they add up to 1 in each class
+    gap: float  # between the two mixtures, measured as TOLERANCE is
+
+
+@dataclass(frozen=True)
+class Undecided:
+    """Neither proof held up in floating point."""
+
+
+Answer = Separable | Inseparable | Undecided
+
+
+def check_applies(data: Dataset, features: int) -> None:
+    if len(data.classes) > 2:
+        raise BadInput(
+            f"report.separability is for two classes, and this data has {len(data.classes)}. "
+            "Pick two with dataset.pair (for digits, dataset=mnist_pair)."
+        )
+    if min(len(data.train), features) > MAX_RANK:
+        raise BadInput(
+            f"report.separability takes up to {MAX_RANK:,} rows or up to {MAX_RANK:,} features, "
+            f"and this data has {len(data.train):,} and {features:,}. Use fewer of either."
+        )
+
+
+def decide(examples: Examples) -> Answer:
+    """Try the data as it is. If its scales defeat that, try it with the columns evened out."""
+    t = np.where(examples.y == 0, 1.0, -1.0)
+    signed = np.empty((len(t), examples.x.shape[1] + 1))
+    signed[:, :-1], signed[:, -1] = examples.x, examples.bias
+    signed *= t[:, None]  # exact, so that the proofs are about the data itself
+
+    with np.errstate(all="ignore"):  # whatever overflows fails its proof
+        rows, shares, vector = _nearest_point(signed)
+        upper = float(np.linalg.norm(shares @ signed[rows]))  # no margin is wider
+        answer = _separates(signed, vector, upper, examples.bias) or _meet(examples, rows, shares)
+        for quantile in (0.0, 0.25):  # by the range, then by the middle half: outliers spoil it
+            if answer:
+                break
+            low, centre, high = np.quantile(examples.x, [quantile, 0.5, 1 - quantile], axis=0)
+            spread = np.where(high > low, high - low, np.ptp(examples.x, axis=0))
+            spread = np.where(spread > 0, spread, 1.0)
+            even = np.column_stack([(examples.x - centre) / spread, np.ones(len(t))]) * t[:, None]
+            lengths = np.linalg.norm(even, axis=1)
+            rows, shares, vector = _nearest_point(even / lengths[:, None])
+            slopes = vector[:-1] / spread
+            vector = np.append(slopes, (vector[-1] - slopes @ centre) / examples.bias)
+            answer = _separates(signed, vector, upper, examples.bias) or _meet(
+                examples, rows, shares / lengths[rows]
+            )
+    return answer or Undecided()
+
+
+def _nearest_point(points: Array) -> tuple[Array, Array, Array]:
+    """The rows and shares of the hull's point nearest the origin, and the direction to it.
+
+    Non-negative least squares on a working set, which takes in the worst violators each round.
+    """
+    from scipy.linalg import lstsq
+    from scipy.optimize import nnls
+
+    size = np.abs(points).max() * np.sqrt(points.shape[1])
+    rows, shares, vector = np.arange(1), np.ones(1), points.mean(axis=0)
+    if not np.isfinite(size):
+        return rows, shares, vector
+    heights, working = points @ vector, np.arange(0)
+    for _ in range(MAX_ROUNDS):
+        progress.report("Testing separability", 0, None)
+        worst = np.argsort(heights, kind="stable")[: max(100, len(working))]
+        working = np.union1d(working, worst)
+        chosen = points[working] / size
+        chosen = chosen[:, chosen.any(axis=0)]
+        system = np.vstack([chosen.T, np.ones(len(working))])
+        target = np.append(np.zeros(chosen.shape[1]), 1.0)
+        try:
+            solution, residual = nnls(system, target, maxiter=30 * len(working))
+        except RuntimeError:  # it went round in circles
+            break
+        working = working[solution > 0]
+        rows, shares = working, solution[solution > 0] / solution.sum()
+        vector = shares @ points[rows]
+        if residual < 1e-14:
+            break
+        if residual < 1e-6:  # that sum cancels badly, so solve for the same direction instead
+            vector = lstsq(points[rows], np.ones(len(rows)), lapack_driver="gelsy")[0]
+        heights = points @ vector
+        if heights.min() >= heights[rows].min() - 1e-6 * abs(heights[rows].min()):
+            break
+    return rows, shares, vector
+
+
+def _separates(signed: Array, vector: Array, upper: float, unit: float) -> Separable | None:
+    """Try the vector on every row. Where rounding could decide, use exact fractions."""
+    vector = vector / np.abs(vector).max()
+    vector = vector / np.linalg.norm(vector)
+    heights = signed @ vector
+    if not np.isfinite(heights).all() or heights.min() <= 0:
+        return None
+    lengths = np.sqrt(np.einsum("ij,ij->i", signed, signed))
+    error = 2 * len(vector) * np.finfo(float).eps * np.abs(signed) @ np.abs(vector)
+    floor = heights - error
+    for row in np.flatnonzero(floor < 0.999 * heights):
+        floor[row] = sum(Fraction(a) * Fraction(b) for a, b in zip(signed[row], vector, strict=True))
+    margin = float(floor.min())
+    if not margin > 0:
+        return None
+    return Separable(vector, margin / unit, margin >= 0.999 * upper, float(lengths.max()) / unit)
+
+
+def _meet(examples: Examples, rows: Array, shares: Array) -> Inseparable | None:
+    """Mix each class's rows by their shares, and see if the two mixtures are the same point."""
+    real = shares > 1e-12 * shares.max()
+    rows, shares = rows[real], shares[real]
+    positive = examples.y[rows] == 0
+    if positive.all() or not positive.any():
+        return None
+    shares = shares / np.where(positive, shares[positive].sum(), shares[~positive].sum())
+    x = examples.x[rows].astype(np.float64)
+    centre = x[shares.argmax()]
+    difference = np.where(positive, shares, -shares) @ (x - centre)
+    # The spread counts each row by the root of its share, so that an outlier with a tiny share
+    # can't make a real gap look small.
+    spread = (np.sqrt(shares)[:, None] * np.abs(x - centre)).max(axis=0)
+    gap = float((np.abs(difference) / np.where(spread > 0, spread, 1.0)).max())
+    if not gap <= TOLERANCE:
+        return None
+    return Inseparable(shares[positive] @ x[positive] / examples.bias, rows, shares, gap)
+
+
+def metrics(answer: Answer) -> dict[str, float]:
+    if isinstance(answer, Separable):
+        found = {"data/separable": 1.0, "data/mistake_bound": answer.mistake_bound}
+        found |= {"data/max_margin": answer.margin} if answer.widest else {}
+        return {name: value for name, value in found.items() if np.isfinite(value)}
+    return {"data/separable": 0.0} if isinstance(answer, Inseparable) else {}
+
+
+def proof(answer: Answer) -> dict[str, Any]:
+    """The answer as plain data, for anyone to check."""
+    fields = {name: np.asarray(value).tolist() for name, value in vars(answer).items()}
+    tolerance = {"tolerance": TOLERANCE} if isinstance(answer, Inseparable) else {}
+    return {"answer": type(answer).__name__.lower(), **fields, **tolerance}

@@ -1,0 +1,35 @@
+"""Users' text, made fit for the places we write it to. It must stay text in all of them."""
+
+import re
+from collections.abc import Iterable
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, which a terminal would obey."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def shortened(text: str, limit: int = 40) -> str:
+    text = printable(text)
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def listed(items: Iterable[object], limit: int = 10) -> str:
+    """The first few items, and how many more there are."""
+    words = [shortened(str(item), 80) for item in items]
+    more = f" and {len(words) - limit:,} more" if len(words) > limit else ""
+    return ", ".join(words[:limit]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def for_spreadsheet(text: str) -> str:
+    """Put an apostrophe before what a spreadsheet would run as a formula."""
+    harmless = re.fullmatch(r"[-+]([0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?)?", text)
+    return "'" + text if text.startswith(tuple("=+-@\t\r")) and not harmless else text
+
+
+def for_markdown(text: str) -> str:
+    return re.sub(r"([\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", printable(text))
