@@ -17,10 +17,14 @@ from pydantic import (
     model_validator,
 )
 
-from pipeline.errors import BadInput
+from pipeline.errors import PASSWORD, BadInput
 from pipeline.text import listed, shortened
 
 MAX_POINTS = 10_000  # on a learning curve
+PASSWORD_IN_CONFIG = (
+    "tracking.uri holds a password, and configs get printed and saved. Put the URI in the "
+    "environment variable MLFLOW_TRACKING_URI instead."
+)
 
 
 def _no_bool(value: Any) -> Any:
@@ -211,6 +215,21 @@ class Config(Section):
         return f"{subject}{degree}-{self.train.name}-s{self.seed}"
 
 
+class Tracking(Section):
+    """Where a run goes. It is no part of what the run stores."""
+
+    uri: Text | None = None
+    experiment: Annotated[Text, Field(max_length=200)] | None = None
+    name: Annotated[Text, Field(max_length=200)] | None = None
+
+    @field_validator("uri")
+    @classmethod
+    def _no_password(cls, uri: str | None) -> str | None:
+        if uri and PASSWORD.search(uri):
+            raise BadInput(PASSWORD_IN_CONFIG)
+        return uri
+
+
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat = {}
     for key, value in tree.items():
@@ -225,6 +244,17 @@ def validate(plain: Any) -> Config:
         return Config.model_validate(plain)
     except ValidationError as error:
         raise BadInput(_explain(error.errors()[0], plain)) from None
+
+
+def validate_tracking(plain: Any) -> Tracking:
+    try:
+        return Tracking.model_validate(plain or {})
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if PASSWORD_IN_CONFIG in problem["msg"]:
+            raise BadInput(PASSWORD_IN_CONFIG) from None
+        keys = {"tracking": dict.fromkeys(Tracking.model_fields)}
+        raise BadInput(_explain({**problem, "loc": ("tracking", *problem["loc"])}, keys)) from None
 
 
 def _explain(problem: Mapping[str, Any], plain: Any) -> str:
@@ -263,6 +293,8 @@ def _unknown_key(key: str, plain: Any) -> str:
         names = " or ".join(get_args(kind.model_fields["name"].annotation)[0] for kind in owners)
         return f"dataset={plain['dataset']['name']} has no {key}. It is for dataset={names}."
     known = [name for name in flatten(plain) if not f"{name}.".startswith(f"{key}.")]
-    near = [name for name in known if name.endswith(f".{field}")] or get_close_matches(key, known, 1)
+    near = [name for name in known if name.endswith(f".{field}")] or get_close_matches(
+        key, known, 1
+    )
     hint = f"Did you mean {listed(near)}?" if near else "`perceptron --help` lists the keys."
     return f"There is no key {shortened(key)}. {hint}"

@@ -195,7 +195,9 @@ class Model:
 
     @property
     def labels(self) -> Array:
-        whole = all(name.lstrip("-").isdecimal() and name == canonical(name) for name in self.classes)
+        whole = all(
+            name.lstrip("-").isdecimal() and name == canonical(name) for name in self.classes
+        )
         return np.array([int(name) for name in self.classes] if whole else self.classes)
 
     def to_bytes(self) -> bytes:

@@ -141,7 +141,9 @@ def _separates(signed: Array, vector: Array, upper: float, unit: float) -> Separ
     error = 2 * len(vector) * np.finfo(float).eps * np.abs(signed) @ np.abs(vector)
     floor = heights - error
     for row in np.flatnonzero(floor < 0.999 * heights):
-        floor[row] = sum(Fraction(a) * Fraction(b) for a, b in zip(signed[row], vector, strict=True))
+        floor[row] = sum(
+            Fraction(a) * Fraction(b) for a, b in zip(signed[row], vector, strict=True)
+        )
     margin = float(floor.min())
     if not margin > 0:
         return None

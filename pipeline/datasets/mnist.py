@@ -92,7 +92,10 @@ def fetch(source: str) -> list[Path]:
         if not path.is_file():
             from pipeline.datasets.download import download
 
-            own = [f"{url.rstrip('/')}/{source}/" for url in os.getenv("PERCEPTRON_MIRRORS", "").split()]
+            own = [
+                f"{url.rstrip('/')}/{source}/"
+                for url in os.getenv("PERCEPTRON_MIRRORS", "").split()
+            ]
             download(own or MIRRORS[source], path, sha256)
         paths.append(path)
     return paths

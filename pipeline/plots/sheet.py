@@ -1,0 +1,156 @@
+"""The look that all plots share, and the trick that makes them cheap in a sweep."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from matplotlib import font_manager
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from PIL import Image
+
+from pipeline.text import shortened
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, and three dark or grey
+# ones. Classes differ in their markers too.
+COLOURS = (
+    *("#D55E00", "#0072B2", "#009E73", "#E69F00", "#CC79A7"),
+    *("#56B4E9", "#332288", "#999933", "#882255", "#777777"),
+)
+MARKERS = "o^sDvP<>*Xp"
+SIGNED = LinearSegmentedColormap.from_list("signed", [COLOURS[1], "white", COLOURS[0]], N=255)
+SIGNED.set_bad("#EEEEEE")
+GREY = "#555555"
+FONT = "DejaVu Sans"
+MAX_LEGEND = 14
+
+Box = tuple[float, float, float, float]  # left, bottom, width, height, as shares of the sheet
+MAIN: Box = (0.09, 0.12, 0.66, 0.71)  # leaves room for a legend on the right
+WIDE: Box = (0.06, 0.10, 0.90, 0.72)
+LABELLED: Box = (0.27, 0.12, 0.50, 0.71)  # leaves room for names on the left as well
+
+
+def colour(index: int) -> str:
+    return COLOURS[index % len(COLOURS)]
+
+
+def marker(index: int) -> str:
+    return MARKERS[index % len(MARKERS)]
+
+
+@contextmanager
+def style(texts: Iterable[str]) -> Iterator[None]:
+    """Our settings for as long as we draw, with fonts for the characters in users' `texts`."""
+    fonts = {_font_with(character) for character in set("".join(texts))} - {FONT, None}
+    settings = {
+        "font.family": [FONT, *sorted(map(str, fonts))],
+        "font.size": 12,
+        "text.parse_math": False,  # a `$` in a class's name is a dollar
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+        "legend.fontsize": 11,
+    }
+    with matplotlib.style.context(["default", settings]):
+        yield
+
+
+def words(text: str, limit: int = 22) -> str:
+    """Users' text for a label. A character that no installed font has is shown by its code."""
+    return "".join(c if _font_with(c) else f"<{ord(c):X}>" for c in shortened(text, limit))
+
+
+@lru_cache(maxsize=4096)
+def _font_with(character: str) -> str | None:
+    if character.isascii():
+        return FONT
+    upright = [font for font in font_manager.fontManager.ttflist if font.style == "normal"]
+    for name in sorted({font.name for font in upright}, key=lambda name: (name != FONT, name)):
+        if "Last Resort" not in name and ord(character) in _characters(name):
+            return name
+    return None
+
+
+@lru_cache(maxsize=512)
+def _characters(font: str) -> frozenset[int]:
+    path = font_manager.findfont(font_manager.FontProperties(family=[font]))
+    return frozenset(font_manager.get_font(path).get_charmap())
+
+
+class Sheet:
+    """A 16:9 figure whose fixed parts are drawn once.
+
+    Axes, ticks and legends are most of a plot's cost, and are the same for every run on one
+    dataset. So a sheet keeps their pixels, and draws over them only what a run adds.
+    """
+
+    def __init__(self, title: str, dpi: int = 120) -> None:
+        self.figure = Figure(figsize=(32 / 3, 6), dpi=dpi)
+        self.figure.text(0.03, 0.93, title, size=17 if len(title) < 70 else 13, weight="bold")
+        self._canvas: Any = FigureCanvasAgg(self.figure)
+        self._background: Any = None
+
+    def axes(self, box: Box = MAIN) -> Axes:
+        return self.figure.add_axes(box)
+
+    def image(self, caption: str, artists: Sequence[Artist] = ()) -> Image.Image:
+        """Draw the caption and the `artists`, which are then taken off again."""
+        artists = [*artists, self.figure.text(0.03, 0.875, caption, color=GREY)]
+        for artist in artists:
+            artist.set_animated(True)  # left out of the background
+        try:
+            if self._background is None:
+                for artist in artists:
+                    artist.set_visible(False)
+                self._canvas.draw()
+                self._background = self._canvas.copy_from_bbox(self.figure.bbox)
+            self._canvas.restore_region(self._background)
+            for artist in artists:
+                artist.set_visible(True)
+                self.figure.draw_artist(artist)
+        finally:
+            for artist in artists:
+                artist.remove()
+        return Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB")
+
+    def png(self, caption: str, artists: Sequence[Artist] = ()) -> bytes:
+        file = io.BytesIO()
+        self.image(caption, artists).save(file, "png", compress_level=1)
+        return file.getvalue()
+
+
+def dots(index: int) -> dict[str, Any]:
+    """How the points of a class look."""
+    return {"color": colour(index), "marker": marker(index), "linestyle": "", "markeredgewidth": 0}
+
+
+RING = {**dots(0), "markerfacecolor": "none", "color": "black", "markeredgewidth": 1.2, "ms": 11}
+
+
+def class_entries(classes: Sequence[str]) -> list[tuple[str, dict[str, Any]]]:
+    return [(words(name), dots(index)) for index, name in enumerate(classes)]
+
+
+def legend(ax: Axes, entries: Sequence[tuple[str, dict[str, Any]]], title: str = "") -> None:
+    """To the right of the axes, from pairs of a label and the look of its line."""
+    if len(entries) > MAX_LEGEND:
+        more = (f"and {len(entries) - MAX_LEGEND + 1} more", {"linestyle": ""})
+        entries = [*entries[: MAX_LEGEND - 2], more, entries[-1]]
+    box = ax.legend(
+        [Line2D([], [], **look) for _, look in entries],
+        ["label"] * len(entries),
+        title=title or None,
+        loc="upper left",
+        bbox_to_anchor=(1.01, 1.02),
+        alignment="left",
+    )
+    for text, (label, _) in zip(box.get_texts(), entries, strict=True):
+        text.set_text(label)  # afterwards, or one that starts with `_` would be dropped
