@@ -40,7 +40,7 @@ MAX_JOBS = 20_000
 MARKS = {"dataset.delimiter", "dataset.decimal", "tracking.uri"}
 PATHS = {"dataset.path", "dataset.test_path"}
 NAMES = {"dataset.label", "dataset.sheet", "tracking.name", "tracking.experiment"}
-LISTS = {"dataset.pair", "dataset.drop"}
+LISTS = {"dataset.pair", "dataset.drop", "dataset.categorical"}
 EXTRAS = {"optuna": "optuna", "ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
 
 
@@ -105,7 +105,7 @@ def as_typed(word: str, sweeping: bool = False) -> str:
             return f"{key}=" + ",".join(f"[{each(items)}]" for items in lists)
         return (
             f"{key}=[{each(value)}]"
-            if name == "dataset.drop" and not sweeping
+            if name != "dataset.pair" and not sweeping
             else f"{key}={each(value)}"
         )
     whole = not sweeping or name in MARKS or name.startswith("tracking") or _exists(value)
@@ -117,13 +117,25 @@ def _exists(path: str) -> bool:
 
 
 @contextmanager
-def _hydra() -> Iterator[None]:
-    """Turn Hydra's errors into ours, and leave its global state as it was."""
-    before = dict(Singleton._instances)
+def hydra_state() -> Iterator[None]:
+    """Leave Hydra's global state as it was: the caller may be a Hydra app itself."""
+    was_set = version.VersionBase in Singleton._instances
     base = version.VersionBase.instance().version_base
     version.setbase("1.3")
     try:
         yield
+    finally:
+        version.VersionBase.instance().version_base = base
+        if not was_set:
+            del Singleton._instances[version.VersionBase]
+
+
+@contextmanager
+def _hydra() -> Iterator[None]:
+    """Turn Hydra's errors into ours."""
+    try:
+        with hydra_state():
+            yield
     except MissingConfigException as error:
         group, _, option = str(error.missing_cfg_file).rpartition("/")
         if group.startswith("hydra/") and option in EXTRAS:
@@ -139,10 +151,6 @@ def _hydra() -> Iterator[None]:
         lines = [line for line in str(error).splitlines() if line and line[0] != " "]
         reason = " ".join(line for line in lines[:2] if not line.startswith("See "))
         raise BadInput(f"{reason or error.__cause__}") from None
-    finally:
-        version.VersionBase.instance().version_base = base
-        if version.VersionBase not in before:
-            del Singleton._instances[version.VersionBase]
 
 
 class Composer:
@@ -185,9 +193,7 @@ class Composer:
                 o.key_or_group in ("hydra/launcher", "hydra/sweeper") for o in overrides
             ):
                 raise BadInput("A launcher or a sweeper is for sweeps. Add -m.")
-            recipe = self.master.hydra.sweeper.get("params") if self.is_sweep else None
-            from_recipe = [self._parse(f"{key}={value}") for key, value in (recipe or {}).items()]
-            axes = {o.key_or_group: self._values(o) for o in (*from_recipe, *overrides)}
+            axes = {key: self._values(override) for key, override in self._with_recipe().items()}
         if self.is_search:  # one value at a time is enough to find a bad one
             first = {key: values[0] for key, values in axes.items()}
             lines = [[*(first | {key: v}).values()] for key in axes for v in axes[key]] or [[]]
@@ -207,6 +213,12 @@ class Composer:
             )
         recipe_name = self.master.hydra.runtime.choices.get("experiment")
         return Request(list(configs), places[0], self.is_sweep, self.is_search, recipe_name)
+
+    def search_space(self) -> tuple[list[str], list[str]]:
+        """The overrides that are fixed, and those that range."""
+        overrides = self._with_recipe().values()
+        ranges = [str(o.input_line) for o in overrides if o.is_sweep_override()]
+        return [str(o.input_line) for o in overrides if not o.is_sweep_override()], ranges
 
     def job(self, words: Sequence[str]) -> tuple[Config, Tracking]:
         with _hydra():
@@ -244,6 +256,12 @@ class Composer:
                 elif not key.startswith("tracking"):
                     _set(plain, override, literal=True)
         return validate(plain)
+
+    def _with_recipe(self) -> dict[str, Override]:
+        """By key. The command line wins."""
+        recipe = self.master.hydra.sweeper.get("params") if self.is_sweep else None
+        words = [*(f"{key}={value}" for key, value in (recipe or {}).items()), *self.words]
+        return {override.key_or_group: override for override in map(self._parse, words)}
 
     def _parse(self, word: str) -> Override:
         if word not in self._parsed:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -51,6 +51,9 @@ class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
 
 
+AnySection = TypeVar("AnySection", bound=Section)
+
+
 class Data(Section):
     seed: Seed
     val_fraction: Fraction
@@ -90,27 +93,15 @@ class MnistPair(Data):
         return pair
 
 
-class File(Data):
-    name: Literal["file"]
-    path: FilePath
-    test_path: FilePath | None
-    test_fraction: Fraction
-    label: Text | None
-    pair: tuple[Text, Text] | Text | None
-    drop: tuple[Text, ...]
-    scale: Literal["auto", "standard", "pixels", "none"]
+class Reading(Section):
+    """What settles a file's ambiguities. None is automatic."""
+
     encoding: Text | None
     delimiter: str | None
     decimal: Literal[".", ","] | None
     header: bool | None
     skip_rows: Whole | None
-    merge_case: bool | None
     sheet: Text | None
-
-    @field_validator("drop", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return value if isinstance(value, list | tuple) else () if value is None else (value,)
 
     @field_validator("delimiter")
     @classmethod
@@ -119,6 +110,24 @@ class File(Data):
         if value is not None and (len(value) != 1 or value in '"\r\n'):
             raise ValueError("should be one character, or the word tab or space")
         return value
+
+
+class File(Reading, Data):
+    name: Literal["file"]
+    path: FilePath
+    test_path: FilePath | None
+    test_fraction: Fraction
+    label: Text | None
+    pair: tuple[Text, Text] | Text | None
+    drop: tuple[Text, ...]
+    categorical: tuple[Text, ...]
+    scale: Literal["auto", "standard", "pixels", "none"]
+    merge_case: bool | None
+
+    @field_validator("drop", "categorical", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return value if isinstance(value, list | tuple) else () if value is None else (value,)
 
 
 class Rule(Section):
@@ -243,25 +252,30 @@ def validate(plain: Any) -> Config:
     try:
         return Config.model_validate(plain)
     except ValidationError as error:
-        raise BadInput(_explain(error.errors()[0], plain)) from None
+        problem = error.errors()[0]
+        path = list(problem["loc"])
+        if path[:1] in (["dataset"], ["train"]):
+            del path[1:2]  # pydantic's name for the kind of section
+        raise BadInput(_explain(problem, path, plain)) from None
 
 
 def validate_tracking(plain: Any) -> Tracking:
+    return validate_section(Tracking, "tracking", plain or {})
+
+
+def validate_section(kind: type[AnySection], name: str, plain: Any) -> AnySection:
     try:
-        return Tracking.model_validate(plain or {})
+        return kind.model_validate(plain)
     except ValidationError as error:
         problem = error.errors()[0]
         if PASSWORD_IN_CONFIG in problem["msg"]:
             raise BadInput(PASSWORD_IN_CONFIG) from None
-        keys = {"tracking": dict.fromkeys(Tracking.model_fields)}
-        raise BadInput(_explain({**problem, "loc": ("tracking", *problem["loc"])}, keys)) from None
+        keys = {name: dict.fromkeys(kind.model_fields)}
+        raise BadInput(_explain(problem, [name, *problem["loc"]], keys)) from None
 
 
-def _explain(problem: Mapping[str, Any], plain: Any) -> str:
-    path = [str(part) for part in problem["loc"]]
-    if path[:1] in (["dataset"], ["train"]):
-        del path[1:2]  # pydantic's name for the kind of section
-    key, value = ".".join(path[:2]), problem["input"]
+def _explain(problem: Mapping[str, Any], path: list[str | int], plain: Any) -> str:
+    key, value = ".".join(map(str, path[:2])), problem["input"]
     reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     if problem["type"] == "extra_forbidden":
         return _unknown_key(key, plain)

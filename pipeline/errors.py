@@ -23,6 +23,14 @@ class StoreFailure(Failure):
     """The store could not be read or written."""
 
 
+class Stopped(KeyboardInterrupt):
+    """An interrupt that `perceptron resume` can make good."""
+
+    def __init__(self, run_id: str) -> None:
+        super().__init__()
+        self.run_id = run_id
+
+
 def describe(error: BaseException) -> str:
     """A short account of an error that is safe to print and to store."""
     if isinstance(error, Failure):

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 FORMAT_VERSION = 1
+MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})  # in any letter case
 LANES = 16  # fixes the order of every sum: changing it would change the weights of stored runs
 
 
@@ -71,7 +72,7 @@ class Encoding:
         if self.fill is not None and x.dtype.kind == "f" and np.isnan(x).any():
             x = np.where(np.isnan(x), self.fill, x)
         if self.mean is not None and self.scale is not None:
-            x = x - np.array(self.mean)
+            x = x - np.array(self.mean)  # in float64, whatever `x` was
             x /= np.array(self.scale)
         if self.categories:
             sizes = [len(self.categories.get(name, [""])) for name in self.columns]
@@ -98,7 +99,8 @@ class Encoding:
         if x.dtype == object:
             import pandas as pd
 
-            x = np.where(pd.isna(x) | (x.astype(str) == ""), np.nan, x)
+            written = np.char.lower(np.char.strip(x.astype(str)))
+            x = np.where(pd.isna(x) | np.isin(written, list(MISSING)), np.nan, x)
         for position, name in enumerate(self.columns):
             if name in self.categories:
                 index = {category: i for i, category in enumerate(self.categories[name])}

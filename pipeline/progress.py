@@ -1,5 +1,6 @@
 """Long work says how far it is. Whoever listens decides what to show."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -9,9 +10,21 @@ Listener = Callable[[str, float, float | None], None]
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
+class Notice(UserWarning):
+    """Something that the user should know, though nothing is wrong."""
+
+
+def tell(message: str) -> None:
+    warnings.warn(message, Notice, stacklevel=2)
+
+
 def report(task: str, done: float, total: float | None) -> None:
     if listener := _listener.get():
         listener(task, done, total)
+
+
+def current() -> Listener | None:
+    return _listener.get()
 
 
 @contextmanager

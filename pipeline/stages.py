@@ -46,6 +46,7 @@ class Result:
         """The results, without the curves."""
         return {
             **self.scored.metrics,
+            "train/examples_seen": self.training.last.seen,
             "data/train_rows": len(self.data.train),
             "data/test_rows": len(self.data.test),
             "data/features": self.model.direction.shape[1] - 1,

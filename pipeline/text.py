@@ -1,7 +1,10 @@
 """Users' text, made fit for the places we write it to. It must stay text in all of them."""
 
+import csv
+import io
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 
 def printable(text: str) -> str:
@@ -14,9 +17,9 @@ def shortened(text: str, limit: int = 40) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
-def listed(items: Iterable[object], limit: int = 10) -> str:
+def listed(items: Iterable[object], limit: int = 10, width: int = 80) -> str:
     """The first few items, and how many more there are."""
-    words = [shortened(str(item), 80) for item in items]
+    words = [shortened(str(item), width) for item in items]
     more = f" and {len(words) - limit:,} more" if len(words) > limit else ""
     return ", ".join(words[:limit]) + more
 
@@ -33,3 +36,11 @@ def for_spreadsheet(text: str) -> str:
 
 def for_markdown(text: str) -> str:
     return re.sub(r"([\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", printable(text))
+
+
+def as_csv(lines: Sequence[Mapping[str, Any]]) -> str:
+    file = io.StringIO()
+    writer = csv.writer(file, lineterminator="\n")
+    for cells in (*lines[:1], *(line.values() for line in lines)):
+        writer.writerow(for_spreadsheet(c) if isinstance(c, str) else c for c in cells)
+    return file.getvalue()

@@ -11,6 +11,7 @@ dataset:
   label: null         # by default a column named like a label, else the last
   pair: null          # two classes, the positive first; by default all are trained
   drop: []            # columns to leave out
+  categorical: []     # columns to one-hot encode, although they hold numbers
   scale: auto         # standard for tables, pixels for images, or none
   # Each of these is found by itself when null, and settles what a file leaves ambiguous.
   encoding: null

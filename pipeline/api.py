@@ -1,0 +1,53 @@
+"""Tracked runs and stored models, from Python."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from pipeline import compose, job, stages
+from pipeline.config import validate_tracking
+from pipeline.errors import BadInput
+from pipeline.model import Model
+from pipeline.tracking import lookup, stored
+from pipeline.tracking.store import open_store
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    id: str
+    model: Model
+    metrics: dict[str, float]  # the results, and the last point of each curve
+    history: list[dict[str, float]]  # the curves, point by point; `step` is the examples seen
+
+
+def run(*overrides: str) -> Run:
+    """One tracked run, from the overrides that the command takes.
+
+    >>> result = run("dataset=xor", "features.degree=2", "report.plots=false")
+    >>> result.metrics["test/accuracy"], result.model.predict([[0, 1], [1, 1]]).tolist()
+    (1.0, [1, 0])
+    >>> load_model(result.id).sha256 == result.model.sha256
+    True
+    """
+    if any(word.startswith("-") for word in overrides):
+        raise BadInput("pipeline.run takes only key=value. For a sweep, call it in a loop.")
+    request = compose.Composer(compose.parse_flags(overrides)).request()
+    if request.is_sweep:
+        raise BadInput("pipeline.run makes one run. For a sweep, use the perceptron command.")
+    [config] = request.configs
+    stages.load(config)
+    with open_store(request.tracking, create=True) as store:
+        name = request.tracking.name or config.run_name
+        record, result = job.run(store, job.Job(config, name, store.experiment_id()))
+    history = [{"step": point.step, **point.metrics} for point in result.training.curve]
+    return Run(record.id, result.model, result.training.curve[-1].metrics | result.metrics, history)
+
+
+def load_model(
+    run: str | os.PathLike[str], uri: str | None = None, experiment: str | None = None
+) -> Model:
+    """The model of a run: by its id, the start of that, its name, `last`, or its `weights.npz`."""
+    if str(run).endswith(".npz") and Path(run).is_file():
+        return stored.model_from(Path(run).read_bytes(), str(run))
+    with open_store(validate_tracking({"uri": uri, "experiment": experiment})) as store:
+        return stored.model(store, lookup.find(store, str(run), for_model=True))

@@ -1,0 +1,116 @@
+"""The `perceptron` command: find out what is asked, and turn failures into exit statuses."""
+
+import argparse
+import gc
+import io
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from difflib import get_close_matches
+from importlib import import_module
+from typing import NoReturn
+
+from pipeline import __version__, interrupts
+from pipeline.commands import SUBCOMMANDS
+from pipeline.errors import BadInput, Failure, describe
+from pipeline.progress import Notice
+from pipeline.text import printable, shortened
+
+RUN = "a run's id, the start of one, its name, or `last`"
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{message}. See `{self.prog} --help`.")
+
+
+def parser_of(name: str) -> Parser:
+    parser = Parser(
+        f"perceptron {name}",
+        description=SUBCOMMANDS[name],
+        epilog="tracking.uri=… and tracking.experiment=… choose the store and the experiment.",
+    )
+    if name in ("rerun", "resume", "predict"):
+        parser.add_argument("run", metavar="RUN", help=RUN)
+    if name in ("runs", "compare"):
+        parser.add_argument("--format", choices=["table", "csv", "json"], default="table")
+    if name == "runs":
+        parser.add_argument("--limit", type=int, help="0 is all; a table's default is 20")
+        parser.add_argument("--jobs", action="store_true", help="list the jobs of sweeps too")
+    if name == "compare":
+        parser.add_argument("runs", metavar="RUN", nargs="*", help=RUN)
+    if name == "resume":
+        parser.add_argument("--force", action="store_true", help="even if it seems to be running")
+    if name == "predict":
+        parser.add_argument("files", metavar="FILE", nargs="+", help="data, or pictures of digits")
+    if name == "ui":
+        parser.add_argument("run", metavar="RUN", nargs="?", help=RUN)
+        parser.add_argument("--port", type=int, default=5000)
+        parser.add_argument("--no-browser", action="store_true", help="only print the link")
+    return parser
+
+
+def dispatch(words: Sequence[str]) -> int:
+    if "--version" in words:
+        print(f"perceptron-lab {__version__}")
+        return 0
+    if not words or not words[0][:1].isalnum() or "=" in words[0]:
+        return int(import_module("pipeline.commands.train").main(words))
+    name, *rest = words
+    if name not in SUBCOMMANDS:
+        near = get_close_matches(name, SUBCOMMANDS, 1)
+        raise BadInput(
+            f"There is no subcommand {shortened(name)}. "
+            + (f"Did you mean {near[0]}?" if near else "Settings are key=value: see --help.")
+        )
+    overrides = [word for word in rest if _is_override(word)]
+    arguments = parser_of(name).parse_intermixed_args([w for w in rest if w not in overrides])
+    return int(import_module(f"pipeline.commands.{name}").main(arguments, overrides))
+
+
+def _is_override(word: str) -> bool:
+    return "=" in word and not word.startswith("-") and not os.path.exists(word)  # noqa: PTH110
+
+
+def main(words: Sequence[str]) -> int:
+    with interrupts.caught():
+        try:
+            status = dispatch(words)
+            sys.stdout.flush()
+            return status
+        except BrokenPipeError:  # as with `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 128 + signal.SIGPIPE
+        except (KeyboardInterrupt, Exception) as error:
+            if os.environ.get("HYDRA_FULL_ERROR") == "1":
+                raise
+            if interrupts.received or isinstance(error, KeyboardInterrupt):
+                way_out = error if isinstance(error, KeyboardInterrupt) else ""
+                _complain(f"Stopped. {way_out}".strip())
+                return 128 + (interrupts.received or [signal.SIGINT])[0]
+            if isinstance(error, Failure):
+                _complain(f"Error: {describe(error)}")
+                return error.exit_status
+            _complain(f"Error: {describe(error)}\nSet HYDRA_FULL_ERROR=1 to see where.")
+            return 1
+
+
+def _complain(message: object) -> None:
+    print(*map(printable, str(message).split("\n")), sep="\n", file=sys.stderr)
+
+
+def entry() -> NoReturn:
+    """`main`, in a process that is ours alone."""
+    if not sys.warnoptions:
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("always", Notice)
+        warnings.showwarning = lambda message, *_, **__: _complain(message)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Imports make a million lasting objects. Searching them for garbage costs about a second.
+    gc.set_threshold(100_000, 10, 10)
+    status = main(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)

@@ -1,0 +1,34 @@
+"""The key=value words of a subcommand."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from pipeline.config import Tracking, validate_tracking
+from pipeline.errors import BadInput
+from pipeline.text import shortened
+
+
+def section(words: Sequence[str], name: str) -> dict[str, Any]:
+    """The values given for one section, as typed."""
+    found = {}
+    for word in words:
+        if match := re.fullmatch(rf"\+*{name}\.(\w+)=(['\"]?)(.*)\2", word, re.DOTALL):
+            found[match[1]] = None if match[3] == "null" else match[3]
+    return found
+
+
+def tracking(words: Sequence[str], also: tuple[str, ...] = ()) -> Tracking:
+    """Refuses any word that is not for `tracking`, or does not start with one of `also`."""
+    for word in words:
+        if not word.lstrip("+").startswith(("tracking.", *also)):
+            key = shortened(word.partition("=")[0])
+            raise BadInput(f"This subcommand takes no {key}. See its --help.")
+    return validate_tracking(section(words, "tracking"))
+
+
+def again(words: Sequence[str]) -> str:
+    """The words that a later command needs, to use the same store and launcher."""
+    kept = ("tracking.uri=", "hydra/launcher=", "hydra.launcher.")
+    return "".join(f" {shlex.quote(w)}" for w in words if w.lstrip("+").startswith(kept))

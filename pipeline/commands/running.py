@@ -1,0 +1,73 @@
+"""Running things with a progress bar, and saying how they went."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from pipeline import stages
+from pipeline.commands import options, summaries, terminal
+from pipeline.compose import Composer, Request
+from pipeline.config import Config, Tracking
+from pipeline.errors import Stopped
+
+if TYPE_CHECKING:
+    from pipeline.records import Record
+    from pipeline.tracking.store import Store
+
+
+@contextmanager
+def watched(words: Sequence[str]) -> Iterator[None]:
+    """Show progress, and after an interrupt the way on."""
+    try:
+        with terminal.progress_bar():
+            yield
+    except Stopped as stop:
+        command = f"perceptron resume {stop.run_id[:8]}{options.again(words)}"
+        raise KeyboardInterrupt(f"To go on: {command}") from None
+
+
+def single(config: Config, tracking: Tracking, words: Sequence[str]) -> int:
+    with terminal.progress_bar():
+        stages.load(config)  # bad data is refused before there is a store
+        from pipeline.tracking.store import open_store
+
+    with open_store(tracking, create=True) as store:
+        one(store, config, tracking.name or config.run_name, store.experiment_id(), words)
+    return 0
+
+
+def one(
+    store: "Store",
+    config: Config,
+    name: str,
+    experiment_id: str,
+    words: Sequence[str],
+    rerun_of: str | None = None,
+) -> "Record":
+    from pipeline import job
+
+    with watched(words):
+        record, result = job.run(store, job.Job(config, name, experiment_id, rerun_of))
+    summaries.of_run(config, result, record, store.place(record))
+    return record
+
+
+def sweep(composer: Composer, request: Request, words: Sequence[str]) -> int:
+    with terminal.progress_bar():
+        from pipeline.sweep import driver
+        from pipeline.sweep.launchers import Launcher
+        from pipeline.sweep.search import Search
+        from pipeline.tracking.store import open_store, uri_for
+        from pipeline.tracking.stored import Planned
+
+        launcher = Launcher(composer.master, uri_for(request.tracking))
+        plan = Search(composer) if request.is_search else list(map(Planned, request.configs))
+        driver.check(request.configs)
+    name = f"{request.recipe}-sweep" if request.recipe else driver.name_for(request.configs)
+    with open_store(request.tracking, create=True) as store:
+        experiment_id = store.experiment_id()
+        with watched(words):
+            report = driver.start(
+                store, launcher, experiment_id, request.tracking.name or name, plan
+            )
+        return summaries.of_sweep(report, store.place(report.sweep), words)

@@ -1,0 +1,182 @@
+"""From rows of cells, as text files and spreadsheets have them, to a table."""
+
+import itertools
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline import progress
+from pipeline.config import Reading
+from pipeline.datasets.files import cells
+from pipeline.datasets.files.cells import is_number, is_word
+from pipeline.datasets.files.table import (
+    Table,
+    check_shape,
+    distinct,
+    is_id_name,
+    is_label_name,
+    numbered,
+)
+from pipeline.errors import BadInput
+from pipeline.model import canonical
+from pipeline.text import counted, shortened
+
+Row = tuple[int, list[str]]  # its number in the file, and its cells
+HEAD = 200  # rows that decide the layout
+CHUNK = 2**20  # cells that are Python strings at one time
+
+
+def read(
+    file: str,
+    rows: Iterable[Row],
+    reading: Reading,
+    known: Collection[str] = (),
+    doubt_dots: bool = False,
+) -> Table:
+    """`known` has the names that a header would hold, where a model or another file tells."""
+    filled = (row for row in rows if row[0] > (reading.skip_rows or 0) and "".join(row[1]).strip())
+    head = [(line, [cell.strip() for cell in row]) for line, row in itertools.islice(filled, HEAD)]
+    if not head:
+        raise BadInput(f"{file} has no rows. Check the path, and any dataset.skip_rows.")
+    width = usual_width([row for _, row in head])
+    titles = _count_titles(head, width) if reading.skip_rows is None else 0
+    notes = [f"Skipped {counted(titles, 'row')} above the table."] * bool(titles)
+    head = head[titles:]
+    if len(head[0][1]) == width - 1 and all(map(is_word, head[0][1])):
+        head[0] = (head[0][0], ["", *head[0][1]])  # R gives its row names no heading
+    # Empty columns at the right may be left off any row.
+    needed = max(_reach(row) for _, row in head if len(row) == width)
+    head = [(line, _fitted(file, line, row, width, needed)) for line, row in head]
+    named = reading.header if reading.header is not None else _has_header(file, head, known)
+    header = head.pop(0)[1] if named else [""] * width
+    if not head:
+        raise BadInput(
+            f"{file} has a header, but no rows. If that is a row, set dataset.header=false."
+        )
+
+    lines, columns = _columns(file, itertools.chain(head, filled), width, needed)
+    if named:  # nameless and empty, a column is only a gap
+        kept = [j for j in range(width) if header[j] or not cells.is_empty(columns[j])]
+        header, columns = [header[j] for j in kept], [columns[j] for j in kept]
+    names = distinct(header) if named else numbered(width)
+    decimal = reading.decimal or cells.decimal_mark(file, columns, doubt_dots)
+    return Table(file, names, columns, named, lines, decimal=decimal, notes=tuple(notes))
+
+
+def usual_width(rows: Sequence[list[str]]) -> int:
+    """Of equally common ones the later, as titles come first."""
+    widths = Counter(len(row) for row in reversed(rows) if len(row) > 1)
+    return widths.most_common(1)[0][0] if widths else 1
+
+
+def _reach(row: list[str]) -> int:
+    return max((j + 1 for j, cell in enumerate(row) if cell.strip()), default=0)
+
+
+def _count_titles(head: Sequence[Row], width: int) -> int:
+    """A title has words, and not the table's shape. A short row of numbers is a fault."""
+    rows = [row for _, row in head]
+    full = np.median([sum(map(bool, row)) for row in rows if len(row) == width])
+    for count, (row, below) in enumerate(itertools.pairwise(rows)):
+        filled = [cell for cell in row if cell]
+        numeric = sum(map(is_number, filled))
+        if len(filled) == 1 < full and (not numeric or len(row) == 1):
+            continue
+        if 2 * numeric > len(filled):
+            return count
+        header_follows = any(
+            len(later) >= width - 1 and sum(map(is_word, later)) >= max(2, full - 1)
+            for later in rows[count + 1 : count + 10]
+        ) and any(map(is_number, rows[-1]))
+        if len(row) == width or _reach(row) == width:
+            if not (len(filled) <= full / 2 and header_follows):
+                return count
+        elif (
+            _reach(row) >= full - 1
+            and not (numeric or header_follows)
+            and len(below) == width
+            and full > 2
+        ):
+            if len(row) == width - 1 or _reach(row) == full:
+                return count
+    return len(rows) - 1
+
+
+def _fitted(file: str, line: int, row: list[str], width: int, needed: int) -> list[str]:
+    if len(row) < needed or _reach(row) > width:
+        raise BadInput(
+            f"{file}, row {line} has {counted(len(row), 'cell')}, but the other rows have {width}. "
+            "Correct or remove it. If it is a title, set dataset.skip_rows; if the cells were "
+            "split wrongly, dataset.delimiter."
+        )
+    return row[:width] + [""] * (width - len(row))
+
+
+def _has_header(file: str, head: Sequence[Row], known: Collection[str]) -> bool:
+    (line, first), *rest = head
+    words = [cell for cell in first if is_word(cell)]
+    expected = set(map(canonical, known))
+    if any(canonical(word) in expected for word in words):
+        return True
+    if not rest:
+        return not any(map(is_number, first))
+    on_numbers, repeated, fresh = [], [], []
+    for cell, *below in zip(first, *(row for _, row in rest), strict=True):
+        if not (is_word(cell) or is_number(cell)):
+            continue
+        if sum(map(is_number, below[:30])) > sum(map(is_word, below[:30])):
+            on_numbers.append(cell)
+        else:
+            (repeated if canonical(cell) in map(canonical, below) else fresh).append(cell)
+    stray = [cell for cell in on_numbers if is_word(cell)]
+    if any(is_label_name(cell) or is_id_name(cell) for cell in (*stray, *fresh)):
+        return True
+    if stray:
+        if len(stray) == len(on_numbers) and (stray[1:] or not repeated):
+            return True
+        odd = stray[0]
+    elif _counts_up(first):  # as pandas numbers its columns
+        fractions = any(not canonical(cell).isdecimal() for _, row in rest for cell in row if cell)
+        if sum(map(bool, first)) > 3 and fractions:
+            return True
+        odd = ", ".join(first[:3])
+    elif on_numbers or len(repeated) > len(fresh):
+        return False
+    elif not repeated:
+        return True
+    else:
+        odd = fresh[0]
+    raise BadInput(
+        f"Is row {line} of {file} a header? It has {shortened(odd)}, but is otherwise like the "
+        "data. Set dataset.header=true or dataset.header=false."
+    )
+
+
+def _counts_up(row: list[str]) -> bool:
+    numbers = [cell for cell in row if is_number(cell)]
+    return len(numbers) > 2 and any(
+        numbers == [str(n) for n in range(start, start + len(numbers))] for start in (0, 1)
+    )
+
+
+def _columns(file: str, rows: Iterator[Row], width: int, needed: int) -> tuple[Any, list[Any]]:
+    lines: list[Any] = []
+    pieces: list[list[Any]] = [[] for _ in range(width)]
+    count = 0
+    while chunk := list(itertools.islice(rows, max(64, CHUNK // width))):
+        count += len(chunk)
+        check_shape(file, count, width)
+        progress.report(f"Reading {shortened(file)}", count, None)
+        flat: list[str] = []
+        for line, row in chunk:
+            flat += row if len(row) == width else _fitted(file, line, row, width, needed)
+        by_column = np.arange(len(flat)).reshape(-1, width).T.ravel()
+        text = pc.utf8_trim_whitespace(pa.array(flat, pa.string())).take(by_column)
+        for j, piece in enumerate(pieces):
+            piece.append(text.slice(j * len(chunk), len(chunk)))
+        lines.append(np.array([line for line, _ in chunk]))
+    return np.concatenate(lines), list(map(pa.concat_arrays, pieces))

@@ -1,0 +1,56 @@
+"""A file to predict on, read as the model's training file was."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from pipeline.config import Reading
+from pipeline.datasets.files import drawings, formats, labels, matching
+from pipeline.errors import BadInput
+from pipeline.model import Array, Model
+from pipeline.text import counted, listed
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    numbers: Array  # the input of `Encoding.encode`
+    y: Array | None = None  # each row's class, or a negative number or NaN for any other
+    notes: tuple[str, ...] = ()
+
+
+def load(path: Path, model: Model, reading: Reading) -> Rows:
+    encoding = model.encoding
+    if drawings.is_picture(path):
+        if encoding.image != [28, 28] or not set(model.classes) <= set("0123456789"):
+            raise BadInput(
+                f"{path.name} is a picture, and only a model of digits takes those. Give a table."
+            )
+        return Rows(drawings.framed(path).reshape(1, -1) * (encoding.white / 255))
+    table, test = formats.read(path, reading, [*encoding.columns, encoding.label])
+    notes = [*table.notes]
+    if test:
+        table, notes = test, [f"{path.name} has a test part: these are its {len(test):,} rows."]
+    places, label = matching.match(table, encoding)
+    numbers = matching.numbers(table, encoding, places)
+    if encoding.image:  # pixels come from 0 to 1, or from 0 to 255
+        high = np.nanmax(numbers)
+        if 0 < high <= 1 and encoding.white >= 128:
+            numbers = numbers * np.float64(encoding.white)
+            notes.append(
+                f"Its pixels are within 0–1, so they were multiplied by {encoding.white:g}."
+            )
+        elif 128 <= high <= 255 and encoding.white == 1:
+            numbers = numbers / 255
+            notes.append("The model knows pixels within 0–1, so these were divided by 255.")
+    if encoding.fill and (gaps := np.count_nonzero(np.isnan(numbers))):
+        notes.append(f"Filled in {counted(gaps, 'missing value')} from the training part.")
+    new = [
+        n
+        for j, n in enumerate(encoding.columns)
+        if n in encoding.categories and (numbers[:, j] < 0).any()
+    ]
+    if new:
+        notes.append(f"Values that training never saw count for nothing, in {listed(new)}.")
+    y = None if label is None else labels.indices(table, label, model.classes, encoding.merge_case)
+    return Rows(numbers, y, tuple(notes))

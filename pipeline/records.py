@@ -1,0 +1,76 @@
+"""What a store knows about a run, as plain values, and the names of our own tags."""
+
+import getpass
+import os
+import socket
+from dataclasses import dataclass
+
+import psutil
+
+KIND = "perceptron.kind"  # run, sweep or job. A run without it is someone else's.
+JOB = "perceptron.job"  # a job's place in its sweep's plan
+LAUNCH = "perceptron.launch"  # a job goes on only while its own is the same as its sweep's
+PROCESS = "perceptron.process"  # who is working on the run
+FOLDER = "perceptron.folder"  # where the store was, to find data that has moved with it
+ERROR = "error"
+PARENT = "mlflow.parentRunId"
+USER = "mlflow.user"
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    name: str
+    experiment_id: str
+    stored_status: str
+    started: int  # milliseconds since 1970
+    artifact_uri: str
+    params: dict[str, str]
+    metrics: dict[str, float]
+    tags: dict[str, str]
+
+    @property
+    def is_sweep(self) -> bool:
+        return self.tags.get(KIND) == "sweep"
+
+    @property
+    def finished(self) -> bool:
+        return self.stored_status == "FINISHED"
+
+    @property
+    def status(self) -> str:
+        """A process that was killed outright could not close its run."""
+        dead = self.stored_status == "RUNNING" and has_died(self.tags.get(PROCESS, ""))
+        return "KILLED" if dead else self.stored_status
+
+
+def this_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
+def this_process() -> str:
+    """The host, the process id, and when it started, because ids are used again."""
+    return " ".join(map(str, (socket.gethostname(), os.getpid(), *_start(psutil.Process()))))
+
+
+def has_died(process: str) -> bool:
+    """Whether a process of this host is gone. Of other hosts we can't tell."""
+    try:
+        host, pid, *start = process.rsplit(" ", 3)
+        if host != socket.gethostname():
+            return False
+        now = psutil.Process(int(pid))
+        same = any(abs(int(then) - at) <= 1 for then, at in zip(start, _start(now), strict=True))
+        return not same or now.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+    except (ValueError, psutil.Error):
+        return False
+
+
+def _start(process: psutil.Process) -> tuple[int, int]:
+    """By the clock and since boot. Setting the clock moves one or the other, by system."""
+    return round(process.create_time()), round(process.create_time() - psutil.boot_time())

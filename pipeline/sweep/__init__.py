@@ -1,0 +1,1 @@
+"""A sweep is a parent run, and its jobs are the children."""

@@ -1,0 +1,103 @@
+"""Finding our runs among whatever a store holds."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from datetime import datetime
+
+from mlflow.exceptions import MlflowException
+
+from pipeline.errors import BadInput
+from pipeline.records import JOB, KIND, PARENT, USER, Record, this_user
+from pipeline.text import shortened
+from pipeline.tracking.store import Store
+
+IS_OURS = f"tags.`{KIND}` != ''"
+NOT_A_JOB = f"tags.`{KIND}` != 'job'"
+MAX_LISTED = 10
+
+
+def find(store: Store, word: str, for_model: bool = False) -> Record:
+    """By id, the start of one, name or `last`."""
+    if word == "last":
+        if for_model:
+            only = (f"tags.`{KIND}` = 'run'", "attributes.status = 'FINISHED'")
+            return latest(store, "finished run outside a sweep", *only)
+        return latest(store, "run", NOT_A_JOB)
+    if re.fullmatch(r"[0-9a-f]{32}", word) and (run := _by_id(store, word)):
+        return run
+    named = store.search(_experiments(store), [IS_OURS, _like("attributes.run_name", word)])
+    matches = {run.id: run for run in named if run.name == word}
+    if re.fullmatch(r"[0-9a-f]{1,31}", word.lower()):
+        start = f"attributes.run_id LIKE '{word.lower()}%'"
+        found = store.search(_experiments(store, everywhere=True), [IS_OURS, start])
+        matches |= {run.id: run for run in found}
+    if not matches:
+        raise BadInput(f"There is no run {shortened(word)}. `perceptron runs` lists them.")
+    if len(matches) > 1:
+        lines = [
+            f"  {run.id}  {datetime.fromtimestamp(run.started / 1000):%Y-%m-%d %H:%M}  "
+            f"{run.status}  {shortened(run.name)}"
+            for run in itertools.islice(matches.values(), MAX_LISTED)
+        ]
+        more = ["  …"] * (len(matches) > MAX_LISTED)
+        head = f"{shortened(word)} fits {len(matches):,} runs. Give one of their ids:"
+        raise BadInput("\n".join([head, *lines, *more]))
+    return matches.popitem()[1]
+
+
+def latest(store: Store, what: str, *conditions: str) -> Record:
+    user = this_user()
+    for run in store.search(_experiments(store), [*conditions, _like(f"tags.`{USER}`", user)], 5):
+        if run.tags[USER] == user:
+            return run
+    raise BadInput(f"You have no {what} in this store yet. `perceptron runs` lists what it has.")
+
+
+def latest_sweep(store: Store) -> Record:
+    return latest(store, "sweep", f"tags.`{KIND}` = 'sweep'")
+
+
+def recent(store: Store, with_jobs: bool = False) -> Iterator[Record]:
+    return store.search(_experiments(store), [IS_OURS if with_jobs else NOT_A_JOB], 200)
+
+
+def attempts(store: Store, sweep: Record, *conditions: str) -> list[Record]:
+    """All of a sweep's children, the latest first. A resumed job has several."""
+    family = [f"tags.`{PARENT}` = '{sweep.id}'", f"tags.`{KIND}` = 'job'"]
+    return list(store.search([sweep.experiment_id], [*family, *conditions]))
+
+
+def jobs(store: Store, sweep: Record) -> dict[int, Record]:
+    """By its place in the plan, each job's finished run, or else its latest."""
+    found: dict[int, Record] = {}
+    for run in sorted(attempts(store, sweep), key=lambda run: not run.finished):
+        found.setdefault(int(run.tags[JOB]), run)
+    return dict(sorted(found.items()))
+
+
+def _by_id(store: Store, run_id: str) -> Record | None:
+    try:
+        run = store.get(run_id)
+    except MlflowException as error:
+        if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+            return None
+        raise
+    if KIND not in run.tags:
+        raise BadInput(f"Run {run_id} is not Perceptron Lab's. `perceptron runs` lists ours.")
+    return run
+
+
+def _experiments(store: Store, everywhere: bool = False) -> list[str]:
+    """The one that the user named, or else all."""
+    page = store.client.search_experiments()
+    found = list(page)
+    while page.token:
+        page = store.client.search_experiments(page_token=page.token)
+        found += page
+    return [e.experiment_id for e in found if everywhere or store.experiment in (None, e.name)]
+
+
+def _like(field: str, text: str) -> str:
+    """MLflow's filters can't hold any text safely. This matches a little more than `text`."""
+    return f"{field} LIKE '{re.sub(r'[^A-Za-z0-9-]+', '%', text)}'"

@@ -1,0 +1,129 @@
+"""A run's life: opened, filled and closed. FINISHED is written last, so it means all is stored."""
+
+import json
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from mlflow.entities import Dataset as Input
+from mlflow.entities import DatasetInput, InputTag, Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
+
+from pipeline import environ, interrupts, provenance, separability
+from pipeline.config import Config, File
+from pipeline.data import Dataset
+from pipeline.errors import describe
+from pipeline.model import FORMAT_VERSION
+from pipeline.records import ERROR, FOLDER, PROCESS, USER, Record, this_process, this_user
+from pipeline.stages import Result
+from pipeline.tracking import models, stored
+from pipeline.tracking.store import Store, record_of
+
+BATCH = 1000  # MLflow's limit on metrics in one request
+AT_ONCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "5"}
+
+
+def create(
+    store: Store, experiment_id: str, name: str, tags: Mapping[str, str], rerun_of: str | None
+) -> Record:
+    commit = provenance.environment()["commit"]
+    common = {
+        USER: this_user(),
+        PROCESS: this_process(),
+        FOLDER: str(store.folder),
+        "format_version": str(FORMAT_VERSION),
+        "mlflow.source.name": "perceptron",
+        "mlflow.source.type": "LOCAL",
+        **({"mlflow.source.git.commit": commit} if commit else {}),
+        **({"rerun_of": rerun_of} if rerun_of else {}),
+    }
+    return record_of(store.client.create_run(experiment_id, None, common | dict(tags), name))
+
+
+def log(
+    store: Store,
+    run: Record,
+    params: Mapping[str, object] | None = None,
+    tags: Mapping[str, str] | None = None,
+    points: Iterable[tuple[int, Mapping[str, float]]] = (),
+) -> None:
+    """Past the client, which would tie the metrics to whichever model a notebook has active."""
+    backend, now = store.client._tracking_client.store, int(time.time() * 1000)
+    metrics = [
+        Metric(name, float(value), now, int(step))
+        for step, values in points
+        for name, value in values.items()
+    ]
+    if params or tags:
+        as_text = [Param(key, _as_param(value)) for key, value in (params or {}).items()]
+        backend.log_batch(run.id, [], as_text, [RunTag(*tag) for tag in (tags or {}).items()])
+    for start in range(0, len(metrics), BATCH):
+        backend.log_batch(run.id, metrics[start : start + BATCH], [], [])
+
+
+def _as_param(value: object) -> str:
+    """As one would type it in an override."""
+    return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:6000]
+
+
+def log_start(store: Store, run: Record, config: Config, data: Dataset) -> None:
+    """Enough to start the run again, should it be killed."""
+    store.write(run.artifact_uri, stored.config_file(config) | stored.environment_file())
+    log(store, run, config.dotted(), {"data_sha256": data.sha256})
+    if isinstance(config.dataset, File):
+        source = ("local", json.dumps({"uri": data.source}))
+    else:
+        source = ("code", json.dumps({"tags": {"source": data.source}}))
+    dataset = Input(data.name[:200], data.sha256[:32], *source)
+    inputs = [DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])]
+    try:
+        store.client.log_inputs(run.id, inputs)
+    except MlflowException as error:
+        if error.error_code != "BAD_REQUEST":
+            raise
+        store.client.log_inputs(run.id, inputs)  # another run added the dataset at that moment
+
+
+def log_result(store: Store, run: Record, config: Config, result: Result) -> None:
+    weights, last = result.model.to_bytes(), result.training.last
+    files = {stored.WEIGHTS: weights, **result.drawings.plots}
+    if result.answer:
+        files["separability.json"] = json.dumps(separability.proof(result.answer)).encode()
+    if replay := result.drawings.replay:
+        files["replay.gif"] = replay.gif
+        for step, frame in replay.frames.items():
+            store.client.log_image(run.id, frame, key="replay", step=step, synchronous=True)
+    store.write(run.artifact_uri, files)
+    points = [(point.step, point.metrics) for point in result.training.curve]
+    tags = {"weights_sha256": result.model.sha256, "stop_reason": str(last.stop_reason)}
+    log(store, run, tags=tags, points=[*points, (last.seen, result.metrics)])
+    if config.report.model:
+        models.log(store, run, result.model, weights)
+
+
+def close(store: Store, run: Record, status: str = "FINISHED", error: str | None = None) -> None:
+    if error:
+        log(store, run, tags={ERROR: error[:4000]})
+    store.client.set_terminated(run.id, status)
+
+
+@contextmanager
+def last_try() -> Iterator[None]:
+    """For tidying up after a failure. If the store is what broke, don't wait for it again."""
+    with interrupts.deferred(), environ.changed(AT_ONCE), suppress(MlflowException, OSError):
+        yield
+
+
+def abandon(store: Store, run: Record, cause: BaseException) -> None:
+    with last_try():
+        if isinstance(cause, Exception):
+            close(store, run, "FAILED", describe(cause))
+        else:
+            close(store, run, "KILLED")
+
+
+def reopen(store: Store, run: Record) -> None:
+    log(store, run, tags={PROCESS: this_process()})
+    if ERROR in run.tags:
+        store.client.delete_tag(run.id, ERROR)
+    store.client.update_run(run.id, "RUNNING")

@@ -1,0 +1,263 @@
+"""Opening a store, and the few things that we ask of one."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import requests
+import sqlalchemy
+from filelock import FileLock
+from mlflow import MlflowClient
+from mlflow.entities import Run
+from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
+from mlflow.utils.credentials import get_default_host_creds
+from mlflow.utils.file_utils import local_file_uri_to_path
+from mlflow.utils.rest_utils import http_request
+
+from pipeline.config import Tracking
+from pipeline.errors import BadInput, StoreFailure, describe, redact
+from pipeline.records import Record
+from pipeline.text import shortened
+from pipeline.tracking import settings, sqlite
+
+DEFAULT_EXPERIMENT = "perceptron-lab"
+PING_SECONDS = 5
+PAGE = 1000
+
+
+class Store:
+    """A store that exists. `experiment` is the one that the user named, if any."""
+
+    def __init__(self, uri: str, experiment: str | None = None) -> None:
+        self.uri, self.experiment, self.database = uri, experiment, database_of(uri)
+        self.client = MlflowClient(uri, registry_uri=uri)
+
+    @property
+    def folder(self) -> Path:
+        return self.database.parent if self.database else Path.cwd()
+
+    def experiment_id(self) -> str:
+        """Of the experiment for new runs, which is made if need be."""
+        name = self.experiment or DEFAULT_EXPERIMENT
+        if self.database:
+            sqlite.check_writable(self.database)
+        if not (found := self.client.get_experiment_by_name(name)):
+            root = self.database and sqlite.artifact_root(self.database).as_uri()
+            try:
+                return str(self.client.create_experiment(name, root, {sqlite.OURS: "true"}))
+            except MlflowException:  # another command may have been faster
+                if not (found := self.client.get_experiment_by_name(name)):
+                    raise
+        return self.usable(found.experiment_id)
+
+    def usable(self, experiment_id: str) -> str:
+        experiment = self.client.get_experiment(experiment_id)
+        name = shortened(experiment.name, 80)
+        if experiment.lifecycle_stage != "active":
+            raise BadInput(
+                f"The experiment {name} was deleted. Choose another with tracking.experiment=NAME, "
+                f"or bring it back with: mlflow experiments restore -x {experiment_id}"
+            )
+        if experiment.artifact_location.startswith("mlflow-artifacts:") and not is_server(self.uri):
+            raise BadInput(
+                f"The experiment {name} keeps its files behind an MLflow server. Set "
+                "tracking.uri to that server, or choose another with tracking.experiment=NAME."
+            )
+        return experiment_id
+
+    def get(self, run_id: str) -> Record:
+        return record_of(self.client.get_run(run_id))
+
+    def search(
+        self, experiments: Sequence[str], conditions: Sequence[str], page: int = PAGE
+    ) -> Iterator[Record]:
+        """The latest first, through all of MLflow's pages."""
+        token, query = None, " and ".join(conditions)
+        while experiments:
+            found = self.client.search_runs(
+                list(experiments), query, max_results=page, page_token=token
+            )
+            yield from map(record_of, found)
+            if not (token := found.token):
+                return
+
+    def history(self, run_id: str, metric: str) -> list[tuple[int, float]]:
+        return sorted({(m.step, m.value) for m in self.client.get_metric_history(run_id, metric)})
+
+    def write(self, artifact_uri: str, files: Mapping[str, bytes]) -> None:
+        repository = get_artifact_repository(artifact_uri, tracking_uri=self.uri)
+        with tempfile.TemporaryDirectory() as folder:
+            for name, content in files.items():
+                inside, _, leaf = name.rpartition("/")
+                Path(folder, leaf).write_bytes(content)
+                repository.log_artifact(str(Path(folder, leaf)), inside or None)
+
+    def read(self, run: Record, name: str) -> bytes:
+        repository = get_artifact_repository(run.artifact_uri, tracking_uri=self.uri)
+        with tempfile.TemporaryDirectory() as folder:
+            try:
+                return Path(repository.download_artifacts(name, folder)).read_bytes()
+            except (MlflowException, OSError):
+                if name in (file.path for file in repository.list_artifacts()):
+                    raise
+        way_out = (
+            "If the store was moved, mlruns/ must move with mlflow.db."
+            if run.finished
+            else "It was stopped before that was stored: give its command again."
+        )
+        raise BadInput(f"Run {run.id[:8]} has no {name} in {self.place(run)}. {way_out}")
+
+    def place(self, run: Record) -> str:
+        """Where people find a run's files."""
+        if is_server(self.uri):
+            return f"{address(self.uri)}/#/experiments/{run.experiment_id}/runs/{run.id}/artifacts"
+        if run.artifact_uri.startswith(("file:", "/")):
+            path = Path(local_file_uri_to_path(run.artifact_uri))
+            return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+        return redact(run.artifact_uri)
+
+    @contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Turn whatever goes wrong with the store into one of our failures."""
+        try:
+            yield
+        except BrokenPipeError:  # that is our own output
+            raise
+        except (MlflowException, OSError) as error:
+            where = self.folder if self.database else address(self.uri)
+            raise StoreFailure(f"The store at {where} failed: {_cause(error)}.") from error
+
+
+def record_of(run: Run) -> Record:
+    info, data = run.info, run.data
+    return Record(
+        id=info.run_id,
+        name=info.run_name or "",
+        experiment_id=info.experiment_id,
+        stored_status=info.status,
+        started=info.start_time or 0,
+        artifact_uri=info.artifact_uri,
+        params=data.params,
+        metrics=data.metrics,
+        tags=data.tags,
+    )
+
+
+def uri_for(tracking: Tracking) -> str:
+    """The store that the user means. A path in it is absolute."""
+    uri = tracking.uri or os.environ.get("MLFLOW_TRACKING_URI")
+    if not uri:
+        return sqlite.uri_of(Path.cwd() / "mlflow.db")
+    if is_server(uri):
+        return uri.rstrip("/")
+    try:
+        if re.match(r"(sqlite|postgresql|mysql|mssql)\b", sqlalchemy.make_url(uri).drivername):
+            database = database_of(uri)
+            return sqlite.uri_of(database) if database else uri
+    except (sqlalchemy.exc.ArgumentError, ValueError):
+        pass
+    raise BadInput(
+        f"{shortened(redact(uri), 80)} is not a store that we can use. Give a database file, as "
+        "in sqlite:///folder/mlflow.db, or a server, as in http://host:5000."
+    )
+
+
+def is_server(uri: str) -> bool:
+    return uri.startswith(("http://", "https://"))
+
+
+def address(uri: str) -> str:
+    """The URI without its user and password."""
+    return re.sub(r"://.*@", "://", uri)
+
+
+def database_of(uri: str) -> Path | None:
+    if not uri.startswith("sqlite"):
+        return None
+    if (path := sqlalchemy.make_url(uri).database or ":memory:") == ":memory:":
+        raise ValueError("runs in memory would be lost")
+    return Path(path).expanduser().resolve()
+
+
+def is_missing(tracking: Tracking) -> bool:
+    return bool((database := database_of(uri_for(tracking))) and not database.exists())
+
+
+@contextmanager
+def open_store(tracking: Tracking, create: bool = False) -> Iterator[Store]:
+    uri = uri_for(tracking)
+    experiment = tracking.experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or None
+    with settings():
+        if database := database_of(uri):
+            if not create and is_missing(tracking):
+                raise BadInput(
+                    f"There are no runs here: {database} does not exist. Go to the folder where "
+                    "you ran them, or add tracking.uri=…"
+                )
+            sqlite.prepare(database)
+            with FileLock(sqlite.artifact_root(database) / ".lock"):  # it adds a first experiment
+                store = _connect(uri, experiment)
+        else:
+            ping(uri)
+            store = _connect(uri, experiment)
+        try:
+            with store.guarded():
+                yield store
+        finally:
+            if engine := getattr(store.client._tracking_client.store, "engine", None):
+                engine.dispose()  # SQLite then folds its log into the one file
+
+
+def _connect(uri: str, experiment: str | None) -> Store:
+    try:
+        return Store(uri, experiment)
+    except (MlflowException, sqlalchemy.exc.SQLAlchemyError) as error:
+        raise BadInput(f"Can't open the store at {address(uri)}: {_cause(error)}.") from None
+
+
+def ping(uri: str) -> None:
+    """Ask once, with none of the patience that we have during a run."""
+    if database_of(uri):
+        return
+    try:
+        if is_server(uri):
+            options: dict[str, Any] = {"max_retries": 0, "timeout": PING_SECONDS}
+            endpoint, query = "/api/2.0/mlflow/experiments/search", {"max_results": 1}
+            reply = http_request(
+                get_default_host_creds(uri), endpoint, "GET", params=query, **options
+            )
+            if reply.ok and "json" in reply.headers.get("Content-Type", ""):
+                return
+            problem = f"HTTP {reply.status_code}" + ", but not from MLflow" * reply.ok
+        else:
+            timeout = (
+                {"connect_timeout": PING_SECONDS} if uri.startswith(("postgres", "mysql")) else {}
+            )
+            sqlalchemy.create_engine(
+                uri, poolclass=sqlalchemy.NullPool, connect_args=timeout
+            ).connect().close()
+            return
+    except (MlflowException, sqlalchemy.exc.SQLAlchemyError, ImportError, ValueError) as error:
+        problem = _cause(error)
+    raise StoreFailure(
+        f"Can't reach the store at {address(uri)}: {problem}. Start it, or correct tracking.uri "
+        "or MLFLOW_TRACKING_URI."
+    )
+
+
+def _cause(error: BaseException) -> str:
+    """The innermost reason, without the layers of SQL and HTTP around it."""
+    while True:
+        if isinstance(error, requests.ConnectionError | requests.Timeout):
+            refused = isinstance(error, requests.exceptions.SSLError)
+            return "its certificate is not trusted" if refused else "it does not answer"
+        if isinstance(error, OSError) and error.strerror:
+            return error.strerror + (f" ({error.filename})" if error.filename else "")
+        if not (inner := error.__cause__ or error.__context__):
+            return describe(error).partition(": ")[2].rstrip(".")
+        error = inner
