@@ -130,15 +130,21 @@ class Table:
         def names(some: Sequence[Row]) -> str:
             return listed((f"[{self.label(row)}]" for row in some), 4, 200)
 
-        score = f"val/accuracy {scores[top]}"
+        lead = f"val/accuracy {scores[top]}"
         if len(tied) > 1:
             close = f" Within the seeds' spread of them: {names(near)}." if near else ""
             return f"A tie at val/accuracy {scores[top].mean:.4f}: {names(tied)}.{close}"
         if near:
-            return f"No clear winner: {names(tied)} leads with {score}, but within the seeds' spread of {names(near)}."
+            return (
+                f"No clear winner: {names(tied)} leads with {lead}, but within the seeds' spread "
+                f"of {names(near)}."
+            )
         if any(score.std is None for score in scores.values()):
-            return f"Highest: {names(tied)}, with {score}. One seed can't tell a win from luck: sweep 'seed=range(5)'."
-        return f"Best: {names(tied)}, with {score}."
+            return (
+                f"Highest: {names(tied)}, with {lead}. One seed can't tell a win from luck: sweep "
+                "'seed=range(5)'."
+            )
+        return f"Best: {names(tied)}, with {lead}."
 
 
 def tabulate(jobs: Iterable[Record], singles: Iterable[Record] = ()) -> Table:

@@ -102,7 +102,8 @@ def hold_out(y: Array, classes: tuple[str, ...], fraction: float, seed: int, key
         if len(rows) < 2:
             raise BadInput(
                 f"The class {shortened(classes[index])} has one row, too few to split. Correct "
-                f"it if it is a slip, or set dataset.{key}=0. If it is a heading, set dataset.header=true."
+                f"it if it is a slip, or set dataset.{key}=0. If it is a heading, set "
+                "dataset.header=true."
             )
         held[rows[: np.clip(round(fraction * len(rows)), 1, len(rows) - 1)]] = True
     return held

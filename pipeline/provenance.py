@@ -59,7 +59,8 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
         where = f" at commit {commit}" * bool(commit) + " with edits" * bool(
             environment.get("dirty")
         )
-        code = f"{environment.get('version')}{where} (digest {str(environment.get('code_sha256'))[:8]})"
+        digest = str(environment.get("code_sha256"))[:8]
+        code = f"{environment.get('version')}{where} (digest {digest})"
         system = {"Python": environment.get("python"), "the platform": environment.get("platform")}
         return {"the code": code, **system, **environment.get("packages", {})}
 

@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, SupportsInt
 
 
 def printable(text: str) -> str:
@@ -24,8 +24,8 @@ def listed(items: Iterable[object], limit: int = 10, width: int = 80) -> str:
     return ", ".join(words[:limit]) + more
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+def counted(count: SupportsInt, noun: str) -> str:
+    return f"{int(count):,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
 def for_spreadsheet(text: str) -> str:

@@ -7,7 +7,7 @@ from pipeline.data import Dataset, Part, normal, random_stream, split_validation
 from pipeline.errors import BadInput
 from pipeline.model import Encoding
 
-CORNERS = Part(np.float32([[0, 0], [0, 1], [1, 0], [1, 1]]), np.int32([1, 0, 0, 1]))
+CORNERS = Part(np.array([[0, 0], [0, 1], [1, 0], [1, 1]], "f4"), np.array([1, 0, 0, 1], "i4"))
 
 
 def synthetic(config: Synthetic) -> Dataset:

@@ -65,7 +65,7 @@ def _map(
         image,
         cax=sheet.axes((0.86, 0.11, 0.02, 0.73)),
         label="margin" if is_margin else "test accuracy",
-        format=None if is_margin else PercentFormatter(1),
+        format="{x:g}" if is_margin else PercentFormatter(1),
     )
     marks = "× marks a pair whose training images can't be separated"
     return sheet.png(marks if inseparable.any() else f"{len(table.rows)} pairs")

@@ -1,5 +1,7 @@
 """A picture of the proof that two classes can, or cannot, be separated."""
 
+from typing import Any
+
 import numpy as np
 
 from pipeline.data import Dataset, Examples
@@ -64,7 +66,7 @@ def overlap(data: Dataset, answer: Inseparable, degree: int) -> bytes:
         for k, rows in enumerate(heaviest):
             corners = scatter.in_own_units(data, x[rows])
             ax.fill(*corners.T, facecolor=(colour(k), 0.2), edgecolor=colour(k), linewidth=2)
-        star = dots(0) | {"color": "black", "marker": "*", "markersize": 16}
+        star: dict[str, Any] = dots(0) | {"color": "black", "marker": "*", "markersize": 16}
         ax.plot(*scatter.in_own_units(data, answer.point[None]).T, **star)
         legend(
             ax, [*class_entries(data.classes), ("in both hulls", star)], words(data.encoding.label)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -26,7 +27,7 @@ def shown_rows(part: Part) -> Array:
 
 def draw_points(ax: Axes, xy: Array, y: Array, hollow: bool = False) -> list[Artist]:
     size = 13 if len(y) <= 8 else 8 if len(y) <= 100 else 5
-    outline = {"markerfacecolor": "white", "markeredgewidth": 1.5} if hollow else {}
+    outline: dict[str, Any] = {"markerfacecolor": "white", "markeredgewidth": 1.5} if hollow else {}
     return [
         ax.plot(*xy[y == k].T, **dots(k) | outline, markersize=size, alpha=0.85)[0]
         for k in np.unique(y)
@@ -56,7 +57,11 @@ def overview(data: Dataset) -> bytes:
     elif len(names) > 2:
         means = np.array([x[rows.y == k].mean(axis=0) for k in range(len(data.classes))])
         spread = x.std(axis=0)
-        best = np.argsort(-means.std(axis=0) / np.where(spread > 0, spread, 1))[:2]
+        telling = means.std(axis=0) / np.where(spread > 0, spread, 1)  # about 0 to 1
+        two_valued = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(
+            axis=0
+        )  # points would pile up
+        best = np.lexsort([-telling, two_valued])[:2]
         caption += f", by the 2 of {len(names):,} features that differ most between classes"
         x, names = x[:, best], [names[j] for j in best]
     sheet = Sheet(f"The data: {words(data.name, 40)}")
@@ -81,8 +86,9 @@ def plane(ax: Axes, data: Dataset) -> Array:
 def boundary_panel(ax: Axes, data: Dataset) -> Callable[[Model], list[Artist]]:
     """Set up the axes, and give the function that draws a model on them."""
     corners = plane(ax, data)
-    grid = np.stack(np.meshgrid(*np.linspace(*corners, GRID).T), axis=-1).reshape(-1, 2)
-    across, up = np.linspace(*in_own_units(data, corners), GRID).T
+    steps = np.linspace(corners[0], corners[1], GRID)
+    grid = np.stack(np.meshgrid(*steps.T), axis=-1).reshape(-1, 2)
+    across, up = in_own_units(data, steps).T
     tints = to_rgba_array([colour(k) for k in range(len(data.classes))], alpha=0.14)
     parts = [data.train] if data.test is data.train else [data.train, data.test]
     parts = [part.take(shown_rows(part)) for part in parts]
@@ -99,7 +105,7 @@ def boundary_panel(ax: Axes, data: Dataset) -> Callable[[Model], list[Artist]]:
             xy = in_own_units(data, part.x)
             artists += draw_points(ax, xy, part.y, bool(hollow))
             wrong = xy[model.classify(part.x)[0] != part.y]
-            artists += ax.plot(*wrong.T, **RING | {"ms": 22 if len(xy) <= 8 else 14})
+            artists += ax.plot(*wrong.T, **RING, ms=22 if len(xy) <= 8 else 14)
         return artists
 
     return draw
@@ -113,7 +119,7 @@ def _boundary_sheet(data: Dataset) -> tuple[Sheet, Callable[[Model], list[Artist
     if data.test is not data.train:
         hollow = {"color": "grey", "markerfacecolor": "white", "markeredgewidth": 1.5}
         entries.append(("test row", dots(0) | hollow))
-    legend(ax, [*entries, ("mistake", RING)], words(data.encoding.label))
+    legend(ax, [*entries, ("mistake", RING | {"ms": 11})], words(data.encoding.label))
     return sheet, boundary_panel(ax, data)
 
 
@@ -137,7 +143,7 @@ def project(data: Dataset) -> Projection:
     x, rows = data.train.x, shown_rows(data.train)
     precision = np.float32 if data.encoding.image else np.float64
     sample = random_stream(0, "pca").permutation(len(x))[: max(100, MAX_PCA_VALUES // x.shape[1])]
-    fitted_on = x[np.sort(sample)].astype(precision)
+    fitted_on: Array = x[np.sort(sample)].astype(precision)
     variance, axis, xy = np.zeros(2), np.zeros(x.shape[1]), np.zeros((len(rows), 2))
     if 0 < (size := np.ptp(fitted_on, axis=0).max()) < np.inf:
         fitted_on /= size
@@ -158,13 +164,17 @@ def _pca_sheet(data: Dataset) -> tuple[Sheet, Axes]:
     draw_points(ax, projection.xy, data.train.y[projection.rows])
     ax.set_xlabel(f"component 1 ({projection.variance[0]:.1%} of the variance)")
     ax.set_ylabel(f"component 2 ({projection.variance[1]:.1%} of the variance)")
-    legend(ax, [*class_entries(data.classes), ("mistake", RING)], words(data.encoding.label))
+    legend(
+        ax,
+        [*class_entries(data.classes), ("mistake", RING | {"ms": 11})],
+        words(data.encoding.label),
+    )
     return sheet, ax
 
 
 def pca(data: Dataset, train_wrong: Array) -> bytes:
     projection, (sheet, ax) = project(data), _pca_sheet(data)
     wrong = projection.xy[train_wrong[projection.rows]]
-    ring = RING | {"ms": 22 if len(projection.rows) <= 8 else 12 if len(wrong) < 60 else 8}
+    size = 22 if len(projection.rows) <= 8 else 12 if len(wrong) < 60 else 8
     caption = f"{len(projection.rows):,} training rows; the model gets {len(wrong):,} of them wrong"
-    return sheet.png(caption, ax.plot(*wrong.T, **ring, scalex=False, scaley=False))
+    return sheet.png(caption, ax.plot(*wrong.T, **RING, ms=size, scalex=False, scaley=False))

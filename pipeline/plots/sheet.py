@@ -26,14 +26,13 @@ COLOURS = (
     *("#56B4E9", "#332288", "#999933", "#882255", "#777777"),
 )
 MARKERS = "o^sDvP<>*Xp"
-SIGNED = LinearSegmentedColormap.from_list("signed", [COLOURS[1], "white", COLOURS[0]], N=255)
-SIGNED.set_bad("#EEEEEE")
+SIGNED = LinearSegmentedColormap.from_list("signed", [COLOURS[1], "#F4F4F4", COLOURS[0]], N=255)
 GREY = "#555555"
 FONT = "DejaVu Sans"
 MAX_LEGEND = 14
 
 Box = tuple[float, float, float, float]  # left, bottom, width, height, as shares of the sheet
-MAIN: Box = (0.09, 0.12, 0.66, 0.71)  # leaves room for a legend on the right
+MAIN: Box = (0.105, 0.12, 0.645, 0.71)  # leaves room for a legend on the right
 WIDE: Box = (0.06, 0.10, 0.90, 0.72)
 LABELLED: Box = (0.27, 0.12, 0.50, 0.71)  # leaves room for names on the left as well
 
@@ -132,7 +131,12 @@ def dots(index: int) -> dict[str, Any]:
     return {"color": colour(index), "marker": marker(index), "linestyle": "", "markeredgewidth": 0}
 
 
-RING = {**dots(0), "markerfacecolor": "none", "color": "black", "markeredgewidth": 1.2, "ms": 11}
+RING: dict[str, Any] = {
+    **dots(0),
+    "markerfacecolor": "none",
+    "color": "black",
+    "markeredgewidth": 1.2,
+}
 
 
 def class_entries(classes: Sequence[str]) -> list[tuple[str, dict[str, Any]]]:

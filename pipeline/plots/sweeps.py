@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -50,11 +51,12 @@ def _caption(table: Table) -> str:
 
 def _number_axis(ax: Axes, table: Table, key: str) -> None:
     values = sorted(_numbers(table, key))
-    if values[0] > 0 and values[-1] >= 10 * values[0]:
+    if values[0] > 0 and values[-1] >= (10 if len(values) <= 8 else 300) * values[0]:
         ax.set_xscale("log")
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.set_xticks([], minor=True)
     if len(values) <= 8:
         ax.set_xticks(values, [f"{value:g}" for value in values])
-        ax.set_xticks([], minor=True)
     ax.set_xlabel(key)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(color="#EEEEEE")
@@ -124,22 +126,24 @@ def with_curves(table: Table) -> list[Row]:
 def curves(table: Table, histories: Mapping[Row, list[list[tuple[int, float]]]]) -> bytes:
     sheet = Sheet("Learning curves")
     ax = sheet.axes((0.1, 0.12, 0.55, 0.71))
-    entries, lowest, ends, firsts = [], 1.0, [], []
+    ends = [max(seed[-1][0] for seed in seeds) for seeds in histories.values()]
+    is_log = max(ends) >= 10 * min(ends) > 0  # or the short runs would be squeezed out of sight
+    entries, lowest = [], 1.0
     for k, (row, seeds) in enumerate(histories.items()):
-        steps = np.unique([step for seed in seeds for step, _ in seed])
+        steps = np.unique([step for seed in seeds for step, _ in seed if step or not is_log])
         # A seed that stopped early keeps its last accuracy.
         heights = np.array([np.interp(steps, *np.transpose(seed)) for seed in seeds])
         mean, std = heights.mean(axis=0), heights.std(axis=0, ddof=int(len(seeds) > 1))
-        look = {"color": colour(k), "marker": marker(k), "markersize": 6}
+        look: dict[str, Any] = {"color": colour(k), "marker": marker(k), "markersize": 6}
         ax.plot(steps, mean, **look, markevery=[len(steps) - 1])
         ax.fill_between(
             steps, mean - std, np.minimum(mean + std, 1), color=colour(k), alpha=0.18, lw=0
         )
         entries.append((words(table.label(row), 36), look))
         lowest = min(lowest, mean[1:].min(initial=mean[-1]))
-        ends, firsts = [*ends, steps[-1]], [*firsts, *steps[1:2]]
-    if firsts and max(ends) >= 10 * min(ends):
-        ax.set(xscale="log", xlim=(min(firsts) * 0.9, max(ends) * 1.2))
+    if is_log:
+        ax.set_xscale("log")
+        ax.set_xticks([], minor=True)
     floor = accuracy_floor(lowest)
     ax.set(xlabel="examples seen", ylabel="training accuracy", ylim=(floor, 1 + 0.02 * (1 - floor)))
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))

@@ -34,7 +34,10 @@ def picture_panel(ax: Axes, data: Dataset) -> Callable[[Model], list[Artist]]:
     ax.set(xlabel="pixel column", ylabel="pixel row")
 
     def draw(model: Model) -> list[Artist]:
-        return [tiles.draw(_relative(data, model), SIGNED, -1, 1)]
+        relative = _relative(data, model)
+        # Among many pictures, a few extreme weights would wash out the rest.
+        limit = np.quantile(np.abs(relative), 0.995) if count > 1 else 1
+        return [tiles.draw(relative, SIGNED, -(limit or 1), limit or 1)]
 
     return draw
 

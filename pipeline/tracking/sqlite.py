@@ -105,7 +105,10 @@ def _migrate(draft: Path, is_new: bool) -> None:
     progress.report("Preparing the store", 0, None)
     engine = sqlalchemy.create_engine("sqlite://", creator=connect)
     try:
-        (schema._initialize_tables if is_new else schema._upgrade_db)(engine)
+        if is_new:
+            schema._initialize_tables(engine)
+        else:
+            schema._upgrade_db(engine)
     finally:
         engine.dispose()
 

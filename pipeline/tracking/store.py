@@ -47,7 +47,7 @@ class Store:
         if self.database:
             sqlite.check_writable(self.database)
         if not (found := self.client.get_experiment_by_name(name)):
-            root = self.database and sqlite.artifact_root(self.database).as_uri()
+            root = sqlite.artifact_root(self.database).as_uri() if self.database else None
             try:
                 return str(self.client.create_experiment(name, root, {sqlite.OURS: "true"}))
             except MlflowException:  # another command may have been faster

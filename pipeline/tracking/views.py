@@ -38,8 +38,13 @@ def _view(sweep: Record, jobs: list[Record]) -> dict[str, Any]:
     ]
     shown = {"deleted": False, "isGenerated": False}
     chart = {"metricSectionId": "sweep", **shown}
-    curve = {"type": "LINE", "xAxisKey": "step", "scaleType": "linear", "xAxisScaleType": "linear"}
-    curve |= {"lineSmoothness": 0, "range": {}, "yAxisKey": "metric", "runsCountToCompare": 100}  # type: ignore[dict-item]
+    curve: dict[str, Any] = {
+        "type": "LINE",
+        "xAxisKey": "step",
+        "scaleType": "linear",
+        "xAxisScaleType": "linear",
+    }
+    curve |= {"lineSmoothness": 0, "range": {}, "yAxisKey": "metric", "runsCountToCompare": 100}
     # The chart leaves out every run that lacks one of its params.
     shared = [key for key in keys if all(key in job.params for job in jobs)]
     return {

@@ -113,7 +113,7 @@ def dot(w: Array, x: Array, bias: float, i: int, soon: int, z: Array) -> None:
         z[k] += w[k, width] * bias
 
 
-@intrinsic(prefer_literal=True)
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
 def lane_sums(_: Any, w: Any, k: Any, x: Any, i: Any, soon: Any, z: Any, count: Any) -> Any:
     """Set `count` scores from `z[k]` on, over whole blocks of LANES columns, and fetch a row."""
     doubles, int32 = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(32)

@@ -54,7 +54,8 @@ def tables(file: str, arrays: Mapping[str, Array]) -> tuple[Table, Table | None]
         if ("test", False) not in roles:
             raise _unknown(file, arrays)
         return _table(file, roles["test", False], roles.get(("test", True))), None
-    x, y, notes = roles["train", False], roles.get(("train", True)), ()
+    x, y = roles["train", False], roles.get(("train", True))
+    notes: tuple[str, ...] = ()
     if y is not None and ("val", False) in roles and ("val", True) in roles:
         x, y = np.concatenate([x, roles["val", False]]), np.concatenate([y, roles["val", True]])
         notes = ("The file's validation part is trained on too. dataset.val_fraction makes one.",)
@@ -70,8 +71,8 @@ def tables(file: str, arrays: Mapping[str, Array]) -> tuple[Table, Table | None]
 
 def _unknown(file: str, arrays: Mapping[str, Array]) -> BadInput:
     return BadInput(
-        f"Which arrays of {file} are the features and the labels? It has {listed(arrays) or 'none'}. "
-        "Name them x and y, or x_train, y_train, x_test and y_test."
+        f"Which arrays of {file} are the features and the labels? It has "
+        f"{listed(arrays) or 'none'}. Name them x and y, or x_train, y_train, x_test and y_test."
     )
 
 

@@ -1,6 +1,7 @@
 """From the text of cells to numbers. What is not clearly a number is never taken for one."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -16,7 +17,9 @@ from pipeline.text import shortened
 
 # In a column of text, some of these would be real categories.
 NO_NUMBER = sorted(MISSING | {"none", "nil", "missing", "<na>", "n.a.", "-", "--", "–", "—", "."})
-WITH_UNIT = r"^[$€£¥]?\s?[-+]?[0-9][0-9.,]*\s?[%$€£¥]?$"
+WITH_UNIT = (
+    r"^[-+]?([$€£¥] ?[-+]?[0-9][0-9., ]*|[0-9][0-9., ]*[%$€£¥]|[0-9]+([.,][0-9]+ ?| )\pL{1,3})$"
+)
 
 
 def _pattern(decimal: str) -> str:
@@ -31,7 +34,8 @@ ANY_NUMBER = re.compile(rf"{PATTERNS['.']}|{PATTERNS[',']}|^[-+]?(?i:inf|infinit
 
 
 def is_number(cell: str) -> bool:
-    return not cell.endswith(",") and bool(ANY_NUMBER.match(cell.replace("−", "-")))
+    cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    return not cell.endswith(",") and bool(ANY_NUMBER.match(cell))
 
 
 def is_word(cell: str) -> bool:
@@ -44,14 +48,15 @@ def decimal_mark(file: str, columns: Sequence[Any], doubt_dots: bool) -> str:
     doubtful = None
     for column in columns:
         if _plainly(column) is not None and not doubt_dots:
-            proofs["."] += 0 if proofs["."] else _proves_dot(column)
+            if not proofs["."]:
+                proofs["."] += pc.sum(pc.match_substring(column, ".")).as_py()
             continue
         text = _tidied(column)
         dot, comma = (_matches(text, PATTERNS[mark]) for mark in ".,")
         if 2 * np.count_nonzero(dot | comma) < np.count_nonzero(~_is_missing(text)):
             continue
-        proofs["."] += np.count_nonzero(dot & ~comma)
-        proofs[","] += np.count_nonzero(comma & ~dot)
+        proofs["."] += int((dot & ~comma).sum())
+        proofs[","] += int((comma & ~dot).sum())
         either = dot & comma & _matches(text, "[.,]" if doubt_dots else ",")
         doubtful = doubtful or (text[int(either.argmax())].as_py() if either.any() else None)
     if doubtful and not proofs.total():
@@ -60,10 +65,6 @@ def decimal_mark(file: str, columns: Sequence[Any], doubt_dots: bool) -> str:
             "which mark is the decimal one: dataset.decimal=. or dataset.decimal=,"
         )
     return "," if proofs[","] > proofs["."] else "."
-
-
-def _proves_dot(column: Any) -> int:
-    return int(pc.sum(pc.match_substring(column, ".")).as_py() or 0)
 
 
 def parse(column: Any, decimal: str) -> tuple[Array, Array]:

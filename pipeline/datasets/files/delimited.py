@@ -31,7 +31,7 @@ def decode(file: str, content: bytes, reading: Reading) -> tuple[str, str]:
             f"{file} is not in a format that we read. If it is text, set dataset.encoding."
         )
     try:
-        return content.decode(encoding).removeprefix("\ufeff"), encoding
+        return content.decode(encoding).removeprefix("\ufeff").replace("\0", ""), encoding
     except (UnicodeError, LookupError):
         raise BadInput(
             f"{file} is not {shortened(encoding)} text. Set dataset.encoding, for example to "

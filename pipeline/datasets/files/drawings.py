@@ -27,7 +27,7 @@ def is_picture(path: Path) -> bool:
 
 def framed(path: Path) -> Array:
     ink = _ink(path)
-    blots, count = ndimage.label(ink > 0.3, np.ones((3, 3)))
+    blots, _ = ndimage.label(ink > 0.3, np.ones((3, 3)))
     sizes = np.bincount(blots.ravel())[1:]
     digit = np.isin(blots, 1 + np.flatnonzero(sizes >= sizes.max() / 10))  # not the specks
     ink = np.where(ndimage.binary_dilation(digit, iterations=1 + len(ink) // 100), ink, 0)
@@ -46,7 +46,7 @@ def framed(path: Path) -> Array:
     down, across = (round(SIDE / 2 - middle) for middle in ndimage.center_of_mass(small))
     down, across = min(max(down, 0), SIDE - height), min(max(across, 0), SIDE - width)
     canvas[down : down + height, across : across + width] = small / small.max()
-    return np.rint(255 * canvas.clip(0, 1))
+    return np.asarray(np.rint(255 * canvas.clip(0, 1)))
 
 
 def _ink(path: Path) -> Array:
@@ -58,9 +58,7 @@ def _ink(path: Path) -> Array:
         picture = picture.convert("F" if picture.mode.startswith("I") else "LA")
         picture.thumbnail((WORKING_SIDE, WORKING_SIDE))
     except Image.DecompressionBombError:
-        raise BadInput(
-            f"{path.name} has more than the limit of {2 * (Image.MAX_IMAGE_PIXELS or 0):,} pixels. Shrink it."
-        ) from None
+        raise BadInput(f"{path.name} is past the limit of 178 million pixels. Shrink it.") from None
     except (OSError, SyntaxError, ValueError):
         raise BadInput(f"{path.name} is a damaged or cut-off picture. Save it again.") from None
     grey = np.asarray(picture, float)

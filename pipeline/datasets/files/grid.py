@@ -44,12 +44,14 @@ def read(
         raise BadInput(f"{file} has no rows. Check the path, and any dataset.skip_rows.")
     width = usual_width([row for _, row in head])
     titles = _count_titles(head, width) if reading.skip_rows is None else 0
-    notes = [f"Skipped {counted(titles, 'row')} above the table."] * bool(titles)
+    skipped = shortened(" ".join(head[0][1]).strip())
+    notes = [f"Skipped {counted(titles, 'row')} above the table: {skipped}"] * bool(titles)
     head = head[titles:]
-    if len(head[0][1]) == width - 1 and all(map(is_word, head[0][1])):
-        head[0] = (head[0][0], ["", *head[0][1]])  # R gives its row names no heading
+    (line, first), below = head[0], [row for _, row in head[1:10]]
+    if len(first) == width - 1 and all(map(is_word, first)) and _are_row_names(below):
+        head[0] = (line, ["", *first])
     # Empty columns at the right may be left off any row.
-    needed = max(_reach(row) for _, row in head if len(row) == width)
+    needed = max((_reach(row) for _, row in head if len(row) == width), default=width)
     head = [(line, _fitted(file, line, row, width, needed)) for line, row in head]
     named = reading.header if reading.header is not None else _has_header(file, head, known)
     header = head.pop(0)[1] if named else [""] * width
@@ -81,29 +83,31 @@ def _count_titles(head: Sequence[Row], width: int) -> int:
     """A title has words, and not the table's shape. A short row of numbers is a fault."""
     rows = [row for _, row in head]
     full = np.median([sum(map(bool, row)) for row in rows if len(row) == width])
-    for count, (row, below) in enumerate(itertools.pairwise(rows)):
+    has_numbers = any(map(is_number, rows[-1]))
+
+    def is_header(row: list[str]) -> bool:
+        return has_numbers and sum(map(is_word, row)) >= max(2, full - 1)
+
+    def is_title(row: list[str], below: Sequence[list[str]]) -> bool:
         filled = [cell for cell in row if cell]
         numeric = sum(map(is_number, filled))
-        if len(filled) == 1 < full and (not numeric or len(row) == 1):
-            continue
+        if len(filled) == 1 < full:
+            return not numeric or len(row) == 1
         if 2 * numeric > len(filled):
-            return count
-        header_follows = any(
-            len(later) >= width - 1 and sum(map(is_word, later)) >= max(2, full - 1)
-            for later in rows[count + 1 : count + 10]
-        ) and any(map(is_number, rows[-1]))
-        if len(row) == width or _reach(row) == width:
-            if not (len(filled) <= full / 2 and header_follows):
-                return count
-        elif (
-            _reach(row) >= full - 1
-            and not (numeric or header_follows)
-            and len(below) == width
-            and full > 2
-        ):
-            if len(row) == width - 1 or _reach(row) == full:
-                return count
-    return len(rows) - 1
+            return False
+        if len(row) == width or _reach(row) == width:  # a spreadsheet pads its titles
+            return bool(len(filled) <= full / 2) and any(map(is_header, below))
+        names_the_rest = len(row) == width - 1 == len(below[0]) - 1 and not numeric
+        return not names_the_rest or any(map(is_header, below)) or not _are_row_names(below)
+
+    titles = (is_title(rows[at], rows[at + 1 : at + 10]) for at in range(len(rows) - 1))
+    return sum(itertools.takewhile(bool, titles))
+
+
+def _are_row_names(rows: Sequence[list[str]]) -> bool:
+    """R gives its first column no heading. It holds names, or counts the rows."""
+    first = [row[0] for row in rows]
+    return len(set(first)) == len(first) and all(c.isdecimal() or is_word(c) for c in first)
 
 
 def _fitted(file: str, line: int, row: list[str], width: int, needed: int) -> list[str]:
@@ -124,7 +128,9 @@ def _has_header(file: str, head: Sequence[Row], known: Collection[str]) -> bool:
         return True
     if not rest:
         return not any(map(is_number, first))
-    on_numbers, repeated, fresh = [], [], []
+    on_numbers: list[str] = []  # the first row's cells that stand above numbers,
+    repeated: list[str] = []  # above text that has them again,
+    fresh: list[str] = []  # and above other text
     for cell, *below in zip(first, *(row for _, row in rest), strict=True):
         if not (is_word(cell) or is_number(cell)):
             continue

@@ -45,11 +45,13 @@ def find(table: Table, config: File, dropped: Collection[int]) -> int:
         return table.label
     candidates = [j for j in range(len(table.names)) if j not in dropped]
     named = [j for j in candidates if table.named and is_label_name(table.names[j])]
+    candidates = [j for j in candidates if not cells.is_empty(table.columns[j])]
     fitting = [j for j in named if _counts(table, j, lenient=True)]
     if len(fitting) > 1:
         raise BadInput(
-            f"{table.file} has several columns named like a label: {listed(map(table.title, fitting))}. "
-            "Choose one with dataset.label, and dataset.drop any that give it away."
+            f"{table.file} has several columns named like a label: "
+            f"{listed(map(table.title, fitting))}. Choose one with dataset.label, and "
+            "dataset.drop any that give it away."
         )
     if fitting:
         return fitting[0]
@@ -72,8 +74,7 @@ def _counts(table: Table, position: int, lenient: bool = False) -> list[int]:
     del counts[""]
     measured = len(counts) > 2 and any(cells.is_number(key) and "." in key for key in counts)
     most = max(2, counts.total() / 2 if lenient else 1.5 * counts.total() ** 0.5)
-    varied = len(counts) > 1 or len(spelled) > 1 or not cells.is_number(spelled[0])
-    fits = varied and not measured and 0 < len(counts) <= min(most, MAX_CLASSES)
+    fits = len(spelled) > 1 and not measured and 0 < len(counts) <= min(most, MAX_CLASSES)
     return list(counts.values()) if fits else []
 
 
@@ -88,13 +89,12 @@ def _not_classes(table: Table, position: int, candidates: Collection[int]) -> Ba
         else "No other column does. If one is right all the same, name it with dataset.label."
     )
     count = len(cells.spellings(table.columns[position])[0])
-    has = (
-        "only one class"
-        if count == 1
-        else f"{count:,} different values in {counted(len(table), 'row')}"
-    )
+    has = f"{count:,} different values in {counted(len(table), 'row')}"
+    if count == 1:
+        has = "no values" if cells.is_empty(table.columns[position]) else "only one class"
     return BadInput(
-        f"In {table.file}, {table.title(position)} does not look like classes: it has {has}. {way_out}"
+        f"In {table.file}, {table.title(position)} does not look like classes: it has {has}. "
+        + way_out
     )
 
 
@@ -126,7 +126,8 @@ def classes(table: Table, position: int, config: File) -> Classes:
             else "no class"
         )
         raise BadInput(
-            f"In {table.file}, the label {table.title(position)} has {problem} ({listed(names.values())})."
+            f"In {table.file}, the label {table.title(position)} has {problem} "
+            f"({listed(names.values())})."
             + (by_case if merged else " Training needs two: check dataset.label.")
         )
     if config.pair:

@@ -48,7 +48,7 @@ def _buffered(*arguments: Any) -> _Array:
     return made
 
 
-STAND_INS = {
+STAND_INS: dict[str, Any] = {
     "numpy.ndarray": _Array,
     "numpy.dtype": _Type,
     "numpy.core.multiarray._reconstruct": _Array,
