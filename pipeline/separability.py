@@ -104,11 +104,13 @@ def _nearest_point(points: Array) -> tuple[Array, Array, Array]:
     rows, shares, vector = np.arange(1), np.ones(1), points.mean(axis=0)
     if not np.isfinite(size):
         return rows, shares, vector
-    heights, working = points @ vector, np.arange(0)
+    # A row that owes its violation to a rare feature helps little, so such rows wait their turn.
+    commonness = np.einsum("ij,ij->j", points, points)
+    rarity = np.sqrt(np.einsum("ij,ij,j->i", points, points, 1 / np.maximum(commonness, 1e-300)))
+    worst = np.argsort(points @ vector, kind="stable")[:100]
+    working = earlier = worst
     for _ in range(MAX_ROUNDS):
         progress.report("Testing separability", 0, None)
-        worst = np.argsort(heights, kind="stable")[: max(100, len(working))]
-        working = np.union1d(working, worst)
         chosen = points[working] / size
         chosen = chosen[:, chosen.any(axis=0)]
         system = np.vstack([chosen.T, np.ones(len(working))])
@@ -117,16 +119,21 @@ def _nearest_point(points: Array) -> tuple[Array, Array, Array]:
             solution, residual = nnls(system, target, maxiter=30 * len(working))
         except RuntimeError:  # it went round in circles
             break
-        working = working[solution > 0]
-        rows, shares = working, solution[solution > 0] / solution.sum()
+        rows, shares = working[solution > 0], solution[solution > 0] / solution.sum()
         vector = shares @ points[rows]
         if residual < 1e-14:
             break
-        if residual < 1e-6:  # that sum cancels badly, so solve for the same direction instead
+        if is_close := residual < 1e-6:  # that sum cancels badly: solve for the direction instead
             vector = lstsq(points[rows], np.ones(len(rows)), lapack_driver="gelsy")[0]
         heights = points @ vector
-        if heights.min() >= heights[rows].min() - 1e-6 * abs(heights[rows].min()):
+        shortfall = heights[rows].min() - heights
+        violators = np.flatnonzero(shortfall > 1e-6 * abs(heights[rows].min()))
+        if not len(violators):
             break
+        worst = violators[np.argsort(-(shortfall / rarity)[violators], kind="stable")]
+        latest = np.union1d(rows, worst[: max(100, len(rows))])
+        # Near the origin, rows that were just dropped are soon needed again.
+        working, earlier = np.union1d(latest, earlier) if is_close else latest, latest
     return rows, shares, vector
 
 

@@ -1,0 +1,1 @@
+"""Run these with `scripts/benchmark`."""

@@ -1,0 +1,59 @@
+"""Whole commands beside the baseline script, and how time and memory grow. For Linux."""
+
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+from scripts.benchmarks.timing import PERCEPTRON, command, compare, cores, header, row
+
+OURS = [*PERCEPTRON, "dataset=mnist_2v5", "train.iterations=1000"]
+BASELINE = [sys.executable, str(Path(__file__).with_name("baseline.py"))]
+JOBLIB = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+
+
+def tracked(rounds: int) -> None:
+    header("work", "beside", "ours", "theirs", "ratio")
+    with tempfile.TemporaryDirectory() as scratch:
+        here, there = Path(scratch, "ours"), Path(scratch, "baseline")
+
+        def seconds(words: list[str], folder: Path = here, status: int = 0) -> float:
+            return command(words, folder, status)[0]
+
+        def further(words: list[str], folder: Path, runs: int) -> float:
+            """A long sweep less a short one, so that starting up cancels out."""
+            short, long = (seconds([*words, f"seed=range({n})", "-m"], folder) for n in (4, 4 + runs))
+            return (long - short) / runs
+
+        ours, theirs = partial(seconds, OURS), partial(seconds, BASELINE, there)
+        ours(), theirs()  # both stores now exist, and all caches are warm
+        work, peer = "each further run of a sweep", "the baseline"
+        serial = partial(further, BASELINE, there, 8)
+        with cores(1):
+            compare(f"{work}, one core", peer, partial(further, OURS, here, 40), serial, rounds)
+        with cores(2):
+            parallel = partial(further, [*OURS, *JOBLIB], here, 60)
+            compare(f"{work}, joblib on two", peer, parallel, serial, rounds)
+            also = partial(further, [*BASELINE, *JOBLIB], there, 12)
+            compare("the same", f"{peer}, also with joblib", parallel, also, rounds)
+        compare("one run, the whole command", peer, ours, theirs, rounds)
+        mlflow = partial(seconds, [sys.executable, "-c", "import mlflow"])
+        for word, status in (("--help", 0), ("--version", 0), ("train.learning_rate=-1", 2)):
+            quick = partial(seconds, [*PERCEPTRON, word], here, status)
+            compare(f"`perceptron {word}`", "`import mlflow`", quick, mlflow, rounds)
+
+
+def growth(rounds: int) -> None:
+    header("ten times the", "from", "time", "peak memory")
+    with tempfile.TemporaryDirectory() as scratch:
+        run = partial(command, folder=Path(scratch))
+        run(PERCEPTRON)
+        for what, words, sizes in (
+            ("rows", "train=classic dataset.n_samples={}", (500_000, 5_000_000)),
+            ("iterations", "dataset=mnist_2v5 train.iterations={}", (10**7, 10**8)),
+            ("passes", "dataset=mnist train.epochs={}", (10, 100)),
+            ("runs", "-m seed=range({})", (40, 400)),
+        ):
+            small, large = (run([*PERCEPTRON, *words.format(size).split()]) for size in sizes)
+            time = f"{small[0]:.1f} → {large[0]:.1f} s, **{large[0] / small[0]:.1f} ×**"
+            row(what, f"`{words.format(sizes[0])}`", time, f"{small[1]:.0f} → {large[1]:.0f} MB")

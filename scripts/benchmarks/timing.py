@@ -1,0 +1,72 @@
+"""Timing in turns, so that a machine's moods fall on both sides alike."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from pipeline import datasets
+from pipeline.config import Mnist, MnistPair
+from pipeline.data import Dataset
+
+PERCEPTRON = [sys.executable, "-m", "pipeline"]
+Measure = Callable[[], float]
+
+
+def mnist(pair: str | None = None) -> Dataset:
+    if pair:
+        return datasets.load(MnistPair(name="mnist_pair", pair=pair, source="mnist", seed=1, val_fraction=0))
+    return datasets.load(Mnist(name="mnist", source="mnist", seed=1, val_fraction=0))
+
+
+def timed(work: Callable[[], object]) -> Measure:
+    def measure() -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    return measure
+
+
+def command(words: Sequence[str], folder: Path, status: int = 0) -> tuple[float, float]:
+    """Its seconds, and its peak memory in MB."""
+    folder.mkdir(exist_ok=True)
+    start, nowhere = time.perf_counter(), subprocess.DEVNULL
+    process = subprocess.Popen(words, cwd=folder, stdout=nowhere, stderr=nowhere)
+    _, ended, usage = os.wait4(process.pid, 0)
+    if (process.wait() or os.waitstatus_to_exitcode(ended)) != status:
+        sys.exit(f"This failed: {' '.join(words)}")
+    return time.perf_counter() - start, usage.ru_maxrss / 1000
+
+
+@contextmanager
+def cores(count: int) -> Iterator[None]:
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(before)[:count])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, before)
+
+
+def compare(work: str, peer: str, ours: Measure, theirs: Measure, rounds: int) -> None:
+    """Print a row: the median of the rounds' ratios, with the lowest and the highest."""
+    pairs = [(ours(), theirs()) for _ in range(rounds)]
+    ratios = [their / our for our, their in pairs]
+    our, their = (f"{statistics.median(side):.3g} s" for side in zip(*pairs, strict=True))
+    spread = f"{min(ratios):.1f}–{max(ratios):.1f}"
+    row(work, peer, our, their, f"**{statistics.median(ratios):.1f} ×** ({spread})")
+
+
+def header(*names: str) -> None:
+    print()
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
