@@ -70,6 +70,9 @@ def only_asks(flags: argparse.Namespace) -> bool:
 
 def answer(flags: argparse.Namespace) -> None:
     """Let Hydra print its help, the config or completions."""
+    if flags.help and not flags.shell_completion:
+        print(Composer(flags).help())
+        return
     if not flags.shell_completion:
         flags.overrides = [as_typed(word, flags.multirun) for word in flags.overrides]
     flags.multirun = False
@@ -141,7 +144,7 @@ def _hydra() -> Iterator[None]:
         if group.startswith("hydra/") and option in EXTRAS:
             raise BadInput(
                 f"{group}={option} needs the {EXTRAS[option]} extra. In the project's folder, "
-                f"run: pip install '.[{EXTRAS[option]}]'"
+                f"run `scripts/setup {EXTRAS[option]}` or `pip install '.[{EXTRAS[option]}]'`."
             ) from None
         choices = f" Choose from: {listed(error.options)}." if error.options else ""
         raise BadInput(
@@ -213,6 +216,27 @@ class Composer:
             )
         recipe_name = self.master.hydra.runtime.choices.get("experiment")
         return Request(list(configs), places[0], self.is_sweep, self.is_search, recipe_name)
+
+    def help(self) -> str:
+        """Hydra's own takes a second, because it copies all its configs for every group."""
+        with _hydra():
+            options = self.loader.repository.get_group_options
+            groups = [
+                f"{g}: {', '.join(options(g.lstrip('+')))}\n"
+                for g in ("dataset", "train", "+experiment")
+            ]
+            defaults = self._defaults(
+                [
+                    o
+                    for o in map(self._parse, self.words)
+                    if self._for_hydra(o) and not o.is_sweep_override()
+                ]
+            )
+        return (
+            str(self.master.hydra.help.template)
+            .replace("$APP_CONFIG_GROUPS", "".join(groups))
+            .replace("$CONFIG", OmegaConf.to_yaml(defaults))
+        )
 
     def search_space(self) -> tuple[list[str], list[str]]:
         """The overrides that are fixed, and those that range."""

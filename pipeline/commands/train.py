@@ -9,9 +9,13 @@ from pipeline.commands import SUBCOMMANDS
 
 def main(words: Sequence[str]) -> int:
     flags = compose.parse_flags(words)
+    if flags.shell_completion and any(word.startswith("query=") for word in flags.overrides):
+        typed = os.environ.get("COMP_LINE", "").partition(" ")[2].lstrip()
+        if typed.partition(" ")[0] in SUBCOMMANDS and " " in typed:
+            return 0  # the shell then offers files
+        print(*(name for name in SUBCOMMANDS if name.startswith(typed)))
     if compose.only_asks(flags):
         compose.answer(flags)
-        _complete_subcommands(flags.overrides if flags.shell_completion else [])
         return 0
     composer = compose.Composer(flags)
     request = composer.request()
@@ -21,10 +25,3 @@ def main(words: Sequence[str]) -> int:
     if request.is_sweep:
         return running.sweep(composer, request, words)
     return running.single(request.configs[0], request.tracking, words)
-
-
-def _complete_subcommands(asked: Sequence[str]) -> None:
-    """Hydra has printed the keys that fit. The first word may be a subcommand as well."""
-    _, _, word = os.environ.get("COMP_LINE", "").partition(" ")
-    if any(ask.startswith("query=") for ask in asked):
-        print(*(name for name in SUBCOMMANDS if name.startswith(word.lstrip())))

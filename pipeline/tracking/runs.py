@@ -96,7 +96,7 @@ def log_result(store: Store, run: Record, config: Config, result: Result) -> Non
     store.write(run.artifact_uri, files)
     points = [(point.step, point.metrics) for point in result.training.curve]
     tags = {"weights_sha256": result.model.sha256, "stop_reason": str(last.stop_reason)}
-    log(store, run, tags=tags, points=[*points, (last.seen, result.metrics)])
+    log(store, run, tags=tags, points=[*points, (0, result.metrics)])
     if config.report.model:
         models.log(store, run, result.model, weights)
 

@@ -56,8 +56,9 @@ def _view(sweep: Record, jobs: list[Record]) -> dict[str, Any]:
         "orderByKey": f"metrics.`{(scores or ['test/accuracy'])[0]}`",
         "orderByAsc": False,
         "runsHiddenMode": "SHOW_ALL",
+        "isAccordionReordered": True,  # or the sections are sorted by name, and ours is not first
         "compareRunSections": [
-            {"uuid": "sweep", "name": "Sweep", "display": True, "isReordered": False, **shown}
+            {"uuid": "sweep", "name": "Sweep", "display": True, "isReordered": True, **shown}
         ],
         "compareRunCharts": [
             {

@@ -142,9 +142,15 @@ def lane_sums(_: Any, w: Any, k: Any, x: Any, i: Any, soon: Any, z: Any, count: 
             later = builder.bitcast(address(x, rows, later_row, column), cgutils.voidptr_t)
             builder.call(prefetch, [later, int32(0), int32(3), int32(1)])  # read, keep, data
             example = load(x, rows, row, column)
-            for at, total in zip(ks, sums, strict=True):
-                product = builder.fmul(load(w, weights, at, column), example)
-                builder.store(builder.fadd(builder.load(total), product), total)
+            worth_it = cgutils.true_bit
+            if len(ks) > 1:  # a block of blank pixels adds nothing to any of the sums
+                bits = ir.IntType(LANES * x.dtype.bitwidth).as_pointer()
+                block = builder.load(builder.bitcast(address(x, rows, row, column), bits), align=1)
+                worth_it = cgutils.is_not_null(builder, block)
+            with builder.if_then(worth_it):
+                for at, total in zip(ks, sums, strict=True):
+                    product = builder.fmul(load(w, weights, at, column), example)
+                    builder.store(builder.fadd(builder.load(total), product), total)
         for at, total in zip(ks, sums, strict=True):
             lanes = builder.load(total)
             while half := lanes.type.count // 2:

@@ -22,7 +22,9 @@ def tracked(rounds: int) -> None:
 
         def further(words: list[str], folder: Path, runs: int) -> float:
             """A long sweep less a short one, so that starting up cancels out."""
-            short, long = (seconds([*words, f"seed=range({n})", "-m"], folder) for n in (4, 4 + runs))
+            short, long = (
+                seconds([*words, f"seed=range({n})", "-m"], folder) for n in (4, 4 + runs)
+            )
             return (long - short) / runs
 
         ours, theirs = partial(seconds, OURS), partial(seconds, BASELINE, there)

@@ -19,7 +19,9 @@ Measure = Callable[[], float]
 
 def mnist(pair: str | None = None) -> Dataset:
     if pair:
-        return datasets.load(MnistPair(name="mnist_pair", pair=pair, source="mnist", seed=1, val_fraction=0))
+        return datasets.load(
+            MnistPair(name="mnist_pair", pair=pair, source="mnist", seed=1, val_fraction=0)
+        )
     return datasets.load(Mnist(name="mnist", source="mnist", seed=1, val_fraction=0))
 
 

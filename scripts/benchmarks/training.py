@@ -31,7 +31,13 @@ def fitting(rounds: int) -> None:
                 model = Perceptron(epochs=passes).fit(x, data.train.y)
                 assert model.n_iter_ == passes
                 ours = timed(partial(model.fit, x, data.train.y))
-                compare(f"`fit`, {name} as {kind}, {passes} passes", "scikit-learn's `Perceptron`", ours, theirs, rounds)
+                compare(
+                    f"`fit`, {name} as {kind}, {passes} passes",
+                    "scikit-learn's `Perceptron`",
+                    ours,
+                    theirs,
+                    rounds,
+                )
         _to_accuracy(mnist(), rounds)
 
 
@@ -54,14 +60,29 @@ def _to_accuracy(data: Dataset, rounds: int) -> None:
     ours = timed(partial(model.fit, x, y))
     work = f"ten digits to {model.score(test.x, test.y):.4f}, {model.n_iter_} averaged pass"
     peer = linear_model.SGDClassifier(
-        "perceptron", penalty=None, learning_rate="constant", eta0=1, average=True, max_iter=1, tol=None, random_state=0
+        "perceptron",
+        penalty=None,
+        learning_rate="constant",
+        eta0=1,
+        average=True,
+        max_iter=1,
+        tol=None,
+        random_state=0,
     )
     theirs = _on_best_dtype(peer, data)
-    compare(work, f"averaged `SGDClassifier`, to {peer.score(_scaled(test.x), test.y):.4f}", ours, theirs, rounds)
+    compare(
+        work,
+        f"averaged `SGDClassifier`, to {peer.score(_scaled(test.x), test.y):.4f}",
+        ours,
+        theirs,
+        rounds,
+    )
 
     fit = partial(mlpack.perceptron, training=_scaled(x, "d"), labels=y, max_iterations=1)
     accuracy = (fit(test=_scaled(test.x, "d"))["predictions"] == test.y).mean()
-    compare("the same", f"mlpack's perceptron, one pass, to {accuracy:.4f}", ours, timed(fit), rounds)
+    compare(
+        "the same", f"mlpack's perceptron, one pass, to {accuracy:.4f}", ours, timed(fit), rounds
+    )
 
 
 @numba.njit  # type: ignore[untyped-decorator]
@@ -97,9 +118,17 @@ def proving(rounds: int) -> None:
             """Is there a `w` with `t · w · x ≥ 1` for every row?"""
             start, (count, width) = time.perf_counter(), rows.shape
             options = {"time_limit": HIGHS_LIMIT}
-            optimize.linprog(np.zeros(width), rows, -np.ones(count), bounds=(None, None), options=options)
+            optimize.linprog(
+                np.zeros(width), rows, -np.ones(count), bounds=(None, None), options=options
+            )
             return time.perf_counter() - start
 
         ours = timed(partial(separability.decide, examples))
         ours()
-        compare(f"separability of {pair}", f"HiGHS, stopped at {HIGHS_LIMIT} s", ours, highs, min(rounds, 3))
+        compare(
+            f"separability of {pair}",
+            f"HiGHS, stopped at {HIGHS_LIMIT} s",
+            ours,
+            highs,
+            min(rounds, 3),
+        )
