@@ -10,11 +10,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import _run_hydra, create_config_search_path, get_args_parser
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import IntervalSweep, Override, Quote, QuotedString
 from hydra.core.singleton import Singleton
@@ -60,8 +61,12 @@ def parse_flags(words: Sequence[str]) -> argparse.Namespace:
         if word.lstrip("+").startswith("tracking") and PASSWORD.search(word):
             raise BadInput(PASSWORD_IN_CONFIG)
     parser = get_args_parser()
-    parser.prog = "perceptron"
+    parser.error = _refuse  # type: ignore[method-assign]
     return parser.parse_intermixed_args(words)
+
+
+def _refuse(message: str) -> NoReturn:
+    raise BadInput(f"{message}. See `perceptron --help`.")
 
 
 def only_asks(flags: argparse.Namespace) -> bool:
@@ -171,7 +176,8 @@ class Composer:
             main = str(Path(flags.config_path).absolute()) if flags.config_path else PACKAGE
             search_path = create_config_search_path(main)
             if flags.config_dir:
-                search_path.append("command-line", f"file://{Path(flags.config_dir).absolute()}")
+                folder = f"file://{Path(flags.config_dir).absolute()}"
+                search_path.prepend("command-line", folder, SearchPathQuery(provider="schema"))
             self.loader = ConfigLoaderImpl(search_path)
             self._parser = OverridesParser.create(self.loader)
             self._parsed: dict[str, Override] = {}

@@ -30,7 +30,9 @@ def main() -> None:
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(made[latest] / target.name, target)
                 if target.suffix == ".png":  # a third of the size, for the repository
-                    Image.open(target).quantize(method=Image.Quantize.FASTOCTREE).save(target, optimize=True)
+                    Image.open(target).quantize(method=Image.Quantize.FASTOCTREE).save(
+                        target, optimize=True
+                    )
 
 
 if __name__ == "__main__":

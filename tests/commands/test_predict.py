@@ -1,0 +1,142 @@
+import io
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image, ImageOps
+
+import pipeline
+from pipeline.datasets.mnist import SAMPLE as SAMPLE_FILE
+from tests.support import QUICK, ROOT, SAMPLE, artifacts, client
+
+FRUIT = pd.read_csv(ROOT / "examples/fruit.csv")
+WITHOUT_US = """
+import sys; sys.modules["pipeline"] = sys.modules["numba"] = None
+import mlflow, numpy, pandas
+mlflow.set_tracking_uri("sqlite:///mlflow.db")
+fruit, xor, digits = (mlflow.pyfunc.load_model(f"runs:/{id}/model") for id in sys.argv[1:])
+print(*fruit.predict(pandas.read_csv("test.csv")))
+print(*xor.predict(numpy.array([[0, 1], [1, 1]])))
+for kind in (numpy.uint8, numpy.float32, numpy.int64):
+    print(*digits.predict(numpy.load("images.npy").astype(kind)))
+"""
+
+
+def predicted(said):
+    return pd.read_csv(io.StringIO(said.out), dtype={"class": str})
+
+
+@pytest.fixture
+def fruit(perceptron):
+    FRUIT[:40].to_csv("train.csv", index=False)
+    test = FRUIT[40:].reset_index(drop=True)
+    test.loc[0, "colour"], test.loc[1, "weight"], test.loc[2, "colour"] = None, None, "purple"
+    test.to_csv("test.csv", index=False)
+    return perceptron(
+        "dataset=file", "dataset.path=train.csv", "dataset.test_path=test.csv", "report.plots=false"
+    ).id
+
+
+def test_every_way_in_gives_the_predictions_that_were_scored(fruit, perceptron):
+    said, test = perceptron("predict", "last", "test.csv"), pd.read_csv("test.csv")
+    classes, scored = (
+        predicted(said)["class"],
+        client().get_run(fruit).data.metrics["test/accuracy"],
+    )
+    assert (classes == test["class"]).mean() == scored and f"Accuracy {scored:.4f}" in said.err
+    assert pipeline.load_model(fruit).predict(test).tolist() == classes.tolist()
+    assert perceptron("predict", artifacts(fruit) / "weights.npz", "test.csv").out == said.out
+
+    xor = pipeline.run("dataset=xor", "features.degree=2", "report.plots=false")
+    digits = pipeline.run("dataset=mnist", SAMPLE, "report.plots=false")
+    images = np.load(SAMPLE_FILE)["x_test"].reshape(-1, 784)[::20]
+    np.save("images.npy", images)
+    lines = subprocess.check_output(
+        [sys.executable, "-c", WITHOUT_US, fruit, xor.id, digits.id], text=True
+    )
+    expected = [classes, [1, 0], *[digits.model.predict(images)] * 3]
+    assert lines.splitlines() == [" ".join(map(str, line)) for line in expected]
+    assert not list(Path("mlruns").rglob("*.pkl"))
+
+
+def test_columns_are_matched_by_name_or_else_by_place(fruit, perceptron):
+    expected, test = perceptron("predict", fruit, "test.csv").out, pd.read_csv("test.csv")
+    for frame, header in (
+        (test[["colour", "width", "weight"]].rename(columns=str.upper).assign(extra="x"), True),
+        (test, False),
+        (test.drop(columns="class"), False),
+        (test[["weight", "width", "colour"]], False),
+    ):
+        frame.to_csv("new.csv", index=False, header=header, sep=";", decimal=",")
+        assert perceptron("predict", fruit, "new.csv").out == expected
+    Path("one.csv").write_text("98,,yellow\n")
+    assert predicted(perceptron("predict", fruit, "one.csv"))["class"].tolist() == ["lemon"]
+    test.drop(columns="width").to_csv("new.csv")
+    assert "lacks the column width" in perceptron("predict", fruit, "new.csv", status=2).err
+
+
+def test_the_score_is_w_dot_x(perceptron):
+    run = perceptron("train.learning_rate=0.5", *QUICK).id
+    Path("new.csv").write_text("size,age\n2,1\n-3,1\n")
+    [w], found = (
+        np.load(artifacts(run) / "weights.npz")["weights"],
+        predicted(perceptron("predict", run, "new.csv")),
+    )
+    assert found["score"].tolist() == pytest.approx([w @ [1, 2, 1], w @ [1, -3, 1]])
+    assert found["class"].tolist() == ["malignant", "benign"]
+
+
+def test_users_text_stays_text(perceptron):
+    names = ["=cmd()", "$\\bad{$", "[red]猫", "\x1b[2J"]
+    pd.DataFrame({"$x_$": [0, 0, 9, 9] * 5, "_y": [0, 9] * 10, "class": names * 5}).to_csv(
+        "odd.csv", index=False
+    )
+    said = perceptron("dataset=file", "dataset.path=odd.csv").out
+    assert "[red]猫" in said and "\x1b" not in said
+    assert predicted(perceptron("predict", "last", "odd.csv"))["class"][:3].tolist() == [
+        "'=cmd()",
+        *names[1:3],
+    ]
+
+
+@pytest.mark.parametrize("form", ["as it is", "a scan", "a photo", "transparent"])
+def test_pictures_are_read_about_as_well_as_the_images_they_show(form, perceptron):
+    model = pipeline.run("dataset=mnist", SAMPLE, *QUICK).model
+    with np.load(SAMPLE_FILE) as sample:
+        images, truth = sample["x_test"].reshape(-1, 28, 28)[::10], sample["y_test"][::10]
+    files = [f"{n}.jpg" if form == "a photo" else f"{n}.png" for n in range(len(images))]
+    for image, file in zip(images, files, strict=True):
+        picture = Image.fromarray(image)
+        if form != "as it is":
+            page = Image.new("L", (300, 200))
+            page.paste(picture.resize((140, 140), Image.Resampling.BICUBIC), (20, 50))
+            picture = ImageOps.invert(page)
+        if form == "a photo":  # grey paper, lit from one side
+            picture = Image.fromarray(
+                ((40 + 0.7 * np.asarray(picture)) * np.linspace(1, 0.6, 300)).astype("B")
+            )
+        if form == "transparent":
+            picture = Image.merge("LA", [Image.new("L", page.size), page])
+        picture.save(file)
+    found = predicted(perceptron("predict", "last", *files))
+    assert found["file"].tolist() == files
+    assert (found["class"].astype(int) == truth).mean() >= (
+        model.predict(images) == truth
+    ).mean() - 0.04
+
+
+def test_what_has_no_model_or_no_digit_is_refused(perceptron):
+    Image.new("L", (50, 50), 255).save("blank.png")
+    sweep = perceptron("-m", "seed=0", *QUICK).id
+    assert "is a sweep" in perceptron("predict", sweep, "blank.png", status=2).err
+    assert (
+        "no finished run outside a sweep"
+        in perceptron("predict", "last", "blank.png", status=2).err
+    )
+    perceptron(*QUICK)
+    assert "only a model of digits" in perceptron("predict", "last", "blank.png", status=2).err
+    perceptron("dataset=mnist_pair", SAMPLE, *QUICK)
+    assert "is blank" in perceptron("predict", "last", "blank.png", status=2).err

@@ -1,0 +1,102 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support import QUICK, ROOT, artifacts, children, client, sql
+
+FRUIT = ("dataset=file", "dataset.path=fruit.csv")
+
+
+@pytest.fixture(autouse=True)
+def fruit(folder):
+    return Path(shutil.copy(ROOT / "examples/fruit.csv", folder))
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_identical_also_with_overrides_that_cannot_matter(perceptron, fruit):
+    old = perceptron(*FRUIT, "train.epochs=3", *QUICK).id
+    fruit.rename("same fruit.csv")
+    said = perceptron(
+        "rerun", old[:8], "dataset.path=same fruit.csv", "report.replay=true", "train.log_every=2"
+    )
+    assert "identical" in said.out and (artifacts(said.id) / "replay.gif").exists()
+    assert client().get_run(said.id).data.tags["rerun_of"] == old
+
+
+def test_a_variation_keeps_the_rest_and_gets_no_verdict(perceptron):
+    perceptron("train=classic", "train.epochs=3", "train.margin=2", *QUICK)
+    said = perceptron("rerun", "last", "train=pocket", "seed=5")
+    expected = {"train.keep": "best", "train.epochs": "3", "train.margin": "2.0", "seed": "5"}
+    assert expected.items() <= client().get_run(said.id).data.params.items()
+    assert "variation" in said.out and "identical" not in said.out
+
+
+def test_a_changed_file_is_noticed(perceptron, fruit):
+    perceptron(*FRUIT, *QUICK)
+    edit(fruit, "red", "green")
+    said = perceptron("rerun", "last", status=1).out
+    assert "the data changed" in said and "identical" not in said
+
+
+def test_other_weights_are_explained_by_the_code_and_the_packages(perceptron):
+    sweep = perceptron("-m", "seed=0,1", *QUICK).id
+    job = children(sweep)[0].info.run_id
+    client().set_tag(job, "weights_sha256", "0" * 64)
+    file = artifacts(job) / "environment.json"
+    then = json.loads(file.read_text())
+    file.write_text(
+        json.dumps(then | {"version": "0.0.1", "packages": then["packages"] | {"numba": "0.1"}})
+    )
+    said = perceptron("rerun", sweep, status=1).out
+    assert f"differs from {job[:8]}:" in said and "the weights changed" in said
+    assert "the code was 0.0.1" in said and "numba was 0.1" in said and "numpy" not in said
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "${oc.env:SECRET}",
+        "!!python/object/apply:os.mkdir [sprung]",
+        "{_target_: os.mkdir, path: sprung}",
+        "[&a [1, 1], *a]",
+    ],
+)
+def test_a_stored_config_is_only_data(value, perceptron, monkeypatch):
+    monkeypatch.setenv("SECRET", "7777")
+    old = perceptron(*QUICK).id
+    edit(artifacts(old) / "config.yaml", "\nseed: 0", f"\nseed: {value}")
+    said = perceptron("rerun", old, status=2)
+    assert "config.yaml" in said.err and "7777" not in said.err and not Path("sprung").exists()
+
+
+def test_a_newer_format_is_refused(perceptron):
+    client().set_tag(perceptron(*QUICK).id, "format_version", "999")
+    assert "newer Perceptron Lab" in perceptron("rerun", "last", status=2).err
+
+
+@pytest.mark.parametrize("relocate", [shutil.move, shutil.copytree])
+def test_a_store_works_in_a_new_place(relocate, perceptron, folder, monkeypatch):
+    import mlflow
+
+    sweep = perceptron("-m", *FRUIT, "seed=0,1", "report.plots=false").id
+    job = children(sweep)[0].info.run_id
+    foreign = client().create_experiment("theirs", str(folder / "mlruns/theirs"))
+    monkeypatch.chdir(relocate(folder, folder.with_name("new 100% 实验?")))
+    before = {file: file.stat().st_mtime_ns for file in folder.rglob("*")}
+    if before:
+        (folder / "fruit.csv").write_text("")  # the copy must use its own
+        before[folder / "fruit.csv"] = (folder / "fruit.csv").stat().st_mtime_ns
+
+    assert "identical" in perceptron("rerun", sweep).out
+    assert perceptron("predict", job, "fruit.csv").out.count("\n") == 61
+    assert {file: file.stat().st_mtime_ns for file in folder.rglob("*")} == before
+    [(place,)] = sql("SELECT artifact_location FROM logged_models WHERE source_run_id = ?", job)
+    assert place.startswith(Path.cwd().as_uri())
+    assert Path(mlflow.utils.file_utils.local_file_uri_to_path(place), "MLmodel").exists()
+    assert client().get_experiment(foreign).artifact_location == str(folder / "mlruns/theirs")

@@ -1,0 +1,74 @@
+"""Installed outside the checkout, the command runs."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.support import ROOT, SAMPLE
+
+pytestmark = pytest.mark.system
+
+
+def run(*words, **options):
+    return subprocess.run(
+        list(map(str, words)), check=True, stdout=subprocess.PIPE, text=True, **options
+    ).stdout
+
+
+@pytest.fixture
+def clone(tmp_path):
+    """Of the files as they are now, committed or not."""
+    for name in run("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
+        (tmp_path / "clone" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / name, tmp_path / "clone" / name)
+    author = ("-c", "user.name=test", "-c", "user.email=test@localhost")
+    for words in (["init", "-q"], ["add", "-A"], [*author, "commit", "-qm", "All"]):
+        run("git", *words, cwd=tmp_path / "clone")
+    return tmp_path / "clone"
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_installed(source, clone, tmp_path):
+    uv, commit = (sys.executable, "-m", "uv"), run("git", "rev-parse", "HEAD", cwd=clone).strip()
+    target = f"git+{clone.as_uri()}"
+    if source == "wheel":
+        run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", clone)  # from the sdist
+        [target] = (tmp_path / "dist").glob("*.whl")
+    run(*uv, "venv", "--quiet", "--python", sys.executable, tmp_path / "env")
+    run(
+        *uv, "pip", "install", "--quiet", "--compile-bytecode", "--python", tmp_path / "env", target
+    )
+    shutil.copy(clone / "examples/fruit.csv", ".")
+    shutil.rmtree(clone)
+
+    perceptron = tmp_path / "env/bin/perceptron"
+    assert "4 of 4 jobs" in run(perceptron, "+experiment=lesson", SAMPLE, "hydra/launcher=joblib")
+    place = run(perceptron, "dataset=file", "dataset.path=fruit.csv").split()[-1]
+    assert "identical" in run(perceptron, "rerun", "last")
+    assert (commit in Path(place, "environment.json").read_text()) == (source == "git")
+    [package] = tmp_path.glob("env/lib/*/site-packages/pipeline")
+    modules = {file.relative_to(ROOT / "pipeline") for file in ROOT.glob("pipeline/**/*.py")}
+    assert modules <= {file.relative_to(package) for file in package.rglob("*.py")}
+
+
+def test_uv_run(clone):
+    assert "synthetic-lesson-s0" in run(
+        sys.executable,
+        "-m",
+        "uv",
+        "run",
+        "--quiet",
+        "--python",
+        sys.executable,
+        "perceptron",
+        cwd=clone,
+    )
+
+
+def test_scripts_run_sets_up_only_once():
+    run(ROOT / "scripts/run", "--version")
+    again = subprocess.run([ROOT / "scripts/run", "dataset=xor"], capture_output=True, text=True)
+    assert (again.returncode, again.stderr) == (0, "") and Path("mlflow.db").exists()

@@ -1,0 +1,47 @@
+"""The docs' commands run, page by page, and their links and keys are real."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT, SAMPLE, config
+
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def with_blocks(language):
+    pages = [page for page in PAGES if f"```{language}" in page.read_text()]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@with_blocks("console")
+def test_commands_run(page, perceptron):
+    shutil.copytree(ROOT / "examples", "examples")
+    lines = re.findall(r"^\$ perceptron(.*)", page.read_text(), re.MULTILINE)
+    for words in map(shlex.split, lines):
+        trains = not words or "=" in words[0] or words[0] == "-m"
+        fewer = ["report.plots=false"] * ("+experiment=all_pairs" in words)
+        assert perceptron(*words, *[SAMPLE, *fewer] * trains).out
+
+
+@with_blocks("python")
+def test_python_runs(page, perceptron):
+    code = "".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for link in re.findall(r'(?:\]\(|src=")(?!http)([^)"#]+)', page.read_text()):
+        assert (page.parent / link).exists(), link
+
+
+def test_every_key_is_documented():
+    text = (ROOT / "docs/config.md").read_text() + (ROOT / "docs/data.md").read_text()
+    kinds = ([], ["dataset=xor"], ["dataset=mnist_pair"], ["dataset=file", "dataset.path=a"])
+    keys = {key for words in kinds for key in config(*words).dotted() if not key.endswith(".name")}
+    assert {key for key in keys if f"`{key}`" not in text} == set()

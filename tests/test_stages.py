@@ -1,0 +1,119 @@
+import io
+
+import numpy as np
+import pytest
+from PIL import Image, ImageSequence
+from sklearn import metrics
+
+from pipeline import stages
+from tests.support import ROOT, SAMPLE, config, needs_shared, result
+
+EVERY_RUN = {"data.png", "learning_curve.png", "confusion_matrix.png", "pca.png"}
+
+
+def test_the_synthetic_rows_are_the_lessons():
+    data = stages.load(config())
+    rows = [(-1.7441838, -1.3952037), (2.5921783, -0.08124504), (0.9218062, 0.91789985)]
+    assert np.array_equal(data.train.x[:3], np.float32(rows))
+    assert [data.classes[k] for k in data.train.y[:3]] == ["benign", "benign", "malignant"]
+    assert (len(data.train), len(data.test)) == (40, 10)
+
+
+def test_seed_never_changes_the_data():
+    words = ("dataset=xor", "dataset.n_samples=80", "dataset.val_fraction=0.25")
+    digests = [
+        stages.load(config(*words, w)).sha256 for w in ("seed=0", "seed=1", "dataset.seed=2")
+    ]
+    assert digests[0] == digests[1] != digests[2]
+
+
+@pytest.mark.parametrize("rule", ["lesson", "classic", "averaged", "pocket"])
+def test_xor_needs_a_curve(rule):
+    for seed in range(5):
+        curve = result(
+            "dataset=xor", f"train={rule}", f"seed={seed}", "train.log_every=1"
+        ).training.curve
+        assert max(point.metrics["train/accuracy"] for point in curve) <= 0.75
+    assert result("dataset=xor", "features.degree=2").metrics["test/accuracy"] == 1
+
+
+def test_zero_weights_call_everything_positive():
+    start = result("train.iterations=0").training.curve[-1].metrics
+    assert (start["train/pos_accuracy"], start["train/neg_accuracy"]) == (1, 0)
+
+
+@pytest.mark.parametrize("dataset", ["mnist_2v5", "mnist"])
+def test_metrics_agree_with_scikit_learn(dataset):
+    found = result(f"dataset={dataset}", SAMPLE, "train=classic", "train.learning_rate=0.5")
+    data, w = found.data, found.model.weights
+    truth, said = np.array(data.classes, int)[data.test.y], found.model.predict(data.test.x)
+    how = {"average": "macro"} if dataset == "mnist" else {"average": "binary", "pos_label": 2}
+    expected = metrics.precision_recall_fscore_support(truth, said, **how)[:3]
+    assert [
+        found.metrics[f"test/{name}"] for name in ("precision", "recall", "f1")
+    ] == pytest.approx(expected)
+    assert found.metrics["test/accuracy"] == metrics.accuracy_score(truth, said)
+    z = data.train.x / 255 @ w[:, :-1].T + w[:, -1]
+    t = np.where(data.train.y[:, None] == np.arange(len(w)), 1, -1)
+    assert found.training.curve[-1].metrics["train/loss"] == pytest.approx(
+        -(t * z)[t * z < 0].sum()
+    )
+
+
+@pytest.mark.parametrize(
+    "length", [("train.iterations=1e5",), ("train=classic", "train.epochs=3000")]
+)
+def test_the_curve_is_bounded_and_ends_at_the_end(length):
+    training = result(*length).training
+    assert 50 <= len(training.curve) <= 102
+    assert training.curve[-1].step == training.last.seen
+
+
+@pytest.mark.parametrize(
+    ("words", "extra"),
+    [
+        (("report.separability=true",), {"boundary.png", "separability.png"}),
+        (
+            ("dataset=xor", "features.degree=2", "report.separability=true"),
+            {"boundary.png", "separability.png"},
+        ),
+        (
+            ("dataset=mnist_2v5", SAMPLE, "dataset.val_fraction=0.1"),
+            {"weights.png", "mistakes.png"},
+        ),
+        (("dataset=mnist", SAMPLE), {"weights.png", "mistakes.png"}),
+        (("dataset=file", f"dataset.path={ROOT}/examples/fruit.csv"), {"weights.png"}),
+    ],
+)
+def test_each_kind_of_data_gets_its_plots_and_a_replay(words, extra):
+    drawings = stages.run(config(*words, "report.replay=true")).drawings
+    assert set(drawings.plots) == EVERY_RUN | extra
+    for png in drawings.plots.values():
+        assert np.asarray(Image.open(io.BytesIO(png)).convert("L")).std() > 10
+    frames = list(ImageSequence.Iterator(Image.open(io.BytesIO(drawings.replay.gif))))
+    assert 1 < len(frames) == len(drawings.replay.frames) <= 30
+
+
+def test_a_long_replay_is_bounded():
+    assert (
+        len(
+            result(
+                "train.iterations=2000", "train.log_every=1", "report.replay=true"
+            ).drawings.replay.frames
+        )
+        <= 30
+    )
+
+
+def test_a_reused_figure_shows_nothing_of_the_run_before():
+    first, _, again = (
+        stages.run(config("dataset=mnist_2v5", SAMPLE, f"seed={s}")) for s in (0, 1, 0)
+    )
+    assert first.drawings.plots == again.drawings.plots
+
+
+@needs_shared
+@pytest.mark.parametrize(("pair", "shares"), [("1v0", (0.3208, 0.0906)), ("2v5", (0.1282, 0.0835))])
+def test_pca_variances(pair, shares):
+    found = stages.run(config(f"dataset=mnist_{pair}")).metrics
+    assert [found[f"data/pca_variance_{n}"] for n in (1, 2)] == pytest.approx(shares, abs=1e-4)

@@ -1,0 +1,104 @@
+"""Stores that are not as we left them."""
+
+import json
+import shutil
+import socket
+from pathlib import Path
+
+import pytest
+import sqlalchemy
+from alembic import command as alembic
+from mlflow.store.db import utils as schema
+
+from pipeline.progress import Notice
+from pipeline.tracking import sqlite
+from tests.support import QUICK, ROOT, all_runs, client, count, free_port, sql
+
+
+@pytest.mark.parametrize("name", ["a b?c=d", "100%20 实验 #1"])
+def test_the_store_is_in_the_folder_whatever_its_name(name, command, folder, monkeypatch):
+    (folder / name).mkdir()
+    monkeypatch.chdir(name)
+    run = command().id
+    assert [file.name for file in folder.iterdir()] == [name]
+    assert sorted(file.name for file in Path().iterdir()) == ["mlflow.db", "mlruns"]
+    assert Path("mlruns", run, "artifacts/pca.png").exists()
+    assert "identical" in command("rerun", "last").out
+
+
+def test_an_older_store_is_backed_up_and_upgraded(command):
+    revision = sqlite._revisions()[12]
+    engine = sqlalchemy.create_engine("sqlite:///mlflow.db")
+    schema.InitialBase.metadata.create_all(engine)
+    alembic.upgrade(schema._get_alembic_config("sqlite:///mlflow.db"), revision)
+    sql(
+        "INSERT INTO experiments (experiment_id, name, lifecycle_stage) VALUES (7, 'old', 'active')"
+    )
+    with pytest.warns(Notice, match="backup"):
+        command(*QUICK)
+    assert client().get_experiment("7").name == "old" and count("FINISHED") == 1
+    shutil.copy(f"mlflow.db.{revision}.backup", "backup.db")
+    with sqlalchemy.create_engine("sqlite:///backup.db").connect() as backup:
+        assert backup.exec_driver_sql("SELECT * FROM alembic_version").scalar() == revision
+
+
+@pytest.mark.parametrize("kind", ["newer MLflow", "not a whole MLflow store"])
+def test_a_store_that_we_cannot_use_is_left_alone(kind, perceptron):
+    if kind == "newer MLflow":
+        sql("UPDATE alembic_version SET version_num = 'from_the_future'")
+    else:
+        Path("mlflow.db").write_text("my notes, " * 100)
+    before = Path("mlflow.db").read_bytes()
+    assert kind in perceptron(status=2).err and kind in perceptron("runs", status=2).err
+    assert Path("mlflow.db").read_bytes() == before
+
+
+def test_a_deleted_experiment_gets_the_way_out(perceptron):
+    experiment = client().get_run(perceptron(*QUICK).id).info.experiment_id
+    client().delete_experiment(experiment)
+    assert f"mlflow experiments restore -x {experiment}" in perceptron(status=2).err
+    perceptron("tracking.experiment=new", *QUICK)
+    client().restore_experiment(experiment)
+    perceptron(*QUICK)
+    assert count("FINISHED") == 3
+
+
+def test_an_artifact_that_cannot_be_written_fails_the_run_and_the_weights_are_saved(perceptron):
+    earlier = perceptron(*QUICK).id
+    Path("mlruns/models").write_text("in the way")
+    error = perceptron("report.plots=false", status=1).err
+    [saved] = Path().glob("unsaved-*/weights.npz")
+    assert "Not a directory" in error and str(saved) in error
+    assert [run.info.status for run in all_runs()] == ["FAILED", "FINISHED"]
+    Path("new.csv").write_text("1,2\n")
+    assert (
+        perceptron("predict", saved, "new.csv").out == perceptron("predict", earlier, "new.csv").out
+    )
+
+
+@pytest.mark.parametrize("state", ["closed", "silent"])
+def test_a_server_that_is_down_stops_all_and_its_password_is_not_shown(
+    state, command, monkeypatch, folder
+):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        port = silent.getsockname()[1] if state == "silent" else free_port()
+        uri = f"http://ada:s3cret%21@127.0.0.1:{port}"
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+        error = command("train.iterations=1e12", status=1).err
+    assert f"127.0.0.1:{port}: it does not answer" in error and "s3cret" not in error
+    for words in ([], ["--cfg", "job"], ["runs"]):
+        assert "s3cret" not in "".join(command(*words, f"tracking.uri={uri}", status=2))
+    assert not list(folder.iterdir())
+
+
+@pytest.mark.parametrize(
+    "archive", sorted(ROOT.glob("tests/stores/*.tar.gz")), ids=lambda a: a.name
+)
+def test_what_a_release_stored_opens_predicts_and_reruns(archive, command):
+    shutil.unpack_archive(archive, filter="data")
+    listed = json.loads(command("runs", "--format", "json").out)
+    assert {run["kind"] for run in listed} == {"run", "sweep"}
+    assert command("predict", "fruit", "fruit.csv").out == Path("predictions.csv").read_text()
+    assert command("compare", "--format", "csv", "learners").out == Path("compared.csv").read_text()
+    for run in listed:
+        assert "identical" in command("rerun", run["id"], "report.plots=false").out
