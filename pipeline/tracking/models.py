@@ -11,13 +11,14 @@ from pipeline import provenance
 from pipeline.model import FORMAT_VERSION, Model
 from pipeline.records import Record
 from pipeline.tracking.store import Store
+from pipeline.tracking.trouble import insisting
 
 MODULE = f"perceptron_model_v{FORMAT_VERSION}"  # one process may load models of several formats
 
 
 def log(store: Store, run: Record, model: Model, weights: bytes) -> None:
     """The files are written directly: `log_model` needs an active run, and takes far longer."""
-    logged = store.client.create_logged_model(run.experiment_id, "model", run.id)
+    logged = insisting(store.client.create_logged_model, run.experiment_id, "model", run.id)
     environment = provenance.environment()
     python, versions = environment["python"], environment["packages"]
     needed = ["mlflow", "numpy", "pandas", *(["scikit-learn"] if model.degree > 1 else [])]
@@ -55,7 +56,7 @@ def log(store: Store, run: Record, model: Model, weights: bytes) -> None:
     }
     store.write(logged.artifact_location, files)
     store.client.finalize_logged_model(logged.model_id, "READY")
-    store.client.log_outputs(run.id, [LoggedModelOutput(logged.model_id, 0)])
+    insisting(store.client.log_outputs, run.id, [LoggedModelOutput(logged.model_id, 0)])
 
 
 def _signature(model: Model) -> dict[str, str]:

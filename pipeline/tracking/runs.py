@@ -18,6 +18,7 @@ from pipeline.records import ERROR, FOLDER, PROCESS, USER, Record, this_process,
 from pipeline.stages import Result
 from pipeline.tracking import models, stored
 from pipeline.tracking.store import Store, record_of
+from pipeline.tracking.trouble import insisting
 
 BATCH = 1000  # MLflow's limit on metrics in one request
 AT_ONCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "5"}
@@ -37,7 +38,9 @@ def create(
         **({"mlflow.source.git.commit": commit} if commit else {}),
         **({"rerun_of": rerun_of} if rerun_of else {}),
     }
-    return record_of(store.client.create_run(experiment_id, None, common | dict(tags), name))
+    return record_of(
+        insisting(store.client.create_run, experiment_id, None, common | dict(tags), name)
+    )
 
 
 def log(
@@ -56,9 +59,11 @@ def log(
     ]
     if params or tags:
         as_text = [Param(key, _as_param(value)) for key, value in (params or {}).items()]
-        backend.log_batch(run.id, [], as_text, [RunTag(*tag) for tag in (tags or {}).items()])
+        insisting(
+            backend.log_batch, run.id, [], as_text, [RunTag(*tag) for tag in (tags or {}).items()]
+        )
     for start in range(0, len(metrics), BATCH):
-        backend.log_batch(run.id, metrics[start : start + BATCH], [], [])
+        insisting(backend.log_batch, run.id, metrics[start : start + BATCH], [], [])
 
 
 def _as_param(value: object) -> str:
@@ -77,11 +82,13 @@ def log_start(store: Store, run: Record, config: Config, data: Dataset) -> None:
     dataset = Input(data.name[:200], data.sha256[:32], *source)
     inputs = [DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])]
     try:
-        store.client.log_inputs(run.id, inputs)
+        insisting(store.client.log_inputs, run.id, inputs)
     except MlflowException as error:
         if error.error_code != "BAD_REQUEST":
             raise
-        store.client.log_inputs(run.id, inputs)  # another run added the dataset at that moment
+        insisting(
+            store.client.log_inputs, run.id, inputs
+        )  # another run added the dataset at that moment
 
 
 def log_result(store: Store, run: Record, config: Config, result: Result) -> None:

@@ -1,6 +1,7 @@
 """A store in a folder: made safely, upgraded with a backup, and mended after a move."""
 
 import os
+import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -41,8 +42,11 @@ def prepare(database: Path) -> None:
                 connection.execute("PRAGMA journal_mode=wal")  # readers never block writers
                 _follow_move(connection, artifact_root(database).as_uri())
     except (OSError, sqlite3.OperationalError, sqlalchemy.exc.OperationalError) as error:
+        reason = getattr(error, "strerror", None) or describe(error)
+        if database.parent.is_dir() and shutil.disk_usage(database.parent).free < 2**17:
+            reason = "the disk is full"  # SQLite may only say "I/O error"
         raise BadInput(
-            f"Can't write the store in {database.parent} ({describe(error)}). Work in a folder "
+            f"Can't write the store in {database.parent} ({reason}). Work in a folder "
             "that you can write and that has room, or set tracking.uri."
         ) from None
     except sqlite3.DatabaseError as error:

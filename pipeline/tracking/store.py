@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import requests
 import sqlalchemy
 from filelock import FileLock
 from mlflow import MlflowClient
@@ -20,10 +19,11 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.rest_utils import http_request
 
 from pipeline.config import Tracking
-from pipeline.errors import BadInput, StoreFailure, describe, redact
+from pipeline.errors import BadInput, StoreFailure, redact
 from pipeline.records import Record
 from pipeline.text import shortened
 from pipeline.tracking import settings, sqlite
+from pipeline.tracking.trouble import cause_of
 
 DEFAULT_EXPERIMENT = "perceptron-lab"
 PING_SECONDS = 5
@@ -130,7 +130,7 @@ class Store:
             raise
         except (MlflowException, OSError) as error:
             where = self.folder if self.database else address(self.uri)
-            raise StoreFailure(f"The store at {where} failed: {_cause(error)}.") from error
+            raise StoreFailure(f"The store at {where} failed: {cause_of(error)}.") from error
 
 
 def record_of(run: Run) -> Record:
@@ -217,7 +217,7 @@ def _connect(uri: str, experiment: str | None) -> Store:
     try:
         return Store(uri, experiment)
     except (MlflowException, sqlalchemy.exc.SQLAlchemyError) as error:
-        raise BadInput(f"Can't open the store at {address(uri)}: {_cause(error)}.") from None
+        raise BadInput(f"Can't open the store at {address(uri)}: {cause_of(error)}.") from None
 
 
 def ping(uri: str) -> None:
@@ -243,21 +243,8 @@ def ping(uri: str) -> None:
             ).connect().close()
             return
     except (MlflowException, sqlalchemy.exc.SQLAlchemyError, ImportError, ValueError) as error:
-        problem = _cause(error)
+        problem = cause_of(error)
     raise StoreFailure(
         f"Can't reach the store at {address(uri)}: {problem}. Start it, or correct tracking.uri "
         "or MLFLOW_TRACKING_URI."
     )
-
-
-def _cause(error: BaseException) -> str:
-    """The innermost reason, without the layers of SQL and HTTP around it."""
-    while True:
-        if isinstance(error, requests.ConnectionError | requests.Timeout):
-            refused = isinstance(error, requests.exceptions.SSLError)
-            return "its certificate is not trusted" if refused else "it does not answer"
-        if isinstance(error, OSError) and error.strerror:
-            return error.strerror + (f" ({error.filename})" if error.filename else "")
-        if not (inner := error.__cause__ or error.__context__):
-            return describe(error).partition(": ")[2].rstrip(".")
-        error = inner

@@ -1,7 +1,9 @@
 """An MLflow server on PostgreSQL, and Ray with two nodes. It needs root, and only loopback."""
 
+import itertools
 import json
 import os
+import secrets
 import shutil
 import signal
 import subprocess
@@ -98,6 +100,7 @@ def ray(folder, monkeypatch):
     up = {name for name, state in psutil.net_if_stats().items() if state.isup}
     assert up == {"lo"}, "Ray listens on every interface: run this through .ci/run"
     port, hide = free_port(), 'mount -t tmpfs none "$0" && exec "$@"'
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
     variables = {k: v for k, v in os.environ.items() if not k.startswith("MLFLOW_")}
     variables["RAY_USAGE_STATS_ENABLED"] = "0"
     node = (
@@ -120,7 +123,8 @@ def ray(folder, monkeypatch):
             process = stack.enter_context(
                 started(*node, *words, **options | {"env": variables | {"PYTHONUNBUFFERED": "1"}})
             )
-            assert any("--block" in line for line in process.stdout), "Ray did not start"
+            said = list(itertools.takewhile(lambda line: "--block" not in line, process.stdout))
+            assert any("Ray runtime started" in line for line in said), "".join(said)
         monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{port}")
         yield
 
@@ -179,7 +183,7 @@ def test_a_short_outage_is_ridden_out(server):
         [run] = wait_for(lambda: running(server))
         with server.outage():
             time.sleep(6)
-            assert process.poll() is None
+            assert process.poll() is None, process.communicate()
         assert process.wait(120) == 0
     assert client(server.uri).get_run(run.info.run_id).info.status == "FINISHED"
 

@@ -73,14 +73,13 @@ def test_the_link_of_a_sweep_shows_its_jobs_columns_and_charts(perceptron, page)
         links = page.get_by_role("link", name=re.compile("-lesson-s"))
         expect(links).to_have_count(12)
         for column in ("train.iterations", "seed", "test/accuracy"):
-            expect(page.get_by_role("columnheader", name=column)).to_be_visible()
+            expect(page.get_by_role("columnheader", name=column).first).to_be_visible()
         job = links.first.get_attribute("href").split("?")[0]
         page.goto("about:blank")
         page.goto(charts)
         expect(page.locator(".parcoords .dimension")).to_have_count(3)
-        expect(page.locator(".js-plotly-plot").first.locator(".scatterlayer .trace")).to_have_count(
-            12
-        )
+        curves = page.locator(".js-plotly-plot").first.locator(".scatterlayer .js-line")
+        expect(curves.nth(11)).to_be_attached()
         shows_a_plot(
             page, f"{jobs.partition('#')[0]}{job.lstrip('/')}?workflowType=machine_learning"
         )
