@@ -1,16 +1,9 @@
-"""An MLflow server on PostgreSQL, and Ray with two nodes. It needs root, and only loopback."""
+"""Sweeps through a server, Ray and Slurm, and a server that goes away."""
 
-import itertools
 import json
-import os
-import secrets
-import shutil
 import signal
 import subprocess
-import sys
-import tempfile
 import time
-from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import psutil
@@ -24,9 +17,7 @@ from tests.support import (
     all_runs,
     children,
     client,
-    free_port,
     in_a_process,
-    listens,
     started,
     wait_for,
     weights_by_job,
@@ -35,98 +26,6 @@ from tests.support import (
 pytestmark = pytest.mark.system
 SWEEP = ("-m", "dataset=synthetic,mnist_2v5", SAMPLE, "train=lesson,averaged", "seed=range(3)")
 RAY = ("hydra/launcher=ray", "hydra.launcher.ray.init.address=auto")
-PASSWORD = "pa55-w0rd"
-UNHEARD = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-
-
-class Server:
-    def __init__(self, database, files):
-        self.database, self.files, self.port, self.stack = database, files, free_port(), ExitStack()
-        self.uri = f"http://ada:{PASSWORD}@127.0.0.1:{self.port}"
-
-    def start(self):
-        words = ("--backend-store-uri", self.database, "--artifacts-destination", self.files)
-        light = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-        command = (sys.executable, "-m", "mlflow", "server", "--workers", 1, "--port", self.port)
-        self.stack.enter_context(started(*command, *words, env=light, cwd=self.files, **UNHEARD))
-        wait_for(lambda: listens(self.port))
-
-    @contextmanager
-    def outage(self):
-        self.stack.close()
-        try:
-            yield
-        finally:
-            self.start()
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    programs, port = max(Path("/usr/lib/postgresql").glob("*/bin")), free_port()
-    with tempfile.TemporaryDirectory() as folder:
-        shutil.chown(folder, "postgres")
-        options = {"user": "postgres", "cwd": folder, **UNHEARD}
-        subprocess.run(
-            [programs / "initdb", "-A", "trust", "-E", "UTF8", "data"], check=True, **options
-        )
-        with started(
-            programs / "postgres", "-D", "data", "-p", port, "-k", folder, **options
-        ) as process:
-            ready = [programs / "pg_isready", "-q", "-h", "127.0.0.1", "-p", str(port)]
-            wait_for(lambda: subprocess.run(ready).returncode == 0)
-            yield f"postgresql+psycopg://postgres@127.0.0.1:{port}/postgres"
-            process.send_signal(signal.SIGINT)
-            process.wait()
-
-
-@pytest.fixture(scope="module")
-def running_server(postgres, tmp_path_factory):
-    server = Server(postgres, tmp_path_factory.mktemp("artifacts"))
-    with server.stack:
-        server.start()
-        yield server
-
-
-@pytest.fixture
-def server(running_server, monkeypatch, request):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", running_server.uri)
-    monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", request.node.name)
-    return running_server
-
-
-@pytest.fixture
-def ray(folder, monkeypatch):
-    """Its nodes can't see the driver's folder, and are not told of the store."""
-    up = {name for name, state in psutil.net_if_stats().items() if state.isup}
-    assert up == {"lo"}, "Ray listens on every interface: run this through .ci/run"
-    port, hide = free_port(), 'mount -t tmpfs none "$0" && exec "$@"'
-    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
-    variables = {k: v for k, v in os.environ.items() if not k.startswith("MLFLOW_")}
-    variables["RAY_USAGE_STATS_ENABLED"] = "0"
-    node = (
-        "unshare",
-        "--mount",
-        "sh",
-        "-c",
-        hide,
-        folder,
-        Path(sys.executable).with_name("ray"),
-        "start",
-        "--block",
-    )
-    node += ("--disable-usage-stats", "--num-cpus=1", "--object-store-memory=100000000")
-    options = {"env": variables, "cwd": "/", "stderr": subprocess.STDOUT}
-    with ExitStack() as stack:
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        head = ("--head", f"--port={port}", "--include-dashboard=false", f"--temp-dir={scratch}")
-        for words in (head, (f"--address=127.0.0.1:{port}",)):
-            process = stack.enter_context(
-                started(*node, *words, **options | {"env": variables | {"PYTHONUNBUFFERED": "1"}})
-            )
-            said = list(itertools.takewhile(lambda line: "--block" not in line, process.stdout))
-            assert any("Ray runtime started" in line for line in said), "".join(said)
-        monkeypatch.setenv("RAY_ADDRESS", f"127.0.0.1:{port}")
-        yield
 
 
 def running(server):
@@ -158,6 +57,20 @@ def test_a_sweep_on_ray_can_be_stopped(number, server, ray):
     wait_for(lambda: not any(map(psutil.pid_exists, workers)), 60)
 
 
+def test_slurm_gives_the_same_weights_and_can_be_stopped(server, slurm, folder):
+    said = in_a_process("-m", "seed=range(3)", "hydra/launcher=submitit_slurm")
+    assert "identical" in in_a_process("rerun", said.id).out and not list(folder.iterdir())
+    with started(
+        *PERCEPTRON, "-m", "seed=range(3)", ENDLESS, "hydra/launcher=submitit_slurm"
+    ) as process:
+        wait_for(lambda: len(running(server)) >= 2)
+        process.send_signal(signal.SIGINT)
+        assert "perceptron resume" in process.communicate(timeout=60)[1]
+    wait_for(lambda: not subprocess.check_output(["squeue", "-h"]) and not running(server))
+    files = [file.read_bytes() for file in folder.rglob("*") if file.is_file()]
+    assert files and not any(server.password.encode() in content for content in files)
+
+
 def test_ray_is_refused_with_a_local_store(command):
     assert "mlflow server" in command("-m", "seed=0,1", *RAY, status=2).err
 
@@ -175,7 +88,7 @@ def test_every_subcommand_works_and_the_password_shows_nowhere(server, command):
     dump = subprocess.check_output(["pg_dump", server.database.replace("+psycopg", "")])
     stored = [dump, *(file.read_bytes() for file in server.files.rglob("*") if file.is_file())]
     assert said[0].id.encode() in dump and len(stored) > 20
-    assert not any(PASSWORD.encode() in content for content in (*stored, str(said).encode()))
+    assert not any(server.password.encode() in content for content in (*stored, str(said).encode()))
 
 
 def test_a_short_outage_is_ridden_out(server):
@@ -196,7 +109,7 @@ def test_after_a_long_outage_the_weights_are_saved_here(sweep, server, command):
             _, error = process.communicate(timeout=150)
     [saved] = Path().glob("unsaved-*/weights.npz")
     assert process.returncode == 1 and str(saved) in error and "does not answer" in error
-    assert PASSWORD not in error and ("perceptron resume" in error) == bool(sweep)
+    assert server.password not in error and ("perceptron resume" in error) == bool(sweep)
     assert [run["status"] for run in json.loads(command("runs", "--format", "json").out)] == [
         "KILLED"
     ]
