@@ -15,7 +15,8 @@ from pipeline.data import Dataset
 from pipeline.errors import Failure, Stopped, StoreFailure, describe
 from pipeline.records import KIND, LAUNCH, PARENT, Record
 from pipeline.tracking import runs, stored
-from pipeline.tracking.store import Store, is_server, ping, uri_for
+from pipeline.tracking.store import Store
+from pipeline.tracking.uris import is_server, ping, uri_for
 
 WATCH_SECONDS = 5
 

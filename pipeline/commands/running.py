@@ -57,8 +57,9 @@ def sweep(composer: Composer, request: Request, words: Sequence[str]) -> int:
         from pipeline.sweep import driver
         from pipeline.sweep.launchers import Launcher
         from pipeline.sweep.search import Search
-        from pipeline.tracking.store import open_store, uri_for
+        from pipeline.tracking.store import open_store
         from pipeline.tracking.stored import Planned
+        from pipeline.tracking.uris import uri_for
 
         launcher = Launcher(composer.master, uri_for(request.tracking))
         plan = Search(composer) if request.is_search else list(map(Planned, request.configs))

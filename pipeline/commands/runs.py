@@ -10,7 +10,8 @@ from pipeline.commands import options, terminal
 from pipeline.errors import BadInput
 from pipeline.records import KIND, PARENT, USER, Record
 from pipeline.tracking import lookup
-from pipeline.tracking.store import is_missing, open_store
+from pipeline.tracking.store import open_store
+from pipeline.tracking.uris import is_missing
 
 TABLE_LIMIT = 20
 

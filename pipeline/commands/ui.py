@@ -9,7 +9,8 @@ from contextlib import suppress
 from pipeline.commands import options, terminal
 from pipeline.errors import BadInput, Failure
 from pipeline.tracking import lookup, server, views
-from pipeline.tracking.store import address, is_server, open_store
+from pipeline.tracking.store import open_store
+from pipeline.tracking.uris import address, is_server
 
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:

@@ -19,8 +19,9 @@ from pipeline.sweep.launchers import Crash, Launcher
 from pipeline.sweep.search import Search
 from pipeline.text import counted, listed
 from pipeline.tracking import lookup, runs, stored
-from pipeline.tracking.store import Store, ping
+from pipeline.tracking.store import Store
 from pipeline.tracking.stored import Planned
+from pipeline.tracking.uris import ping
 
 TASK = "Sweep"
 

@@ -20,7 +20,7 @@ from pipeline import environ, processes
 from pipeline.compose import hydra_state
 from pipeline.errors import PASSWORD, BadInput, describe
 from pipeline.job import Job, Outcome, work
-from pipeline.tracking.store import is_server
+from pipeline.tracking.uris import is_server
 
 KINDS = {
     "BasicLauncher": "basic",

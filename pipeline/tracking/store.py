@@ -1,12 +1,10 @@
 """Opening a store, and the few things that we ask of one."""
 
 import os
-import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy
 from filelock import FileLock
@@ -14,9 +12,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.file_utils import local_file_uri_to_path
-from mlflow.utils.rest_utils import http_request
 
 from pipeline.config import Tracking
 from pipeline.errors import BadInput, StoreFailure, redact
@@ -24,9 +20,9 @@ from pipeline.records import Record
 from pipeline.text import shortened
 from pipeline.tracking import settings, sqlite
 from pipeline.tracking.trouble import cause_of
+from pipeline.tracking.uris import address, database_of, is_missing, is_server, ping, uri_for
 
 DEFAULT_EXPERIMENT = "perceptron-lab"
-PING_SECONDS = 5
 PAGE = 1000
 
 
@@ -148,46 +144,6 @@ def record_of(run: Run) -> Record:
     )
 
 
-def uri_for(tracking: Tracking) -> str:
-    """The store that the user means. A path in it is absolute."""
-    uri = tracking.uri or os.environ.get("MLFLOW_TRACKING_URI")
-    if not uri:
-        return sqlite.uri_of(Path.cwd() / "mlflow.db")
-    if is_server(uri):
-        return uri.rstrip("/")
-    try:
-        if re.match(r"(sqlite|postgresql|mysql|mssql)\b", sqlalchemy.make_url(uri).drivername):
-            database = database_of(uri)
-            return sqlite.uri_of(database) if database else uri
-    except (sqlalchemy.exc.ArgumentError, ValueError):
-        pass
-    raise BadInput(
-        f"{shortened(redact(uri), 80)} is not a store that we can use. Give a database file, as "
-        "in sqlite:///folder/mlflow.db, or a server, as in http://host:5000."
-    )
-
-
-def is_server(uri: str) -> bool:
-    return uri.startswith(("http://", "https://"))
-
-
-def address(uri: str) -> str:
-    """The URI without its user and password."""
-    return re.sub(r"://.*@", "://", uri)
-
-
-def database_of(uri: str) -> Path | None:
-    if not uri.startswith("sqlite"):
-        return None
-    if (path := sqlalchemy.make_url(uri).database or ":memory:") == ":memory:":
-        raise ValueError("runs in memory would be lost")
-    return Path(path).expanduser().resolve()
-
-
-def is_missing(tracking: Tracking) -> bool:
-    return bool((database := database_of(uri_for(tracking))) and not database.exists())
-
-
 @contextmanager
 def open_store(tracking: Tracking, create: bool = False) -> Iterator[Store]:
     uri = uri_for(tracking)
@@ -218,33 +174,3 @@ def _connect(uri: str, experiment: str | None) -> Store:
         return Store(uri, experiment)
     except (MlflowException, sqlalchemy.exc.SQLAlchemyError) as error:
         raise BadInput(f"Can't open the store at {address(uri)}: {cause_of(error)}.") from None
-
-
-def ping(uri: str) -> None:
-    """Ask once, with none of the patience that we have during a run."""
-    if database_of(uri):
-        return
-    try:
-        if is_server(uri):
-            options: dict[str, Any] = {"max_retries": 0, "timeout": PING_SECONDS}
-            endpoint, query = "/api/2.0/mlflow/experiments/search", {"max_results": 1}
-            reply = http_request(
-                get_default_host_creds(uri), endpoint, "GET", params=query, **options
-            )
-            if reply.ok and "json" in reply.headers.get("Content-Type", ""):
-                return
-            problem = f"HTTP {reply.status_code}" + ", but not from MLflow" * reply.ok
-        else:
-            timeout = (
-                {"connect_timeout": PING_SECONDS} if uri.startswith(("postgres", "mysql")) else {}
-            )
-            sqlalchemy.create_engine(
-                uri, poolclass=sqlalchemy.NullPool, connect_args=timeout
-            ).connect().close()
-            return
-    except (MlflowException, sqlalchemy.exc.SQLAlchemyError, ImportError, ValueError) as error:
-        problem = cause_of(error)
-    raise StoreFailure(
-        f"Can't reach the store at {address(uri)}: {problem}. Start it, or correct tracking.uri "
-        "or MLFLOW_TRACKING_URI."
-    )

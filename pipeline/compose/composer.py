@@ -1,48 +1,37 @@
-"""From the words of a command line to validated configs. Hydra's objects go no further in."""
+"""Overrides and `conf/` become configs: one, a grid of them, or a variation of a stored one."""
 
 import argparse
 import copy
 import itertools
 import math
-import os
-import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import _run_hydra, create_config_search_path, get_args_parser
+from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import IntervalSweep, Override, Quote, QuotedString
-from hydra.core.singleton import Singleton
-from hydra.errors import HydraException, MissingConfigException
+from hydra.core.override_parser.types import IntervalSweep, Override
+from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import OmegaConfBaseException
 
+from pipeline.compose.guards import explained
+from pipeline.compose.quoting import as_typed
 from pipeline.config import (
-    PASSWORD_IN_CONFIG,
     Config,
     Tracking,
     flatten,
     validate,
     validate_tracking,
 )
-from pipeline.errors import PASSWORD, BadInput
-from pipeline.text import listed, shortened
+from pipeline.errors import BadInput
+from pipeline.text import shortened
 
 PACKAGE = "pkg://pipeline.conf"
 MAX_JOBS = 20_000
-# The values of these keys are users' own words, and are taken as typed.
-MARKS = {"dataset.delimiter", "dataset.decimal", "tracking.uri"}
-PATHS = {"dataset.path", "dataset.test_path"}
-NAMES = {"dataset.label", "dataset.sheet", "tracking.name", "tracking.experiment"}
-LISTS = {"dataset.pair", "dataset.drop", "dataset.categorical"}
-EXTRAS = {"optuna": "optuna", "ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
 
 
 @dataclass(frozen=True)
@@ -56,111 +45,6 @@ class Request:
     recipe: str | None
 
 
-def parse_flags(words: Sequence[str]) -> argparse.Namespace:
-    for word in words:
-        if word.lstrip("+").startswith("tracking") and PASSWORD.search(word):
-            raise BadInput(PASSWORD_IN_CONFIG)
-    parser = get_args_parser()
-    parser.error = _refuse  # type: ignore[method-assign]
-    return parser.parse_intermixed_args(words)
-
-
-def _refuse(message: str) -> NoReturn:
-    raise BadInput(f"{message}. See `perceptron --help`.")
-
-
-def only_asks(flags: argparse.Namespace) -> bool:
-    return bool(flags.help or flags.hydra_help or flags.cfg or flags.info or flags.shell_completion)
-
-
-def answer(flags: argparse.Namespace) -> None:
-    """Let Hydra print its help, the config or completions."""
-    if flags.help and not flags.shell_completion:
-        print(Composer(flags).help())
-        return
-    if not flags.shell_completion:
-        flags.overrides = [as_typed(word, flags.multirun) for word in flags.overrides]
-    flags.multirun = False
-    with _hydra():
-        _run_hydra(flags, get_args_parser(), answer, PACKAGE, "config")
-
-
-def as_typed(word: str, sweeping: bool = False) -> str:
-    """Quote what Hydra's lexer would refuse or misread in a path or a name.
-
-    >>> print(as_typed("dataset.path=~/é (2).csv"), as_typed("dataset.pair=[猫, 狗]"))
-    dataset.path='~/é (2).csv' dataset.pair=['猫','狗']
-    """
-    key, equals, value = word.partition("=")
-    name = key.lstrip("+")
-    if name not in MARKS | PATHS | NAMES | LISTS or value in ("", "null") or not equals:
-        return word
-    if re.search(r"""(^|[\[,])\s*(['"]).*\2\s*($|[\],])""", value):  # quoted by the user
-        return word
-
-    def quoted(text: str) -> str:
-        if name not in NAMES:  # a name may still use ${seed}
-            text = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
-        return QuotedString(text=text, quote=Quote.single).with_quotes()
-
-    def each(text: str) -> str:
-        return ",".join(quoted(item.strip()) for item in text.split(",") if item.strip())
-
-    if name in LISTS:
-        if value.startswith("choice("):
-            return word
-        if lists := re.findall(r"\[(.*?)\](?=,\s*\[|$)", value):
-            return f"{key}=" + ",".join(f"[{each(items)}]" for items in lists)
-        return (
-            f"{key}=[{each(value)}]"
-            if name != "dataset.pair" and not sweeping
-            else f"{key}={each(value)}"
-        )
-    whole = not sweeping or name in MARKS or name.startswith("tracking") or _exists(value)
-    return f"{key}={quoted(value) if whole else each(value)}"
-
-
-def _exists(path: str) -> bool:
-    return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111 (Path's can raise)
-
-
-@contextmanager
-def hydra_state() -> Iterator[None]:
-    """Leave Hydra's global state as it was: the caller may be a Hydra app itself."""
-    was_set = version.VersionBase in Singleton._instances
-    base = version.VersionBase.instance().version_base
-    version.setbase("1.3")
-    try:
-        yield
-    finally:
-        version.VersionBase.instance().version_base = base
-        if not was_set:
-            del Singleton._instances[version.VersionBase]
-
-
-@contextmanager
-def _hydra() -> Iterator[None]:
-    """Turn Hydra's errors into ours."""
-    try:
-        with hydra_state():
-            yield
-    except MissingConfigException as error:
-        group, _, option = str(error.missing_cfg_file).rpartition("/")
-        if group.startswith("hydra/") and option in EXTRAS:
-            raise BadInput(
-                f"{group}={option} needs the {EXTRAS[option]} extra. In the project's folder, "
-                f"run `scripts/setup {EXTRAS[option]}` or `pip install '.[{EXTRAS[option]}]'`."
-            ) from None
-        choices = f" Choose from: {listed(error.options)}." if error.options else ""
-        raise BadInput(
-            f"There is no {group or 'config'} named {shortened(option)}.{choices}"
-        ) from None
-    except (HydraException, OmegaConfBaseException) as error:
-        lines = [line for line in str(error).splitlines() if line and line[0] != " "]
-        reason = " ".join(line for line in lines[:2] if not line.startswith("See "))
-        raise BadInput(f"{reason or error.__cause__}") from None
-
-
 class Composer:
     """Composes the jobs of one command.
 
@@ -172,7 +56,7 @@ class Composer:
         self.flags = flags
         self._composed: dict[tuple[str, ...], DictConfig] = {}
         self._plain: dict[tuple[str, ...], Any] = {}
-        with _hydra():
+        with explained():
             main = str(Path(flags.config_path).absolute()) if flags.config_path else PACKAGE
             search_path = create_config_search_path(main)
             if flags.config_dir:
@@ -189,7 +73,7 @@ class Composer:
             self.is_search = "BasicSweeper" not in self.master.hydra.sweeper._target_
 
     def request(self) -> Request:
-        with _hydra():
+        with explained():
             overrides = list(map(self._parse, self.words))
             for override in overrides:
                 if override.is_hydra_override() and override.is_sweep_override():
@@ -225,7 +109,7 @@ class Composer:
 
     def help(self) -> str:
         """Hydra's own takes a second, because it copies all its configs for every group."""
-        with _hydra():
+        with explained():
             options = self.loader.repository.get_group_options
             groups = [
                 f"{g}: {', '.join(options(g.lstrip('+')))}\n"
@@ -251,7 +135,7 @@ class Composer:
         return [str(o.input_line) for o in overrides if not o.is_sweep_override()], ranges
 
     def job(self, words: Sequence[str]) -> tuple[Config, Tracking]:
-        with _hydra():
+        with explained():
             overrides = list(map(self._parse, words))
             plain = self._defaults([o for o in overrides if self._for_hydra(o)])
             for override in overrides:
@@ -265,7 +149,7 @@ class Composer:
     def vary(self, stored: Config) -> Config:
         """A stored config with this command's overrides. Its other values stay as they were."""
         plain = stored.plain()
-        with _hydra():
+        with explained():
             overrides = [o for o in map(self._parse, self.words) if not o.is_hydra_override()]
             for override in sorted(overrides, key=lambda o: not self._for_hydra(o)):
                 key = override.key_or_group
