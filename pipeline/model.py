@@ -49,10 +49,10 @@ class Encoding:
     dropped_positions: list[int] = field(default_factory=list)
     categories: dict[str, list[str]] = field(default_factory=dict)  # of the text columns
     merge_case: bool = True
+    decimal: str = "."
     fill: list[float] | None = None  # per column: a number, or the index of a category
     mean: list[float] | None = None  # per column; text columns are not standardised
     scale: list[float] | None = None
-    whole: list[bool] | None = None  # per column: it held only whole numbers
     image: list[int] | None = None  # height and width
     white: float = 255.0  # the brightest raw pixel
     unit: float = 1.0  # the encoded value that stands for 1: pixels stay bytes, with unit 255
@@ -103,12 +103,17 @@ class Encoding:
             x = np.where(pd.isna(x) | np.isin(written, list(MISSING)), np.nan, x)
         for position, name in enumerate(self.columns):
             if name in self.categories:
-                index = {category: i for i, category in enumerate(self.categories[name])}
+                index = {
+                    canonical(c, self.merge_case): i for i, c in enumerate(self.categories[name])
+                }
                 x[:, position] = [
                     index.get(canonical(cell, self.merge_case), -1) if cell == cell else cell
                     for cell in x[:, position]
                 ]
-        return x if x.dtype in (np.uint8, np.float32) else x.astype(np.float64)
+        x = x if x.dtype in (np.uint8, np.float32) else x.astype(np.float64)
+        if self.image and self.white >= 128 and x.size and 0 < x.max() <= 1 and (x % 1).any():
+            raise ValueError(f"Give pixels from 0 to {self.white:g}: the model scales them itself.")
+        return x
 
 
 def expand(x: Array, unit: float, degree: int) -> tuple[Array, float]:

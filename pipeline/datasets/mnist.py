@@ -68,7 +68,6 @@ def load(config: Mnist | MnistPair) -> Dataset:
     encoding = Encoding(
         columns=[f"pixel{i}" for i in range(784)],
         label="item" if config.source == "fashion" else "digit",
-        whole=[True] * 784,
         image=[28, 28],
         unit=255.0,
     )

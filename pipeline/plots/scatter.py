@@ -62,7 +62,8 @@ def overview(data: Dataset) -> bytes:
             axis=0
         )  # points would pile up
         best = np.lexsort([-telling, two_valued])[:2]
-        caption += f", by the 2 of {len(names):,} features that differ most between classes"
+        aside = ", yes-or-no ones aside" * bool((telling > telling[best].min())[two_valued].any())
+        caption += f", by the 2 features that differ most between classes{aside}"
         x, names = x[:, best], [names[j] for j in best]
     sheet = Sheet(f"The data: {words(data.name, 40)}")
     ax = sheet.axes()

@@ -60,17 +60,10 @@ def log(store: Store, run: Record, model: Model, weights: bytes) -> None:
 
 
 def _signature(model: Model) -> dict[str, str]:
-    """MLflow refuses integers for a `double`, so a column that may hold them takes `any`."""
-    encoding = model.encoding
+    """MLflow would refuse 39 for a `double` and true for a `string`, so the model checks types."""
     inputs = [
-        {
-            "type": "string" if name in encoding.categories else "any" if whole else "double",
-            **({"name": name} if encoding.named else {}),
-            "required": True,
-        }
-        for name, whole in zip(
-            encoding.columns, encoding.whole or [True] * len(encoding.columns), strict=True
-        )
+        {"type": "any", "required": True, **({"name": name} if model.encoding.named else {})}
+        for name in model.encoding.columns
     ]
     outputs = [{"type": "long" if model.labels.dtype.kind == "i" else "string", "required": True}]
     return {"inputs": json.dumps(inputs), "outputs": json.dumps(outputs)}

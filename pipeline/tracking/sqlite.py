@@ -141,7 +141,10 @@ def _upgrade(database: Path, revision: str) -> None:
         _copy(database, draft)
         _migrate(draft, is_new=False)
         _copy(draft, database)
-    progress.tell(f"Upgraded {database.name} from an older MLflow. The old one is {backup}.")
+    progress.tell(
+        f"Upgraded {database.name} from an older MLflow, which can now open only "
+        f"the backup: {backup}"
+    )
 
 
 def _follow_move(connection: sqlite3.Connection, root: str) -> None:

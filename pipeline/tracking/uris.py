@@ -11,7 +11,7 @@ from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.rest_utils import http_request
 
 from pipeline.config import Tracking
-from pipeline.errors import BadInput, StoreFailure, redact
+from pipeline.errors import BadInput, StoreFailure
 from pipeline.text import shortened
 from pipeline.tracking import sqlite
 from pipeline.tracking.trouble import cause_of
@@ -25,6 +25,10 @@ def uri_for(tracking: Tracking) -> str:
     if not uri:
         return sqlite.uri_of(Path.cwd() / "mlflow.db")
     if is_server(uri):
+        if re.search(r"://[^/?#]*[/?#].*@", uri):
+            raise BadInput(
+                "In the password of the store's URI, write / as %2F, ? as %3F and # as %23."
+            )
         return uri.rstrip("/")
     try:
         if re.match(r"(sqlite|postgresql|mysql|mssql)\b", sqlalchemy.make_url(uri).drivername):
@@ -33,7 +37,7 @@ def uri_for(tracking: Tracking) -> str:
     except (sqlalchemy.exc.ArgumentError, ValueError):
         pass
     raise BadInput(
-        f"{shortened(redact(uri), 80)} is not a store that we can use. Give a database file, as "
+        f"{shortened(address(uri), 80)} is not a store that we can use. Give a database file, as "
         "in sqlite:///folder/mlflow.db, or a server, as in http://host:5000."
     )
 
@@ -44,7 +48,7 @@ def is_server(uri: str) -> bool:
 
 def address(uri: str) -> str:
     """The URI without its user and password."""
-    return re.sub(r"://.*@", "://", uri)
+    return re.sub(r"^(\w[\w+]*://)?.*@", r"\1", uri)
 
 
 def database_of(uri: str) -> Path | None:
@@ -81,7 +85,9 @@ def ping(uri: str) -> None:
                 uri, poolclass=sqlalchemy.NullPool, connect_args=timeout
             ).connect().close()
             return
-    except (MlflowException, sqlalchemy.exc.SQLAlchemyError, ImportError, ValueError) as error:
+    except ImportError as error:
+        raise BadInput(f"That database needs a driver. Run: pip install {error.name}") from None
+    except (MlflowException, sqlalchemy.exc.SQLAlchemyError, ValueError) as error:
         problem = cause_of(error)
     raise StoreFailure(
         f"Can't reach the store at {address(uri)}: {problem}. Start it, or correct tracking.uri "

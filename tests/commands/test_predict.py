@@ -78,6 +78,42 @@ def test_columns_are_matched_by_name_or_else_by_place(fruit, perceptron):
     assert "lacks the column width" in perceptron("predict", fruit, "new.csv", status=2).err
 
 
+def test_a_spare_column_is_never_guessed(perceptron):
+    numbers = pd.DataFrame(
+        {"a": np.arange(30) / 7, "b": np.arange(30) % 5 / 3, "class": np.arange(30) % 3}
+    )
+    for index, new in ((True, numbers.to_csv(header=False, index=False)), (False, "7,0.5,0.25\n")):
+        numbers.to_csv("train.csv", index=index)
+        Path("new.csv").write_text(new)
+        perceptron("dataset=file", "dataset.path=train.csv", *QUICK)
+        assert "Add a header" in perceptron("predict", "last", "new.csv", status=2).err
+
+
+def test_a_doubtful_dot_after_training_on_decimal_commas(perceptron):
+    Path("train.tsv").write_text("pay\tz\tclass\n" + "8.500\t0,5\trich\n1.200\t0,25\tpoor\n" * 5)
+    Path("new.tsv").write_text("pay\tz\n8.500\t1\n")
+    perceptron("dataset=file", "dataset.path=train.tsv", *QUICK)
+    assert "dataset.decimal" in perceptron("predict", "last", "new.tsv", status=2).err
+    assert "rich" in perceptron("predict", "last", "new.tsv", "dataset.decimal=,").out
+
+
+def test_the_mlflow_model_takes_the_file_as_pandas_reads_it(perceptron):
+    import mlflow
+
+    Path("a.csv").write_text(
+        "windy,deck,garage,class\n" + "TRUE,1,None,a\nFALSE,2,Big,b\nTRUE,3,Big,b\n" * 5
+    )
+    run = perceptron(
+        "dataset=file", "dataset.path=a.csv", "dataset.categorical=deck", "report.plots=false"
+    ).id
+    [model] = Path("mlruns/models").glob("*/artifacts")
+    expected, frame = predicted(perceptron("predict", run, "a.csv")), pd.read_csv("a.csv")
+    assert (
+        mlflow.pyfunc.load_model(str(model)).predict(frame).tolist() == expected["class"].tolist()
+    )
+    assert pipeline.load_model(run).scores(frame)[:, 0] == pytest.approx(expected["score"])
+
+
 def test_the_score_is_w_dot_x(perceptron):
     run = perceptron("train.learning_rate=0.5", *QUICK).id
     Path("new.csv").write_text("size,age\n2,1\n-3,1\n")
@@ -102,7 +138,9 @@ def test_users_text_stays_text(perceptron):
     ]
 
 
-@pytest.mark.parametrize("form", ["as it is", "a scan", "a photo", "transparent"])
+@pytest.mark.parametrize(
+    "form", ["as it is", "a scan", "a photo", "transparent", "framed", "ruled"]
+)
 def test_pictures_are_read_about_as_well_as_the_images_they_show(form, perceptron):
     model = pipeline.run("dataset=mnist", SAMPLE, *QUICK).model
     with np.load(SAMPLE_FILE) as sample:
@@ -120,6 +158,11 @@ def test_pictures_are_read_about_as_well_as_the_images_they_show(form, perceptro
             )
         if form == "transparent":
             picture = Image.merge("LA", [Image.new("L", page.size), page])
+        if form == "framed":  # as Matplotlib shows it
+            picture = ImageOps.expand(Image.fromarray(image).resize((370, 370)), (135, 55), 255)
+        if form == "ruled":
+            lines = np.where(np.arange(200)[:, None] % 30 < 2, 150, 255)
+            picture = ImageOps.expand(Image.fromarray(np.minimum(picture, lines).astype("B")), 2, 0)
         picture.save(file)
     found = predicted(perceptron("predict", "last", *files))
     assert found["file"].tolist() == files

@@ -91,6 +91,12 @@ def test_a_server_that_is_down_stops_all_and_its_password_is_not_shown(
     assert not list(folder.iterdir())
 
 
+@pytest.mark.parametrize("uri", ["ada:s3cret@127.0.0.1:9", "http://127.0.0.1:s3cr/et@127.0.0.1:9"])
+def test_nor_is_that_of_a_malformed_uri(uri, command, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    assert "s3cr" not in command("runs", status=2).err
+
+
 @pytest.mark.parametrize(
     "archive", sorted(ROOT.glob("tests/stores/*.tar.gz")), ids=lambda a: a.name
 )

@@ -118,7 +118,7 @@ def idx_arrays(folder: Path) -> dict[str, Array]:
     if not files:
         raise BadInput(
             f"{folder} is a folder with no IDX files, such as train-images-idx3-ubyte. Give the "
-            "path of a file."
+            "path of a file; to predict on pictures, name them, as in folder/*.png."
         )
     return {name: parse_idx(read_bytes(path), path) for name, path in files.items()}
 

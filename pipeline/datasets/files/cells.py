@@ -17,9 +17,9 @@ from pipeline.text import shortened
 
 # In a column of text, some of these would be real categories.
 NO_NUMBER = sorted(MISSING | {"none", "nil", "missing", "<na>", "n.a.", "-", "--", "–", "—", "."})
-WITH_UNIT = (
-    r"^[-+]?([$€£¥] ?[-+]?[0-9][0-9., ]*|[0-9][0-9., ]*[%$€£¥]|[0-9]+([.,][0-9]+ ?| )\pL{1,3})$"
-)
+_DIGITS = "[-+]?[0-9][0-9.,]*"
+WITH_SIGN = rf"^(-?[<>≤≥~$€£¥] ?{_DIGITS}|{_DIGITS} ?[%$€£¥])$"
+WITH_UNIT = rf"^{_DIGITS} ?[^0-9.,]{{1,8}}$"  # with few values these are categories: 1st, 2nd
 
 
 def _pattern(decimal: str) -> str:
@@ -49,7 +49,9 @@ def decimal_mark(file: str, columns: Sequence[Any], doubt_dots: bool) -> str:
     for column in columns:
         if _plainly(column) is not None and not doubt_dots:
             if not proofs["."]:
-                proofs["."] += pc.sum(pc.match_substring(column, ".")).as_py()
+                proofs["."] += int(
+                    (_matches(column, r"\.") & ~_matches(column, PATTERNS[","])).sum()
+                )
             continue
         text = _tidied(column)
         dot, comma = (_matches(text, PATTERNS[mark]) for mark in ".,")
@@ -91,7 +93,8 @@ def numbers_or_none(table: Table, position: int) -> Array | None:
     """None for a column of text. A few words among numbers don't make it one."""
     values, words = parse(column := table.columns[position], table.decimal)
     if (count := np.count_nonzero(words)) > np.count_nonzero(~np.isnan(values)):
-        almost = _matches(_tidied(column), WITH_UNIT) & words
+        many = pc.count_distinct(column).as_py() > 12
+        almost = _matches(_tidied(column), WITH_SIGN + f"|{WITH_UNIT}" * many) & words
         if 2 * np.count_nonzero(almost) <= count:
             return None
         words = almost

@@ -4,7 +4,7 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import chardet
 
@@ -13,33 +13,30 @@ from pipeline.datasets.files import grid
 from pipeline.datasets.files.cells import is_number
 from pipeline.datasets.files.table import Table, check_shape
 from pipeline.errors import BadInput
+from pipeline.model import Encoding
 from pipeline.text import shortened
 
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "cp1252", "gb18030"]
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030"]
 DELIMITERS = "\t;|, "  # of those that fit equally well, the first wins
 HEAD_CHARACTERS = 2**22
 
 
 def decode(file: str, content: bytes, reading: Reading) -> tuple[str, str]:
     """The text, and the name of its encoding."""
-    encoding = (
-        reading.encoding
-        or chardet.detect(content, max_bytes=len(content), include_encodings=ENCODINGS)["encoding"]
-    )
-    if not encoding:
-        raise BadInput(
-            f"{file} is not in a format that we read. If it is text, set dataset.encoding."
-        )
+    # Each word counts once: a few labels, repeated in every row, mislead chardet's statistics.
+    words = dict.fromkeys(re.findall(rb"(?<![@-\xff])[@-\x7f]*[\x80-\xff][@-\xff]*", content))
+    guess = chardet.detect(b" ".join(words) + b" ", include_encodings=ENCODINGS)["encoding"]
+    encoding = reading.encoding or guess or "utf-8"
     try:
         return content.decode(encoding).removeprefix("\ufeff").replace("\0", ""), encoding
     except (UnicodeError, LookupError):
         raise BadInput(
-            f"{file} is not {shortened(encoding)} text. Set dataset.encoding, for example to "
-            "utf-8, cp1252, gb18030 or shift_jis."
+            f"{file} is not in a format that we read, nor {shortened(encoding)} text. If it is "
+            "text, set dataset.encoding, for example to utf-8, cp1252, gb18030 or shift_jis."
         ) from None
 
 
-def read(file: str, text: str, reading: Reading, known: Collection[str]) -> Table:
+def read(file: str, text: str, reading: Reading, known: Encoding | None) -> Table:
     delimiter = reading.delimiter or _delimiter(
         file, text[:HEAD_CHARACTERS], reading.skip_rows or 0
     )

@@ -1,5 +1,6 @@
 """A picture of a digit, framed as MNIST's are: light ink in a 20-pixel box, centred by mass."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,10 @@ from pipeline.datasets.disk import unreadable
 from pipeline.errors import BadInput
 from pipeline.model import Array
 
+SIGNATURES = rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0|II\*\0|MM\0\*"
 SIDE, BOX = 28, 20
 WORKING_SIDE = 1000  # larger pictures are shrunk first
+MIN_INK = 20  # grey levels between the ink and the paper
 STROKE = 0.1  # a thinner pen is widened to this share of the digit's size, about MNIST's
 
 
@@ -20,13 +23,13 @@ def is_picture(path: Path) -> bool:
         if not path.is_file():
             return False
         with path.open("rb") as file:
-            return file.read(4).startswith((b"\x89PNG", b"\xff\xd8\xff"))
+            return bool(re.match(SIGNATURES, file.read(12), re.DOTALL))
     except OSError as error:
         raise unreadable(error) from None
 
 
 def framed(path: Path) -> Array:
-    ink = _ink(path)
+    ink = _ink(path, _inside_frames(_grey(path)))
     blots, _ = ndimage.label(ink > 0.3, np.ones((3, 3)))
     sizes = np.bincount(blots.ravel())[1:]
     digit = np.isin(blots, 1 + np.flatnonzero(sizes >= sizes.max() / 10))  # not the specks
@@ -49,8 +52,7 @@ def framed(path: Path) -> Array:
     return np.asarray(np.rint(255 * canvas.clip(0, 1)))
 
 
-def _ink(path: Path) -> Array:
-    """From 0 for paper to 1 for the strongest ink, whichever of them is the lighter."""
+def _grey(path: Path) -> Array:
     try:
         with Image.open(path) as opened:
             opened.draft(None, (WORKING_SIDE, WORKING_SIDE))
@@ -67,14 +69,37 @@ def _ink(path: Path) -> Array:
         is_light = (grey * opacity).sum() > 127 * opacity.sum()
         is_ink = opacity.mean() < 0.5  # or else it is paper, with transparent corners
         grey = grey * opacity + (1 - opacity) * (0 if is_light == is_ink else 255)
-    paper = np.median(np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]))
+    return grey
+
+
+def _rim(picture: Array) -> Array:
+    return np.concatenate([picture[0], picture[-1], picture[:, 0], picture[:, -1]])
+
+
+def _inside_frames(grey: Array) -> Array:
+    """Cut away margins and borders, such as Matplotlib puts around an image."""
+    while True:
+        marked = np.abs(grey - np.median(_rim(grey))) > np.ptp(grey) / 2
+        rows, columns = (np.flatnonzero(n > 0.6 * n.max()) for n in (marked.sum(1), marked.sum(0)))
+        if not len(rows) or min(np.ptp(rows) / len(grey), np.ptp(columns) / grey.shape[1]) < 0.4:
+            return grey
+        box = np.s_[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
+        inset = 1 + min(grey[box].shape) // 50
+        inside = grey[box][inset:-inset, inset:-inset]
+        if _rim(marked[box]).mean() < 0.97 or min(inside.shape) < BOX or np.ptp(inside) < MIN_INK:
+            return grey
+        grey = inside
+
+
+def _ink(path: Path, grey: Array) -> Array:
+    """From 0 for paper to 1 for the strongest ink, whichever of them is the lighter."""
+    paper = np.median(_rim(grey))
     ink = grey if grey.max() - paper > paper - grey.min() else -grey
     ink = ink - ndimage.grey_opening(ink, size=max(3, max(ink.shape) // 2))  # uneven light
-    if ink.max() < 20:
+    for axis in (0, 1):  # the faint lines of ruled or squared paper
+        lines = np.quantile(ink, 0.1, axis=axis, keepdims=True)
+        ink = (ink - np.where(lines < 0.7 * ink.max(), lines, 0)).clip(0)
+    if ink.max() < MIN_INK:
         raise BadInput(f"{path.name} is blank. Give a picture of one digit.")
-    noise = 2 * np.median(ink)
-    return np.asarray(
-        ((ink - noise) / max(ink.max() - noise, 1)).clip(0, 1)
-        if noise < ink.max() / 2
-        else ink / ink.max()
-    )
+    noise = min(2 * np.median(ink), ink.max() / 2)
+    return np.asarray(((ink - noise) / (ink.max() - noise)).clip(0))

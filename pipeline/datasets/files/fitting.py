@@ -19,9 +19,6 @@ def fit(
     if encoding.categories:
         encoding = _keep_trained_categories(encoding, parts, notes)
     x = parts[0].x
-    whole = np.ones(x.shape[1], bool)
-    for block in _blocks(x) if x.dtype.kind == "f" else ():
-        whole &= ~(np.abs(block - np.rint(block)) > 0).any(axis=0)
     complete = not any(np.isnan(part.x.min()) for part in parts)
     could_be_pixels = complete and x.min() >= 0 and not encoding.categories
     white = max(float(x.max()), 1.0) if could_be_pixels else 255.0
@@ -30,10 +27,10 @@ def fit(
     shape = table.image if table.image and math.prod(table.image) == x.shape[1] else []
     side = math.isqrt(x.shape[1])
     if not shape and could_be_pixels and side**2 == x.shape[1] > 4:
-        like_mnist = side == 28 and (white == 1 or (whole.all() and white <= 255))
+        like_mnist = side == 28 and (white == 1 or _holds(np.uint8, x))
         shape = [side, side] if like_mnist or scale == "pixels" else []
     image = shape if len(shape) == 2 else None
-    encoding = replace(encoding, whole=whole.tolist(), image=image, white=white)
+    encoding = replace(encoding, image=image, white=white)
 
     if scale == "pixels" and not could_be_pixels:
         raise BadInput(
@@ -74,6 +71,9 @@ def _with_statistics(encoding: Encoding, x: Array) -> Encoding:
         commonest = SimpleImputer(strategy="most_frequent", keep_empty_features=True)
         fill[is_text] = commonest.fit(x[:, is_text]).statistics_
         mean[is_text], spread[is_text] = 0, 1
+    for j, name in enumerate(encoding.columns):  # pandas reads this category as a missing value
+        if "None" in encoding.categories.get(name, ()):
+            fill[j] = encoding.categories[name].index("None")
     return replace(encoding, fill=fill.tolist(), mean=mean.tolist(), scale=spread.tolist())
 
 
@@ -91,6 +91,10 @@ def _keep_trained_categories(encoding: Encoding, parts: list[Part], notes: list[
                 part.x[known, j] = renumbered[part.x[known, j].astype(int)]
     sizes = (f"{shortened(name)} ({len(found):,})" for name, found in categories.items())
     notes.append(f"One-hot encoded: {listed(sizes)}.")
+    if names := [
+        name for name, found in categories.items() if len(found) > max(20, len(parts[0]) / 2)
+    ]:
+        notes.append(f"Most rows have their own value in {listed(names)}: consider dataset.drop.")
     return replace(encoding, categories=categories)
 
 
@@ -101,9 +105,14 @@ def encoded(part: Part, encoding: Encoding, file: str) -> Part:
         if not np.isfinite([x.min(), x.max()]).all():
             raise BadInput(f"{file} has values too large to compute with. Correct or scale them.")
         for kind in (np.uint8, np.float32):
-            if x.dtype == kind or all((block.astype(kind) == block).all() for block in _blocks(x)):
+            if _holds(kind, x):
                 return Part(x.astype(kind, copy=False), part.y)
     return Part(x, part.y)
+
+
+def _holds(kind: type, x: Array) -> bool:
+    with np.errstate(all="ignore"):
+        return x.dtype == kind or all((block.astype(kind) == block).all() for block in _blocks(x))
 
 
 def _blocks(x: Array) -> list[Array]:

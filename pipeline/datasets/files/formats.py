@@ -1,8 +1,8 @@
 """Which kind of file is it? Its first bytes tell, whatever its name."""
 
 import io
+import re
 import zipfile
-from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,9 +14,10 @@ from pipeline.datasets.disk import check_bytes, read_bytes, unreadable
 from pipeline.datasets.files import arrays, delimited, pickles, workbooks
 from pipeline.datasets.files.table import Table, check_shape, distinct
 from pipeline.errors import BadInput, describe
+from pipeline.model import Encoding
 
 
-def read(path: Path, reading: Reading, known: Collection[str] = ()) -> tuple[Table, Table | None]:
+def read(path: Path, reading: Reading, known: Encoding | None = None) -> tuple[Table, Table | None]:
     """The file's table, and its test part if it brings one."""
     if path.is_dir():
         try:
@@ -47,7 +48,7 @@ def read(path: Path, reading: Reading, known: Collection[str] = ()) -> tuple[Tab
 
 
 def _binary(
-    path: Path, content: bytes, reading: Reading, known: Collection[str]
+    path: Path, content: bytes, reading: Reading, known: Encoding | None
 ) -> tuple[Table, Table | None] | None:
     file = path.name
     if content.startswith(b"PK\x03\x04"):
@@ -74,6 +75,10 @@ def _binary(
         return _parquet(path, content), None
     if {".pkl", ".pickle"} & set(path.suffixes) or b"\x80\x02" <= content[:2] <= b"\x80\x05":
         return arrays.tables(file, pickles.arrays(file, content))
+    if re.match(
+        rb'\s*(\{\s*"|\[\s*[{\[]|<\?xml|<!DOCTYPE|<html|MATLAB |%PDF|\x89HDF|\x89PNG)', content
+    ):
+        raise BadInput(f"{file} is not in a format that we read. Save it as CSV, Parquet or .npz.")
     if content.startswith(b"\0\0\x08"):
         raise BadInput(f"{file} is one IDX file. Give the folder with the images and the labels.")
     return None

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from pipeline.datasets.files.table import (
     numbered,
 )
 from pipeline.errors import BadInput
-from pipeline.model import canonical
+from pipeline.model import Encoding, canonical
 from pipeline.text import counted, shortened
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
@@ -34,10 +34,10 @@ def read(
     file: str,
     rows: Iterable[Row],
     reading: Reading,
-    known: Collection[str] = (),
+    known: Encoding | None = None,
     doubt_dots: bool = False,
 ) -> Table:
-    """`known` has the names that a header would hold, where a model or another file tells."""
+    """`known` is how the training file was read, if this is another."""
     filled = (row for row in rows if row[0] > (reading.skip_rows or 0) and "".join(row[1]).strip())
     head = [(line, [cell.strip() for cell in row]) for line, row in itertools.islice(filled, HEAD)]
     if not head:
@@ -65,6 +65,7 @@ def read(
         kept = [j for j in range(width) if header[j] or not cells.is_empty(columns[j])]
         header, columns = [header[j] for j in kept], [columns[j] for j in kept]
     names = distinct(header) if named else numbered(width)
+    doubt_dots |= bool(known and known.decimal == ",")
     decimal = reading.decimal or cells.decimal_mark(file, columns, doubt_dots)
     return Table(file, names, columns, named, lines, decimal=decimal, notes=tuple(notes))
 
@@ -120,12 +121,14 @@ def _fitted(file: str, line: int, row: list[str], width: int, needed: int) -> li
     return row[:width] + [""] * (width - len(row))
 
 
-def _has_header(file: str, head: Sequence[Row], known: Collection[str]) -> bool:
+def _has_header(file: str, head: Sequence[Row], known: Encoding | None) -> bool:
     (line, first), *rest = head
     words = [cell for cell in first if is_word(cell)]
-    expected = set(map(canonical, known))
-    if any(canonical(word) in expected for word in words):
-        return True
+    if known and (spelled := set(map(canonical, words))):
+        if spelled & set(map(canonical, [*known.columns, known.label])):
+            return True
+        if spelled & {canonical(name) for names in known.categories.values() for name in names}:
+            return False
     if not rest:
         return not any(map(is_number, first))
     on_numbers: list[str] = []  # the first row's cells that stand above numbers,
@@ -145,9 +148,9 @@ def _has_header(file: str, head: Sequence[Row], known: Collection[str]) -> bool:
         if len(stray) == len(on_numbers) and (stray[1:] or not repeated):
             return True
         odd = stray[0]
-    elif _counts_up(first):  # as pandas numbers its columns
-        fractions = any(not canonical(cell).isdecimal() for _, row in rest for cell in row if cell)
-        if sum(map(bool, first)) > 3 and fractions:
+    elif count := _counts_up(first):  # as pandas numbers its columns
+        under = (cell for _, row in rest for cell in row[:count] if cell)
+        if count > 3 and any(not canonical(cell).lstrip("-").isdecimal() for cell in under):
             return True
         odd = ", ".join(first[:3])
     elif on_numbers or len(repeated) > len(fresh):
@@ -162,11 +165,12 @@ def _has_header(file: str, head: Sequence[Row], known: Collection[str]) -> bool:
     )
 
 
-def _counts_up(row: list[str]) -> bool:
-    numbers = [cell for cell in row if is_number(cell)]
-    return len(numbers) > 2 and any(
-        numbers == [str(n) for n in range(start, start + len(numbers))] for start in (0, 1)
-    )
+def _counts_up(row: list[str]) -> int:
+    """How many cells from the left are 0, 1, 2, … if that is all but perhaps the label's."""
+    filled = [cell for cell in row if cell]
+    start = int(filled[0] == "1")
+    count = sum(itertools.takewhile(bool, (c == str(n) for n, c in enumerate(filled, start))))
+    return count + (not row[0]) if count >= max(3, len(filled) - 1) else 0
 
 
 def _columns(file: str, rows: Iterator[Row], width: int, needed: int) -> tuple[Any, list[Any]]:

@@ -1,5 +1,7 @@
 """Which column is the label, and which classes it has."""
 
+import re
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -84,7 +86,8 @@ def _not_classes(table: Table, position: int, candidates: Collection[int]) -> Ba
     found = [f"{table.title(j)} ({len(sizes[j])} classes)" for j in best]
     choice = table.names[best[0]] if best and table.named else str(best[0] + 1 if best else "")
     way_out = (
-        f"These do: {listed(found, 5)}. Choose one, as in dataset.label={shortened(choice)}."
+        f"These do: {listed(found, 5)}. Choose one, as in "
+        f"dataset.label={shlex.quote(shortened(choice))}."
         if best
         else "No other column does. If one is right all the same, name it with dataset.label."
     )
@@ -105,7 +108,7 @@ def classes(table: Table, position: int, config: File) -> Classes:
     forms: dict[str, Counter[str]] = defaultdict(Counter)
     for spelling, key, count in zip(spelled, keys, np.bincount(index).tolist(), strict=True):
         if key:
-            forms[key][key if cells.is_number(spelling) and "." in spelling else spelling] += count
+            forms[key][re.sub(r"^([-+]?[0-9]+)\.0+$", r"\1", spelling)] += count
     if {"inf", "-inf"} & set(forms):
         raise BadInput(
             f"In {table.file}, the label {table.title(position)} has infinities. Correct them."
@@ -115,8 +118,10 @@ def classes(table: Table, position: int, config: File) -> Classes:
         order = sorted(names, key=float)
     except ValueError:
         order = sorted(names, key=lambda key: (key.casefold(), key))
-    merged = [key for key in order if len(forms[key]) > 1 and not cells.is_number(key)]
-    if len(names) < 2 or (config.merge_case is None and any(len(key) == 1 for key in merged[2:])):
+    merged = [key for key in order if len(forms[key]) > 1]
+    if len(names) < 2 or (
+        config.merge_case is None and any(len(key) == 1 and key.isalpha() for key in merged[2:])
+    ):
         by_case = " If letter case tells classes apart, set dataset.merge_case=false, else true."
         problem = (
             "only one class"
@@ -144,7 +149,9 @@ def classes(table: Table, position: int, config: File) -> Classes:
         for k in merged
         if k in order
     ]
-    notes = [f"Merged labels that differ in letter case: {'; '.join(changes[:5])}."] * bool(changes)
+    notes = [
+        f"Merged labels that differ only in case or spelling: {'; '.join(changes[:5])}."
+    ] * bool(changes)
     return Classes(tuple(names[key] for key in order), tuple(notes))
 
 

@@ -1,5 +1,7 @@
 """Another file's columns, lined up with those that a model was trained on."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pipeline.datasets.files import cells, labels
@@ -8,63 +10,78 @@ from pipeline.errors import BadInput
 from pipeline.model import Array, Encoding, canonical
 from pipeline.text import counted, listed
 
+Places = list[int | None]  # of the model's columns. In a sparse file, None means zeros.
 
-def match(table: Table, encoding: Encoding) -> tuple[list[int | None], int | None]:
-    """Where each of the model's columns is, and the label. In a sparse file None means zeros."""
-    width = len(encoding.columns)
+
+def match(table: Table, encoding: Encoding, classes: Sequence[str]) -> tuple[Places, int | None]:
+    """Where each of the model's columns is, and the label."""
     if table.sparse:
-        own = encoding.columns[0].startswith("feature ")
-        names = encoding.columns if own else [f"feature {j + 1}" for j in range(width)]
-        return _by_name(table, names), table.label
+        return _by_index(table, encoding), table.label
     label = table.label
     if table.named:
         alike = [j for j, name in enumerate(table.names) if is_label_name(name)]
         label = table.find(encoding.label)
-        label = alike[0] if label is None and alike[:1] and not alike[1:] else label
+        label = alike[0] if label is None and len(alike) == 1 else label
         found = _by_name(table, encoding.columns)
         if None not in found:
             return found, None if label in found else label
         missing = [name for name, at in zip(encoding.columns, found, strict=True) if at is None]
-        if encoding.named and not (encoding.image and len(missing) == width):
+        if encoding.named and not (encoding.image and len(missing) == len(found)):
             raise BadInput(
                 f"{table.file} lacks the column{'s' * bool(missing[1:])} {listed(missing)}. "
                 f"It has {listed(table.names)}."
             )
-    return _by_position(table, encoding, label)
+    return _by_position(table, encoding, classes, label)
 
 
-def _by_name(table: Table, names: list[str]) -> list[int | None]:
+def _by_name(table: Table, names: list[str]) -> Places:
     exact = {name: j for j, name in enumerate(table.names)}
     alike = {canonical(name): j for name, j in reversed(exact.items())}
     return [exact.get(name, alike.get(canonical(name))) for name in names]
 
 
+def _by_index(table: Table, encoding: Encoding) -> Places:
+    """LIBSVM counts features from 1, or sometimes from 0."""
+    first, width = int(table.names[0].split()[-1]), len(encoding.columns)
+    if not encoding.columns[0].startswith("feature "):
+        return _by_name(table, [f"feature {first + j}" for j in range(width)])
+    trained_from = int(encoding.columns[0] != "feature 0")
+    if first < trained_from or (first > trained_from and f"feature {width}" in table.names):
+        raise BadInput(
+            f"{table.file} counts its features from {first}, and the training file from "
+            f"{trained_from}. Save both the same way."
+        )
+    return _by_name(table, encoding.columns)
+
+
 def _by_position(
-    table: Table, encoding: Encoding, label: int | None
-) -> tuple[list[int | None], int | None]:
+    table: Table, encoding: Encoding, classes: Sequence[str], label: int | None
+) -> tuple[Places, int | None]:
     """Only the features, or the training file's columns with or without its label."""
-    width, dropped = len(encoding.columns), set(encoding.dropped_positions)
-    at = width if encoding.label_position is None else encoding.label_position
+    width, dropped, at = len(encoding.columns), encoding.dropped_positions, encoding.label_position
     present = [j for j in range(len(table.names)) if j != label]
     filled = [j for j in present if not cells.is_empty(table.columns[j])]
     no_ids = [j for j in filled if not (table.named and is_id_name(table.names[j]))]
+
+    def are_classes(position: int) -> Array:
+        return labels.indices(table, position, classes, encoding.merge_case) >= 0
+
     for places in (no_ids, filled, present):
         extra = len(places) - width
         if extra == 0:
             return list(places), label
-        if extra == len(dropped) + 1 and label is None:
-            if encoding.label_position is None and not table.named:
-                break  # the model has never seen a file, so the label could be anywhere
-            return [j for n, j in enumerate(places) if n != at and n not in dropped], places[at]
-        if extra == len(dropped):
-            if (
+        if at is not None and extra == len(dropped) + 1 and label is None:
+            if are_classes(places[at]).any() or places[at] not in filled:
+                return [j for n, j in enumerate(places) if n != at and n not in dropped], places[at]
+        elif at is not None and extra == len(dropped):
+            # A lone spare column could as well be the label as the one that was left out.
+            in_doubt = (
                 extra == 1
                 and label is None
-                and not table.named
-                and _holds_one_kind(table, places, encoding)
-            ):
-                break
-            return [j for n, j in enumerate(places) if n + (n >= at) not in dropped], label
+                and are_classes(places[at - (dropped[0] < at)]).mean() > 0.5
+            )
+            if not in_doubt:
+                return [j for n, j in enumerate(places) if n + (n >= at) not in dropped], label
     raise BadInput(
         f"{table.file} has {counted(len(table.names), 'column')}, and no header that tells which "
         f"are the model's {width:,} ({listed(encoding.columns, 4)}). Add a header, or give "
@@ -72,14 +89,7 @@ def _by_position(
     )
 
 
-def _holds_one_kind(table: Table, places: list[int], encoding: Encoding) -> bool:
-    """With one column to spare, it may be the label and not the one that was dropped."""
-    at = encoding.label_position or 0
-    at -= encoding.dropped_positions[0] < at
-    return len(table) > 9 and len(cells.spellings(table.columns[places[at]])[0]) <= 2
-
-
-def numbers(table: Table, encoding: Encoding, places: list[int | None]) -> Array:
+def numbers(table: Table, encoding: Encoding, places: Places) -> Array:
     """The input of `Encoding.encode`."""
     columns = []
     for name, place in zip(encoding.columns, places, strict=True):

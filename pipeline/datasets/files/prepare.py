@@ -33,9 +33,7 @@ def load(config: File) -> Dataset:
     del numbers
 
     if config.test_path:
-        first, second = formats.read(
-            Path(config.test_path), config, table.names if table.named else ()
-        )
+        first, second = formats.read(Path(config.test_path), config, encoding)
         own_test = second or first
     if own_test:
         test = _test_part(own_test, encoding, classes.names, config, notes)
@@ -77,6 +75,9 @@ def _choose_columns(table: Table, config: File, notes: list[str]) -> tuple[int, 
         notes.append(
             f"Left out: {listed(f'{table.title(j)} ({reasons[j]})' for j in sorted(reasons))}."
         )
+    first = cells.parse(table.columns[0], table.decimal)[0].astype(float)
+    if 0 not in (label, *reasons) and len(first) > 9 and (np.diff(first) == 1).all():
+        notes.append("Column 1 counts the rows. If it is no feature, add dataset.drop=1.")
     return label, sorted(reasons)
 
 
@@ -94,7 +95,9 @@ def _read_features(
             features += len(cells.spellings(table.columns[j])[0]) - len(categories) - 1
             way_out = f"Leave it out with dataset.drop={table.title(j) if table.named else j + 1}."
             check_size(f"One-hot encoding {table.title(j)}", len(table), features, way_out)
-            categories[table.names[j]] = sorted(set(labels.keys_of(table, j, merge_case)[1]) - {""})
+            spelled, keys, _ = labels.keys_of(table, j, merge_case)
+            names = dict(zip(reversed(keys), reversed(spelled), strict=True))  # as first spelled
+            categories[table.names[j]] = [names[key] for key in sorted(names) if key]
             values = labels.indices(table, j, categories[table.names[j]], merge_case)
         numbers.append(values)
     encoding = Encoding(
@@ -105,6 +108,7 @@ def _read_features(
         dropped_positions=dropped,
         categories=categories,
         merge_case=merge_case,
+        decimal=table.decimal,
     )
     return encoding, numbers
 
@@ -112,7 +116,7 @@ def _read_features(
 def _test_part(
     table: Table, encoding: Encoding, classes: tuple[str, ...], config: File, notes: list[str]
 ) -> Part:
-    places, label = matching.match(table, encoding)
+    places, label = matching.match(table, encoding, classes)
     if label is None:
         raise BadInput(
             f"The test part in {table.file} has no label ({shortened(encoding.label)}). Add it."

@@ -17,7 +17,17 @@ MAX_ROWS = 10_000_000
 MAX_COLUMNS = 100_000
 LABEL_NAMES = {
     *("label", "labels", "class", "classes", "target", "species", "variety", "outcome"),
-    *("diagnosis", "classlabel", "classe", "klasse", "clase", "类别", "标签", "类型标签"),
+    *(
+        "diagnosis",
+        "survived",
+        "classlabel",
+        "classe",
+        "klasse",
+        "clase",
+        "类别",
+        "标签",
+        "类型标签",
+    ),
 }
 ID_NAME = re.compile(
     r"(?i:(.*[\s_.-])?(id|uuid)|id[\s_.-]?(no|num|number)|row[\s_.-]?(id|no|names?|number)?|index|idx"

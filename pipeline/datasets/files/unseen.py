@@ -27,11 +27,13 @@ def load(path: Path, model: Model, reading: Reading) -> Rows:
                 f"{path.name} is a picture, and only a model of digits takes those. Give a table."
             )
         return Rows(drawings.framed(path).reshape(1, -1) * (encoding.white / 255))
-    table, test = formats.read(path, reading, [*encoding.columns, encoding.label])
+    table, test = formats.read(path, reading, encoding)
     notes = [*table.notes]
     if test:
         table, notes = test, [f"{path.name} has a test part: these are its {len(test):,} rows."]
-    places, label = matching.match(table, encoding)
+    if table.lines is not None and (np.diff(table.lines) > 1).any():
+        notes.append("Empty rows get no prediction, so the output's rows may not line up.")
+    places, label = matching.match(table, encoding, model.classes)
     numbers = matching.numbers(table, encoding, places)
     if encoding.image:  # pixels come from 0 to 1, or from 0 to 255
         high = np.nanmax(numbers)

@@ -2,7 +2,7 @@
 
 import io
 import itertools
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -10,13 +10,13 @@ from pipeline.config import Reading
 from pipeline.datasets.files import grid
 from pipeline.datasets.files.table import Table, check_shape
 from pipeline.errors import BadInput
-from pipeline.model import canonical
+from pipeline.model import Encoding, canonical
 from pipeline.text import listed, shortened
 
 Sheets = dict[str, Callable[[], Iterable[Iterable[Any]]]]
 
 
-def read(file: str, content: bytes, reading: Reading, known: Collection[str]) -> Table:
+def read(file: str, content: bytes, reading: Reading, known: Encoding | None) -> Table:
     sheets = _xlsx(content) if content.startswith(b"PK") else _xls(content)
 
     def rows(name: str) -> Iterator[grid.Row]:

@@ -142,6 +142,12 @@ def test_every_form_gives_the_same_data(form):
         (FRAME.assign(**{"class": None, "year": Y}).to_csv(), "class does not look like classes"),
         (text([HEADER, *([*row[:3], "aA"[row[3] - 1]] for row in ROWS)]), "merge_case=false"),
         (xlsx([HEADER, *ROWS], [HEADER, *ROWS]), "dataset.sheet"),
+        (text([HEADER, *([a, b, f"{c}kg", d] for a, b, c, d in ROWS)]), "kg is not a number"),
+        (FRAME.to_json(orient="records", lines=True), "not in a format that we read"),
+        (
+            text([[1, 2, 3, 4, "a"], *([c, c, c, c, "ab"[d - 1]] for *_, c, d in ROWS)]),
+            "dataset.header",
+        ),
         *((SAME[form][:-40], "cut.off") for form in ("gzip", "xlsx", "Parquet", "npz")),
         ("1 1:1 2000000000:1\n2 1:2\n", "limit"),
         ("1 1:1 99999999999:1\n2 1:2\n", "limit"),
@@ -203,6 +209,21 @@ def test_classes_keep_their_names_and_merge_by_case():
     assert load("table", "dataset.merge_case=false").classes == ("no", "YES", "Yes")
 
 
+@pytest.mark.parametrize(
+    ("names", "encoding"),
+    [
+        (("是", "否"), "gbk"),
+        (("良性", "恶性"), "gbk"),
+        (("été", "bénin"), "cp1252"),
+        (("猫", "狗"), "utf-16"),
+        (("é", "猫"), "utf-8"),
+    ],
+)
+def test_labels_alone_tell_the_encoding(names, encoding):
+    content = text([*row[:3], names[row[3] - 1]] for row in ROWS).encode(encoding)
+    assert set(read(content).classes) == set(names)
+
+
 def test_all_is_fitted_on_the_training_part_alone():
     Path("test.csv").write_text("class,colour,size\na,blue,\nb,,1000\n")
     train = "size,colour,class\n1,red,a\n3,RED,b\n?,green,a\n5,red,b\n9,red,\n"
@@ -226,6 +247,11 @@ def test_the_split_is_stratified_and_follows_the_datasets_seed():
 def test_a_libsvm_test_file_may_be_narrower():
     Path("test").write_text("1 1:4\n-1 2:5\n")
     found = read("+1 1:1 3:2\n-1 2:1\n", "dataset.test_path=test", "dataset.scale=none")
+    assert found.test.x.tolist() == [[4, 0, 0], [0, 5, 0]]
+    Path("test").write_text("1 0:4\n-1 1:5\n")
+    with pytest.raises(BadInput, match="counts its features from 0"):
+        load("table", "dataset.test_path=test")
+    found = read("1,0,2,1\n0,1,0,-1\n", "dataset.test_path=test", "dataset.scale=none")
     assert found.test.x.tolist() == [[4, 0, 0], [0, 5, 0]]
 
 
