@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from pipeline import compose, job, stages
-from pipeline.config import validate_tracking
 from pipeline.errors import BadInput
 from pipeline.model import Model
 from pipeline.tracking import lookup, stored
 from pipeline.tracking.store import open_store
+from pipeline.validation import validate_tracking
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +29,13 @@ def run(*overrides: str) -> Run:
     >>> load_model(result.id).sha256 == result.model.sha256
     True
     """
-    if any(word.startswith("-") for word in overrides):
-        raise BadInput("pipeline.run takes only key=value. For a sweep, call it in a loop.")
+    if not all(isinstance(word, str) and word[:1] != "-" for word in overrides):
+        raise BadInput(
+            'Give each override as its own argument, as in run("dataset=xor", "seed=3").'
+        )
     request = compose.Composer(compose.parse_flags(overrides)).request()
     if request.is_sweep:
-        raise BadInput("pipeline.run makes one run. For a sweep, use the perceptron command.")
+        raise BadInput("pipeline.run makes one run. Call it in a loop, or sweep with the command.")
     [config] = request.configs
     stages.load(config)
     with open_store(request.tracking, create=True) as store:

@@ -63,7 +63,7 @@ def dispatch(words: Sequence[str]) -> int:
         near = get_close_matches(name, SUBCOMMANDS, 1)
         raise BadInput(
             f"There is no subcommand {shortened(name)}. "
-            + (f"Did you mean {near[0]}?" if near else "Settings are key=value: see --help.")
+            + (f"Did you mean {near[0]}?" if near else "Settings are key=value, with no spaces.")
         )
     overrides = [word for word in rest if _is_override(word)]
     arguments = parser_of(name).parse_intermixed_args([w for w in rest if w not in overrides])

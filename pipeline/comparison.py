@@ -142,7 +142,7 @@ class Table:
         if any(score.std is None for score in scores.values()):
             return (
                 f"Highest: {names(tied)}, with {lead}. One seed can't tell a win from luck: sweep "
-                "'seed=range(5)'."
+                "the leading values with 'seed=range(5)'."
             )
         return f"Best: {names(tied)}, with {lead}."
 
@@ -158,7 +158,7 @@ def tabulate(jobs: Iterable[Record], singles: Iterable[Record] = ()) -> Table:
     rows = []
     for runs in (list(group.values()) for group in groups.values()):
         rows.append(Row({k: v for k, v in runs[0].params.items() if k != "seed"}, runs))
-    named = [Row({"run": run.id[:8], **run.params}, [run]) for run in singles]
+    named = [Row({"run": f"{run.id[:8]} {run.name}", **run.params}, [run]) for run in singles]
     keys = varying([row.settings for row in rows + named])
     if len({tuple(map(row.settings.get, keys)) for row in rows}) < len(rows):  # a file changed
         rows = [Row({**row.settings, "data": row.data[:8]}, row.runs) for row in rows]
@@ -188,15 +188,15 @@ def label(settings: Mapping[str, Any]) -> str:
         if key == "dataset.path"
         else str(value)
         if key.endswith((".name", ".pair", ".source")) or key == "run"
-        else f"{key if key == 'dataset.seed' else key.rpartition('.')[2]}={_brief(str(value))}"
+        else f"{key if key == 'dataset.seed' else key.rpartition('.')[2]}={_brief(str(value), 3)}"
         for key, value in settings.items()
     )
 
 
-def _brief(value: str) -> str:
+def _brief(value: str, digits: int = 6) -> str:
     """A search proposes numbers with sixteen digits."""
     try:
-        return f"{float(value):.6g}" if len(value) > 12 and "." in value else value
+        return f"{float(value):.{digits}g}" if len(value) > 12 and "." in value else value
     except ValueError:
         return value
 

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -12,13 +11,12 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    ValidationError,
     field_validator,
     model_validator,
 )
 
 from pipeline.errors import PASSWORD, BadInput
-from pipeline.text import listed, shortened
+from pipeline.text import shortened
 
 MAX_POINTS = 10_000  # on a learning curve
 PASSWORD_IN_CONFIG = (
@@ -49,9 +47,6 @@ FilePath = Annotated[Text, AfterValidator(lambda path: str(Path(path).expanduser
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-
-AnySection = TypeVar("AnySection", bound=Section)
 
 
 class Data(Section):
@@ -245,70 +240,3 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         nested = isinstance(value, dict)
         flat.update(flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value})
     return flat
-
-
-def validate(plain: Any) -> Config:
-    """Check plain data. Nothing in it is interpolated, imported or called."""
-    try:
-        return Config.model_validate(plain)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        path = list(problem["loc"])
-        if path[:1] in (["dataset"], ["train"]):
-            del path[1:2]  # pydantic's name for the kind of section
-        raise BadInput(_explain(problem, path, plain)) from None
-
-
-def validate_tracking(plain: Any) -> Tracking:
-    return validate_section(Tracking, "tracking", plain or {})
-
-
-def validate_section(kind: type[AnySection], name: str, plain: Any) -> AnySection:
-    try:
-        return kind.model_validate(plain)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        if PASSWORD_IN_CONFIG in problem["msg"]:
-            raise BadInput(PASSWORD_IN_CONFIG) from None
-        keys = {name: dict.fromkeys(kind.model_fields)}
-        raise BadInput(_explain(problem, [name, *problem["loc"]], keys)) from None
-
-
-def _explain(problem: Mapping[str, Any], path: list[str | int], plain: Any) -> str:
-    key, value = ".".join(map(str, path[:2])), problem["input"]
-    reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    if problem["type"] == "extra_forbidden":
-        return _unknown_key(key, plain)
-    if key == "dataset.path" and value is None:
-        return "dataset=file needs a file: add dataset.path=…"
-    if key == "dataset.pair" and problem["type"] != "value_error":
-        return "dataset.pair should be two classes, such as 2v5 or 'dataset.pair=[cat,dog]'."
-    if problem["type"] == "missing":
-        return f"{key} has no value. Give it one."
-    if isinstance(value, dict):
-        return f"{reason}." if problem["type"] == "value_error" else f"{key}: {reason}."
-    return f"{key} is {shortened(str(value))}, but {reason}."
-
-
-def _unknown_key(key: str, plain: Any) -> str:
-    section, _, field = key.rpartition(".")
-    if key == "train.iterations":
-        return (
-            f"train={plain['train']['name']} counts passes over the data: set train.epochs, not "
-            "train.iterations (or choose train=lesson)."
-        )
-    if section == "train" and field in Passes.model_fields:
-        return (
-            f"train=lesson draws examples and makes no passes: set train.iterations, not {key} "
-            "(or choose train=classic)."
-        )
-    kinds = get_args(DataConfig) if section == "dataset" else ()
-    if owners := [kind for kind in kinds if field in kind.model_fields]:
-        names = " or ".join(get_args(kind.model_fields["name"].annotation)[0] for kind in owners)
-        return f"dataset={plain['dataset']['name']} has no {key}. It is for dataset={names}."
-    known = [name for name in flatten(plain) if not f"{name}.".startswith(f"{key}.")]
-    near = [name for name in known if name.endswith(f".{field}")] or get_close_matches(
-        key, known, 1
-    )
-    hint = f"Did you mean {listed(near)}?" if near else "`perceptron --help` lists the keys."
-    return f"There is no key {shortened(key)}. {hint}"

@@ -14,6 +14,7 @@ from pipeline.data import Examples
 from pipeline.evaluation import follow
 from pipeline.model import Array, decide
 from pipeline.training.learners import checkpoints, finite, scores
+from pipeline.validation import validate_section
 
 # The kernel reads these as they are, and anything else as the first.
 AS_THEY_ARE = {"dtype": [np.float64, np.float32, np.uint8], "order": "C"}
@@ -58,7 +59,8 @@ class Perceptron(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        rule = Passes(name="classic", **{key: getattr(self, key) for key in _RULE_KEYS})
+        settings = {key: getattr(self, key) for key in _RULE_KEYS}
+        rule = validate_section(Passes, "Perceptron", {"name": "classic", **settings})
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)

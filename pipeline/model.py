@@ -181,6 +181,8 @@ class Model:
 
     def classify(self, x: Array) -> tuple[Array, Array]:
         """For encoded rows: each one's class index, and its score under every perceptron."""
+        if not (finite := np.isfinite(x).all(axis=1)).all():
+            raise ValueError(f"Row {finite.argmin() + 1} has a missing or infinite value.")
         z = np.empty((len(x), len(self.direction)))
         step = max(1, 2**21 // self.direction.size)
         with np.errstate(over="ignore", invalid="ignore"):
@@ -188,7 +190,7 @@ class Model:
                 rows, bias = expand(x[start : start + step], self.encoding.unit, self.degree)
                 z[start : start + step] = dot(self.direction, rows, bias)
         if not (finite := np.isfinite(z).all(axis=1)).all():
-            raise ValueError(f"Row {finite.argmin() + 1} has a missing, infinite or huge value.")
+            raise ValueError(f"Row {finite.argmin() + 1} has a value too large to compute with.")
         return decide(z), z / self.unit**2 * self.rate
 
     def scores(self, rows: Any) -> Array:

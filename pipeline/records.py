@@ -12,6 +12,7 @@ JOB = "perceptron.job"  # a job's place in its sweep's plan
 LAUNCH = "perceptron.launch"  # a job goes on only while its own is the same as its sweep's
 PROCESS = "perceptron.process"  # who is working on the run
 FOLDER = "perceptron.folder"  # where the store was, to find data that has moved with it
+TRIALS = "perceptron.trials"  # how many jobs a search set out to run
 ERROR = "error"
 PARENT = "mlflow.parentRunId"
 USER = "mlflow.user"

@@ -4,7 +4,8 @@ from hydra import initialize_config_module
 from omegaconf import OmegaConf
 
 from pipeline import compose
-from pipeline.config import validate
+from pipeline.errors import BadInput
+from pipeline.validation import validate
 from tests.support import config
 
 
@@ -52,3 +53,6 @@ def test_a_recipe_of_ones_own(folder):
     text = "# @package _global_\nhydra: {mode: MULTIRUN, sweeper: {params: {seed: '4,5'}}}\n"
     (folder / "mine/experiment/two.yaml").write_text(text)
     assert [job.seed for job in configs("--config-dir", "mine", "+experiment=two")] == [4, 5]
+    (folder / "mine/experiment/two.yaml").write_text("seed:\n\t1")
+    with pytest.raises(BadInput, match=r"two\.yaml, line 2"):
+        configs("--config-dir", "mine", "+experiment=two")

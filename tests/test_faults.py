@@ -60,7 +60,7 @@ def test_a_signal_ends_all_as_killed(number, words, running, perceptron):
         family = send(process, number)
         _, error = process.communicate(timeout=60)
     assert process.returncode == 128 + number
-    assert re.fullmatch(r"Stopped\. To go on: perceptron resume [0-9a-f]{8}.*\n", error)
+    assert re.fullmatch(r"Stopped\. To finish it: perceptron resume [0-9a-f]{8}.*\n", error)
     assert [run.info.status for run in all_runs()] == ["KILLED"] * running
     wait_for(lambda: not alive(family), 20)
 

@@ -5,9 +5,10 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from pipeline.config import Tracking, validate_tracking
+from pipeline.config import Tracking
 from pipeline.errors import BadInput
 from pipeline.text import shortened
+from pipeline.validation import validate_tracking
 
 
 def section(words: Sequence[str], name: str) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def watched(words: Sequence[str]) -> Iterator[None]:
             yield
     except Stopped as stop:
         command = f"perceptron resume {stop.run_id[:8]}{options.again(words)}"
-        raise KeyboardInterrupt(f"To go on: {command}") from None
+        raise KeyboardInterrupt(f"To finish it: {command}") from None
 
 
 def single(config: Config, tracking: Tracking, words: Sequence[str]) -> int:

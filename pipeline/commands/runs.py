@@ -61,5 +61,5 @@ def _cells(run: Record) -> list[str]:
     if "sweep/jobs" in run.metrics and run.status in ("FINISHED", "FAILED"):
         result = f"{run.metrics['sweep/finished']:,.0f} of {run.metrics['sweep/jobs']:,.0f} jobs"
     elif run.finished and "test/accuracy" in run.metrics:
-        result = f"test/accuracy {run.metrics['test/accuracy']:.4f}"
+        result = f"test {run.metrics['test/accuracy']:.4f}"
     return [run.id[:8], f"{_started(run):%Y-%m-%d %H:%M}", run.name, run.status, result]

@@ -9,7 +9,7 @@ from pipeline import comparison
 from pipeline.commands import options, terminal
 from pipeline.config import Config, Lesson
 from pipeline.data import Dataset
-from pipeline.records import Record
+from pipeline.records import TRIALS, Record
 from pipeline.separability import TOLERANCE, Inseparable, Separable
 from pipeline.stages import Result
 from pipeline.text import counted, listed, shortened
@@ -54,7 +54,8 @@ def _data(data: Dataset, features: int) -> list[str]:
 def _training(config: Config, result: Result) -> list[str]:
     last, curve = result.training.last, result.training.curve
     length = counted(last.position, "iteration" if isinstance(config.train, Lesson) else "pass")
-    ended = "; the last pass made none" if last.stop_reason == "converged" else ""
+    ended = f" over {len(last.direction)} perceptrons" if len(last.direction) > 1 else ""
+    ended += "; the last pass made none" if last.stop_reason == "converged" else ""
     shown = sorted({round(share * (len(curve) - 1)) for share in (0, 0.1, 0.3, 0.6, 1)})
     rise = " → ".join(f"{curve[at].metrics['train/accuracy']:.4f}" for at in shown)
     val = curve[-1].metrics.get("val/accuracy")
@@ -71,6 +72,9 @@ def _separability(config: Config, result: Result) -> list[str]:
         applies = (
             "" if not config.train.rate_matters else ", but from random weights or with a margin"
         )
+        line = (
+            "line" if config.features.degree == 1 else f"curve of degree {config.features.degree}"
+        )
         widest = "The widest margin is" if answer.widest else "Its margin is at least"
         bound = (
             f"{answer.mistake_bound:,.0f}"
@@ -78,7 +82,7 @@ def _separability(config: Config, result: Result) -> list[str]:
             else f"{answer.mistake_bound:.3g}"
         )
         return [
-            f"Yes: a separating line exists, checked on every training row. {widest} "
+            f"Yes: a separating {line} exists, checked on every training row. {widest} "
             f"{answer.margin:.4g}.",
             f"With enough passes, train=classic finds one within {bound} updates (Novikoff's "
             f"bound). This run made {result.training.last.updates:,}{applies}.",
@@ -105,6 +109,8 @@ def of_sweep(report: "Report", place: str, words: Sequence[str]) -> int:
         terminal.say()
     for note in report.table.notes():
         terminal.say(note)
+    if len(report.plan) < (trials := int(sweep.tags.get(TRIALS, 0))):
+        terminal.say(f"The search ended after {len(report.plan):,} of its {trials:,} trials.")
     done = f"{len(report.finished):,} of {counted(len(report.plan), 'job')} finished"
     terminal.fields({"Sweep": [f"{sweep.id}  {sweep.name}: {done}"], "Files": [place]})
     if not report.errors:

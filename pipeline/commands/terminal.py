@@ -2,7 +2,10 @@
 
 import json
 import os
+import re
+import shutil
 import sys
+import textwrap
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,9 +21,19 @@ from pipeline import progress
 from pipeline.errors import redact
 from pipeline.text import as_csv, printable
 
+INDENT = 11
+
 
 def say(text: str = "") -> None:
-    print(printable(text))
+    print(*_wrapped(text), sep="\n")
+
+
+def _wrapped(text: str, indent: int = 0) -> list[str]:
+    """Only for a terminal, and only between words."""
+    if not sys.stdout.isatty():
+        return [printable(text)]
+    width = max(20, shutil.get_terminal_size().columns - indent)
+    return textwrap.wrap(printable(text), width, break_long_words=False, break_on_hyphens=False)
 
 
 def warn(text: str) -> None:
@@ -30,18 +43,22 @@ def warn(text: str) -> None:
 
 def fields(sections: Mapping[str, Sequence[str]]) -> None:
     for name, lines in sections.items():
-        for number, line in enumerate(lines):
-            say(f"{'' if number else name:<11}{line}")
+        for number, text in enumerate(part for line in lines for part in _wrapped(line, INDENT)):
+            print(f"{'' if number else name:<{INDENT}}{text}")
 
 
 def table(cells: Sequence[Sequence[str]]) -> None:
-    """The first line is the header. Cells are folded if they must be, and never cut."""
+    """The first line is the header. If space is short, cells break between their words."""
+    console = Console(width=None if sys.stdout.isatty() else 10_000)
+    header, *body = ([printable(cell) for cell in line] for line in cells)
+    if sum(max(map(len, column)) + 2 for column in zip(header, *body, strict=True)) > console.width:
+        header = [re.sub(r"(?<=[./])| ", "\n", name, count=1) for name in header]
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for name in cells[0]:
-        grid.add_column(Text(printable(name)), overflow="fold")
-    for line in cells[1:]:
-        grid.add_row(*(Text(printable(cell)) for cell in line))
-    Console(width=None if sys.stdout.isatty() else 10_000).print(grid)
+    for name in header:
+        grid.add_column(Text(name), overflow="fold")
+    for line in body:
+        grid.add_row(*map(Text, line))
+    console.print(grid)
 
 
 def data(lines: Sequence[Mapping[str, Any]], form: str) -> None:

@@ -13,22 +13,17 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import IntervalSweep, Override
+from hydra.core.override_parser.types import IntervalSweep, Override, RangeSweep
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from pipeline.compose.guards import explained
 from pipeline.compose.quoting import as_typed
-from pipeline.config import (
-    Config,
-    Tracking,
-    flatten,
-    validate,
-    validate_tracking,
-)
+from pipeline.config import Config, Tracking, flatten
 from pipeline.errors import BadInput
 from pipeline.text import shortened
+from pipeline.validation import KeyOfAnotherKind, validate, validate_tracking
 
 PACKAGE = "pkg://pipeline.conf"
 MAX_JOBS = 20_000
@@ -60,6 +55,8 @@ class Composer:
             main = str(Path(flags.config_path).absolute()) if flags.config_path else PACKAGE
             search_path = create_config_search_path(main)
             if flags.config_dir:
+                if not Path(flags.config_dir).is_dir():
+                    raise BadInput(f"There is no folder {flags.config_dir}. Check --config-dir.")
                 folder = f"file://{Path(flags.config_dir).absolute()}"
                 search_path.prepend("command-line", folder, SearchPathQuery(provider="schema"))
             self.loader = ConfigLoaderImpl(search_path)
@@ -68,7 +65,10 @@ class Composer:
             typed = [self._parse(as_typed(word, True)) for word in flags.overrides]
             fixed = [o for o in typed if self._for_hydra(o) and not o.is_sweep_override()]
             self.master = self._compose(fixed)
-            self.is_sweep = flags.multirun or self.master.hydra.mode == RunMode.MULTIRUN
+            hydra = self.master.hydra
+            self.is_sweep = bool(
+                flags.multirun or hydra.mode == RunMode.MULTIRUN or hydra.sweeper.get("params")
+            )
             self.words = [as_typed(word, self.is_sweep) for word in flags.overrides]
             self.is_search = "BasicSweeper" not in self.master.hydra.sweeper._target_
 
@@ -96,7 +96,15 @@ class Composer:
             lines = list(map(list, itertools.product(*axes.values())))
         if not lines:
             raise BadInput("This sweep has no jobs: one of its ranges is empty.")
-        configs, places = zip(*map(self.job, lines), strict=True)
+        try:
+            configs, places = zip(*map(self.job, lines), strict=True)
+        except KeyOfAnotherKind as error:
+            if not self.is_sweep:
+                raise
+            raise BadInput(
+                f"{error} Every job of a sweep must take each key, a recipe's too. To mix, run "
+                "two sweeps, and `perceptron compare` both."
+            ) from None
         if len({(place.uri, place.experiment) for place in places}) > 1:
             raise BadInput("The jobs of a sweep share one store and one experiment.")
         if self.is_search and not all(config.dataset.val_fraction for config in configs):
@@ -131,7 +139,17 @@ class Composer:
     def search_space(self) -> tuple[list[str], list[str]]:
         """The overrides that are fixed, and those that range."""
         overrides = self._with_recipe().values()
-        ranges = [str(o.input_line) for o in overrides if o.is_sweep_override()]
+        ranges = []
+        for override in (o for o in overrides if o.is_sweep_override()):
+            value, line = override.value(), str(override.input_line)
+            if override.key_or_group.endswith("seed"):
+                raise BadInput(
+                    "A search over seeds finds only luck. Sweep them afterwards, with -m."
+                )
+            if isinstance(value, RangeSweep):  # Optuna's range would include its end
+                *_, last = value.range()
+                line = f"{override.get_key_element()}=range({value.start},{last},{value.step})"
+            ranges.append(line)
         return [str(o.input_line) for o in overrides if not o.is_sweep_override()], ranges
 
     def job(self, words: Sequence[str]) -> tuple[Config, Tracking]:
@@ -206,7 +224,10 @@ class Composer:
             raise BadInput(
                 f"interval() is for a search. List values of {key}, or add hydra/sweeper=optuna."
             )
-        return [f"{key}={value.start}", f"{key}={value.end}"]
+        # Unless it is int(interval()), a search will propose fractions.
+        start, end = value.start or 0, value.end or 0
+        probes = (start, end, *[start + (end - start) / math.pi] * isinstance(value.end, float))
+        return [f"{key}={probe}" for probe in probes]
 
     def _compose(self, overrides: Sequence[Override]) -> DictConfig:
         if (lines := _lines(overrides)) not in self._composed:

@@ -9,9 +9,7 @@ from hydra._internal.utils import _run_hydra, get_args_parser
 from pipeline.compose.composer import PACKAGE, Composer
 from pipeline.compose.guards import explained
 from pipeline.compose.quoting import as_typed
-from pipeline.config import (
-    PASSWORD_IN_CONFIG,
-)
+from pipeline.config import PASSWORD_IN_CONFIG
 from pipeline.errors import PASSWORD, BadInput
 
 

@@ -1,8 +1,10 @@
 """Around every use of Hydra: its state is put back, and its errors become ours."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import yaml
 from hydra import version
 from hydra.core.singleton import Singleton
 from hydra.errors import HydraException, MissingConfigException
@@ -45,7 +47,19 @@ def explained() -> Iterator[None]:
         raise BadInput(
             f"There is no {group or 'config'} named {shortened(option)}.{choices}"
         ) from None
+    except yaml.MarkedYAMLError as error:
+        at = error.problem_mark
+        where = f"{at.name}, line {at.line + 1}" if at else "A config"
+        raise BadInput(f"{where} is not valid YAML: {error.problem}. Correct it.") from None
     except (HydraException, OmegaConfBaseException) as error:
+        if key := re.match(r"Could not override '(hydra\.(launcher|sweeper)\.[\w.]+)'", str(error)):
+            raise BadInput(
+                f"This {key[2]} has no {key[1]}. Choose one that does with hydra/{key[2]}=…, or "
+                "see its keys with --cfg hydra."
+            ) from None
         lines = [line for line in str(error).splitlines() if line and line[0] != " "]
         reason = " ".join(line for line in lines[:2] if not line.startswith("See "))
-        raise BadInput(f"{reason or error.__cause__}") from None
+        detail = str(error.__cause__ or "").partition("\n")[0]
+        raise BadInput(
+            f"{reason}: {detail}" if reason.startswith("Error") else reason or detail
+        ) from None

@@ -38,7 +38,7 @@ def download(mirrors: Sequence[str], path: Path, sha256: str) -> None:
     raise BadInput(
         f"Could not download {path.name} ({'; '.join(problems)}). Put the four IDX files in "
         f"{path.parent} (PERCEPTRON_DATA_DIR moves that folder), or add dataset.source=sample, "
-        "which needs no network."
+        "a few MNIST digits that need no network."
     )
 
 

@@ -33,6 +33,7 @@ def xor(config: Xor) -> Dataset:
     if config.n_samples == 4:
         val = CORNERS if config.val_fraction else None
         note = f"The four corners are their own {'validation and ' if val else ''}test set."
+        note += " For noisy clouds, raise dataset.n_samples."
         return Dataset("XOR", "generated", classes, encoding, CORNERS, CORNERS, val, (note,))
     rows = CORNERS.take(np.arange(config.n_samples) % 4)
     noise = normal(random_stream(config.seed, "clouds"), rows.x.shape) * config.noise

@@ -21,7 +21,7 @@ def maps(table: Table) -> dict[str, bytes]:
         return {}
     accuracy, margin = _grid(table, "test/accuracy"), _grid(table, "data/max_margin")
     title = "Test accuracy of each pair"
-    found = {"pairs_accuracy.png": _map(table, title, accuracy, Normalize(), "{:.1%}".format)}
+    found = {"pairs_accuracy.png": _map(table, title, accuracy, Normalize(), "{:.2%}".format)}
     if np.isfinite(margin).any():
         title = "The widest margin of each pair"
         found["pairs_margin.png"] = _map(table, title, margin, LogNorm(), "{:.2g}".format)

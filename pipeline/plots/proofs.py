@@ -14,10 +14,14 @@ from pipeline.training.learners import scores
 HEAVIEST = 7  # examples of each class to show
 
 
-def gap(data: Dataset, examples: Examples, answer: Separable) -> bytes:
+def _with_products(degree: int) -> str:
+    return f" with features of degree {degree}" if degree > 1 else ""
+
+
+def gap(data: Dataset, examples: Examples, answer: Separable, degree: int) -> bytes:
     """Every training row's distance from the separating plane."""
     distance = scores(answer.vector[None], examples)[:, 0] / examples.bias
-    sheet = Sheet(f"Separable: {words(data.name, 40)}")
+    sheet = Sheet(f"Separable{_with_products(degree)}: {words(data.name, 40)}")
     ax = sheet.axes()
     across = scatter.project(data).axis
     for k in (0, 1):
@@ -38,7 +42,7 @@ def gap(data: Dataset, examples: Examples, answer: Separable) -> bytes:
 
 def overlap(data: Dataset, answer: Inseparable, degree: int) -> bytes:
     """The examples of each class that mix to the same point."""
-    sheet = Sheet(f"Not separable: {words(data.name, 40)}")
+    sheet = Sheet(f"Not separable{_with_products(degree)}: {words(data.name, 40)}")
     x, y = data.train.x[answer.rows], data.train.y[answer.rows]
     heaviest = [np.flatnonzero(y == k)[np.argsort(-answer.shares[y == k])] for k in (0, 1)]
     if data.encoding.image:

@@ -29,8 +29,8 @@ def accuracy_floor(lowest: float) -> float:
 
 
 def curve_limits(curve: Sequence[Point]) -> tuple[int, float]:
-    """The last step, and the floor. The untrained start may lie below the floor."""
-    trained = curve[1:] or curve
+    """The last step, and the floor. In a long curve, the untrained start may lie below it."""
+    trained = curve[1:] if len(curve) > 5 else curve
     lowest = min(min(*p.by_class, p.metrics.get("val/accuracy", 1)) for p in trained)
     return max(curve[-1].step, 1), accuracy_floor(lowest)
 
@@ -56,7 +56,8 @@ def curve_panel(
             artists += ax.plot(seen, line, **_class_line(k), markevery=every)
         for name, look in (("train/accuracy", OVERALL), ("val/accuracy", VALIDATION)):
             if name in curve[0].metrics:
-                artists += ax.plot(seen, [point.metrics[name] for point in curve], **look)
+                heights = [point.metrics[name] for point in curve]
+                artists += ax.plot(seen, heights, **look, marker="" if seen[1:] else "o")
         return artists
 
     return draw

@@ -41,7 +41,7 @@ def _of_data(data: Dataset) -> bytes:
 @lru_cache(maxsize=1)
 def of_proof(data: Dataset, examples: Examples, answer: Answer, degree: int) -> dict[str, bytes]:
     if isinstance(answer, Separable):
-        return {"separability.png": proofs.gap(data, examples, answer)}
+        return {"separability.png": proofs.gap(data, examples, answer, degree)}
     if isinstance(answer, Inseparable):
         return {"separability.png": proofs.overlap(data, answer, degree)}
     return {}

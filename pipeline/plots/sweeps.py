@@ -1,5 +1,6 @@
 """Plots of a sweep: accuracy against what was swept, and the learning curves."""
 
+import textwrap
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -24,7 +25,8 @@ def accuracy(table: Table) -> bytes:
             lines[table.label(row, [other for other in table.keys if other != key])].append(row)
         if _numbers(table, key) and len(lines) <= min(len(COLOURS), len(table.rows) / 2):
             return _along(table, key, lines)
-    if table.keys[1:] and all(len(_numbers(table, key)) > 5 for key in table.keys):
+    counts = [len(_numbers(table, key)) for key in table.keys]
+    if counts[1:] and all(counts) and max(counts) == len(table.rows):
         return _scattered(table)
     return _by_config(table)
 
@@ -51,11 +53,12 @@ def _caption(table: Table) -> str:
 
 def _number_axis(ax: Axes, table: Table, key: str) -> None:
     values = sorted(_numbers(table, key))
-    if values[0] > 0 and values[-1] >= (10 if len(values) <= 8 else 300) * values[0]:
+    is_grid = len(values) <= 8 and all(value == float(f"{value:.3g}") for value in values)
+    if values[0] > 0 and values[-1] >= (10 if is_grid else 300) * values[0]:
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:g}")
         ax.set_xticks([], minor=True)
-    if len(values) <= 8:
+    if is_grid:
         ax.set_xticks(values, [f"{value:g}" for value in values])
     ax.set_xlabel(key)
     ax.yaxis.set_major_formatter(PercentFormatter(1))
@@ -100,9 +103,12 @@ def _scattered(table: Table) -> bytes:
 def _by_config(table: Table) -> bytes:
     rows, sheet = table.rows, Sheet("Accuracy of each config")
     metrics, places = ["train/accuracy", *_parts(table)], np.arange(len(rows))
-    names = [words(table.label(row), 34) for row in rows[: MAX_NAMED + 1]]
-    upright = len(rows) * max(map(len, names)) > 75
-    below = 0.12 + 0.009 * max(map(len, names)) * (upright and len(rows) <= MAX_NAMED)
+    room = 70 // len(rows)  # characters for each name
+    names = [words(table.label(row), 60) for row in rows[: MAX_NAMED + 1]]
+    upright = max(len(word) for name in names for word in name.split()) > room
+    names = [words(name, 30) if upright else textwrap.fill(name, room) for name in names]
+    depth = max(0.012 * len(name) if upright else 0.032 * name.count("\n") for name in names)
+    below = 0.12 + depth * (len(rows) <= MAX_NAMED)
     ax = sheet.axes((0.1, below, 0.69, 0.83 - below))
     for k, metric in enumerate(metrics):
         x = places + 0.16 * (k - (len(metrics) - 1) / 2)
@@ -139,7 +145,7 @@ def curves(table: Table, histories: Mapping[Row, list[list[tuple[int, float]]]])
         ax.fill_between(
             steps, mean - std, np.minimum(mean + std, 1), color=colour(k), alpha=0.18, lw=0
         )
-        entries.append((words(table.label(row), 36), look))
+        entries.append((textwrap.fill(words(table.label(row), 60), 32), look))
         lowest = min(lowest, mean[1:].min(initial=mean[-1]))
     if is_log:
         ax.set_xscale("log")

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 from pipeline import comparison, interrupts, job, progress, separability, stages
 from pipeline.config import Config
-from pipeline.errors import Stopped, StoreFailure
+from pipeline.errors import BadInput, Stopped, StoreFailure
 from pipeline.job import Job, Outcome
-from pipeline.records import ERROR, JOB, KIND, LAUNCH, PARENT, Record
+from pipeline.records import ERROR, JOB, KIND, LAUNCH, PARENT, TRIALS, Record
 from pipeline.sweep import summary
 from pipeline.sweep.launchers import Crash, Launcher
 from pipeline.sweep.search import Search
@@ -57,10 +57,11 @@ def start(
     plan: Sequence[Planned] | Search,
     rerun_of: str | None = None,
 ) -> Report:
+    tags = {KIND: "sweep"} | ({TRIALS: str(plan.trials)} if isinstance(plan, Search) else {})
     driver = _Driver(store, launcher, [] if isinstance(plan, Search) else list(plan))
     with driver.closing():
         with interrupts.deferred():
-            driver.sweep = runs.create(store, experiment_id, name, {KIND: "sweep"}, rerun_of)
+            driver.sweep = runs.create(store, experiment_id, name, tags, rerun_of)
             files = stored.plan_file(driver.plan) | stored.environment_file()
             store.write(driver.sweep.artifact_uri, files)
         if isinstance(plan, Search):
@@ -74,6 +75,8 @@ def start(
 def resume(store: Store, launcher: Launcher, sweep: Record) -> tuple[Report, int]:
     """Also gives the number of jobs that were run."""
     driver = _Driver(store, launcher, stored.plan(store, sweep))
+    if not driver.plan:
+        raise BadInput("That search was stopped before its first trial. Give its command again.")
     done = {index for index, run in lookup.jobs(store, sweep).items() if run.finished}
     missing = [index for index in range(len(driver.plan)) if index not in done]
     check(driver.plan[index].config for index in missing)

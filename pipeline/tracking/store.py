@@ -101,11 +101,9 @@ class Store:
             except (MlflowException, OSError):
                 if name in (file.path for file in repository.list_artifacts()):
                     raise
-        way_out = (
-            "If the store was moved, mlruns/ must move with mlflow.db."
-            if run.finished
-            else "It was stopped before that was stored: give its command again."
-        )
+        way_out = "If the store was moved, mlruns/ must move with mlflow.db."
+        if not run.finished:
+            way_out += " If it was stopped at its very start, give its command again."
         raise BadInput(f"Run {run.id[:8]} has no {name} in {self.place(run)}. {way_out}")
 
     def place(self, run: Record) -> str:

@@ -11,11 +11,12 @@ from typing import Any
 import yaml
 
 from pipeline import provenance
-from pipeline.config import Config, File, validate
+from pipeline.config import Config, File
 from pipeline.errors import BadInput
 from pipeline.model import FORMAT_VERSION, Model
 from pipeline.records import FOLDER, Record
 from pipeline.tracking.store import Store
+from pipeline.validation import validate
 
 CONFIG, ENVIRONMENT, PLAN, WEIGHTS = "config.yaml", "environment.json", "jobs.json", "weights.npz"
 

@@ -16,7 +16,7 @@ def test_a_run_is_found_by_id_prefix_name_or_last(perceptron, monkeypatch):
     monkeypatch.delenv("LOGNAME")
 
     def found(word):
-        return json.loads(perceptron("compare", word, "--format", "json").out)[0]["run"]
+        return json.loads(perceptron("compare", word, "--format", "json").out)[0]["run"][:8]
 
     assert [found(word) for word in (first, first[:7], name, "last")] == [first[:8]] * 3 + [
         second[:8]

@@ -118,6 +118,12 @@ def test_a_search_climbs_and_is_repeatable(perceptron):
     assert statistics.median(scores[10:]) > 0.9 > min(scores[:10])  # the first ten are random
 
 
+def test_a_range_leaves_out_its_end_in_a_search_too(perceptron):
+    words = ("-m", "hydra/sweeper=optuna", "hydra.sweeper.n_trials=10", "dataset.val_fraction=0.2")
+    jobs = children(perceptron(*words, "train.iterations=range(1,3)", *QUICK).id)
+    assert {job.data.params["train.iterations"] for job in jobs} == {"1", "2"}
+
+
 def test_a_search_whose_trials_all_fail_says_so(perceptron):
     words = ("-m", "hydra/sweeper=optuna", "hydra.sweeper.n_trials=2", "dataset.val_fraction=0.2")
     assert "2 jobs failed" in perceptron(*words, "train.learning_rate=1e308,1.5e308", status=1).err
