@@ -17,6 +17,7 @@ from pipeline.model import Encoding
 from pipeline.text import shortened
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030"]
+NOT_ASCII = re.compile(rb"(?<![@-\xff])[@-\x7f]*[\x80-\xff][@-\xff]*")  # a word with such a byte
 DELIMITERS = "\t;|, "  # of those that fit equally well, the first wins
 HEAD_CHARACTERS = 2**22
 
@@ -24,7 +25,7 @@ HEAD_CHARACTERS = 2**22
 def decode(file: str, content: bytes, reading: Reading) -> tuple[str, str]:
     """The text, and the name of its encoding."""
     # Each word counts once: a few labels, repeated in every row, mislead chardet's statistics.
-    words = dict.fromkeys(re.findall(rb"(?<![@-\xff])[@-\x7f]*[\x80-\xff][@-\xff]*", content))
+    words = dict.fromkeys([] if content.isascii() else NOT_ASCII.findall(content))
     guess = chardet.detect(b" ".join(words) + b" ", include_encodings=ENCODINGS)["encoding"]
     encoding = reading.encoding or guess or "utf-8"
     try:
