@@ -100,7 +100,7 @@ def _nearest_point(points: Array) -> tuple[Array, Array, Array]:
     from scipy.linalg import lstsq
     from scipy.optimize import nnls
 
-    size = np.abs(points).max() * np.sqrt(points.shape[1])
+    size = max(points.max(), -points.min()) * np.sqrt(points.shape[1])
     rows, shares, vector = np.arange(1), np.ones(1), points.mean(axis=0)
     if not np.isfinite(size):
         return rows, shares, vector
@@ -145,8 +145,8 @@ def _separates(signed: Array, vector: Array, upper: float, unit: float) -> Separ
     if not np.isfinite(heights).all() or heights.min() <= 0:
         return None
     lengths = np.sqrt(np.einsum("ij,ij->i", signed, signed))
-    error = 2 * len(vector) * np.finfo(float).eps * np.abs(signed) @ np.abs(vector)
-    floor = heights - error
+    sizes = np.concatenate([np.abs(b) @ np.abs(vector) for b in np.array_split(signed, 64)])
+    floor = heights - 2 * len(vector) * np.finfo(float).eps * sizes  # less the worst rounding
     for row in np.flatnonzero(floor < 0.999 * heights):
         floor[row] = sum(
             Fraction(a) * Fraction(b) for a, b in zip(signed[row], vector, strict=True)
