@@ -58,7 +58,7 @@ def _to_accuracy(data: Dataset, rounds: int) -> None:
     models = (Perceptron(keep="average", epochs=passes).fit(x, y) for passes in range(1, 11))
     model = next(model for model in models if model.score(test.x, test.y) >= 0.915)
     ours = timed(partial(model.fit, x, y))
-    work = f"ten digits to {model.score(test.x, test.y):.4f}, {model.n_iter_} averaged pass"
+    work = f"ten digits to {model.score(test.x, test.y):.4f}, averaged (passes: {model.n_iter_})"
     peer = linear_model.SGDClassifier(
         "perceptron",
         penalty=None,
