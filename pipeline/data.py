@@ -26,6 +26,15 @@ def check_size(what: str, rows: int, columns: int, way_out: str) -> None:
         )
 
 
+def blocks(x: Array) -> list[Array]:
+    """Its rows in pieces, for work that would otherwise copy all of them.
+
+    Scales are summed piece by piece, so another size would change the weights of stored runs.
+    """
+    step = max(1, 2**20 // x.shape[1])
+    return [x[start : start + step] for start in range(0, len(x), step)]
+
+
 @dataclass(frozen=True, eq=False)
 class Part:
     """Encoded rows, and the index of each one's class."""

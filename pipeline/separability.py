@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from pipeline import progress
-from pipeline.data import Dataset, Examples
+from pipeline.data import Dataset, Examples, blocks
 from pipeline.errors import BadInput
 from pipeline.model import Array
 
@@ -145,7 +145,7 @@ def _separates(signed: Array, vector: Array, upper: float, unit: float) -> Separ
     if not np.isfinite(heights).all() or heights.min() <= 0:
         return None
     lengths = np.sqrt(np.einsum("ij,ij->i", signed, signed))
-    sizes = np.concatenate([np.abs(b) @ np.abs(vector) for b in np.array_split(signed, 64)])
+    sizes = np.concatenate([np.abs(block) @ np.abs(vector) for block in blocks(signed)])
     floor = heights - 2 * len(vector) * np.finfo(float).eps * sizes  # less the worst rounding
     for row in np.flatnonzero(floor < 0.999 * heights):
         floor[row] = sum(

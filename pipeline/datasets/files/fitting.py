@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.data import Part
+from pipeline.data import Part, blocks
 from pipeline.datasets.files.table import Table
 from pipeline.errors import BadInput
 from pipeline.model import Array, Encoding
@@ -57,7 +57,7 @@ def _with_statistics(encoding: Encoding, x: Array) -> Encoding:
 
     scaler = StandardScaler()
     with np.errstate(all="ignore"):
-        for block in _blocks(x):
+        for block in blocks(x):
             scaler.partial_fit(block.astype(np.float64))
     blank = np.isnan(x).all(axis=0)
     mean, spread = np.where(blank, 0.0, scaler.mean_), np.where(blank, 1.0, scaler.scale_)
@@ -112,9 +112,4 @@ def encoded(part: Part, encoding: Encoding, file: str) -> Part:
 
 def _holds(kind: type, x: Array) -> bool:
     with np.errstate(all="ignore"):
-        return x.dtype == kind or all((block.astype(kind) == block).all() for block in _blocks(x))
-
-
-def _blocks(x: Array) -> list[Array]:
-    step = max(1, 2**20 // x.shape[1])
-    return [x[start : start + step] for start in range(0, len(x), step)]
+        return x.dtype == kind or all((block.astype(kind) == block).all() for block in blocks(x))
