@@ -6,12 +6,13 @@ import pty
 import re
 import signal
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
+from pipeline import interrupts
 from tests.support import (
     ENDLESS,
     PERCEPTRON,
@@ -21,6 +22,7 @@ from tests.support import (
     artifacts,
     children,
     count,
+    result,
     sql,
     started,
     wait_for,
@@ -63,6 +65,15 @@ def test_a_signal_ends_all_as_killed(number, words, running, perceptron):
     assert re.fullmatch(r"Stopped\. To finish it: perceptron resume [0-9a-f]{8}.*\n", error)
     assert [run.info.status for run in all_runs()] == ["KILLED"] * running
     wait_for(lambda: not alive(family), 20)
+
+
+@pytest.mark.parametrize("learner", ["lesson", "classic"])
+def test_training_stops_though_a_library_swallowed_the_interrupt(learner):
+    with interrupts.caught():
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        with pytest.raises(KeyboardInterrupt):
+            result("dataset=xor", f"train={learner}")
 
 
 @pytest.mark.parametrize("launcher", [(), JOBLIB], ids=["basic", "joblib"])

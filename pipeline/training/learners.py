@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline import progress
+from pipeline import interrupts, progress
 from pipeline.config import Lesson, Passes
 from pipeline.data import Examples, normal, random_stream
 from pipeline.errors import Failure
@@ -72,7 +72,7 @@ def _draw_pairs(
             order = by_class[np.column_stack([own, other]).ravel()]
             updates += kernel.learn(w[k : k + 1], k, x, bias, y, order, margin, w[:0], 0)
         done += count
-        progress.report("Training", done, rule.iterations)
+        _report(done, rule.iterations)
 
 
 def _make_passes(
@@ -91,7 +91,7 @@ def _make_passes(
             rows = order[start : start + step]
             updates += kernel.learn(w, 0, x, bias, y, rows, margin, lag, seen)
             seen += len(rows)
-            progress.report("Training", seen, rule.epochs * len(y))
+            _report(seen, rule.epochs * len(y))
 
         last = _trimmed(w, examples)
         if rule.keep == "last":
@@ -105,6 +105,11 @@ def _make_passes(
             yield Checkpoint(epoch, seen, updates, kept, "converged")
             return
         yield Checkpoint(epoch, seen, updates, kept, "max_epochs" if epoch == rule.epochs else None)
+
+
+def _report(done: int, total: int) -> None:
+    interrupts.check()  # Numba can swallow a Ctrl-C while it loads the kernel
+    progress.report("Training", done, total)
 
 
 def scores(direction: Array, examples: Examples) -> Array:
