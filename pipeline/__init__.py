@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pipeline.api import load_model, run
-    from pipeline.estimator import Perceptron
+    from pipeline.estimators import Perceptron
 
 __version__ = "0.1.0"
 __all__ = ["Perceptron", "load_model", "run"]
@@ -17,5 +17,5 @@ __all__ = ["Perceptron", "load_model", "run"]
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'pipeline' has no attribute {name!r}")
-    home = "pipeline.estimator" if name == "Perceptron" else "pipeline.api"
+    home = "pipeline.estimators" if name == "Perceptron" else "pipeline.api"
     return getattr(import_module(home), name)

@@ -4,9 +4,10 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from pipeline import compose, job, stages
-from pipeline.errors import BadInput
+from pipeline import compose, stages
+from pipeline.experiments import run as job
 from pipeline.model import Model
+from pipeline.runtime.errors import BadInput
 from pipeline.tracking import lookup, stored
 from pipeline.tracking.store import open_store
 from pipeline.validation import validate_tracking

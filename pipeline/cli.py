@@ -12,11 +12,12 @@ from difflib import get_close_matches
 from importlib import import_module
 from typing import NoReturn
 
-from pipeline import __version__, interrupts
+from pipeline import __version__
 from pipeline.commands import SUBCOMMANDS
-from pipeline.errors import BadInput, Failure, describe
-from pipeline.progress import Notice
-from pipeline.text import printable, shortened
+from pipeline.runtime import interrupts
+from pipeline.runtime.errors import BadInput, Failure, describe
+from pipeline.runtime.progress import Notice
+from pipeline.runtime.text import printable, shortened
 
 RUN = "a run's id, the start of one, its name, or `last`"
 

@@ -7,12 +7,16 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
-from pipeline import datasets, evaluation, features, progress, separability
+from pipeline import datasets
 from pipeline.config import Config
-from pipeline.data import Dataset, Examples
-from pipeline.evaluation import Evaluation, Training
+from pipeline.datasets import features
+from pipeline.datasets.data import Dataset, Examples
+from pipeline.evaluation import curve as evaluation
+from pipeline.evaluation import separability
+from pipeline.evaluation.curve import Evaluation, Training
+from pipeline.learners.learners import checkpoints, finite
 from pipeline.model import Model
-from pipeline.training.learners import checkpoints, finite
+from pipeline.runtime import progress
 
 if TYPE_CHECKING:
     from pipeline.plots.replay import Replay
@@ -127,7 +131,12 @@ def plot(
 ) -> Drawings:
     if not (config.report.plots or config.report.replay):
         return Drawings()
-    from pipeline.plots import replay, run, scatter, sheet  # Matplotlib is slow to import
+    from pipeline.plots import (
+        replay,
+        run,
+        scatter,
+        sheet,  # Matplotlib is slow to import
+    )
 
     plots, metrics = {}, {}
     with sheet.style([data.name, data.encoding.label, *data.classes, *data.encoding.features]):

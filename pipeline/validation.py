@@ -11,14 +11,14 @@ from pydantic import (
 from pipeline.config import (
     PASSWORD_IN_CONFIG,
     Config,
-    DataConfig,
     Passes,
-    Section,
     Tracking,
     flatten,
 )
-from pipeline.errors import BadInput
-from pipeline.text import listed, shortened
+from pipeline.config.data import DataConfig
+from pipeline.config.values import Section
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import listed, shortened
 
 AnySection = TypeVar("AnySection", bound=Section)
 PLAINER = {  # than pydantic's words

@@ -2,8 +2,8 @@ import itertools
 
 import pytest
 
-from pipeline.comparison import RATE_CANNOT_MATTER, tabulate
-from pipeline.records import Record
+from pipeline.reports.comparison import RATE_CANNOT_MATTER, tabulate
+from pipeline.tracking.records import Record
 
 ids = itertools.count()
 

@@ -4,7 +4,7 @@ from hydra import initialize_config_module
 from omegaconf import OmegaConf
 
 from pipeline import compose
-from pipeline.errors import BadInput
+from pipeline.runtime.errors import BadInput
 from pipeline.validation import validate
 from tests.support import config
 

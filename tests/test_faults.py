@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from pipeline import interrupts
+from pipeline.runtime import interrupts
 from tests.support import (
     ENDLESS,
     PERCEPTRON,

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
-from pipeline import separability
-from pipeline.data import Examples
-from pipeline.separability import Inseparable, Separable, Undecided, decide
+from pipeline.datasets.data import Examples
+from pipeline.evaluation import separability
+from pipeline.evaluation.separability import Inseparable, Separable, Undecided, decide
 from tests.support import QUICK, SAMPLE, SHARED, needs_shared, result
 
 

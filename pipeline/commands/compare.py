@@ -3,11 +3,11 @@
 from argparse import Namespace
 from collections.abc import Sequence
 
-from pipeline import comparison
 from pipeline.commands import options, terminal
-from pipeline.errors import BadInput
-from pipeline.records import Record
+from pipeline.reports import comparison
+from pipeline.runtime.errors import BadInput
 from pipeline.tracking import lookup
+from pipeline.tracking.records import Record
 from pipeline.tracking.store import open_store
 
 

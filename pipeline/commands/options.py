@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from pipeline.config import Tracking
-from pipeline.errors import BadInput
-from pipeline.text import shortened
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import shortened
 from pipeline.validation import validate_tracking
 
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from pipeline import api
 from pipeline.commands import options, terminal
-from pipeline.config import Reading
+from pipeline.config.data import Reading
 from pipeline.datasets.files import unseen
-from pipeline.errors import BadInput
-from pipeline.text import counted, for_spreadsheet, printable
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import counted, for_spreadsheet, printable
 from pipeline.validation import validate_section
 
 

@@ -4,12 +4,13 @@ from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Sequence
 
-from pipeline import compose, reruns
+from pipeline import compose
 from pipeline.commands import options, running, summaries, terminal
-from pipeline.errors import BadInput
-from pipeline.sweep import driver
-from pipeline.sweep.launchers import Launcher
-from pipeline.text import counted, listed
+from pipeline.experiments import reruns
+from pipeline.experiments import sweeps as driver
+from pipeline.launch.launchers import Launcher
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import counted, listed
 from pipeline.tracking import lookup, stored
 from pipeline.tracking.store import open_store
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from pipeline import compose
 from pipeline.commands import options, running, summaries, terminal
-from pipeline.errors import BadInput
-from pipeline.records import PARENT, PROCESS, USER, this_user
-from pipeline.sweep import driver
-from pipeline.sweep.launchers import Launcher
-from pipeline.text import counted, shortened
+from pipeline.experiments import sweeps as driver
+from pipeline.launch.launchers import Launcher
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import counted, shortened
 from pipeline.tracking import lookup, runs, stored
+from pipeline.tracking.records import PARENT, PROCESS, USER, this_user
 from pipeline.tracking.store import open_store
 
 

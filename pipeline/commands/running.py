@@ -8,10 +8,10 @@ from pipeline import stages
 from pipeline.commands import options, summaries, terminal
 from pipeline.compose import Composer, Request
 from pipeline.config import Config, Tracking
-from pipeline.errors import Stopped
+from pipeline.runtime.errors import Stopped
 
 if TYPE_CHECKING:
-    from pipeline.records import Record
+    from pipeline.tracking.records import Record
     from pipeline.tracking.store import Store
 
 
@@ -44,7 +44,7 @@ def one(
     words: Sequence[str],
     rerun_of: str | None = None,
 ) -> "Record":
-    from pipeline import job
+    from pipeline.experiments import run as job
 
     with watched(words):
         record, result = job.run(store, job.Job(config, name, experiment_id, rerun_of))
@@ -54,9 +54,9 @@ def one(
 
 def sweep(composer: Composer, request: Request, words: Sequence[str]) -> int:
     with terminal.progress_bar():
-        from pipeline.sweep import driver
-        from pipeline.sweep.launchers import Launcher
-        from pipeline.sweep.search import Search
+        from pipeline.experiments import sweeps as driver
+        from pipeline.launch.launchers import Launcher
+        from pipeline.launch.search import Search
         from pipeline.tracking.store import open_store
         from pipeline.tracking.stored import Planned
         from pipeline.tracking.uris import uri_for

@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import Any
 
 from pipeline.commands import options, terminal
-from pipeline.errors import BadInput
-from pipeline.records import KIND, PARENT, USER, Record
+from pipeline.runtime.errors import BadInput
 from pipeline.tracking import lookup
+from pipeline.tracking.records import KIND, PARENT, USER, Record
 from pipeline.tracking.store import open_store
 from pipeline.tracking.uris import is_missing
 

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pipeline import comparison
 from pipeline.commands import options, terminal
 from pipeline.config import Config, Lesson
-from pipeline.data import Dataset
-from pipeline.records import TRIALS, Record
-from pipeline.separability import TOLERANCE, Inseparable, Separable
+from pipeline.datasets.data import Dataset
+from pipeline.evaluation.separability import TOLERANCE, Inseparable, Separable
+from pipeline.reports import comparison
+from pipeline.runtime.text import counted, listed, shortened
 from pipeline.stages import Result
-from pipeline.text import counted, listed, shortened
+from pipeline.tracking.records import TRIALS, Record
 
 if TYPE_CHECKING:
-    from pipeline.sweep.driver import Report
+    from pipeline.experiments.sweeps import Report
 
 
 def of_run(config: Config, result: Result, run: Record, place: str) -> None:

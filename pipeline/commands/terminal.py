@@ -17,9 +17,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from pipeline import progress
-from pipeline.errors import redact
-from pipeline.text import as_csv, printable
+from pipeline.runtime import progress
+from pipeline.runtime.errors import redact
+from pipeline.runtime.text import as_csv, printable
 
 INDENT = 11
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from pipeline.commands import options, terminal
-from pipeline.errors import BadInput, Failure
+from pipeline.runtime.errors import BadInput, Failure
 from pipeline.tracking import lookup, server, views
 from pipeline.tracking.store import open_store
 from pipeline.tracking.uris import address, is_server

@@ -21,8 +21,8 @@ from omegaconf import DictConfig, OmegaConf
 from pipeline.compose.guards import explained
 from pipeline.compose.quoting import as_typed
 from pipeline.config import Config, Tracking, flatten
-from pipeline.errors import BadInput
-from pipeline.text import shortened
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import shortened
 from pipeline.validation import KeyOfAnotherKind, validate, validate_tracking
 
 PACKAGE = "pkg://pipeline.conf"

@@ -10,7 +10,7 @@ from pipeline.compose.composer import PACKAGE, Composer
 from pipeline.compose.guards import explained
 from pipeline.compose.quoting import as_typed
 from pipeline.config import PASSWORD_IN_CONFIG
-from pipeline.errors import PASSWORD, BadInput
+from pipeline.runtime.errors import PASSWORD, BadInput
 
 
 def parse_flags(words: Sequence[str]) -> argparse.Namespace:

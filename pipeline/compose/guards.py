@@ -10,8 +10,8 @@ from hydra.core.singleton import Singleton
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf.errors import OmegaConfBaseException
 
-from pipeline.errors import BadInput
-from pipeline.text import listed, shortened
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import listed, shortened
 
 EXTRAS = {"optuna": "optuna", "ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
 

@@ -3,9 +3,9 @@
 from functools import lru_cache
 from pathlib import Path
 
-from pipeline.config import DataConfig, File, Mnist, MnistPair, Synthetic
-from pipeline.data import Dataset
+from pipeline.config.data import DataConfig, File, Mnist, MnistPair, Synthetic
 from pipeline.datasets import generated, mnist
+from pipeline.datasets.data import Dataset
 from pipeline.datasets.disk import Stamp, stamp
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.errors import BadInput
 from pipeline.model import Array
+from pipeline.runtime.errors import BadInput
 
 MAX_BYTES = 2**30  # of one file, unpacked
 

@@ -8,9 +8,9 @@ from urllib.parse import urlsplit
 import requests
 from filelock import FileLock
 
-from pipeline import progress
 from pipeline.datasets.disk import read_bytes
-from pipeline.errors import BadInput
+from pipeline.runtime import progress
+from pipeline.runtime.errors import BadInput
 
 TIMEOUT = (2, 5)  # seconds to connect, and to wait for more bytes
 MAX_BYTES = 64 * 2**20  # more than any of the files, even unpacked

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from pipeline.config import Synthetic, Xor
-from pipeline.data import Dataset, Part, normal, random_stream, split_validation
-from pipeline.errors import BadInput
-from pipeline.model import Encoding
+from pipeline.config.data import Synthetic, Xor
+from pipeline.datasets.data import Dataset, Part, normal, random_stream, split_validation
+from pipeline.model.encoding import Encoding
+from pipeline.runtime.errors import BadInput
 
 CORNERS = Part(np.array([[0, 0], [0, 1], [1, 0], [1, 1]], "f4"), np.array([1, 0, 0, 1], "i4"))
 

@@ -8,11 +8,12 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
-from pipeline.config import Mnist, MnistPair
-from pipeline.data import Dataset, Part, split_validation
+from pipeline.config.data import Mnist, MnistPair
+from pipeline.datasets.data import Dataset, Part, split_validation
 from pipeline.datasets.disk import Stamp, parse_idx, read_bytes, stamp
-from pipeline.errors import BadInput
-from pipeline.model import Array, Encoding
+from pipeline.model import Array
+from pipeline.model.encoding import Encoding
+from pipeline.runtime.errors import BadInput
 
 SAMPLE = Path(__file__).with_name("mnist_sample.npz")
 FILES = (

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, Normalize
 
-from pipeline.data import Dataset
-from pipeline.evaluation import Evaluation
+from pipeline.datasets.data import Dataset
+from pipeline.evaluation.curve import Evaluation
 from pipeline.model import Array
 from pipeline.plots.sheet import WIDE, Sheet, words
 

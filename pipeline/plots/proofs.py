@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.data import Dataset, Examples
+from pipeline.datasets.data import Dataset, Examples
+from pipeline.evaluation.separability import Inseparable, Separable
+from pipeline.learners.learners import scores
 from pipeline.plots import scatter
 from pipeline.plots.pictures import Tiles
 from pipeline.plots.sheet import WIDE, Sheet, class_entries, colour, dots, legend, words
-from pipeline.separability import Inseparable, Separable
-from pipeline.training.learners import scores
 
 HEAVIEST = 7  # examples of each class to show
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from PIL import Image
 
-from pipeline import progress
-from pipeline.data import Dataset
-from pipeline.evaluation import Training
+from pipeline.datasets.data import Dataset
+from pipeline.evaluation.curve import Training
 from pipeline.model import Model
 from pipeline.plots import results, scatter, weights
 from pipeline.plots.sheet import Sheet, words
+from pipeline.runtime import progress
 
 
 @dataclass(frozen=True)

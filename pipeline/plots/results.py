@@ -10,8 +10,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from pipeline.data import Dataset
-from pipeline.evaluation import Evaluation, Point
+from pipeline.datasets.data import Dataset
+from pipeline.evaluation.curve import Evaluation, Point
 from pipeline.plots.sheet import Sheet, colour, legend, marker, words
 
 OVERALL: dict[str, Any] = {"color": "black", "linewidth": 2.6}

@@ -2,12 +2,12 @@
 
 from functools import lru_cache
 
-from pipeline.data import Dataset, Examples
-from pipeline.evaluation import Evaluation, Training
+from pipeline.datasets.data import Dataset, Examples
+from pipeline.evaluation.curve import Evaluation, Training
+from pipeline.evaluation.separability import Answer, Inseparable, Separable
 from pipeline.model import Model
 from pipeline.plots import pictures, proofs, results, scatter, weights
-from pipeline.separability import Answer, Inseparable, Separable
-from pipeline.text import counted
+from pipeline.runtime.text import counted
 
 
 def of_model(

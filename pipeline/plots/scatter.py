@@ -10,7 +10,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba_array
 
-from pipeline.data import Dataset, Part, random_stream
+from pipeline.datasets.data import Dataset, Part, random_stream
 from pipeline.model import Array, Model
 from pipeline.plots.sheet import RING, Sheet, class_entries, colour, dots, legend, words
 

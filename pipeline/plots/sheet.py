@@ -17,7 +17,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from PIL import Image
 
-from pipeline.text import shortened
+from pipeline.runtime.text import shortened
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three dark or grey
 # ones. Classes differ in their markers too.

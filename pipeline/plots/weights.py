@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize
 
-from pipeline.data import Dataset
+from pipeline.datasets.data import Dataset
 from pipeline.model import Array, Model
 from pipeline.plots.pictures import Tiles
 from pipeline.plots.sheet import LABELLED, SIGNED, Sheet, class_entries, dots, legend, words

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from pipeline import environ
+from pipeline.runtime import environ
 
 QUIET = {
     "MLFLOW_DISABLE_TELEMETRY": "true",

@@ -7,9 +7,9 @@ from datetime import datetime
 
 from mlflow.exceptions import MlflowException
 
-from pipeline.errors import BadInput
-from pipeline.records import JOB, KIND, PARENT, USER, Record, this_user
-from pipeline.text import shortened
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import shortened
+from pipeline.tracking.records import JOB, KIND, PARENT, USER, Record, this_user
 from pipeline.tracking.store import Store
 
 IS_OURS = f"tags.`{KIND}` != ''"

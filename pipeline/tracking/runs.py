@@ -9,14 +9,12 @@ from mlflow.entities import Dataset as Input
 from mlflow.entities import DatasetInput, InputTag, Metric, Param, RunTag
 from mlflow.exceptions import MlflowException
 
-from pipeline import environ, interrupts, provenance, separability
-from pipeline.config import Config, File
-from pipeline.data import Dataset
-from pipeline.errors import describe
 from pipeline.model import FORMAT_VERSION
-from pipeline.records import ERROR, FOLDER, PROCESS, USER, Record, this_process, this_user
-from pipeline.stages import Result
-from pipeline.tracking import models, stored
+from pipeline.runtime import environ, interrupts, provenance
+from pipeline.runtime.errors import describe
+from pipeline.tracking import models
+from pipeline.tracking.contents import Contents, Origin
+from pipeline.tracking.records import ERROR, FOLDER, PROCESS, USER, Record, this_process, this_user
 from pipeline.tracking.store import Store, record_of
 from pipeline.tracking.trouble import insisting
 
@@ -71,41 +69,23 @@ def _as_param(value: object) -> str:
     return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:6000]
 
 
-def log_start(store: Store, run: Record, config: Config, data: Dataset) -> None:
-    """Enough to start the run again, should it be killed."""
-    store.write(run.artifact_uri, stored.config_file(config) | stored.environment_file())
-    log(store, run, config.dotted(), {"data_sha256": data.sha256})
-    if isinstance(config.dataset, File):
-        source = ("local", json.dumps({"uri": data.source}))
-    else:
-        source = ("code", json.dumps({"tags": {"source": data.source}}))
-    dataset = Input(data.name[:200], data.sha256[:32], *source)
-    inputs = [DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])]
+def fill(store: Store, run: Record, contents: Contents) -> None:
+    store.write(run.artifact_uri, contents.files)
+    log(store, run, contents.params, contents.tags, contents.points)
+    if contents.dataset:
+        _log_dataset(store, run, contents.dataset)
+    if contents.model:
+        models.log(store, run, contents.model)
+
+
+def _log_dataset(store: Store, run: Record, dataset: Origin) -> None:
+    inputs = [DatasetInput(Input(*dataset), [InputTag("mlflow.data.context", "training")])]
     try:
         insisting(store.client.log_inputs, run.id, inputs)
     except MlflowException as error:
         if error.error_code != "BAD_REQUEST":
             raise
-        insisting(
-            store.client.log_inputs, run.id, inputs
-        )  # another run added the dataset at that moment
-
-
-def log_result(store: Store, run: Record, config: Config, result: Result) -> None:
-    weights, last = result.model.to_bytes(), result.training.last
-    files = {stored.WEIGHTS: weights, **result.drawings.plots}
-    if result.answer:
-        files["separability.json"] = json.dumps(separability.proof(result.answer)).encode()
-    if replay := result.drawings.replay:
-        files["replay.gif"] = replay.gif
-        for step, frame in replay.frames.items():
-            store.client.log_image(run.id, frame, key="replay", step=step, synchronous=True)
-    store.write(run.artifact_uri, files)
-    points = [(point.step, point.metrics) for point in result.training.curve]
-    tags = {"weights_sha256": result.model.sha256, "stop_reason": str(last.stop_reason)}
-    log(store, run, tags=tags, points=[*points, (0, result.metrics)])
-    if config.report.model:
-        models.log(store, run, result.model, weights)
+        insisting(store.client.log_inputs, run.id, inputs)  # another run added it at that moment
 
 
 def close(store: Store, run: Record, status: str = "FINISHED", error: str | None = None) -> None:

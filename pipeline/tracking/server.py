@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
-from pipeline import interrupts
-from pipeline.errors import BadInput, Failure, redact
+from pipeline.runtime import interrupts
+from pipeline.runtime.errors import BadInput, Failure, redact
 from pipeline.tracking import QUIET, sqlite
 from pipeline.tracking.store import Store
 

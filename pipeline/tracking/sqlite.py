@@ -13,8 +13,8 @@ from alembic.script import ScriptDirectory
 from filelock import FileLock
 from mlflow.store.db import utils as schema
 
-from pipeline import progress
-from pipeline.errors import BadInput, describe
+from pipeline.runtime import progress
+from pipeline.runtime.errors import BadInput, describe
 
 OURS = "perceptron.experiment"  # tags the experiments that we made, and so may mend
 BUSY_SECONDS = 20

@@ -15,10 +15,10 @@ from mlflow.store.artifact.artifact_repository_registry import get_artifact_repo
 from mlflow.utils.file_utils import local_file_uri_to_path
 
 from pipeline.config import Tracking
-from pipeline.errors import BadInput, StoreFailure, redact
-from pipeline.records import Record
-from pipeline.text import shortened
+from pipeline.runtime.errors import BadInput, StoreFailure, redact
+from pipeline.runtime.text import shortened
 from pipeline.tracking import settings, sqlite
+from pipeline.tracking.records import Record
 from pipeline.tracking.trouble import cause_of
 from pipeline.tracking.uris import address, database_of, is_missing, is_server, ping, uri_for
 

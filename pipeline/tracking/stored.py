@@ -10,11 +10,12 @@ from typing import Any
 
 import yaml
 
-from pipeline import provenance
-from pipeline.config import Config, File
-from pipeline.errors import BadInput
+from pipeline.config import Config
+from pipeline.config.data import File
 from pipeline.model import FORMAT_VERSION, Model
-from pipeline.records import FOLDER, Record
+from pipeline.runtime import provenance
+from pipeline.runtime.errors import BadInput
+from pipeline.tracking.records import FOLDER, Record
 from pipeline.tracking.store import Store
 from pipeline.validation import validate
 

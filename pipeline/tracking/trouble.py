@@ -7,7 +7,7 @@ import requests
 from mlflow.exceptions import MlflowException
 from urllib3.exceptions import MaxRetryError
 
-from pipeline.errors import describe
+from pipeline.runtime.errors import describe
 
 Reply = TypeVar("Reply")
 

@@ -11,8 +11,8 @@ from mlflow.utils.credentials import get_default_host_creds
 from mlflow.utils.rest_utils import http_request
 
 from pipeline.config import Tracking
-from pipeline.errors import BadInput, StoreFailure
-from pipeline.text import shortened
+from pipeline.runtime.errors import BadInput, StoreFailure
+from pipeline.runtime.text import shortened
 from pipeline.tracking import sqlite
 from pipeline.tracking.trouble import cause_of
 

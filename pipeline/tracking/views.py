@@ -7,9 +7,9 @@ document its format, so a test in a real browser guards it.
 import json
 from typing import Any
 
-from pipeline import comparison
-from pipeline.records import PARENT, Record
+from pipeline.reports import comparison
 from pipeline.tracking import lookup
+from pipeline.tracking.records import PARENT, Record
 from pipeline.tracking.store import Store
 
 NOT_TRACES = "workflowType=machine_learning"  # or a new browser lands on a page about LLMs

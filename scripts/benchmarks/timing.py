@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pipeline import datasets
-from pipeline.config import Mnist, MnistPair
-from pipeline.data import Dataset
+from pipeline.config.data import Mnist, MnistPair
+from pipeline.datasets.data import Dataset
 
 PERCEPTRON = [sys.executable, "-m", "pipeline"]
 Measure = Callable[[], float]

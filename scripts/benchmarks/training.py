@@ -11,10 +11,12 @@ from scipy import optimize, sparse
 from sklearn import linear_model
 from threadpoolctl import threadpool_limits
 
-from pipeline import Perceptron, features, separability
-from pipeline.data import Dataset
+from pipeline import Perceptron
+from pipeline.datasets import features
+from pipeline.datasets.data import Dataset
+from pipeline.evaluation import separability
+from pipeline.learners import kernel
 from pipeline.model import Array
-from pipeline.training import kernel
 from scripts.benchmarks.timing import Measure, compare, header, mnist, row, timed
 
 HIGHS_LIMIT = 120  # seconds

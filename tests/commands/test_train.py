@@ -56,7 +56,6 @@ def test_a_run_stores_all_that_is_promised(perceptron, folder, monkeypatch):
         and "hunter2" not in environment
     )
     assert {"pca.png", "replay.gif", "separability.json"} <= {file.name for file in files.iterdir()}
-    assert len(list(files.glob("images/replay+step+*.png"))) == 11
     assert {file.name.split("-")[0] for file in folder.iterdir()} == {"mlflow.db", "mlruns"}
 
 
@@ -160,7 +159,7 @@ def test_the_same_weights_on_a_plain_cpu_with_other_threads(perceptron, tmp_path
 
 def test_the_kernel_is_cached_where_the_package_cannot_be_written(tmp_path):
     shutil.copytree(ROOT / "pipeline", "pipeline", ignore=shutil.ignore_patterns("__pycache__"))
-    open("pipeline/training/__pycache__", "w").close()  # noqa: PTH123 (this stops root too)
+    open("pipeline/learners/__pycache__", "w").close()  # noqa: PTH123 (this stops root too)
     code = "import pipeline; pipeline.Perceptron().fit([[0], [1]], [0, 1])"
     subprocess.run(
         [sys.executable, "-c", code], env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)}, check=True

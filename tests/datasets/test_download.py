@@ -9,8 +9,9 @@ import threading
 import numpy as np
 import pytest
 
-from pipeline import progress, stages
+from pipeline import stages
 from pipeline.datasets import mnist
+from pipeline.runtime import progress
 from tests.support import QUICK, config, free_port
 
 

@@ -4,7 +4,7 @@ import statistics
 
 import pytest
 
-from pipeline.tracking import runs
+from pipeline.tracking import contents
 from tests.support import (
     QUICK,
     ROOT,
@@ -63,13 +63,13 @@ def test_other_launchers_give_the_same_weights_and_outlast_failures(launcher, pe
 
 
 def test_resume_runs_only_what_failed(perceptron, monkeypatch):
-    def fail_on_odd_seeds(store, run, config, result, real=runs.log_result):
+    def fail_on_odd_seeds(config, result, real=contents.at_end):
         if config.seed % 2:
             raise OSError(28, "No space left on device")
-        real(store, run, config, result)
+        return real(config, result)
 
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "log_result", fail_on_odd_seeds)
+        patch.setattr(contents, "at_end", fail_on_odd_seeds)
         sweep = perceptron("-m", "seed=range(5)", *QUICK, status=1).id
     said = perceptron("resume", "last")
     assert said.id == sweep and "Ran 2 jobs" in said.err

@@ -10,7 +10,7 @@ import sqlalchemy
 from alembic import command as alembic
 from mlflow.store.db import utils as schema
 
-from pipeline.progress import Notice
+from pipeline.runtime.progress import Notice
 from pipeline.tracking import sqlite
 from tests.support import QUICK, ROOT, all_runs, client, count, free_port, sql
 

@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from pipeline.datasets.disk import parse_idx, read_bytes
 from pipeline.datasets.files.table import Table, check_shape, numbered
-from pipeline.errors import BadInput
 from pipeline.model import Array
-from pipeline.text import listed
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import listed
 
 FEATURES = {"x", "data", "features", "images", "inputs", "image"}
 LABELS = {"y", "target", "targets", "labels", "label", "classes"}

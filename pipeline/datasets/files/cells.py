@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.datasets.files.table import Table, is_numbers
-from pipeline.errors import BadInput
-from pipeline.model import MISSING, Array
-from pipeline.text import shortened
+from pipeline.model import Array
+from pipeline.model.encoding import MISSING
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import shortened
 
 # In a column of text, some of these would be real categories.
 NO_NUMBER = sorted(MISSING | {"none", "nil", "missing", "<na>", "n.a.", "-", "--", "–", "—", "."})

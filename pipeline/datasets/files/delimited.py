@@ -8,13 +8,13 @@ from collections.abc import Iterator
 
 import chardet
 
-from pipeline.config import Reading
+from pipeline.config.data import Reading
 from pipeline.datasets.files import grid
 from pipeline.datasets.files.cells import is_number
 from pipeline.datasets.files.table import Table, check_shape
-from pipeline.errors import BadInput
-from pipeline.model import Encoding
-from pipeline.text import shortened
+from pipeline.model.encoding import Encoding
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import shortened
 
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030"]
 NOT_ASCII = re.compile(rb"(?<![@-\xff])[@-\x7f]*[\x80-\xff][@-\xff]*")  # a word with such a byte

@@ -8,8 +8,8 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 
 from pipeline.datasets.disk import unreadable
-from pipeline.errors import BadInput
 from pipeline.model import Array
+from pipeline.runtime.errors import BadInput
 
 SIGNATURES = rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0|II\*\0|MM\0\*"
 SIDE, BOX = 28, 20

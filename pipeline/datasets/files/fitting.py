@@ -5,11 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.data import Part, blocks
+from pipeline.datasets.data import Part, blocks
 from pipeline.datasets.files.table import Table
-from pipeline.errors import BadInput
-from pipeline.model import Array, Encoding
-from pipeline.text import listed, shortened
+from pipeline.model import Array
+from pipeline.model.encoding import Encoding
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import listed, shortened
 
 
 def fit(

@@ -9,12 +9,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.config import Reading
+from pipeline.config.data import Reading
 from pipeline.datasets.disk import check_bytes, read_bytes, unreadable
 from pipeline.datasets.files import arrays, delimited, pickles, workbooks
 from pipeline.datasets.files.table import Table, check_shape, distinct
-from pipeline.errors import BadInput, describe
-from pipeline.model import Encoding
+from pipeline.model.encoding import Encoding
+from pipeline.runtime.errors import BadInput, describe
 
 
 def read(path: Path, reading: Reading, known: Encoding | None = None) -> tuple[Table, Table | None]:

@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline import progress
-from pipeline.config import Reading
+from pipeline.config.data import Reading
 from pipeline.datasets.files import cells
 from pipeline.datasets.files.cells import is_number, is_word
 from pipeline.datasets.files.table import (
@@ -21,9 +20,10 @@ from pipeline.datasets.files.table import (
     is_label_name,
     numbered,
 )
-from pipeline.errors import BadInput
-from pipeline.model import Encoding, canonical
-from pipeline.text import counted, shortened
+from pipeline.model.encoding import Encoding, canonical
+from pipeline.runtime import progress
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import counted, shortened
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
 HEAD = 200  # rows that decide the layout

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.config import File
+from pipeline.config.data import File
 from pipeline.datasets.files import cells
 from pipeline.datasets.files.table import Table, is_label_name
-from pipeline.errors import BadInput
-from pipeline.model import MISSING, Array, canonical
-from pipeline.text import counted, listed, shortened
+from pipeline.model import Array
+from pipeline.model.encoding import MISSING, canonical
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import counted, listed, shortened
 
 MAX_CLASSES = 100
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from pipeline.datasets.files import cells, labels
 from pipeline.datasets.files.table import Table, is_id_name, is_label_name
-from pipeline.errors import BadInput
-from pipeline.model import Array, Encoding, canonical
-from pipeline.text import counted, listed
+from pipeline.model import Array
+from pipeline.model.encoding import Encoding, canonical
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import counted, listed
 
 Places = list[int | None]  # of the model's columns. In a sparse file, None means zeros.
 

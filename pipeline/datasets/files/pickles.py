@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.errors import BadInput
 from pipeline.model import Array
-from pipeline.text import shortened
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import shortened
 
 
 class _Type:

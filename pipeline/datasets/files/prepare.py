@@ -4,13 +4,14 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.config import File
-from pipeline.data import Dataset, Part, check_size, hold_out, split_validation
+from pipeline.config.data import File
+from pipeline.datasets.data import Dataset, Part, check_size, hold_out, split_validation
 from pipeline.datasets.files import cells, fitting, formats, labels, matching
 from pipeline.datasets.files.table import Table, is_id_name
-from pipeline.errors import BadInput
-from pipeline.model import Array, Encoding
-from pipeline.text import counted, listed, shortened
+from pipeline.model import Array
+from pipeline.model.encoding import Encoding
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import counted, listed, shortened
 
 
 def load(config: File) -> Dataset:

@@ -8,10 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from pipeline.data import check_size
-from pipeline.errors import BadInput
-from pipeline.model import Array, canonical
-from pipeline.text import listed, shortened
+from pipeline.datasets.data import check_size
+from pipeline.model import Array
+from pipeline.model.encoding import canonical
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import listed, shortened
 
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 100_000

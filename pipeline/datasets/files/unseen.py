@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.config import Reading
+from pipeline.config.data import Reading
 from pipeline.datasets.files import drawings, formats, labels, matching
-from pipeline.errors import BadInput
 from pipeline.model import Array, Model
-from pipeline.text import counted, listed
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import counted, listed
 
 
 @dataclass(frozen=True, eq=False)

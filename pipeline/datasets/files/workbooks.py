@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
-from pipeline.config import Reading
+from pipeline.config.data import Reading
 from pipeline.datasets.files import grid
 from pipeline.datasets.files.table import Table, check_shape
-from pipeline.errors import BadInput
-from pipeline.model import Encoding, canonical
-from pipeline.text import listed, shortened
+from pipeline.model.encoding import Encoding, canonical
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import listed, shortened
 
 Sheets = dict[str, Callable[[], Iterable[Iterable[Any]]]]
 

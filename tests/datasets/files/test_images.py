@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from pipeline.datasets.mnist import FILES, SAMPLE
-from pipeline.errors import BadInput
+from pipeline.runtime.errors import BadInput
 from tests.datasets.test_download import idx
 from tests.support import load, result
 

@@ -12,9 +12,8 @@ import pytest
 import xlwt
 from sklearn.datasets import dump_svmlight_file
 
-from pipeline import data
-from pipeline.datasets import disk
-from pipeline.errors import BadInput
+from pipeline.datasets import data, disk
+from pipeline.runtime.errors import BadInput
 from tests.support import SHARED, load, needs_shared
 
 random = np.random.default_rng(1)

@@ -1,24 +1,20 @@
 """One tracked run, alone or as a job of a sweep: the stages, with a store around them."""
 
-import _thread
 import socket
 import tempfile
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pipeline import interrupts, separability, stages, tracking
-from pipeline.config import Config, Tracking
-from pipeline.data import Dataset
-from pipeline.errors import Failure, Stopped, StoreFailure, describe
-from pipeline.records import KIND, LAUNCH, PARENT, Record
-from pipeline.tracking import runs, stored
+from pipeline import stages
+from pipeline.config import Config
+from pipeline.datasets.data import Dataset
+from pipeline.evaluation import separability
+from pipeline.runtime import interrupts
+from pipeline.runtime.errors import Failure, Stopped, StoreFailure, describe
+from pipeline.tracking import contents, runs, stored
+from pipeline.tracking.records import KIND, LAUNCH, PARENT, Record
 from pipeline.tracking.store import Store
-from pipeline.tracking.uris import is_server, ping, uri_for
-
-WATCH_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -31,15 +27,6 @@ class Job:
     answers: dict[tuple[str, int], separability.Answer] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """What a worker sends back. All the rest is in the store."""
-
-    error: str | None = None
-    val_accuracy: float | None = None
-    store_failed: bool = False
-
-
 def run(store: Store, job: Job) -> tuple[Record, stages.Result]:
     """The run ends FINISHED, FAILED or KILLED. Bad input is raised before it begins."""
     record: Record | None = None
@@ -48,10 +35,10 @@ def run(store: Store, job: Job) -> tuple[Record, stages.Result]:
     def begin(data: Dataset) -> None:
         nonlocal record
         with store.guarded():
-            _check_wanted(store, job)
+            check_wanted(store, job)
             with interrupts.deferred():
                 record = runs.create(store, job.experiment_id, job.name, job.tags, job.rerun_of)
-                runs.log_start(store, record, job.config, data)
+                runs.fill(store, record, contents.at_start(job.config, data))
 
     try:
         stages.answers.update(job.answers)
@@ -59,8 +46,8 @@ def run(store: Store, job: Job) -> tuple[Record, stages.Result]:
         assert record
         with store.guarded():
             interrupts.check()
-            runs.log_result(store, record, job.config, result)
-            _check_wanted(store, job)
+            runs.fill(store, record, contents.at_end(job.config, result))
+            check_wanted(store, job)
             runs.close(store, record)
         return record, result
     except BaseException as error:
@@ -78,7 +65,7 @@ def run(store: Store, job: Job) -> tuple[Record, stages.Result]:
         raise
 
 
-def _check_wanted(store: Store, job: Job) -> None:
+def check_wanted(store: Store, job: Job) -> None:
     """A job whose sweep was stopped, or resumed by another process, must not finish twice."""
     if PARENT in job.tags:
         sweep = store.get(job.tags[PARENT])
@@ -102,56 +89,3 @@ def _rescue(record: Record, config: Config, result: stages.Result) -> str:
                 raise
             return f"The weights are saved in {folder / stored.WEIGHTS}, on {socket.gethostname()}."
     return "There was no room for the weights anywhere else."
-
-
-def attempt(store: Store, job: Job) -> Outcome:
-    try:
-        _, result = run(store, job)
-    except Exception as error:
-        return Outcome(describe(error), store_failed=isinstance(error, StoreFailure))
-    return Outcome(val_accuracy=result.training.curve[-1].metrics.get("val/accuracy"))
-
-
-_store_is_suspect = False
-
-
-def work(uri: str | None, job: Job) -> Outcome:
-    """A job in a worker process. Without a `uri`, the environment has it."""
-    global _store_is_suspect
-    with tracking.settings():
-        try:
-            uri = uri or uri_for(Tracking())
-            if _store_is_suspect:  # don't sit out the same outage again for every job
-                ping(uri)
-            store = Store(uri)
-            with _watching(store, job) if is_server(uri) else nullcontext():
-                outcome = attempt(store, job)
-        except KeyboardInterrupt:
-            return Outcome("It was stopped.")
-        except Exception as error:
-            outcome = Outcome(describe(error), store_failed=True)
-    _store_is_suspect = outcome.store_failed
-    return outcome
-
-
-@contextmanager
-def _watching(store: Store, job: Job) -> Iterator[None]:
-    """No signal reaches another machine, so ask the store now and then whether to go on."""
-    done = threading.Event()
-
-    def watch() -> None:
-        while not done.wait(WATCH_SECONDS):
-            try:
-                with suppress(Exception):  # the job meets an outage by itself
-                    _check_wanted(store, job)
-            except KeyboardInterrupt:
-                if not done.is_set():
-                    _thread.interrupt_main()
-                return
-
-    threading.Thread(target=watch, daemon=True).start()
-    try:
-        with interrupts.caught():
-            yield
-    finally:
-        done.set()

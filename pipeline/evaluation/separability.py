@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from pipeline import progress
-from pipeline.data import Dataset, Examples, blocks
-from pipeline.errors import BadInput
+from pipeline.datasets.data import Dataset, Examples, blocks
 from pipeline.model import Array
+from pipeline.runtime import progress
+from pipeline.runtime.errors import BadInput
 
 TOLERANCE = 1e-10  # how closely the hulls must meet, as a share of each feature's spread
 MAX_RANK = 2_000  # the smaller of rows and features: the cost grows with its cube

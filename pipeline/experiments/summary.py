@@ -1,6 +1,6 @@
 """The files of a sweep's parent run: its table and its plots."""
 
-from pipeline.comparison import Table
+from pipeline.reports.comparison import Table
 from pipeline.tracking.store import Store
 
 MAX_SEEDS = 30  # in the band of one learning curve
@@ -9,7 +9,9 @@ MAX_SEEDS = 30  # in the band of one learning curve
 def files(store: Store, table: Table, with_plots: bool) -> dict[str, bytes]:
     found = {"summary.csv": table.csv().encode(), "summary.md": table.markdown().encode()}
     if with_plots and table.rows:
-        from pipeline.plots import pairs, sheet, sweeps  # Matplotlib is slow to import
+        from pipeline.plots import sheet
+        from pipeline.reports import charts as sweeps  # Matplotlib is slow to import
+        from pipeline.reports import pairs
 
         curves = {
             row: [store.history(run.id, "train/accuracy") for run in row.runs[:MAX_SEEDS]]

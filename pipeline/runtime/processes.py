@@ -9,7 +9,7 @@ from functools import cache
 
 import psutil
 
-from pipeline import interrupts
+from pipeline.runtime import interrupts
 
 
 @contextmanager

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from pipeline import model
 from pipeline.config import Lesson, Passes
-from pipeline.data import Examples, normal, random_stream
-from pipeline.errors import Failure
-from pipeline.training import learners
+from pipeline.datasets.data import Examples, normal, random_stream
+from pipeline.learners import learners
+from pipeline.runtime.errors import Failure
 from tests.support import SAMPLE, needs_shared, result
 
 COMMON = {"init_scale": 1.0, "log_every": None}

@@ -12,7 +12,7 @@ from hydra.types import HydraContext
 
 from pipeline.compose import Composer, hydra_state
 from pipeline.config import Config
-from pipeline.errors import BadInput, describe
+from pipeline.runtime.errors import BadInput, describe
 
 Try = Callable[[list[Config]], list[float | None]]
 

@@ -9,16 +9,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from pipeline import comparison, interrupts, job, progress, separability, stages
+from pipeline import stages
 from pipeline.config import Config
-from pipeline.errors import BadInput, Stopped, StoreFailure
-from pipeline.job import Job, Outcome
-from pipeline.records import ERROR, JOB, KIND, LAUNCH, PARENT, TRIALS, Record
-from pipeline.sweep import summary
-from pipeline.sweep.launchers import Crash, Launcher
-from pipeline.sweep.search import Search
-from pipeline.text import counted, listed
+from pipeline.evaluation import separability
+from pipeline.experiments import summary, worker
+from pipeline.experiments.run import Job
+from pipeline.experiments.worker import Outcome
+from pipeline.launch.launchers import Crash, Launcher
+from pipeline.launch.search import Search
+from pipeline.reports import comparison
+from pipeline.runtime import interrupts, progress
+from pipeline.runtime.errors import BadInput, Stopped, StoreFailure
+from pipeline.runtime.text import counted, listed
 from pipeline.tracking import lookup, runs, stored
+from pipeline.tracking.records import ERROR, JOB, KIND, LAUNCH, PARENT, TRIALS, Record
 from pipeline.tracking.store import Store
 from pipeline.tracking.stored import Planned
 from pipeline.tracking.uris import ping
@@ -182,7 +186,7 @@ class _Driver:
         for index, one in zip(indices, self._jobs(indices), strict=True):
             outer(TASK, self.done, self.total)
             with progress.listening(inner):
-                self.outcomes[index] = job.attempt(self.store, one)
+                self.outcomes[index] = worker.attempt(self.store, one)
             self.done += 1
             if self.outcomes[index].store_failed:
                 ping(self.store.uri)  # if it is gone, don't wait for it in every job

@@ -10,10 +10,10 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pipeline.config import Passes
-from pipeline.data import Examples
-from pipeline.evaluation import follow
+from pipeline.datasets.data import Examples
+from pipeline.evaluation.curve import follow
+from pipeline.learners.learners import checkpoints, finite, scores
 from pipeline.model import Array, decide
-from pipeline.training.learners import checkpoints, finite, scores
 from pipeline.validation import validate_section
 
 # The kernel reads these as they are, and anything else as the first.

@@ -9,9 +9,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, PercentFormatter
 
-from pipeline.comparison import Row, Table
 from pipeline.plots.results import accuracy_floor
 from pipeline.plots.sheet import COLOURS, Sheet, colour, dots, legend, marker, words
+from pipeline.reports.comparison import Row, Table
 
 MAX_NAMED = 50  # configs along an axis
 SPREAD = "The mean over seeds, and one standard deviation to each side"

@@ -9,9 +9,10 @@ from typing import Self
 
 import numpy as np
 
-from pipeline.errors import BadInput
-from pipeline.model import Array, Encoding
-from pipeline.text import counted, shortened
+from pipeline.model import Array
+from pipeline.model.encoding import Encoding
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import counted, shortened
 
 MAX_VALUES = 200_000_000  # rows × columns in memory: 1.6 GB as floats. MNIST has 55 million.
 

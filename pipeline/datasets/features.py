@@ -2,7 +2,7 @@
 
 import math
 
-from pipeline.data import Dataset, Examples, Part, check_size
+from pipeline.datasets.data import Dataset, Examples, Part, check_size
 from pipeline.model import expand
 
 

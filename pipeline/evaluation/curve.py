@@ -7,9 +7,9 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from pipeline.config import Lesson, Passes
-from pipeline.data import Examples
+from pipeline.datasets.data import Examples
+from pipeline.learners.learners import Checkpoint, finite, scores
 from pipeline.model import Array, decide
-from pipeline.training.learners import Checkpoint, finite, scores
 
 MAX_AUTOMATIC_POINTS = 100
 MAX_FRAMES = 30

@@ -16,10 +16,11 @@ from hydra.core.plugins import Plugins
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from pipeline import environ, processes
 from pipeline.compose import hydra_state
-from pipeline.errors import PASSWORD, BadInput, describe
-from pipeline.job import Job, Outcome, work
+from pipeline.experiments.run import Job
+from pipeline.experiments.worker import Outcome, work
+from pipeline.runtime import environ, processes
+from pipeline.runtime.errors import PASSWORD, BadInput, describe
 from pipeline.tracking.uris import is_server
 
 KINDS = {

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
-from pipeline.records import Record
-from pipeline.text import as_csv, for_markdown, listed
+from pipeline.runtime.text import as_csv, for_markdown, listed
+from pipeline.tracking.records import Record
 
 ACCURACIES = ("train/accuracy", "val/accuracy", "test/accuracy")
 PATHS = ("dataset.path", "dataset.test_path")

@@ -7,10 +7,10 @@ from matplotlib import colormaps
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.ticker import PercentFormatter
 
-from pipeline.comparison import Row, Table
 from pipeline.datasets.mnist import class_name
 from pipeline.model import Array
 from pipeline.plots.sheet import Sheet
+from pipeline.reports.comparison import Row, Table
 
 MIN_PAIRS = 6
 

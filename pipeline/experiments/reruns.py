@@ -1,9 +1,9 @@
 """Did a rerun come out the same? And if not, what changed?"""
 
-from pipeline import provenance
 from pipeline.config import Config
-from pipeline.records import Record
+from pipeline.runtime import provenance
 from pipeline.tracking import stored
+from pipeline.tracking.records import Record
 from pipeline.tracking.store import Store
 
 # These can't change the weights. A path can't either, if the data behind it is the same.

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline import interrupts, progress
 from pipeline.config import Lesson, Passes
-from pipeline.data import Examples, normal, random_stream
-from pipeline.errors import Failure
+from pipeline.datasets.data import Examples, normal, random_stream
+from pipeline.learners import kernel
 from pipeline.model import Array, decide
-from pipeline.training import kernel
+from pipeline.runtime import interrupts, progress
+from pipeline.runtime.errors import Failure
 
 WORK_PER_CALL = 2**26  # multiplications, after which Python can report progress and hear Ctrl-C
 

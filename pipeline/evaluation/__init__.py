@@ -1,0 +1,1 @@
+"""How good a predictor is, and whether the data allows a perfect one."""

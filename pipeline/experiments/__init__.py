@@ -1,0 +1,1 @@
+"""All that can be done with a store: a run, a sweep, resuming and rerunning."""

@@ -1,0 +1,106 @@
+"""How raw columns become the numbers that a predictor takes."""
+
+import math
+import unicodedata
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})  # in any letter case
+
+
+def canonical(value: object, merge_case: bool = True) -> str:
+    """The form in which names, classes and categories are compared.
+
+    >>> canonical(" Café "), canonical("+1.0"), canonical("Yes", merge_case=False)
+    ('café', '1', 'Yes')
+    """
+    text = unicodedata.normalize("NFKC", str(value)).strip()
+    try:
+        if math.isfinite(number := float(text)) and "_" not in text and abs(number) < 2**53:
+            return repr(number + 0.0).removesuffix(".0")
+    except ValueError:
+        pass
+    return text.casefold() if merge_case else text
+
+
+@dataclass(frozen=True, eq=False)
+class Encoding:
+    """How raw columns become numbers. Whatever is fitted was fitted on the training part."""
+
+    columns: list[str]
+    named: bool = False  # the names come from a file's header
+    label: str = "class"
+    label_position: int | None = None  # among all the columns of the training file, from 0
+    dropped_positions: list[int] = field(default_factory=list)
+    categories: dict[str, list[str]] = field(default_factory=dict)  # of the text columns
+    merge_case: bool = True
+    decimal: str = "."
+    fill: list[float] | None = None  # per column: a number, or the index of a category
+    mean: list[float] | None = None  # per column; text columns are not standardised
+    scale: list[float] | None = None
+    image: list[int] | None = None  # height and width
+    white: float = 255.0  # the brightest raw pixel
+    unit: float = 1.0  # the encoded value that stands for 1: pixels stay bytes, with unit 255
+
+    @property
+    def features(self) -> list[str]:
+        """The encoded columns' names: one for each number, and one for each category."""
+        return [
+            f"{name}={category}" if name in self.categories else name
+            for name in self.columns
+            for category in self.categories.get(name, [""])
+        ]
+
+    def encode(self, numbers: Array) -> Array:
+        """Fill in, scale and one-hot encode. A category comes as its index, or -1 if unknown."""
+        x = numbers
+        if self.fill is not None and x.dtype.kind == "f" and np.isnan(x).any():
+            x = np.where(np.isnan(x), self.fill, x)
+        if self.mean is not None and self.scale is not None:
+            x = x - np.array(self.mean)  # in float64, whatever `x` was
+            x /= np.array(self.scale)
+        if self.categories:
+            sizes = [len(self.categories.get(name, [""])) for name in self.columns]
+            x = np.repeat(x, sizes, axis=1)
+            for name, end, size in zip(self.columns, np.cumsum(sizes), sizes, strict=True):
+                if name in self.categories:
+                    x[:, end - size : end] = x[:, end - size : end] == np.arange(size)
+        return np.ascontiguousarray(x)
+
+    def numbers(self, rows: Any) -> Array:
+        """The input of `encode`, from a data frame, an array or a list of rows."""
+        if hasattr(rows, "columns"):
+            given = {canonical(name): name for name in rows.columns}
+            given.update({name: name for name in rows.columns})
+            found = [given.get(name, given.get(canonical(name))) for name in self.columns]
+            if None not in found:
+                rows = rows[found]
+            elif self.named:
+                raise ValueError(f"The column {self.columns[found.index(None)]} is missing.")
+        x = np.array(rows, dtype=object) if self.categories else np.asarray(rows)
+        if x.ndim < 2 or math.prod(x.shape[1:]) != len(self.columns):
+            raise ValueError(f"Expected rows of {len(self.columns)} values, not {x.shape}.")
+        x = x.reshape(len(x), len(self.columns))
+        if x.dtype == object:
+            import pandas as pd
+
+            written = np.char.lower(np.char.strip(x.astype(str)))
+            x = np.where(pd.isna(x) | np.isin(written, list(MISSING)), np.nan, x)
+        for position, name in enumerate(self.columns):
+            if name in self.categories:
+                index = {
+                    canonical(c, self.merge_case): i for i, c in enumerate(self.categories[name])
+                }
+                x[:, position] = [
+                    index.get(canonical(cell, self.merge_case), -1) if cell == cell else cell
+                    for cell in x[:, position]
+                ]
+        x = x if x.dtype in (np.uint8, np.float32) else x.astype(np.float64)
+        if self.image and self.white >= 128 and x.size and 0 < x.max() <= 1 and (x % 1).any():
+            raise ValueError(f"Give pixels from 0 to {self.white:g}: the model scales them itself.")
+        return x

@@ -1,0 +1,1 @@
+"""What is said about runs: comparisons, their statistics and their charts."""

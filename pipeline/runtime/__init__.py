@@ -1,0 +1,1 @@
+"""What every part needs: errors, progress, interrupts, processes, and safe text."""

@@ -1,1 +1,0 @@
-"""A sweep is a parent run, and its jobs are the children."""

@@ -1,0 +1,60 @@
+"""The MLflow model of a run: its weights and a copy of `pipeline/model/`, with no pickle."""
+
+import json
+from pathlib import Path
+
+import yaml
+
+import pipeline.model
+from pipeline.model import FORMAT_VERSION, Model
+from pipeline.runtime import provenance
+
+SOURCE = Path(pipeline.model.__file__).parent
+MODULE = f"perceptron_model_v{FORMAT_VERSION}"  # one process may load models of several formats
+
+
+def files(model: Model, weights: bytes) -> dict[str, bytes]:
+    """Made directly, because MLflow's `log_model` needs an active run, and takes far longer."""
+    environment = provenance.environment()
+    python, versions = environment["python"], environment["packages"]
+    needed = ["mlflow", "numpy", "pandas", *(["scikit-learn"] if model.degree > 1 else [])]
+    requirements = [f"{name}=={versions[name]}" for name in needed]
+    flavour = {
+        "loader_module": MODULE,
+        "code": "code",
+        "data": "weights.npz",
+        "env": {"conda": "conda.yaml", "virtualenv": "python_env.yaml"},
+        "python_version": python,
+    }
+    documents = {
+        "MLmodel": {
+            "flavors": {"python_function": flavour},
+            "mlflow_version": versions["mlflow"],
+            "signature": _signature(model),
+        },
+        "python_env.yaml": {
+            "python": python,
+            "build_dependencies": ["pip"],
+            "dependencies": ["-r requirements.txt"],
+        },
+        "conda.yaml": {"dependencies": [f"python={python}", "pip", {"pip": requirements}]},
+    }
+    return {
+        **{
+            name: yaml.dump(tree, Dumper=yaml.CSafeDumper).encode()
+            for name, tree in documents.items()
+        },
+        "requirements.txt": "\n".join(requirements).encode(),
+        "weights.npz": weights,
+        **{f"code/{MODULE}/{file.name}": file.read_bytes() for file in SOURCE.glob("*.py")},
+    }
+
+
+def _signature(model: Model) -> dict[str, str]:
+    """MLflow would refuse 39 for a `double` and true for a `string`, so the model checks types."""
+    inputs = [
+        {"type": "any", "required": True, **({"name": name} if model.encoding.named else {})}
+        for name in model.encoding.columns
+    ]
+    outputs = [{"type": "long" if model.labels.dtype.kind == "i" else "string", "required": True}]
+    return {"inputs": json.dumps(inputs), "outputs": json.dumps(outputs)}
