@@ -19,7 +19,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     tracking = options.tracking(overrides, also=("",))
     composer = compose.Composer(compose.parse_flags(overrides))
     # Here `tracking.experiment` says where the new run goes, not where to look.
-    with open_store(tracking.model_copy(update={"experiment": None})) as store:
+    with open_store(tracking.model_copy(update={"experiment": None}), write=True) as store:
         old = lookup.find(store, arguments.run)
         jobs = list(lookup.jobs(store, old).values()) if old.is_sweep else []
         olds = [job for job in jobs if job.finished] if old.is_sweep else [old]

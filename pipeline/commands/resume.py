@@ -17,7 +17,7 @@ from pipeline.tracking.store import open_store
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     tracking = options.tracking(overrides, also=("hydra",))
     composer = compose.Composer(compose.parse_flags(overrides))
-    with open_store(tracking) as store:
+    with open_store(tracking, write=True) as store:
         run = lookup.find(store, arguments.run)
         if PARENT in run.tags:
             run = store.get(run.tags[PARENT])

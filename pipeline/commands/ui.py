@@ -14,7 +14,7 @@ from pipeline.tracking.uris import address, is_server
 
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
-    with open_store(options.tracking(overrides)) as store:
+    with open_store(options.tracking(overrides), write=True) as store:
         if not is_server(store.uri):
             server.check_port(arguments.port)
         run = lookup.find(store, arguments.run) if arguments.run else None

@@ -64,8 +64,7 @@ def recent(store: Store, with_jobs: bool = False) -> Iterator[Record]:
 
 def attempts(store: Store, sweep: Record, *conditions: str) -> list[Record]:
     """All of a sweep's children, the latest first. A resumed job has several."""
-    family = [f"tags.`{PARENT}` = '{sweep.id}'", f"tags.`{KIND}` = 'job'"]
-    return list(store.search([sweep.experiment_id], [*family, *conditions]))
+    return list(store.search([sweep.experiment_id], [*_family(sweep), *conditions]))
 
 
 def jobs(store: Store, sweep: Record) -> dict[int, Record]:
@@ -74,6 +73,19 @@ def jobs(store: Store, sweep: Record) -> dict[int, Record]:
     for run in sorted(attempts(store, sweep), key=lambda run: not run.finished):
         found.setdefault(int(run.tags[JOB]), run)
     return dict(sorted(found.items()))
+
+
+def deleted_jobs(store: Store, sweep: Record) -> set[int]:
+    """The places in the plan whose runs were deleted, and that have no finished run left."""
+    deleted = store.search([sweep.experiment_id], _family(sweep), deleted=True)
+    places = {int(run.tags[JOB]) for run in deleted}
+    if not places:
+        return places
+    return places - {place for place, run in jobs(store, sweep).items() if run.finished}
+
+
+def _family(sweep: Record) -> list[str]:
+    return [f"tags.`{PARENT}` = '{sweep.id}'", f"tags.`{KIND}` = 'job'"]
 
 
 def _by_id(store: Store, run_id: str) -> Record | None:

@@ -13,6 +13,7 @@ LAUNCH = "perceptron.launch"  # a job goes on only while its own is the same as 
 PROCESS = "perceptron.process"  # who is working on the run
 FOLDER = "perceptron.folder"  # where the store was, to find data that has moved with it
 TRIALS = "perceptron.trials"  # how many jobs a search set out to run
+TESTED_ON = "perceptron.tested_on"  # `training`, if the run had no test rows of its own
 ERROR = "error"
 PARENT = "mlflow.parentRunId"
 USER = "mlflow.user"
@@ -37,6 +38,22 @@ class Record:
     @property
     def finished(self) -> bool:
         return self.stored_status == "FINISHED"
+
+    @property
+    def tested_on_training(self) -> bool:
+        """Whether its `test/` results are of the very rows that it was trained on."""
+        if TESTED_ON in self.tags or self.tags.get("format_version") != "1":
+            return self.tags.get(TESTED_ON) == "training"
+        params, rows = self.params, self.metrics.get("data/test_rows")
+        if rows is None or rows != self.metrics.get("data/train_rows"):
+            return False
+        fraction = float(params.get("dataset.test_fraction", 1))
+        if params.get("dataset.name") == "file":
+            return fraction == 0 and params.get("dataset.test_path") == "null"
+        samples = int(params.get("dataset.n_samples", rows))
+        if params.get("dataset.name") == "xor":  # each of its four clouds gives as many test rows
+            return samples == 4 or round(fraction * samples / 4) == 0
+        return round(fraction * samples) == 0
 
     @property
     def status(self) -> str:

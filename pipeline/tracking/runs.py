@@ -23,8 +23,14 @@ AT_ONCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT"
 
 
 def create(
-    store: Store, experiment_id: str, name: str, tags: Mapping[str, str], rerun_of: str | None
+    store: Store,
+    experiment_id: str,
+    name: str,
+    tags: Mapping[str, str],
+    rerun_of: str | None,
+    started: int | None = None,
 ) -> Record:
+    """Times are in milliseconds since 1970, and now by default."""
     commit = provenance.environment()["commit"]
     common = {
         USER: this_user(),
@@ -37,7 +43,7 @@ def create(
         **({"rerun_of": rerun_of} if rerun_of else {}),
     }
     return record_of(
-        insisting(store.client.create_run, experiment_id, None, common | dict(tags), name)
+        insisting(store.client.create_run, experiment_id, started, common | dict(tags), name)
     )
 
 
@@ -88,10 +94,16 @@ def _log_dataset(store: Store, run: Record, dataset: Origin) -> None:
         insisting(store.client.log_inputs, run.id, inputs)  # another run added it at that moment
 
 
-def close(store: Store, run: Record, status: str = "FINISHED", error: str | None = None) -> None:
+def close(
+    store: Store,
+    run: Record,
+    status: str = "FINISHED",
+    error: str | None = None,
+    ended: int | None = None,
+) -> None:
     if error:
         log(store, run, tags={ERROR: error[:4000]})
-    store.client.set_terminated(run.id, status)
+    store.client.set_terminated(run.id, status, ended)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from pathlib import Path
 import sqlalchemy
 from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Run
+from mlflow.entities import Run, ViewType
 from mlflow.exceptions import MlflowException
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 from mlflow.utils.file_utils import local_file_uri_to_path
@@ -70,13 +70,18 @@ class Store:
         return record_of(self.client.get_run(run_id))
 
     def search(
-        self, experiments: Sequence[str], conditions: Sequence[str], page: int = PAGE
+        self,
+        experiments: Sequence[str],
+        conditions: Sequence[str],
+        page: int = PAGE,
+        deleted: bool = False,
     ) -> Iterator[Record]:
         """The latest first, through all of MLflow's pages."""
         token, query = None, " and ".join(conditions)
+        view = ViewType.DELETED_ONLY if deleted else ViewType.ACTIVE_ONLY
         while experiments:
             found = self.client.search_runs(
-                list(experiments), query, max_results=page, page_token=token
+                list(experiments), query, view, max_results=page, page_token=token
             )
             yield from map(record_of, found)
             if not (token := found.token):
@@ -84,6 +89,14 @@ class Store:
 
     def history(self, run_id: str, metric: str) -> list[tuple[int, float]]:
         return sorted({(m.step, m.value) for m in self.client.get_metric_history(run_id, metric)})
+
+    def curves(self, run_id: str) -> list[tuple[int, dict[str, float]]]:
+        """All of a run's metrics, by step. Its results stand at step 0."""
+        steps: dict[int, dict[str, float]] = {}
+        for name in self.get(run_id).metrics:
+            for step, value in self.history(run_id, name):
+                steps.setdefault(step, {})[name] = value
+        return sorted(steps.items())
 
     def write(self, artifact_uri: str, files: Mapping[str, bytes]) -> None:
         repository = get_artifact_repository(artifact_uri, tracking_uri=self.uri)
@@ -143,7 +156,8 @@ def record_of(run: Run) -> Record:
 
 
 @contextmanager
-def open_store(tracking: Tracking, create: bool = False) -> Iterator[Store]:
+def open_store(tracking: Tracking, create: bool = False, write: bool = False) -> Iterator[Store]:
+    """For reading, unless it may `write` to a store that exists, or also `create` one."""
     uri = uri_for(tracking)
     experiment = tracking.experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or None
     with settings():
