@@ -8,6 +8,10 @@ defaults:
 dataset:
   seed: 1            # makes and splits the data
   val_fraction: 0.0  # held out from the training part, for choosing between configs
+  folds: 0           # cross-validate on the training part, in place of val_fraction
+  repeats: 1         # of the folds, each time shuffled anew
+  train_size: all    # or a number of training rows, or a share
+  label_noise: 0.0   # the share of training labels that are made wrong
   source: mnist      # mnist, fashion or sample; only the MNIST datasets use it
 
 features:

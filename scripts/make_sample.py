@@ -3,7 +3,6 @@
 import numpy as np
 
 from pipeline.datasets import mnist
-from pipeline.datasets.disk import stamp
 from pipeline.model import Array
 
 
@@ -12,12 +11,12 @@ def first(labels: Array, count: int) -> Array:
 
 
 if __name__ == "__main__":
-    x_train, y_train, x_test, y_test = mnist.read("mnist", stamp(mnist.fetch("mnist")))
-    train, test = first(y_train, 500), first(y_test, 100)
+    images = mnist.read("mnist")
+    train, test = first(images.y_train, 500), first(images.y_test, 100)
     np.savez_compressed(
         mnist.SAMPLE,
-        x_train=x_train[train],
-        y_train=y_train[train],
-        x_test=x_test[test],
-        y_test=y_test[test],
+        x_train=images.x_train[train],
+        y_train=images.y_train[train],
+        x_test=images.x_test[test],
+        y_test=images.y_test[test],
     )

@@ -41,7 +41,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_key_is_documented():
-    text = (ROOT / "docs/config.md").read_text() + (ROOT / "docs/data.md").read_text()
+    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     kinds = ([], ["dataset=xor"], ["dataset=mnist_pair"], ["dataset=file", "dataset.path=a"])
     keys = {key for words in kinds for key in config(*words).dotted() if not key.endswith(".name")}
     assert {key for key in keys if f"`{key}`" not in text} == set()

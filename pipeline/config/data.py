@@ -1,15 +1,18 @@
 """The keys of each dataset."""
 
 import re
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
+    ValidationInfo,
     field_validator,
 )
 
 from pipeline.config.values import (
     Amount,
+    Count,
     FilePath,
     Fraction,
     Positive,
@@ -19,10 +22,56 @@ from pipeline.config.values import (
     Whole,
 )
 
+UNSPLIT = {
+    **dict.fromkeys(("val_fraction", "test_fraction", "folds", "label_noise"), 0),
+    **{"repeats": 1, "train_size": None, "scale": "auto"},
+}
+
 
 class Data(Section):
     seed: Seed
     val_fraction: Fraction
+    folds: Annotated[Whole, Field(le=1000)] = 0
+    repeats: Annotated[Count, Field(le=100)] = 1
+    train_size: int | float | None = None  # a number of rows, or up to 1 a share
+    label_noise: Annotated[Amount, Field(le=1)] = 0.0
+
+    @field_validator("folds")
+    @classmethod
+    def _not_one(cls, folds: int) -> int:
+        if folds == 1:
+            raise ValueError("should be 2 or more, or 0 for none")
+        return folds
+
+    @field_validator("repeats")
+    @classmethod
+    def _of_folds(cls, repeats: int, info: ValidationInfo) -> int:
+        if repeats > 1 and not info.data.get("folds"):
+            raise ValueError("only folds are repeated: add dataset.folds=5")
+        return repeats
+
+    @field_validator("train_size", mode="before")
+    @classmethod
+    def _count_or_share(cls, size: Any) -> Any:
+        if size in (None, "all"):
+            return None
+        if type(size) not in (int, float) or not (0 < size <= 1 or (size > 1 and size % 1 == 0)):
+            raise ValueError("should be a number of rows, a share up to 1, or all")
+        return int(size) if size > 1 else float(size)
+
+    def unsplit(self) -> Self:
+        """The same for all configs that have the same rows, and differ in how they split them."""
+        neutral = {key: value for key, value in UNSPLIT.items() if key in type(self).model_fields}
+        if not isinstance(self, Synthetic | Xor | Shapes):  # whose seed makes the rows
+            neutral["seed"] = 0
+        return self.model_copy(update=neutral)
+
+    def unsettled(self, changed: Iterable[str]) -> Self:
+        """A stored config whose keys `changed` (such as `label`) have just got new values.
+
+        The guesses that rested on their old values are open again.
+        """
+        return self
 
 
 class Synthetic(Data):
@@ -35,6 +84,13 @@ class Synthetic(Data):
 
 class Xor(Data):
     name: Literal["xor"]
+    n_samples: Annotated[Whole, Field(ge=4, le=10**7)]
+    noise: Annotated[Amount, Field(le=10**6)]
+    test_fraction: Fraction
+
+
+class Shapes(Data):
+    name: Literal["moons", "circles"]
     n_samples: Annotated[Whole, Field(ge=4, le=10**7)]
     noise: Annotated[Amount, Field(le=10**6)]
     test_fraction: Fraction
@@ -87,7 +143,7 @@ class File(Reading, Data):
     pair: tuple[Text, Text] | Text | None
     drop: tuple[Text, ...]
     categorical: tuple[Text, ...]
-    scale: Literal["auto", "standard", "pixels", "none"]
+    scale: Literal["auto", "standard", "sparse", "pixels", "none"]
     merge_case: bool | None
 
     @field_validator("drop", "categorical", mode="before")
@@ -96,4 +152,4 @@ class File(Reading, Data):
         return value if isinstance(value, list | tuple) else () if value is None else (value,)
 
 
-DataConfig = Synthetic | Xor | Mnist | MnistPair | File
+DataConfig = Synthetic | Xor | Shapes | Mnist | MnistPair | File

@@ -1,18 +1,20 @@
-"""Datasets as the stages pass them along, and how they are split."""
+"""Rows and datasets, as the stages pass them along."""
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from pipeline.config.data import DataConfig
 from pipeline.model import Array
 from pipeline.model.encoding import Encoding
 from pipeline.runtime.errors import BadInput
-from pipeline.runtime.text import counted, shortened
+from pipeline.runtime.text import counted
 
 MAX_VALUES = 200_000_000  # rows × columns in memory: 1.6 GB as floats. MNIST has 55 million.
 
@@ -38,16 +40,19 @@ def blocks(x: Array) -> list[Array]:
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """Encoded rows, and the index of each one's class."""
+    """Rows of numbers, and the index of each one's class."""
 
     x: Array
     y: Array
+    rows: Array  # each one's number in the source, from 0, however it was prepared and split
+    groups: Array | None = None  # rows with the same number here stay on one side of a split
 
     def __len__(self) -> int:
         return len(self.y)
 
     def take(self, rows: Array | slice) -> Self:
-        return type(self)(self.x[rows], self.y[rows])
+        groups = None if self.groups is None else self.groups[rows]
+        return type(self)(self.x[rows], self.y[rows], self.rows[rows], groups)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,17 +72,38 @@ class Examples:
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
-    """Two classes with the positive first, or more in sorted order."""
+class Rows:
+    """What a source gives: unsplit rows, as `Encoding.encode` takes them, with nothing fitted."""
 
     name: str
     source: str
+    sha256: str  # of the rows and their labels, whichever columns are used
+    classes: tuple[str, ...]  # two with the positive first, or more in sorted order
+    encoding: Encoding
+    part: Part
+    test: Part | None = None  # the source's own, numbered after the others
+    cycle: int = 0  # of generated rows: the test part is the last ones, in multiples of this
+    exhaustive: bool = False  # no other rows can exist, so these serve as every part
+    choices: Mapping[str, Any] = field(default_factory=dict)  # keys that the reading settled
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Rows, split and encoded."""
+
+    name: str
+    source: str
+    rows_sha256: str  # the same however they were prepared and split
+    settled: DataConfig  # with every choice made explicit: it gives this dataset with no guess
     classes: tuple[str, ...]
     encoding: Encoding
     train: Part
     test: Part
     val: Part | None = None
     notes: tuple[str, ...] = ()  # what users should know about how it was read
+    tested_on_training: bool = False
+    validated_on_training: bool = False
 
     @cached_property
     def sha256(self) -> str:
@@ -102,27 +128,8 @@ def normal(stream: np.random.RandomState, shape: tuple[int, ...]) -> Array:
     return stream.standard_normal(shape).astype(np.float32).astype(np.float64)
 
 
-def hold_out(y: Array, classes: tuple[str, ...], fraction: float, seed: int, key: str) -> Array:
-    """Mark a random `fraction` of each class, at least one row and never all."""
-    held = np.zeros(len(y), bool)
-    stream = random_stream(seed, key)
-    shuffled = stream.permutation(len(y))
-    for index in np.unique(y):
-        rows = shuffled[y[shuffled] == index]
-        if len(rows) < 2:
-            raise BadInput(
-                f"The class {shortened(classes[index])} has one row, too few to split. Correct "
-                f"it if it is a slip, or set dataset.{key}=0. If it is a heading, set "
-                "dataset.header=true."
-            )
-        held[rows[: np.clip(round(fraction * len(rows)), 1, len(rows) - 1)]] = True
-    return held
-
-
-def split_validation(
-    train: Part, classes: tuple[str, ...], fraction: float, seed: int
-) -> tuple[Part, Part | None]:
-    if not fraction:
-        return train, None
-    held = hold_out(train.y, classes, fraction, seed, "val_fraction")
-    return train.take(~held), train.take(held)
+def digest(about: object, *arrays: Array) -> str:
+    found = hashlib.sha256(json.dumps(about).encode())
+    for array in arrays:
+        found.update(np.ascontiguousarray(array).data)
+    return found.hexdigest()

@@ -1,16 +1,22 @@
-"""The two toy problems."""
+"""The toy problems. Their rows come in random order, so the last ones are the test part."""
+
+from dataclasses import replace
 
 import numpy as np
 
-from pipeline.config.data import Synthetic, Xor
-from pipeline.datasets.data import Dataset, Part, normal, random_stream, split_validation
+from pipeline.config.data import Shapes, Synthetic, Xor
+from pipeline.datasets.data import Part, Rows, digest, normal, random_stream
+from pipeline.model import Array
 from pipeline.model.encoding import Encoding
-from pipeline.runtime.errors import BadInput
-
-CORNERS = Part(np.array([[0, 0], [0, 1], [1, 0], [1, 1]], "f4"), np.array([1, 0, 0, 1], "i4"))
 
 
-def synthetic(config: Synthetic) -> Dataset:
+def rows(config: Synthetic | Xor | Shapes) -> Rows:
+    if isinstance(config, Synthetic):
+        return _tumours(config)
+    return _xor(config) if isinstance(config, Xor) else _shapes(config)
+
+
+def _tumours(config: Synthetic) -> Rows:
     from sklearn.datasets import make_classification
 
     x, malignant = make_classification(
@@ -22,42 +28,34 @@ def synthetic(config: Synthetic) -> Dataset:
         class_sep=config.class_sep,
         random_state=config.seed,
     )
-    rows = Part(x.astype(np.float32), (1 - malignant).astype(np.int32))
     encoding = Encoding(["age", "size"], label="tumour")
-    n_test = round(config.test_fraction * len(rows))
-    return _split(config, "Tumours", ("malignant", "benign"), encoding, rows, n_test)
+    return _rows("Tumours", ("malignant", "benign"), encoding, x, malignant)
 
 
-def xor(config: Xor) -> Dataset:
+def _shapes(config: Shapes) -> Rows:
+    from sklearn.datasets import make_circles, make_moons
+
+    make = make_moons if config.name == "moons" else make_circles
+    x, y = make(config.n_samples, noise=config.noise, random_state=config.seed)
+    classes = ("lower", "upper") if config.name == "moons" else ("inner", "outer")
+    encoding = Encoding(["x", "y"], label=config.name.removesuffix("s"))
+    return _rows(config.name.capitalize(), classes, encoding, x, y)
+
+
+def _xor(config: Xor) -> Rows:
     classes, encoding = ("1", "0"), Encoding(["a", "b"], label="a XOR b")
+    corner = np.arange(config.n_samples) % 4
+    a, b = corner // 2, corner % 2
+    x = np.column_stack([a, b])
     if config.n_samples == 4:
-        val = CORNERS if config.val_fraction else None
-        note = f"The four corners are their own {'validation and ' if val else ''}test set."
-        note += " For noisy clouds, raise dataset.n_samples."
-        return Dataset("XOR", "generated", classes, encoding, CORNERS, CORNERS, val, (note,))
-    rows = CORNERS.take(np.arange(config.n_samples) % 4)
-    noise = normal(random_stream(config.seed, "clouds"), rows.x.shape) * config.noise
-    rows = Part((rows.x + noise).astype(np.float32), rows.y)
-    n_test = 4 * round(config.test_fraction * len(rows) / 4)  # as many from every cloud
-    return _split(config, "XOR clouds", classes, encoding, rows, n_test)
+        return replace(_rows("XOR", classes, encoding, x, a ^ b), exhaustive=True)
+    noise = normal(random_stream(config.seed, "clouds"), x.shape) * config.noise
+    return replace(_rows("XOR clouds", classes, encoding, x + noise, a ^ b), cycle=4)
 
 
-def _split(
-    config: Synthetic | Xor,
-    name: str,
-    classes: tuple[str, ...],
-    encoding: Encoding,
-    rows: Part,
-    n_test: int,
-) -> Dataset:
-    """The last rows are the test part."""
-    train = rows.take(slice(len(rows) - n_test))
-    if len(np.unique(train.y)) < 2:
-        raise BadInput(
-            "The training part lacks a class. Raise dataset.n_samples, or lower "
-            "dataset.test_fraction."
-        )
-    train, val = split_validation(train, classes, config.val_fraction, config.seed)
-    test = rows.take(slice(-n_test, None)) if n_test else train
-    notes = () if n_test else ("The training rows are their own test set.",)
-    return Dataset(name, "generated", classes, encoding, train, test, val, notes)
+def _rows(name: str, classes: tuple[str, ...], encoding: Encoding, x: Array, ones: Array) -> Rows:
+    """The rows with a 1 in `ones` are of the first class."""
+    part = Part(x.astype(np.float32), (1 - ones).astype(np.int32), np.arange(len(x)))
+    return Rows(
+        name, "generated", digest(classes, part.x, part.y), classes, encoding, part, cycle=1
+    )

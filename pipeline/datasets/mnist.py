@@ -2,15 +2,15 @@
 
 import hashlib
 import os
-from functools import lru_cache
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from platformdirs import user_cache_path
 
 from pipeline.config.data import Mnist, MnistPair
-from pipeline.datasets.data import Dataset, Part, split_validation
-from pipeline.datasets.disk import Stamp, parse_idx, read_bytes, stamp
+from pipeline.datasets.data import Part, Rows, digest
+from pipeline.datasets.disk import Stamp, parse_idx, read_bytes
 from pipeline.model import Array
 from pipeline.model.encoding import Encoding
 from pipeline.runtime.errors import BadInput
@@ -54,18 +54,26 @@ CLOTHES = (
 )
 
 
-def load(config: Mnist | MnistPair) -> Dataset:
-    arrays = read(config.source, stamp(fetch(config.source)))
+@dataclass(frozen=True, eq=False)
+class Images:
+    x_train: Array
+    y_train: Array
+    x_test: Array
+    y_test: Array
+
+
+def rows(config: Mnist | MnistPair, images: Images) -> Rows:
     digits = list(map(int, config.pair.split("v") if isinstance(config, MnistPair) else range(10)))
     classes = tuple(class_name(config.source, digit) for digit in digits)
     index = np.full(10, -1, np.int32)
     index[digits] = range(len(digits))
 
-    def part(images: Array, labels: Array) -> Part:
-        rows = Part(images.reshape(len(images), -1), index[labels])
-        return rows if len(digits) == 10 else rows.take(rows.y >= 0)
+    def part(x: Array, labels: Array, start: int) -> Part:
+        every = Part(x.reshape(len(x), -1), index[labels], start + np.arange(len(x)))
+        return every if len(digits) == 10 else every.take(every.y >= 0)
 
-    train, val = split_validation(part(*arrays[:2]), classes, config.val_fraction, config.seed)
+    train = part(images.x_train, images.y_train, 0)
+    test = part(images.x_test, images.y_test, len(images.x_train))
     encoding = Encoding(
         columns=[f"pixel{i}" for i in range(784)],
         label="item" if config.source == "fashion" else "digit",
@@ -73,7 +81,8 @@ def load(config: Mnist | MnistPair) -> Dataset:
         unit=255.0,
     )
     name = TITLES[config.source] + (f" {config.pair}" if isinstance(config, MnistPair) else "")
-    return Dataset(name, config.source, classes, encoding, train, part(*arrays[2:]), val)
+    sha256 = digest([config.source, classes], train.y, test.y)  # the files have checksums
+    return Rows(name, config.source, sha256, classes, encoding, train, test)
 
 
 def class_name(source: str, digit: int) -> str:
@@ -101,12 +110,11 @@ def fetch(source: str) -> list[Path]:
     return paths
 
 
-@lru_cache(maxsize=1)
-def read(source: str, files: Stamp) -> list[Array]:
-    """Training images and labels, then test images and labels."""
+def read(source: str, _: Stamp = ()) -> Images:
+    """The stamp is for a memo, which then notices a changed file."""
     if source == "sample":
         with np.load(SAMPLE) as sample:
-            return [sample[name] for name in ("x_train", "y_train", "x_test", "y_test")]
+            return Images(**sample)
     arrays = []
     for path, sha256 in zip(fetch(source), SHA256[source], strict=True):
         try:
@@ -119,4 +127,4 @@ def read(source: str, files: Stamp) -> list[Array]:
                 "Delete it, and it is downloaded anew."
             )
         arrays.append(parse_idx(content, path))
-    return arrays
+    return Images(*arrays)

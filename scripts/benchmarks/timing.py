@@ -9,20 +9,20 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from pipeline import datasets
 from pipeline.config.data import Mnist, MnistPair
+from pipeline.datasets import sources, splitting
 from pipeline.datasets.data import Dataset
+from pipeline.runtime.memo import Memo
 
 PERCEPTRON = [sys.executable, "-m", "pipeline"]
 Measure = Callable[[], float]
 
 
 def mnist(pair: str | None = None) -> Dataset:
+    config: Mnist | MnistPair = Mnist(name="mnist", source="mnist", seed=1, val_fraction=0)
     if pair:
-        return datasets.load(
-            MnistPair(name="mnist_pair", pair=pair, source="mnist", seed=1, val_fraction=0)
-        )
-    return datasets.load(Mnist(name="mnist", source="mnist", seed=1, val_fraction=0))
+        config = MnistPair(name="mnist_pair", pair=pair, source="mnist", seed=1, val_fraction=0)
+    return splitting.split(sources.read(config, Memo()), config)
 
 
 def timed(work: Callable[[], object]) -> Measure:

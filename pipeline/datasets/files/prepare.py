@@ -1,12 +1,13 @@
 """From a file to a dataset: choose the columns and the classes, and split the rows."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from pipeline.config.data import File
-from pipeline.datasets.data import Dataset, Part, check_size, hold_out, split_validation
-from pipeline.datasets.files import cells, fitting, formats, labels, matching
+from pipeline.datasets.data import Part, Rows, check_size, digest
+from pipeline.datasets.files import cells, formats, labels, matching
 from pipeline.datasets.files.table import Table, is_id_name
 from pipeline.model import Array
 from pipeline.model.encoding import Encoding
@@ -14,7 +15,7 @@ from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed, shortened
 
 
-def load(config: File) -> Dataset:
+def rows(config: File) -> Rows:
     table, own_test = formats.read(Path(config.path), config)
     if not table.named and table.label is None:  # gaps at the sides don't count as columns
         table = table.without(j for j, column in enumerate(table.columns) if cells.is_empty(column))
@@ -30,27 +31,32 @@ def load(config: File) -> Dataset:
     y = labels.indices(table, label, classes.names, encoding.merge_case)
     if unlabelled := np.count_nonzero(np.isnan(y)):
         notes.append(f"Left out {counted(unlabelled, 'row')} with no label.")
-    train = Part(matching.stacked(numbers, y >= 0), y[y >= 0].astype(np.int32))
+    train = Part(
+        matching.stacked(numbers, y >= 0), y[y >= 0].astype(np.int32), np.flatnonzero(y >= 0)
+    )
     del numbers
 
     if config.test_path:
         first, second = formats.read(Path(config.test_path), config, encoding)
         own_test = second or first
+    test = None
     if own_test:
         test = _test_part(own_test, encoding, classes.names, config, notes)
-    elif config.test_fraction:
-        held = hold_out(train.y, classes.names, config.test_fraction, config.seed, "test_fraction")
-        train, test = train.take(~held), train.take(held)
-    else:
-        test = None
-        notes.append("The training rows are their own test set.")
-    train, val = split_validation(train, classes.names, config.val_fraction, config.seed)
-
-    parts = {name: part for name, part in (("train", train), ("val", val), ("test", test)) if part}
-    encoding = fitting.fit(encoding, list(parts.values()), table, config.scale, notes)
-    parts = {name: fitting.encoded(part, encoding, table.file) for name, part in parts.items()}
-    parts.setdefault("test", parts["train"])
-    return Dataset(table.file, config.path, classes.names, encoding, notes=tuple(notes), **parts)
+        test = replace(test, rows=test.rows + len(table))
+    encoding = replace(encoding, image=table.image)
+    sha256 = digest([config.path, config.test_path, classes.names], train.y, train.rows)
+    choices = {"label": table.names[label]}
+    return Rows(
+        table.file,
+        config.path,
+        sha256,
+        classes.names,
+        encoding,
+        train,
+        test,
+        choices=choices,
+        notes=tuple(notes),
+    )
 
 
 def _choose_columns(table: Table, config: File, notes: list[str]) -> tuple[int, list[int]]:
@@ -133,4 +139,8 @@ def _test_part(
         raise BadInput(f"The test part in {table.file} has no row of {listed(classes)}. Check it.")
     if unlabelled := np.count_nonzero(np.isnan(y)):
         notes.append(f"Left out {counted(unlabelled, 'test row')} with no label.")
-    return Part(matching.numbers(table, encoding, places)[y >= 0], y[y >= 0].astype(np.int32))
+    return Part(
+        matching.numbers(table, encoding, places)[y >= 0],
+        y[y >= 0].astype(np.int32),
+        np.flatnonzero(y >= 0),
+    )

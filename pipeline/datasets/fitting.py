@@ -1,0 +1,165 @@
+"""A file's categories, missing values and scales, all fitted on the training part alone."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pipeline.datasets.data import Part, Rows, blocks
+from pipeline.model import Array
+from pipeline.model.encoding import Encoding
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import listed, shortened
+
+SPARSE = 0.25  # a column is sparse if no more than this share of it is not zero
+GAPS_TO_PANDAS = ("None", "NA", "N/A", "n/a", "null", "NULL", "nan", "NaN")
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    encoding: Encoding
+    parts: list[Part]
+    scale: str  # never `auto`
+    notes: list[str]
+
+
+def fit(rows: Rows, parts: list[Part], scale: str) -> Fitted:
+    """The first of the `parts` is the training part."""
+    encoding, notes = rows.encoding, []
+    if encoding.categories:
+        encoding, parts = _with_trained_categories(encoding, parts)
+        sizes = (f"{shortened(name)} ({len(c):,})" for name, c in encoding.categories.items())
+        notes.append(f"One-hot encoded: {listed(sizes)}.")
+    x = parts[0].x
+    complete = not any(np.isnan(part.x.min()) for part in parts)
+    could_be_pixels = complete and x.min() >= 0 and not encoding.categories
+    white = max(float(x.max()), 1.0) if could_be_pixels else 255.0
+
+    # A file may give the shape of its images. A table of 28 × 28 columns is known by its values.
+    shape = encoding.image if encoding.image and math.prod(encoding.image) == x.shape[1] else []
+    side = math.isqrt(x.shape[1])
+    if not shape and could_be_pixels and side**2 == x.shape[1] > 4:
+        like_mnist = side == 28 and (white == 1 or _holds(np.uint8, x))
+        shape = [side, side] if like_mnist or scale == "pixels" else []
+    encoding = replace(encoding, image=shape if len(shape) == 2 else None, white=white)
+
+    if scale == "pixels" and not could_be_pixels:
+        raise BadInput(
+            f"{rows.name} has text, gaps or negative values, so it is not pixels. Use "
+            "dataset.scale=standard."
+        )
+    if scale == "pixels" or (scale == "auto" and shape and could_be_pixels):
+        encoding, scale = replace(encoding, unit=white), "pixels"
+        notes.append(f"Pixels are divided by {white:g}." if white > 1 else "Pixels are within 0–1.")
+    else:
+        if not complete:
+            notes.append(_about_gaps(encoding, parts))
+        encoding, scale = _scaled(_with_statistics(encoding, x), x, scale, notes)
+    return Fitted(encoding, [_encoded(part, encoding, rows.name) for part in parts], scale, notes)
+
+
+def _about_gaps(encoding: Encoding, parts: list[Part]) -> str:
+    gaps = np.sum([np.isnan(part.x).sum(axis=0) for part in parts], axis=0)
+    where = (f"{shortened(encoding.columns[j])} ({gaps[j]:,})" for j in np.flatnonzero(gaps))
+    return f"Filled in with the mean or the commonest value: {listed(where)}."
+
+
+def _scaled(encoding: Encoding, x: Array, scale: str, notes: list[str]) -> tuple[Encoding, str]:
+    """Standardising a sparse column would make its rare values huge, and its zeros count."""
+    if scale == "none":
+        return replace(encoding, mean=None, scale=None), scale
+    if scale != "standard":
+        is_number = np.array([name not in encoding.categories for name in encoding.columns])
+        used = sum(np.count_nonzero(block, axis=0) for block in blocks(x))
+        sparse = is_number & (used <= SPARSE * len(x))
+        if scale == "sparse" or 2 * sparse.sum() > is_number.sum():
+            total = sum(np.nansum(np.abs(block.astype(float)), axis=0) for block in blocks(x))
+            known = sum((np.abs(block) > 0).sum(axis=0) for block in blocks(x))
+            typical = np.where(known, total / np.maximum(known, 1), 1.0)
+            mean = np.where(sparse, 0.0, np.array(encoding.mean))
+            spread = np.where(sparse, typical, np.array(encoding.scale))
+            notes.append(
+                f"Numbers are standardised, but the {sparse.sum():,} sparse keep their zeros."
+            )
+            return replace(encoding, mean=mean.tolist(), scale=spread.tolist()), "sparse"
+    notes.append("Numbers are standardised.")
+    return encoding, "standard"
+
+
+def _with_statistics(encoding: Encoding, x: Array) -> Encoding:
+    mean, spread = moments(x)
+    if not (usable := np.isfinite(spread)).all():
+        name = shortened(encoding.columns[int(usable.argmin())])
+        raise BadInput(
+            f"The values of {name} are too large to compute with. Correct or scale them."
+        )
+    fill = mean.copy()
+    for j, name in enumerate(encoding.columns):
+        if (categories := encoding.categories.get(name)) is not None:
+            commonest = np.bincount(x[x[:, j] >= 0, j].astype(int), minlength=1).argmax()
+            # Such a category reaches a served model as a gap.
+            hidden = [categories.index(word) for word in GAPS_TO_PANDAS if word in categories]
+            fill[j], mean[j], spread[j] = hidden[0] if hidden else commonest, 0, 1
+    return replace(encoding, fill=fill.tolist(), mean=mean.tolist(), scale=spread.tolist())
+
+
+def moments(x: Array) -> tuple[Array, Array]:
+    """Each column's mean and deviation, gaps aside. A constant column's deviation counts as 1.
+
+    Chan, Golub and LeVeque's update, block by block. Stored runs rest on its very bits, which
+    are those of scikit-learn's `StandardScaler.partial_fit`.
+    """
+    mean, variance, seen = np.zeros((3, x.shape[1]))
+    with np.errstate(all="ignore"):
+        for block in blocks(x):
+            values = block.astype(np.float64)
+            gaps = np.isnan(values)
+            values[gaps] = 0
+            count = len(values) - gaps.sum(axis=0) if gaps.any() else len(values)
+            before, added = mean * seen, values.sum(axis=0)
+            values -= added / count
+            values[gaps] = 0
+            correction = values.sum(axis=0)
+            values **= 2
+            squares = values.sum(axis=0) - correction**2 / count
+            ratio, now = seen / count, seen + count
+            merged = variance * seen + squares + ratio / now * (before / ratio - added) ** 2
+            merged = np.where(seen == 0, squares, merged)
+            mean = np.where(now == 0, 0.0, (before + added) / now)
+            variance, seen = np.where(count == 0, variance, merged / now), now
+        rounding = seen * np.finfo(float).eps
+        constant = variance <= rounding * variance + (rounding * mean) ** 2
+        return mean, np.where(constant & np.isfinite(variance), 1.0, np.sqrt(variance))
+
+
+def _with_trained_categories(encoding: Encoding, parts: list[Part]) -> tuple[Encoding, list[Part]]:
+    """A category that training never saw gets no feature."""
+    parts = [replace(part, x=part.x.copy()) for part in parts]
+    categories = {}
+    for j, name in enumerate(encoding.columns):
+        if name in encoding.categories:
+            seen = np.unique(parts[0].x[:, j][parts[0].x[:, j] >= 0]).astype(int)
+            categories[name] = [encoding.categories[name][k] for k in seen]
+            renumbered = np.full(len(encoding.categories[name]) + 1, -1.0)
+            renumbered[seen] = range(len(seen))
+            for part in parts:
+                known = ~np.isnan(part.x[:, j])
+                part.x[known, j] = renumbered[part.x[known, j].astype(int)]
+    return replace(encoding, categories=categories), parts
+
+
+def _encoded(part: Part, encoding: Encoding, file: str) -> Part:
+    """In the smallest type that holds it exactly, whatever type the file had."""
+    with np.errstate(all="ignore"):
+        x = encoding.encode(part.x)
+        if not np.isfinite([x.min(), x.max()]).all():
+            raise BadInput(f"{file} has values too large to compute with. Correct or scale them.")
+        for kind in (np.uint8, np.float32):
+            if _holds(kind, x):
+                return replace(part, x=x.astype(kind, copy=False))
+    return replace(part, x=x)
+
+
+def _holds(kind: type, x: Array) -> bool:
+    with np.errstate(all="ignore"):
+        return x.dtype == kind or all((block.astype(kind) == block).all() for block in blocks(x))
