@@ -18,10 +18,6 @@ features:
   degree: 1          # products of features up to this degree; 2 solves XOR
 
 train:
-  learning_rate: 1.0
-  margin: 0.0        # also update when t·z is below this
-  init: zeros        # or random
-  init_scale: 0.01   # the deviation of random initial weights
   log_every: null    # iterations or passes between points of the curve; null is automatic
 
 seed: 0              # initial weights and sampling, never the data
@@ -31,6 +27,7 @@ report:
   model: true          # store an MLflow model
   replay: false        # an animation of the training
   separability: false  # prove whether the two classes can be separated
+  metric: auto         # what a comparison chooses by: accuracy, balanced_accuracy, f1 or auc
 
 tracking:
   uri: null          # else MLFLOW_TRACKING_URI, else mlflow.db in this folder

@@ -8,6 +8,7 @@ from pipeline import compose, stages
 from pipeline.experiments import run as job
 from pipeline.model import Model
 from pipeline.runtime.errors import BadInput
+from pipeline.runtime.memo import Memo
 from pipeline.tracking import lookup, stored
 from pipeline.tracking.store import open_store
 from pipeline.validation import validate_tracking
@@ -38,10 +39,11 @@ def run(*overrides: str) -> Run:
     if request.is_sweep:
         raise BadInput("pipeline.run makes one run. Call it in a loop, or sweep with the command.")
     [config] = request.configs
-    stages.load(config)
+    memo = Memo()
+    stages.load(config, memo)
     with open_store(request.tracking, create=True) as store:
         name = request.tracking.name or config.run_name
-        record, result = job.run(store, job.Job(config, name, store.experiment_id()))
+        record, result = job.run(store, job.Job(config, name, store.experiment_id()), memo)
     history = [{"step": point.step, **point.metrics} for point in result.training.curve]
     return Run(record.id, result.model, result.training.curve[-1].metrics | result.metrics, history)
 

@@ -9,11 +9,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pipeline.config import Passes
 from pipeline.datasets.data import Examples
 from pipeline.evaluation.curve import follow
-from pipeline.learners.learners import checkpoints, finite, scores
-from pipeline.model import Array, decide
+from pipeline.learners.checkpoint import finite
+from pipeline.learners.passes import Passes
+from pipeline.model import Array
+from pipeline.model.predictor import decide
 from pipeline.validation import validate_section
 
 # The kernel reads these as they are, and anything else as the first.
@@ -71,16 +72,16 @@ class Perceptron(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError("Training needs two classes or more, but y has one class.")
 
         examples = Examples(X, self._positive_first(index).astype(np.int32), 1.0)
-        training = checkpoints(examples, len(self.classes_), rule, int(seed))
+        training = rule.checkpoints(examples, len(self.classes_), int(seed))
         if rule.log_every:
             followed = follow(training, rule, examples, None)
             last, curve = followed.last, followed.curve
         else:
             last, curve = deque(training, maxlen=1)[0], []
 
-        self._direction, self._rate = last.direction, rule.learning_rate
-        with np.errstate(over="ignore"):
-            weights = finite(self._direction * self._rate)
+        self._predictor = last.predictor
+        weights = last.predictor.class_weights()
+        assert weights is not None
         self.coef_, self.intercept_ = weights[:, :-1], weights[:, -1]
         self.n_iter_, self.n_updates_ = last.position, last.updates
         self.stop_reason_ = last.stop_reason
@@ -88,7 +89,8 @@ class Perceptron(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def decision_function(self, X: Any) -> Array:
-        z = self._scores(X) * self._rate
+        z = self._scores(X)
+        z = self._predictor.rescaled(z)
         return z[:, 0] if len(self.classes_) == 2 else z
 
     def predict(self, X: Any) -> Array:
@@ -98,7 +100,7 @@ class Perceptron(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, **AS_THEY_ARE)
-        return scores(self._direction, Examples(X, np.empty(0), 1.0))
+        return finite(self._predictor.scores(X))
 
     def _positive_first(self, index: Array) -> Array:
         """Between scikit-learn's order of two classes and the kernel's, either way."""

@@ -8,14 +8,15 @@ from pydantic import (
     ValidationError,
 )
 
+from pipeline import learners
 from pipeline.config import (
     PASSWORD_IN_CONFIG,
     Config,
-    Passes,
     Tracking,
     flatten,
 )
 from pipeline.config.data import DataConfig
+from pipeline.config.learner import Learner
 from pipeline.config.values import Section
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed, shortened
@@ -30,17 +31,40 @@ PLAINER = {  # than pydantic's words
 class KeyOfAnotherKind(BadInput):
     """The key is for another dataset or learner than the one chosen."""
 
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
+
 
 def validate(plain: Any) -> Config:
     """Check plain data. Nothing in it is interpolated, imported or called."""
+    if not isinstance(plain, dict):
+        raise BadInput("A config is made of keys and their values.")
+    train = _learner(plain)
     try:
-        return Config.model_validate(plain)
+        return Config.model_validate(plain | {"train": train})
     except ValidationError as error:
         problem = error.errors()[0]
         path = list(problem["loc"])
-        if path[:1] in (["dataset"], ["train"]):
+        if path[:1] == ["dataset"]:
             del path[1:2]  # pydantic's name for the kind of section
         raise _explain(problem, path, plain) from None
+
+
+def _learner(plain: dict[str, Any]) -> Learner:
+    keys = plain.get("train")
+    if not isinstance(keys, dict) or "name" not in keys:
+        raise BadInput("train has no value. Give it one.")
+    name = str(keys["name"])
+    if name not in learners.LEARNERS:
+        raise BadInput(
+            f"train.name is {shortened(name)}. Choose from: {listed(learners.LEARNERS)}."
+        )
+    try:
+        return learners.named(name).model_validate(keys)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise _explain(problem, ["train", *problem["loc"]], plain) from None
 
 
 def validate_tracking(plain: Any) -> Tracking:
@@ -77,26 +101,26 @@ def _explain(problem: Mapping[str, Any], path: list[str | int], plain: Any) -> B
 
 def _unknown_key(key: str, plain: Any) -> BadInput:
     section, _, field = key.rpartition(".")
-    if key == "train.iterations":
-        return KeyOfAnotherKind(
-            f"train={plain['train']['name']} counts passes over the data: set train.epochs, not "
-            "train.iterations (or choose train=lesson)."
-        )
-    if section == "train" and field in Passes.model_fields:
-        instead = "set train.iterations, not" if field == "epochs" else "it has no"
-        return KeyOfAnotherKind(
-            f"train=lesson draws examples and makes no passes: {instead} {key} (or choose "
-            "train=classic)."
-        )
-    kinds = get_args(DataConfig) if section == "dataset" else ()
-    if owners := [kind for kind in kinds if field in kind.model_fields]:
-        names = " or ".join(get_args(kind.model_fields["name"].annotation)[0] for kind in owners)
-        return KeyOfAnotherKind(
-            f"dataset={plain['dataset']['name']} has no {key}. It is for dataset={names}."
-        )
+    owners = _owners(section, field)
+    if owners:
+        chosen = plain[section]["name"]
+        message = f"{section}={chosen} has no {key}. It is for {section}={' or '.join(owners)}."
+        other = {"epochs": "iterations", "iterations": "epochs"}.get(field)
+        if other in plain[section]:
+            message += f" Here, set train.{other}."
+        return KeyOfAnotherKind(message, key)
     known = [name for name in flatten(plain) if not f"{name}.".startswith(f"{key}.")]
     field = {"lr": "learning_rate", "rate": "learning_rate"}.get(field, field)
     near = [name for name in known if name.endswith(f".{field}")]
     near = near or get_close_matches(key, known, 1, cutoff=0.75)
     hint = f"Did you mean {listed(near)}?" if near else "`perceptron --help` lists the keys."
     return BadInput(f"There is no key {shortened(key)}. {hint}")
+
+
+def _owners(section: str, field: str) -> list[str]:
+    """The learners or the datasets that have this key."""
+    if section == "train":
+        return [name for name in learners.LEARNERS if field in learners.named(name).model_fields]
+    kinds = get_args(DataConfig) if section == "dataset" else ()
+    fitting = [kind for kind in kinds if field in kind.model_fields]
+    return [name for kind in fitting for name in get_args(kind.model_fields["name"].annotation)]

@@ -14,6 +14,7 @@ import psutil
 import pytest
 
 from pipeline import compose, stages
+from pipeline.runtime.memo import Memo
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared" / "data"
@@ -41,11 +42,11 @@ def config(*words):
 
 
 def result(*words):
-    return stages.run(config("report.plots=false", *words))
+    return stages.run(config("report.plots=false", *words), Memo())
 
 
 def load(path, *words):
-    return stages.load(config("dataset=file", f"dataset.path={path}", *words))
+    return stages.load(config("dataset=file", f"dataset.path={path}", *words), Memo())
 
 
 def client(uri=None):

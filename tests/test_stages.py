@@ -6,13 +6,14 @@ from PIL import Image, ImageSequence
 from sklearn import metrics
 
 from pipeline import stages
+from pipeline.runtime.memo import Memo
 from tests.support import ROOT, SAMPLE, config, needs_shared, result
 
 EVERY_RUN = {"data.png", "learning_curve.png", "confusion_matrix.png", "pca.png"}
 
 
 def test_the_synthetic_rows_are_the_lessons():
-    data = stages.load(config())
+    data = stages.load(config(), Memo())
     rows = [(-1.7441838, -1.3952037), (2.5921783, -0.08124504), (0.9218062, 0.91789985)]
     assert np.array_equal(data.train.x[:3], np.float32(rows))
     assert [data.classes[k] for k in data.train.y[:3]] == ["benign", "benign", "malignant"]
@@ -22,7 +23,8 @@ def test_the_synthetic_rows_are_the_lessons():
 def test_seed_never_changes_the_data():
     words = ("dataset=xor", "dataset.n_samples=80", "dataset.val_fraction=0.25")
     digests = [
-        stages.load(config(*words, w)).sha256 for w in ("seed=0", "seed=1", "dataset.seed=2")
+        stages.load(config(*words, w), Memo()).sha256
+        for w in ("seed=0", "seed=1", "dataset.seed=2")
     ]
     assert digests[0] == digests[1] != digests[2]
 
@@ -86,12 +88,13 @@ def test_the_curve_is_bounded_and_ends_at_the_end(length):
     ],
 )
 def test_each_kind_of_data_gets_its_plots_and_a_replay(words, extra):
-    drawings = stages.run(config(*words, "report.replay=true")).drawings
-    assert set(drawings.plots) == EVERY_RUN | extra
-    for png in drawings.plots.values():
+    drawings = stages.run(config(*words, "report.replay=true"), Memo()).drawings
+    gif = drawings.files.pop("replay.gif")
+    assert set(drawings.files) == EVERY_RUN | extra
+    for png in drawings.files.values():
         assert np.asarray(Image.open(io.BytesIO(png)).convert("L")).std() > 10
-    frames = list(ImageSequence.Iterator(Image.open(io.BytesIO(drawings.replay.gif))))
-    assert 1 < len(frames) == len(drawings.replay.frames) <= 30
+    frames = list(ImageSequence.Iterator(Image.open(io.BytesIO(gif))))
+    assert 1 < len(frames) <= 30
 
 
 def test_a_long_replay_is_bounded():
@@ -99,21 +102,22 @@ def test_a_long_replay_is_bounded():
         len(
             result(
                 "train.iterations=2000", "train.log_every=1", "report.replay=true"
-            ).drawings.replay.frames
+            ).training.frames
         )
         <= 30
     )
 
 
 def test_a_reused_figure_shows_nothing_of_the_run_before():
+    memo = Memo()
     first, _, again = (
-        stages.run(config("dataset=mnist_2v5", SAMPLE, f"seed={s}")) for s in (0, 1, 0)
+        stages.run(config("dataset=mnist_2v5", SAMPLE, f"seed={s}"), memo) for s in (0, 1, 0)
     )
-    assert first.drawings.plots == again.drawings.plots
+    assert first.drawings.files == again.drawings.files
 
 
 @needs_shared
 @pytest.mark.parametrize(("pair", "shares"), [("1v0", (0.3208, 0.0906)), ("2v5", (0.1282, 0.0835))])
 def test_pca_variances(pair, shares):
-    found = stages.run(config(f"dataset=mnist_{pair}")).metrics
+    found = stages.run(config(f"dataset=mnist_{pair}"), Memo()).metrics
     assert [found[f"data/pca_variance_{n}"] for n in (1, 2)] == pytest.approx(shares, abs=1e-4)

@@ -1,3 +1,5 @@
+defaults: [shared/rule@_here_, _self_]
+
 name: classic
 epochs: 10     # passes over the data; it stops early after a pass with no update
 shuffle: true  # false shows the examples in the data's own order

@@ -9,6 +9,7 @@ from pipeline.commands import options, summaries, terminal
 from pipeline.compose import Composer, Request
 from pipeline.config import Config, Tracking
 from pipeline.runtime.errors import Stopped
+from pipeline.runtime.memo import Memo
 
 if TYPE_CHECKING:
     from pipeline.tracking.records import Record
@@ -28,11 +29,14 @@ def watched(words: Sequence[str]) -> Iterator[None]:
 
 def single(config: Config, tracking: Tracking, words: Sequence[str]) -> int:
     with terminal.progress_bar():
-        stages.load(config)  # bad data is refused before there is a store
+        memo = Memo()
+        stages.load(config, memo)  # bad data is refused before there is a store
         from pipeline.tracking.store import open_store
 
     with open_store(tracking, create=True) as store:
-        one(store, config, tracking.name or config.run_name, store.experiment_id(), words)
+        one(
+            store, config, tracking.name or config.run_name, store.experiment_id(), words, memo=memo
+        )
     return 0
 
 
@@ -43,11 +47,14 @@ def one(
     experiment_id: str,
     words: Sequence[str],
     rerun_of: str | None = None,
+    memo: Memo | None = None,
 ) -> "Record":
     from pipeline.experiments import run as job
 
     with watched(words):
-        record, result = job.run(store, job.Job(config, name, experiment_id, rerun_of))
+        record, result = job.run(
+            store, job.Job(config, name, experiment_id, rerun_of), memo or Memo()
+        )
     summaries.of_run(config, result, record, store.place(record))
     return record
 

@@ -1,24 +1,24 @@
-"""A run's config as frozen, validated values. The defaults live in `conf/`, and only there."""
+"""A run's config as frozen, validated values. Today's defaults live in `conf/`, and only there."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
+    SerializeAsAny,
     field_validator,
     model_validator,
 )
 
 from pipeline.config.data import DataConfig, File, Mnist, MnistPair
+from pipeline.config.learner import Learner
 from pipeline.config.values import (
-    Amount,
     Count,
-    Positive,
     Section,
     Seed,
     Text,
-    Whole,
 )
 from pipeline.runtime.errors import PASSWORD, BadInput
 from pipeline.runtime.text import shortened
@@ -30,38 +30,6 @@ PASSWORD_IN_CONFIG = (
 )
 
 
-class Rule(Section):
-    learning_rate: Positive
-    margin: Amount
-    init: Literal["zeros", "random"]
-    init_scale: Positive
-    log_every: Count | None
-
-    @property
-    def rate_matters(self) -> bool:
-        return self.init == "random" or self.margin > 0
-
-
-class Lesson(Rule):
-    name: Literal["lesson"]
-    iterations: Whole
-
-    @property
-    def length(self) -> int:
-        return self.iterations
-
-
-class Passes(Rule):
-    name: Literal["classic", "averaged", "pocket"]
-    epochs: Whole
-    shuffle: bool
-    keep: Literal["last", "average", "best"]
-
-    @property
-    def length(self) -> int:
-        return self.epochs
-
-
 class Features(Section):
     degree: Annotated[Count, Field(le=100)]
 
@@ -71,6 +39,7 @@ class Report(Section):
     model: bool
     replay: bool
     separability: bool
+    metric: Literal["auto", "accuracy", "balanced_accuracy", "f1", "auc"] = "auto"
 
 
 class Config(Section):
@@ -78,7 +47,7 @@ class Config(Section):
 
     dataset: Annotated[DataConfig, Field(discriminator="name")]
     features: Features
-    train: Annotated[Lesson | Passes, Field(discriminator="name")]
+    train: SerializeAsAny[Learner]
     seed: Seed
     report: Report
 
@@ -106,6 +75,13 @@ class Config(Section):
 
     def dotted(self) -> dict[str, Any]:
         return flatten(self.plain())
+
+    def params(self) -> dict[str, str]:
+        """Each value as one would type it in an override, within MLflow's limit."""
+        return {
+            key: (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:6000]
+            for key, value in self.dotted().items()
+        }
 
     @property
     def run_name(self) -> str:

@@ -1,9 +1,17 @@
 """Polynomial features and the bias input."""
 
 import math
+from typing import NamedTuple
 
+from pipeline.config import Features
 from pipeline.datasets.data import Dataset, Examples, Part, check_size
-from pipeline.model import expand
+from pipeline.model.features import expand
+
+
+class Augmented(NamedTuple):
+    train: Examples
+    val: Examples | None
+    test: Examples
 
 
 def count(data: Dataset, degree: int) -> int:
@@ -14,6 +22,11 @@ def count(data: Dataset, degree: int) -> int:
     return features
 
 
-def augment(part: Part, unit: float, degree: int) -> Examples:
-    x, bias = expand(part.x, unit, degree)
-    return Examples(x, part.y, bias)
+def augment(data: Dataset, features: Features) -> Augmented:
+    def examples(part: Part) -> Examples:
+        x, bias = expand(part.x, data.encoding.unit, features.degree)
+        return Examples(x, part.y, bias)
+
+    return Augmented(
+        examples(data.train), examples(data.val) if data.val else None, examples(data.test)
+    )

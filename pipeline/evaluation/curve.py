@@ -1,4 +1,4 @@
-"""How good some weights are: the learning curve, and the result on the test part."""
+"""The learning curve: how good the predictor was, all through its training."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,10 +6,11 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from pipeline.config import Lesson, Passes
+from pipeline.config.learner import Learner
 from pipeline.datasets.data import Examples
-from pipeline.learners.learners import Checkpoint, finite, scores
-from pipeline.model import Array, decide
+from pipeline.learners.checkpoint import Checkpoint, finite
+from pipeline.model import Array
+from pipeline.model.predictor import Predictor, decide
 
 MAX_AUTOMATIC_POINTS = 100
 MAX_FRAMES = 30
@@ -33,15 +34,6 @@ class Training:
     frames: list[Checkpoint]  # for a replay
 
 
-@dataclass(frozen=True, eq=False)
-class Evaluation:
-    metrics: dict[str, float]
-    confusion: Array  # of the test part: true classes down, predicted ones across
-    predicted: Array  # for each test row
-    wrongness: Array  # for each test row: how far its class is behind the winner
-    train_wrong: Array  # for each training row
-
-
 class Thinned(Generic[Item]):
     """At most about `limit` evenly spaced items of a series whose length is not known yet."""
 
@@ -58,24 +50,25 @@ class Thinned(Generic[Item]):
 
 def follow(
     checkpoints: Iterable[Checkpoint],
-    rule: Lesson | Passes,
+    learner: Learner,
     train: Examples,
     val: Examples | None,
     replay: bool = False,
 ) -> Training:
     """Run a training to its end, and measure it on the way."""
-    curve = Thinned[Point](rule.length + 1 if rule.log_every else MAX_AUTOMATIC_POINTS)
+    curve = Thinned[Point](learner.length + 1 if learner.log_every else MAX_AUTOMATIC_POINTS)
     frames = Thinned[Checkpoint](MAX_FRAMES - 2)
-    counter = "train/iteration" if isinstance(rule, Lesson) else "train/epoch"
-    measured: Array | None = None
+    measured: Predictor | None = None
     for now in checkpoints:
-        due = now.position % (rule.log_every or 1) == 0 and curve.wants_next()
+        due = now.position % (learner.log_every or 1) == 0 and curve.wants_next()
         if not (due or now.stop_reason):
             continue
-        if measured is None or not np.array_equal(measured, now.direction):
-            measured = now.direction
-            metrics, by_class = _measure(measured, rule.learning_rate, train, val)
-        counts = {counter: float(now.position), "train/updates": float(now.updates)}
+        if now.predictor is not measured:
+            measured = now.predictor
+            metrics, by_class = _measure(learner, measured, train, val)
+        counts = {f"train/{learner.counter}": float(now.position)}
+        if now.updates is not None:
+            counts["train/updates"] = float(now.updates)
         curve.items.append(Point(now.seen, metrics | counts, by_class))
         if replay and (frames.wants_next() or now.stop_reason):
             frames.items.append(now)
@@ -83,43 +76,11 @@ def follow(
 
 
 def _measure(
-    direction: Array, rate: float, train: Examples, val: Examples | None
+    learner: Learner, predictor: Predictor, train: Examples, val: Examples | None
 ) -> tuple[dict[str, float], Array]:
-    z = scores(direction, train)
-    own = train.y[:, None] == np.arange(len(direction))  # where t = +1
-    mistakes = (z >= 0) != own
+    z = finite(predictor.scores(train.x))
     right = decide(z) == train.y
-    with np.errstate(over="ignore"):
-        loss = finite(np.abs(z[mistakes]).sum() / train.bias**2 * rate)
-    metrics = {
-        "train/accuracy": float(right.mean()),
-        "train/pos_accuracy": 1 - np.count_nonzero(mistakes & own) / np.count_nonzero(own),
-        "train/neg_accuracy": 1 - np.count_nonzero(mistakes & ~own) / np.count_nonzero(~own),
-        "train/loss": float(loss),
-    }
+    metrics = {"train/accuracy": float(right.mean()), **learner.measure(predictor, z, train.y)}
     if val is not None:
-        metrics["val/accuracy"] = float((decide(scores(direction, val)) == val.y).mean())
-    by_class = np.bincount(train.y, right) / np.bincount(train.y)
-    return {name: float(value) for name, value in metrics.items()}, by_class
-
-
-def evaluate(direction: Array, n_classes: int, train: Examples, test: Examples) -> Evaluation:
-    """Precision, recall and F1 are the positive class's, or with many the mean over classes."""
-    z = scores(direction, test)
-    predicted = decide(z)
-    confusion = np.bincount(test.y * n_classes + predicted, minlength=n_classes**2)
-    confusion = confusion.reshape(n_classes, n_classes)
-    hits, truly, called = np.diag(confusion), confusion.sum(axis=1), confusion.sum(axis=0)
-    judged = [0] if n_classes == 2 else np.flatnonzero(truly + called)
-    ratios = {
-        "test/precision": hits / np.maximum(called, 1),
-        "test/recall": hits / np.maximum(truly, 1),
-        "test/f1": 2 * hits / np.maximum(truly + called, 1),
-    }
-    metrics = {"test/accuracy": float(hits.sum() / len(test))}
-    metrics |= {name: float(ratio[judged].mean()) for name, ratio in ratios.items()}
-    if n_classes == 2:
-        z = np.hstack([z, np.zeros_like(z)])
-    wrongness = z.max(axis=1) - z[np.arange(len(z)), test.y]
-    train_wrong = decide(scores(direction, train)) != train.y
-    return Evaluation(metrics, confusion, predicted, wrongness, train_wrong)
+        metrics["val/accuracy"] = float((decide(finite(predictor.scores(val.x))) == val.y).mean())
+    return metrics, np.bincount(train.y, right) / np.bincount(train.y)

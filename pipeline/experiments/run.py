@@ -2,19 +2,28 @@
 
 import socket
 import tempfile
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pipeline import stages
 from pipeline.config import Config
-from pipeline.datasets.data import Dataset
 from pipeline.evaluation import separability
+from pipeline.evaluation.result import Result
 from pipeline.runtime import interrupts
 from pipeline.runtime.errors import Failure, Stopped, StoreFailure, describe
+from pipeline.runtime.memo import Memo
 from pipeline.tracking import contents, runs, stored
+from pipeline.tracking.contents import Contents
 from pipeline.tracking.records import KIND, LAUNCH, PARENT, Record
 from pipeline.tracking.store import Store
+
+RESCUED = (stored.WEIGHTS, stored.CONFIG)
+
+
+class Rescued(StoreFailure):
+    """The store failed after the training. The message says where the weights were put."""
 
 
 @dataclass(frozen=True)
@@ -24,43 +33,59 @@ class Job:
     experiment_id: str
     rerun_of: str | None = None
     tags: dict[str, str] = field(default_factory=lambda: {KIND: "run"})
-    answers: dict[tuple[str, int], separability.Answer] = field(default_factory=dict)
+    proof: separability.Answer | None = None  # if its sweep has already found it
+    command: str = ""  # as typed, without secrets
 
 
-def run(store: Store, job: Job) -> tuple[Record, stages.Result]:
-    """The run ends FINISHED, FAILED or KILLED. Bad input is raised before it begins."""
-    record: Record | None = None
-    result: stages.Result | None = None
+def run(store: Store, job: Job, memo: Memo) -> tuple[Record, Result]:
+    """The run ends FINISHED, FAILED or KILLED. Bad input is raised before it begins.
 
-    def begin(data: Dataset) -> None:
-        nonlocal record
+    The record has the params, metrics and tags that were stored.
+    """
+    start = contents.at_start(job.config, stages.load(job.config, memo))
+    with _opened(store, job, start) as record:
+        result = stages.run(job.config, memo, job.proof, job.name)
+        end = contents.at_end(job.config, result)
+        try:
+            with store.guarded():
+                interrupts.check()
+                runs.fill(store, record, end)
+                check_wanted(store, job)
+                runs.close(store, record)
+        except StoreFailure as error:
+            interrupts.check()
+            files = {name: (start.files | end.files)[name] for name in RESCUED}
+            raise Rescued(f"{error} {_rescue(record, files)}") from error
+    return replace(
+        record,
+        stored_status="FINISHED",
+        params=start.params,
+        metrics=end.latest,
+        tags=record.tags | start.tags | end.tags,
+    ), result
+
+
+@contextmanager
+def _opened(store: Store, job: Job, start: Contents) -> Iterator[Record]:
+    """If the block breaks off, the run does not stay RUNNING."""
+    record = None
+    tags = job.tags | ({"command": job.command} if job.command else {})
+    try:
         with store.guarded():
             check_wanted(store, job)
             with interrupts.deferred():
-                record = runs.create(store, job.experiment_id, job.name, job.tags, job.rerun_of)
-                runs.fill(store, record, contents.at_start(job.config, data))
-
-    try:
-        stages.answers.update(job.answers)
-        result = stages.run(job.config, begin)
-        assert record
-        with store.guarded():
-            interrupts.check()
-            runs.fill(store, record, contents.at_end(job.config, result))
-            check_wanted(store, job)
-            runs.close(store, record)
-        return record, result
+                record = runs.create(store, job.experiment_id, job.name, tags, job.rerun_of)
+                runs.fill(store, record, start)
+        yield record
     except BaseException as error:
         if not record:
             raise
         cause = KeyboardInterrupt() if interrupts.received else error  # libraries rewrap them
-        if result and isinstance(cause, StoreFailure):
-            cause = StoreFailure(f"{cause} {_rescue(record, job.config, result)}")
         runs.abandon(store, record, cause)
         if isinstance(cause, KeyboardInterrupt):
             raise Stopped(record.id) from None
         if isinstance(cause, Exception):
-            kind = StoreFailure if isinstance(cause, StoreFailure) else Failure
+            kind = type(cause) if isinstance(cause, StoreFailure) else Failure
             raise kind(f"Run {record.id[:8]} failed. {describe(cause)}") from error
         raise
 
@@ -73,8 +98,7 @@ def check_wanted(store: Store, job: Job) -> None:
             raise KeyboardInterrupt
 
 
-def _rescue(record: Record, config: Config, result: stages.Result) -> str:
-    files = {stored.WEIGHTS: result.model.to_bytes(), **stored.config_file(config)}
+def _rescue(record: Record, files: dict[str, bytes]) -> str:
     for place in (Path.cwd, tempfile.gettempdir):
         with suppress(OSError):
             folder = Path(place(), f"unsaved-{record.id[:8]}")

@@ -20,6 +20,7 @@ from pipeline.launch.search import Search
 from pipeline.reports import comparison
 from pipeline.runtime import interrupts, progress
 from pipeline.runtime.errors import BadInput, Stopped, StoreFailure
+from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import counted, listed
 from pipeline.tracking import lookup, runs, stored
 from pipeline.tracking.records import ERROR, JOB, KIND, LAUNCH, PARENT, TRIALS, Record
@@ -42,9 +43,10 @@ class Report:
 def check(configs: Iterable[Config]) -> None:
     """Load each dataset once, so that a bad one is refused before any job starts."""
     distinct = {(c.dataset, c.features, c.report.separability): c for c in configs}
+    memo = Memo()
     for done, config in enumerate(distinct.values()):
         progress.report("Checking the data", done, len(distinct))
-        stages.load(config)
+        stages.load(config, memo)
 
 
 def name_for(configs: Sequence[Config]) -> str:
@@ -101,6 +103,7 @@ class _Driver:
 
     def __init__(self, store: Store, launcher: Launcher, plan: list[Planned]) -> None:
         self.store, self.launcher, self.plan = store, launcher, plan
+        self.memo = Memo()
         self.outcomes: dict[int, Outcome] = {}
         self.done, self.total, self.launch = 0, len(plan), ""
 
@@ -161,7 +164,7 @@ class _Driver:
     def _jobs(self, indices: Sequence[int], proofs: bool = False) -> list[Job]:
         planned = [self.plan[index] for index in indices]
         answers = (
-            _shared_answers([job.config for job in planned]) if proofs else [{}] * len(planned)
+            _shared_answers([job.config for job in planned]) if proofs else [None] * len(planned)
         )
         family = {KIND: "job", PARENT: self.sweep.id, LAUNCH: self.launch}
         return [
@@ -186,7 +189,7 @@ class _Driver:
         for index, one in zip(indices, self._jobs(indices), strict=True):
             outer(TASK, self.done, self.total)
             with progress.listening(inner):
-                self.outcomes[index] = worker.attempt(self.store, one)
+                self.outcomes[index] = worker.attempt(self.store, one, self.memo)
             self.done += 1
             if self.outcomes[index].store_failed:
                 ping(self.store.uri)  # if it is gone, don't wait for it in every job
@@ -266,13 +269,14 @@ class _Driver:
         return Report(self.sweep, self.plan, finished, errors, table)
 
 
-def _shared_answers(configs: Sequence[Config]) -> list[dict[tuple[str, int], separability.Answer]]:
+def _shared_answers(configs: Sequence[Config]) -> list[separability.Answer | None]:
     """Separability is decided here for data that several jobs share, not in each worker."""
     asked = [c for c in configs if c.report.separability]
     uses = Counter((config.dataset, config.features) for config in asked)
     answers = {}
     for key, config in {(c.dataset, c.features): c for c in asked}.items():
         if uses[key] > 1:
-            data, degree = stages.load(config), config.features.degree
-            answers[key] = {(data.sha256, degree): stages.prove(data, degree)}
-    return [answers.get((config.dataset, config.features), {}) for config in configs]
+            answers[key] = stages.prove(config, Memo())
+    return [
+        answers.get((c.dataset, c.features)) if c.report.separability else None for c in configs
+    ]

@@ -11,6 +11,7 @@ from pipeline.config import Tracking
 from pipeline.experiments.run import Job, check_wanted, run
 from pipeline.runtime import interrupts
 from pipeline.runtime.errors import StoreFailure, describe
+from pipeline.runtime.memo import Memo
 from pipeline.tracking.store import Store
 from pipeline.tracking.uris import is_server, ping, uri_for
 
@@ -26,15 +27,16 @@ class Outcome:
     store_failed: bool = False
 
 
-def attempt(store: Store, job: Job) -> Outcome:
+def attempt(store: Store, job: Job, memo: Memo) -> Outcome:
     try:
-        _, result = run(store, job)
+        record, _ = run(store, job, memo)
     except Exception as error:
         return Outcome(describe(error), store_failed=isinstance(error, StoreFailure))
-    return Outcome(val_accuracy=result.training.curve[-1].metrics.get("val/accuracy"))
+    return Outcome(val_accuracy=record.val_score)
 
 
 _store_is_suspect = False
+_memo = Memo()
 
 
 def work(uri: str | None, job: Job) -> Outcome:
@@ -47,7 +49,7 @@ def work(uri: str | None, job: Job) -> Outcome:
                 ping(uri)
             store = Store(uri)
             with _watching(store, job) if is_server(uri) else nullcontext():
-                outcome = attempt(store, job)
+                outcome = attempt(store, job, _memo)
         except KeyboardInterrupt:
             return Outcome("It was stopped.")
         except Exception as error:

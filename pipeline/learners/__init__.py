@@ -1,1 +1,22 @@
-"""The perceptron rule (`kernel`), and the learners that are settings of it (`learners`)."""
+"""A learner turns examples, its settings and a seed into checkpoints, each with a predictor.
+
+To add one: a file here with a subclass of `Learner`, a YAML file in `conf/train`, and a line in
+the table below. Its module is imported to check a config, so heavy imports wait until it trains.
+"""
+
+from importlib import import_module
+
+from pipeline.config.learner import Learner
+
+LEARNERS = {  # train.name: the module, and the class in it
+    "lesson": ("lesson", "Lesson"),
+    "classic": ("passes", "Passes"),
+    "averaged": ("passes", "Passes"),
+    "pocket": ("passes", "Passes"),
+}
+
+
+def named(name: str) -> type[Learner]:
+    module, member = LEARNERS[name]
+    found: type[Learner] = getattr(import_module(f"{__name__}.{module}"), member)
+    return found

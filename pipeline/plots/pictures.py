@@ -1,7 +1,6 @@
 """Plots of images: samples of the data, and the worst mistakes."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -10,9 +9,10 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Colormap, Normalize
 
 from pipeline.datasets.data import Dataset
-from pipeline.evaluation.curve import Evaluation
+from pipeline.evaluation.scoring import Evaluation
 from pipeline.model import Array
 from pipeline.plots.sheet import WIDE, Sheet, words
+from pipeline.runtime.memo import Memo
 
 MISTAKES = (2, 8)  # rows and columns
 
@@ -62,7 +62,6 @@ def samples(data: Dataset) -> bytes:
     return sheet.png(f"{len(data.train):,} training images and {len(data.test):,} test images")
 
 
-@lru_cache(maxsize=1)
 def _mistakes_sheet(data: Dataset) -> tuple[Sheet, Tiles]:
     assert data.encoding.image
     sheet = Sheet(f"The worst mistakes: {words(data.name, 40)}")
@@ -71,8 +70,8 @@ def _mistakes_sheet(data: Dataset) -> tuple[Sheet, Tiles]:
     return sheet, Tiles(ax, data.encoding.image, *MISTAKES, captioned=True)
 
 
-def mistakes(data: Dataset, evaluation: Evaluation) -> bytes:
-    sheet, tiles = _mistakes_sheet(data)
+def mistakes(data: Dataset, evaluation: Evaluation, memo: Memo) -> bytes:
+    sheet, tiles = memo.of(_mistakes_sheet, data)
     wrong = np.flatnonzero(evaluation.predicted != data.test.y)
     worst = wrong[np.argsort(-evaluation.wrongness[wrong], kind="stable")][: np.prod(MISTAKES)]
     images = data.test.x[worst]

@@ -6,7 +6,8 @@ import numpy as np
 
 from pipeline.datasets.data import Dataset, Examples
 from pipeline.evaluation.separability import Inseparable, Separable
-from pipeline.learners.learners import scores
+from pipeline.model import Array
+from pipeline.model.linear import Linear
 from pipeline.plots import scatter
 from pipeline.plots.pictures import Tiles
 from pipeline.plots.sheet import WIDE, Sheet, class_entries, colour, dots, legend, words
@@ -18,12 +19,13 @@ def _with_products(degree: int) -> str:
     return f" with features of degree {degree}" if degree > 1 else ""
 
 
-def gap(data: Dataset, examples: Examples, answer: Separable, degree: int) -> bytes:
-    """Every training row's distance from the separating plane."""
-    distance = scores(answer.vector[None], examples)[:, 0] / examples.bias
+def gap(data: Dataset, examples: Examples, answer: Separable, degree: int, across: Array) -> bytes:
+    """Every training row's distance from the separating plane, against its place on `across`."""
+    distance = (
+        Linear(answer.vector[None], 1.0, examples.bias).scores(examples.x)[:, 0] / examples.bias
+    )
     sheet = Sheet(f"Separable{_with_products(degree)}: {words(data.name, 40)}")
     ax = sheet.axes()
-    across = scatter.project(data).axis
     for k in (0, 1):
         rows = np.flatnonzero(examples.y == k)
         rows = rows[np.argsort(np.abs(distance[rows]))]

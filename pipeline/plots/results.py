@@ -1,7 +1,6 @@
 """How a run went: its learning curve and its confusion matrix."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from pipeline.datasets.data import Dataset
-from pipeline.evaluation.curve import Evaluation, Point
+from pipeline.evaluation.curve import Point
+from pipeline.evaluation.scoring import Evaluation
 from pipeline.plots.sheet import Sheet, colour, legend, marker, words
+from pipeline.runtime.memo import Memo
 
 OVERALL: dict[str, Any] = {"color": "black", "linewidth": 2.6}
 VALIDATION: dict[str, Any] = {"color": "black", "linewidth": 1.8, "linestyle": "--"}
@@ -63,7 +64,6 @@ def curve_panel(
     return draw
 
 
-@lru_cache(maxsize=4)
 def _curve_sheet(
     data: Dataset, steps: int, floor: float
 ) -> tuple[Sheet, Callable[[Sequence[Point]], list[Artist]]]:
@@ -71,12 +71,11 @@ def _curve_sheet(
     return sheet, curve_panel(sheet.axes(), data, steps, floor)
 
 
-def learning_curve(data: Dataset, curve: Sequence[Point], caption: str) -> bytes:
-    sheet, draw = _curve_sheet(data, *curve_limits(curve))
+def learning_curve(data: Dataset, curve: Sequence[Point], caption: str, memo: Memo) -> bytes:
+    sheet, draw = memo.of(_curve_sheet, data, *curve_limits(curve), keep=4)
     return sheet.png(caption, draw(curve))
 
 
-@lru_cache(maxsize=1)
 def _confusion_sheet(data: Dataset) -> tuple[Sheet, Axes]:
     sheet = Sheet(f"Confusion matrix: {words(data.name, 40)}")
     ax = sheet.axes((0.25, 0.2, 0.5, 0.63))
@@ -91,8 +90,8 @@ def _confusion_sheet(data: Dataset) -> tuple[Sheet, Axes]:
     return sheet, ax
 
 
-def confusion(data: Dataset, evaluation: Evaluation) -> bytes:
-    sheet, ax = _confusion_sheet(data)
+def confusion(data: Dataset, evaluation: Evaluation, memo: Memo) -> bytes:
+    sheet, ax = memo.of(_confusion_sheet, data)
     counts = evaluation.confusion
     shade = np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))  # few errors show
     edges = np.arange(len(counts) + 1) - 0.5

@@ -1,47 +1,60 @@
 """Which plots a run gets."""
 
-from functools import lru_cache
-
+from pipeline.config import Report
 from pipeline.datasets.data import Dataset, Examples
-from pipeline.evaluation.curve import Evaluation, Training
+from pipeline.evaluation.result import Drawings, Result
 from pipeline.evaluation.separability import Answer, Inseparable, Separable
-from pipeline.model import Model
-from pipeline.plots import pictures, proofs, results, scatter, weights
+from pipeline.plots import pictures, proofs, replay, results, scatter, sheet, weights
+from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import counted
 
 
-def of_model(
-    data: Dataset, model: Model, training: Training, evaluation: Evaluation
-) -> dict[str, bytes]:
-    caption = (
-        f"{training.curve[-1].metrics['train/accuracy']:.1%} right on the training rows and "
-        f"{evaluation.metrics['test/accuracy']:.1%} on the test rows, "
-        f"after {counted(training.last.updates, 'update')}"
-    )
+def draw(run: Result, report: Report, memo: Memo) -> Drawings:
+    data, files, metrics = run.data, {}, {}
+    with sheet.style([data.name, data.encoding.label, *data.classes, *data.encoding.features]):
+        if report.plots:
+            files = _of_model(run, memo)
+            projection = memo.of(scatter.project, data)
+            metrics = {f"data/pca_variance_{n}": float(projection.variance[n - 1]) for n in (1, 2)}
+            if run.answer:
+                examples, degree = run.examples.train, run.model.degree
+                files |= memo.of(_of_proof, data, examples, run.answer, degree, projection)
+        if report.replay:
+            files["replay.gif"] = replay.replay(data, run.model, run.training).gif
+    return Drawings(files, metrics)
+
+
+def _of_model(run: Result, memo: Memo) -> dict[str, bytes]:
+    data, model, curve = run.data, run.model, run.training.curve
+    caption = f"{curve[-1].metrics['train/accuracy']:.1%} right on the training rows"
+    if not data.tested_on_training:
+        caption += f" and {run.scored.metrics['test/accuracy']:.1%} on the test rows"
+    if run.training.last.updates is not None:
+        caption += f", after {counted(run.training.last.updates, 'update')}"
     plots = {
-        "data.png": _of_data(data),
-        "learning_curve.png": results.learning_curve(data, training.curve, caption),
-        "confusion_matrix.png": results.confusion(data, evaluation),
-        "pca.png": scatter.pca(data, evaluation.train_wrong),
+        "data.png": memo.of(_of_data, data),
+        "learning_curve.png": results.learning_curve(data, curve, caption, memo),
+        "confusion_matrix.png": results.confusion(data, run.scored, memo),
+        "pca.png": scatter.pca(data, run.scored.train_wrong, memo),
     }
     if scatter.is_flat(data):
-        plots["boundary.png"] = scatter.boundary(data, model, caption)
-    else:
-        plots["weights.png"] = weights.weights(data, model)
+        plots["boundary.png"] = scatter.boundary(data, model, caption, memo)
+    elif model.predictor.class_weights() is not None:
+        plots["weights.png"] = weights.weights(data, model, memo)
     if data.encoding.image:
-        plots["mistakes.png"] = pictures.mistakes(data, evaluation)
+        plots["mistakes.png"] = pictures.mistakes(data, run.scored, memo)
     return plots
 
 
-@lru_cache(maxsize=1)
 def _of_data(data: Dataset) -> bytes:
     return pictures.samples(data) if data.encoding.image else scatter.overview(data)
 
 
-@lru_cache(maxsize=1)
-def of_proof(data: Dataset, examples: Examples, answer: Answer, degree: int) -> dict[str, bytes]:
+def _of_proof(
+    data: Dataset, examples: Examples, answer: Answer, degree: int, projection: scatter.Projection
+) -> dict[str, bytes]:
     if isinstance(answer, Separable):
-        return {"separability.png": proofs.gap(data, examples, answer, degree)}
+        return {"separability.png": proofs.gap(data, examples, answer, degree, projection.axis)}
     if isinstance(answer, Inseparable):
         return {"separability.png": proofs.overlap(data, answer, degree)}
     return {}

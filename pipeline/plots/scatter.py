@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from matplotlib.colors import to_rgba_array
 from pipeline.datasets.data import Dataset, Part, random_stream
 from pipeline.model import Array, Model
 from pipeline.plots.sheet import RING, Sheet, class_entries, colour, dots, legend, words
+from pipeline.runtime.memo import Memo
 
 POINTS_PER_CLASS = 200
 MAX_PCA_VALUES = 2**24  # enough for all of a pair of digits; larger data is sampled for the fit
@@ -112,7 +112,6 @@ def boundary_panel(ax: Axes, data: Dataset) -> Callable[[Model], list[Artist]]:
     return draw
 
 
-@lru_cache(maxsize=1)
 def _boundary_sheet(data: Dataset) -> tuple[Sheet, Callable[[Model], list[Artist]]]:
     sheet = Sheet(f"Decision boundary: {words(data.name, 40)}")
     ax = sheet.axes()
@@ -124,8 +123,8 @@ def _boundary_sheet(data: Dataset) -> tuple[Sheet, Callable[[Model], list[Artist
     return sheet, boundary_panel(ax, data)
 
 
-def boundary(data: Dataset, model: Model, caption: str) -> bytes:
-    sheet, draw = _boundary_sheet(data)
+def boundary(data: Dataset, model: Model, caption: str, memo: Memo) -> bytes:
+    sheet, draw = memo.of(_boundary_sheet, data)
     return sheet.png(caption, draw(model))
 
 
@@ -137,7 +136,6 @@ class Projection:
     xy: Array
 
 
-@lru_cache(maxsize=1)
 def project(data: Dataset) -> Projection:
     from sklearn.decomposition import PCA
 
@@ -157,9 +155,7 @@ def project(data: Dataset) -> Projection:
     return Projection(variance, axis, rows, xy)
 
 
-@lru_cache(maxsize=1)
-def _pca_sheet(data: Dataset) -> tuple[Sheet, Axes]:
-    projection = project(data)
+def _pca_sheet(data: Dataset, projection: Projection) -> tuple[Sheet, Axes]:
     sheet = Sheet(f"The first two principal components: {words(data.name, 40)}")
     ax = sheet.axes()
     draw_points(ax, projection.xy, data.train.y[projection.rows])
@@ -173,8 +169,9 @@ def _pca_sheet(data: Dataset) -> tuple[Sheet, Axes]:
     return sheet, ax
 
 
-def pca(data: Dataset, train_wrong: Array) -> bytes:
-    projection, (sheet, ax) = project(data), _pca_sheet(data)
+def pca(data: Dataset, train_wrong: Array, memo: Memo) -> bytes:
+    projection = memo.of(project, data)
+    sheet, ax = memo.of(_pca_sheet, data, projection)
     wrong = projection.xy[train_wrong[projection.rows]]
     size = 22 if len(projection.rows) <= 8 else 12 if len(wrong) < 60 else 8
     caption = f"{len(projection.rows):,} training rows; the model gets {len(wrong):,} of them wrong"

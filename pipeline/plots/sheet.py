@@ -1,6 +1,7 @@
 """The look that all plots share, and the trick that makes them cheap in a sweep."""
 
 import io
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
@@ -30,6 +31,7 @@ SIGNED = LinearSegmentedColormap.from_list("signed", [COLOURS[1], "#F4F4F4", COL
 GREY = "#555555"
 FONT = "DejaVu Sans"
 MAX_LEGEND = 14
+_DRAWING = threading.RLock()  # Matplotlib's settings and fonts are shared by all threads
 
 Box = tuple[float, float, float, float]  # left, bottom, width, height, as shares of the sheet
 MAIN: Box = (0.105, 0.12, 0.645, 0.71)  # leaves room for a legend on the right
@@ -58,7 +60,7 @@ def style(texts: Iterable[str]) -> Iterator[None]:
         "legend.frameon": False,
         "legend.fontsize": 11,
     }
-    with matplotlib.style.context(["default", settings]):
+    with _DRAWING, matplotlib.style.context(["default", settings]):
         yield
 
 

@@ -1,7 +1,6 @@
 """The weights: a picture for images, and a chart of the largest for tables."""
 
 from collections.abc import Callable
-from functools import lru_cache
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -13,13 +12,14 @@ from pipeline.datasets.data import Dataset
 from pipeline.model import Array, Model
 from pipeline.plots.pictures import Tiles
 from pipeline.plots.sheet import LABELLED, SIGNED, Sheet, class_entries, dots, legend, words
+from pipeline.runtime.memo import Memo
 
 MAX_SHOWN = 15
 
 
 def _relative(data: Dataset, model: Model) -> Array:
     """The weights of the plain features, without products or bias, as shares of the largest."""
-    plain = model.direction[:, : data.train.x.shape[1]]
+    plain = model.weights[:, : data.train.x.shape[1]]
     return np.asarray(plain / (np.abs(plain).max() or 1))
 
 
@@ -61,7 +61,6 @@ def chart_panel(ax: Axes, data: Dataset, final: Model) -> Callable[[Model], list
     return draw
 
 
-@lru_cache(maxsize=1)
 def _picture_sheet(data: Dataset) -> tuple[Sheet, Callable[[Model], list[Artist]]]:
     sheet = Sheet(f"The weights as a picture: {words(data.name, 40)}")
     pair = len(data.classes) == 2
@@ -75,12 +74,12 @@ def _picture_sheet(data: Dataset) -> tuple[Sheet, Callable[[Model], list[Artist]
     return sheet, draw
 
 
-def weights(data: Dataset, model: Model) -> bytes:
+def weights(data: Dataset, model: Model, memo: Memo) -> bytes:
     largest = np.abs(model.weights[:, : data.train.x.shape[1]]).max()
     caption = f"The largest weight is ±{largest:.3g}"
     caption += "; products of features are not shown" if model.degree > 1 else ""
     if data.encoding.image:
-        sheet, draw = _picture_sheet(data)
+        sheet, draw = memo.of(_picture_sheet, data)
     else:
         sheet = Sheet(f"The largest weights: {words(data.name, 40)}")
         ax = sheet.axes(LABELLED)

@@ -1,8 +1,11 @@
 """Work that depends only on the data, done once for all the jobs of one worker."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, TypeVarTuple
+
+from pipeline.runtime import progress
 
 Value = TypeVar("Value")
 Arguments = TypeVarTuple("Arguments")
@@ -20,17 +23,33 @@ class Memo:
     """
 
     def __init__(self) -> None:
-        self._kept: dict[object, dict[object, Any]] = {}
-        self.seconds: dict[object, float] = {}  # that each function took when it last really ran
+        self._kept: dict[object, dict[object, tuple[Any, float]]] = {}
+        self.saved = 0.0  # seconds that the work which was not repeated took the first time
 
     def of(
         self, function: Callable[[*Arguments], Value], *arguments: *Arguments, keep: int = 1
     ) -> Value:
-        kept: dict[object, Value] = self._kept.setdefault(function, {})
-        if arguments not in kept:
+        kept: dict[object, tuple[Value, float]] = self._kept.setdefault(function, {})
+        if arguments in kept:
+            self.saved += kept[arguments][1]
+        else:
             while len(kept) >= keep:  # first, or two datasets would be in memory at once
                 del kept[next(iter(kept))]
             start = time.perf_counter()
-            kept[arguments] = function(*arguments)
-            self.seconds[function] = time.perf_counter() - start
-        return kept[arguments]
+            kept[arguments] = function(*arguments), time.perf_counter() - start
+        return kept[arguments][0]
+
+
+class Stopwatch:
+    """Times the stages. Work that a memo spared counts as it did when it was really done."""
+
+    def __init__(self, memo: Memo) -> None:
+        self.memo = memo
+        self.seconds: dict[str, float] = {}
+
+    @contextmanager
+    def __call__(self, stage: str) -> Iterator[None]:
+        progress.report(stage.capitalize(), 0, None)
+        start = time.perf_counter() + self.memo.saved
+        yield
+        self.seconds[stage] = time.perf_counter() + self.memo.saved - start

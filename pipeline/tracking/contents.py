@@ -8,9 +8,11 @@ from typing import NamedTuple
 from pipeline.config import Config
 from pipeline.config.data import File
 from pipeline.datasets.data import Dataset
-from pipeline.evaluation import separability
-from pipeline.stages import Result
-from pipeline.tracking import packaging, stored
+from pipeline.evaluation import metrics, predictions, separability
+from pipeline.evaluation.result import Result
+from pipeline.tracking import packaging, records, stored
+
+PREDICTIONS = "predictions.npz"
 
 
 class Origin(NamedTuple):
@@ -24,12 +26,18 @@ class Origin(NamedTuple):
 
 @dataclass(frozen=True)
 class Contents:
-    params: Mapping[str, object] = field(default_factory=dict)
-    tags: Mapping[str, str] = field(default_factory=dict)
+    params: dict[str, str] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
     points: Sequence[tuple[int, Mapping[str, float]]] = ()  # each a step, and the metrics there
-    files: Mapping[str, bytes] = field(default_factory=dict)
+    files: dict[str, bytes] = field(default_factory=dict)
     dataset: Origin | None = None
     model: Mapping[str, bytes] | None = None  # the files of the MLflow model
+
+    @property
+    def latest(self) -> dict[str, float]:
+        """The results, and the last point of each curve."""
+        in_order = sorted(self.points, key=lambda point: point[0])
+        return {name: float(value) for _, values in in_order for name, value in values.items()}
 
 
 def at_start(config: Config, data: Dataset) -> Contents:
@@ -38,25 +46,40 @@ def at_start(config: Config, data: Dataset) -> Contents:
         source = ("local", json.dumps({"uri": data.source}))
     else:
         source = ("code", json.dumps({"tags": {"source": data.source}}))
+    settled = config.model_copy(update={"dataset": data.settled})
+    tags = {"data_sha256": data.sha256, records.ROWS: data.rows_sha256}
+    tags[records.TESTED_ON] = "training" if data.tested_on_training else "test"
+    if data.validated_on_training:
+        tags[records.VALIDATED_ON] = "training"
+    if not config.train.uses_seed:
+        tags[records.SEEDLESS] = "true"
     return Contents(
-        params=config.dotted(),
-        tags={"data_sha256": data.sha256},
-        files=stored.config_file(config) | stored.environment_file(),
+        params=settled.params(),
+        tags=tags,
+        files=stored.config_file(settled) | stored.environment_file(),
         dataset=Origin(data.name[:200], data.sha256[:32], *source),
     )
 
 
 def at_end(config: Config, result: Result) -> Contents:
-    weights, last = result.model.to_bytes(), result.training.last
-    files = {stored.WEIGHTS: weights, **result.drawings.plots}
+    weights, training = result.model.to_bytes(), result.training
+    files = {
+        stored.WEIGHTS: weights,
+        PREDICTIONS: predictions.to_bytes(result.data.classes, result.scored.predictions),
+        **result.drawings.files,
+    }
     if result.answer:
         files["separability.json"] = json.dumps(separability.proof(result.answer)).encode()
-    if result.drawings.replay:
-        files["replay.gif"] = result.drawings.replay.gif
-    curve = [(point.step, point.metrics) for point in result.training.curve]
+    curve = [(point.step, point.metrics) for point in training.curve]
+    results = {k: v for k, v in result.metrics.items() if k not in training.curve[-1].metrics}
+    tags = {
+        "weights_sha256": result.model.sha256,
+        "stop_reason": str(training.last.stop_reason),
+        records.AUTO_METRIC: metrics.automatic(result.rows.part.y),
+    }
     return Contents(
-        tags={"weights_sha256": result.model.sha256, "stop_reason": str(last.stop_reason)},
-        points=[*curve, (0, result.metrics)],
+        tags=tags,
+        points=[*curve, (0, results)],
         files=files,
         model=packaging.files(result.model, weights) if config.report.model else None,
     )

@@ -17,7 +17,9 @@ def files(model: Model, weights: bytes) -> dict[str, bytes]:
     """Made directly, because MLflow's `log_model` needs an active run, and takes far longer."""
     environment = provenance.environment()
     python, versions = environment["python"], environment["packages"]
-    needed = ["mlflow", "numpy", "pandas", *(["scikit-learn"] if model.degree > 1 else [])]
+    needed = ["mlflow", "numpy", "pandas", *model.predictor.packages]
+    if model.degree > 1 and "scikit-learn" not in needed:
+        needed.append("scikit-learn")
     requirements = [f"{name}=={versions[name]}" for name in needed]
     flavour = {
         "loader_module": MODULE,

@@ -14,6 +14,12 @@ PROCESS = "perceptron.process"  # who is working on the run
 FOLDER = "perceptron.folder"  # where the store was, to find data that has moved with it
 TRIALS = "perceptron.trials"  # how many jobs a search set out to run
 TESTED_ON = "perceptron.tested_on"  # `training`, if the run had no test rows of its own
+ROWS = "perceptron.rows"  # a digest of the source's rows, however they were prepared and split
+VALIDATED_ON = "perceptron.validated_on"  # `training`, if no rows could be held out
+SEEDLESS = "perceptron.seedless"  # no seed would change the run
+AUTO_METRIC = "perceptron.auto_metric"  # what `report.metric=auto` means for its data
+RERUN_OF = "rerun_of"
+VERDICT = "rerun_verdict"
 ERROR = "error"
 PARENT = "mlflow.parentRunId"
 USER = "mlflow.user"
@@ -34,6 +40,16 @@ class Record:
     @property
     def is_sweep(self) -> bool:
         return self.tags.get(KIND) == "sweep"
+
+    @property
+    def metric(self) -> str:
+        """What comparisons and searches choose by, unless they are told otherwise."""
+        asked = self.params.get("report.metric", "auto")
+        return self.tags.get(AUTO_METRIC, "accuracy") if asked == "auto" else asked
+
+    @property
+    def val_score(self) -> float | None:
+        return self.metrics.get(f"val/{self.metric}")
 
     @property
     def finished(self) -> bool:

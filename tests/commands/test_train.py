@@ -40,7 +40,7 @@ def test_a_run_stores_all_that_is_promised(perceptron, folder, monkeypatch):
     results = {"val/accuracy", "test/f1", "data/pca_variance_2", "data/max_margin", "time/train"}
     assert results <= set(run.data.metrics)
     assert (run.data.tags["format_version"], run.data.tags["stop_reason"]) == (
-        "1",
+        "2",
         "max_iterations",
     )
     assert run.inputs.dataset_inputs[0].dataset.digest == run.data.tags["data_sha256"][:32]
@@ -64,7 +64,7 @@ def test_a_run_stores_all_that_is_promised(perceptron, folder, monkeypatch):
     [
         ("train.learning_rat=1", "Did you mean train.learning_rate?"),
         ("+typo=1", "no key typo"),
-        ("dataset=cifar", "Choose from: file, mnist"),
+        ("dataset=cifar", "Choose from: circles, file, mnist"),
         ("dataset=mnist_pair dataset.pair=3v3", "two different digits"),
         ("dataset=mnist_pair dataset.pair=2v11", "two different digits"),
         ("train.learning_rate=0", "greater than 0"),
@@ -115,7 +115,8 @@ def test_xor_says_what_it_is_tested_on_and_points_to_the_proof(perceptron):
     said = perceptron("dataset=xor", "train.iterations=1e5", *QUICK).out
     assert "their own test set" in said and "report.separability=true" in said
     assert (
-        "no amount of training" in perceptron("dataset=xor", "report.separability=true", *QUICK).out
+        "any amount of training"
+        in perceptron("dataset=xor", "report.separability=true", *QUICK).out
     )
 
 
@@ -159,9 +160,9 @@ def test_the_same_weights_on_a_plain_cpu_with_other_threads(perceptron, tmp_path
 
 def test_the_kernel_is_cached_where_the_package_cannot_be_written(tmp_path):
     shutil.copytree(ROOT / "pipeline", "pipeline", ignore=shutil.ignore_patterns("__pycache__"))
-    open("pipeline/learners/__pycache__", "w").close()  # noqa: PTH123 (this stops root too)
+    open("pipeline/learners/fast/__pycache__", "w").close()  # noqa: PTH123 (this stops root too)
     code = "import pipeline; pipeline.Perceptron().fit([[0], [1]], [0, 1])"
     subprocess.run(
         [sys.executable, "-c", code], env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)}, check=True
     )
-    assert list(tmp_path.glob("numba/**/kernel.learn*.nbi"))
+    assert list(tmp_path.glob("numba/**/linear.learn*.nbi"))

@@ -12,6 +12,7 @@ import pytest
 from pipeline import stages
 from pipeline.datasets import mnist
 from pipeline.runtime import progress
+from pipeline.runtime.memo import Memo
 from tests.support import QUICK, config, free_port
 
 
@@ -60,10 +61,10 @@ def test_falls_through_to_a_good_mirror_and_downloads_once(mirrors):
     mirrors("down", "absent", "cut", "wrong", "good")
     tasks, fashion = [], config("dataset=mnist_pair", "dataset.source=fashion")
     with progress.listening(lambda task, *_: tasks.append(task)):
-        assert stages.load(fashion).classes == ("trouser", "T-shirt")
+        assert stages.load(fashion, Memo()).classes == ("trouser", "T-shirt")
     assert "Downloading train-images-idx3-ubyte.gz" in tasks
     mirrors("down")
-    assert len(stages.load(fashion).train) == 4
+    assert len(stages.load(fashion, Memo()).train) == 4
 
 
 def test_a_broken_download_is_not_kept(mirrors, command):

@@ -1,4 +1,4 @@
-"""The kernel against a naive twin, which is the textbook's rule in exact fractions."""
+"""The compiled learners against the textbook's rule, in exact fractions."""
 
 from fractions import Fraction
 
@@ -7,10 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pipeline import model
-from pipeline.config import Lesson, Passes
 from pipeline.datasets.data import Examples, normal, random_stream
-from pipeline.learners import learners
+from pipeline.learners import textbook
+from pipeline.learners.lesson import Lesson
+from pipeline.learners.passes import Passes
+from pipeline.learners.planes import CompiledLinear
+from pipeline.model.linear import Linear
 from pipeline.runtime.errors import Failure
 from tests.support import SAMPLE, needs_shared, result
 
@@ -20,21 +22,19 @@ COMMON = {"init_scale": 1.0, "log_every": None}
 class Naive:
     def __init__(self, examples, n_classes, rule, seed):
         unit = Fraction(examples.bias)
-        self.x = [[Fraction(float(v)) / unit for v in row] + [1] for row in examples.x]
+        self.x = [[Fraction(float(v)) / unit for v in row] for row in examples.x]
         self.y, self.rule, self.updates = examples.y, rule, 0
-        shape = (1 if n_classes == 2 else n_classes, len(self.x[0]))
+        shape = (1 if n_classes == 2 else n_classes, len(self.x[0]) + 1)
         start = normal(random_stream(seed, "init"), shape) * (rule.init == "random")
         self.w = np.array([[Fraction(v) for v in row] for row in start])
 
     def show(self, i, k):
         t = 1 if self.y[i] == k else -1
-        z = self.w[k] @ self.x[i]
-        if (1 if z >= 0 else -1) != t or t * z < self.rule.margin:
-            self.w[k] += Fraction(self.rule.learning_rate) * t * np.array(self.x[i])
-            self.updates += 1
+        rate = Fraction(self.rule.learning_rate)
+        self.updates += textbook.learn(self.w[k], self.x[i], t, rate, self.rule.margin)
 
     def right(self):
-        z = np.array(self.x) @ self.w.T
+        z = np.array([textbook.augment(x) for x in self.x]) @ self.w.T
         return ((z[:, 0] < 0 if len(self.w) == 1 else z.argmax(axis=1)) == self.y).sum()
 
     def passes(self, stream):
@@ -81,10 +81,10 @@ def problems(draw):
 
 
 def check(examples, n_classes, rule, seed):
-    *_, last = learners.checkpoints(examples, n_classes, rule, seed)
+    *_, last = rule.checkpoints(examples, n_classes, seed)
     naive, stream = Naive(examples, n_classes, rule, seed), random_stream(seed, "order")
     expected = naive.lesson(stream) if isinstance(rule, Lesson) else naive.passes(stream)
-    weights = last.direction / examples.bias * rule.learning_rate
+    weights = last.predictor.class_weights()
     np.testing.assert_allclose(weights, expected.astype(float), rtol=1e-12, atol=1e-12)
     assert last.updates == naive.updates
 
@@ -108,12 +108,12 @@ def test_a_stored_model_sums_exactly_as_the_kernel_does(width, count, kind):
     random = np.random.default_rng(width)
     x, w = (random.random((9, width)) * 255).astype(kind), random.normal(size=(count, width + 1))
     x[0] = 0
-    assert np.array_equal(learners.scores(w, Examples(x, x[:, 0], 1.0)), model.dot(w, x, 1.0))
+    assert np.array_equal(CompiledLinear(w, 1.0).scores(x), Linear(w, 1.0).scores(x))
 
 
 def test_wide_bright_rows_do_not_overflow():
     x, w = np.full((1, 100_000), 255, np.uint8), np.full((1, 100_001), 255.0 * 10**6)
-    assert learners.scores(w, Examples(x, x[:, 0], 255.0)).item() == 100_001 * 255**2 * 10**6
+    assert CompiledLinear(w, 1.0, 255.0).scores(x).item() == 100_001 * 255**2 * 10**6
 
 
 @needs_shared

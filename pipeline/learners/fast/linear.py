@@ -1,12 +1,15 @@
-"""The perceptron rule, compiled.
+"""The rule of `textbook.py`, compiled.
 
-Every learner runs `learn`; they differ in the examples they show it and the weights they keep.
-The vector code that makes it fast stands below the rule, in this same file, because Numba
-renews its disk cache only when a kernel's own file changes.
+It never sees the learning rate. Write the textbook's weights as `rate · v`: an update then adds
+plain `t · x` to `v`, and the rate only shrinks the initial weights and the margin. Pixels stay
+bytes in the same way. So from zeros, `v` holds whole numbers and every sum is exact.
+
+This is the only file that uses Numba's private parts (`cgutils`, and the context that an
+intrinsic is handed). Its public ones can't ask for a vector sum in a fixed order, or a prefetch.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
 import numba
 import numpy as np
@@ -14,17 +17,9 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from pipeline.model import LANES, Array
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def compiled(function: Function) -> Function:
-    """Compile on first use, and cache beside this file or else in the user's cache folder."""
-    try:
-        return cast(Function, numba.njit(cache=True, nogil=True)(function))
-    except RuntimeError:  # neither folder can be written
-        return cast(Function, numba.njit(nogil=True)(function))
+from pipeline.learners.fast import Function, compiled
+from pipeline.model import Array
+from pipeline.model.linear import LANES
 
 
 @compiled
@@ -72,7 +67,7 @@ def score(w: Array, x: Array, bias: float, z: Array) -> None:
 #
 # A compiler may not reorder a floating-point sum, so a plain loop adds one product at a time.
 # We fix an order that suits every CPU instead: LANES running sums side by side, folded in
-# halves, then the columns left over, then the bias. `pipeline.model.dot` is the same in NumPy.
+# halves, then the columns left over, then the bias. `model.linear.dot` is the same in NumPy.
 
 AHEAD = 4  # rows between the one being fetched from memory and the one being scored
 GROUP = 5  # perceptrons that share one reading of a row: their sums still fit in registers

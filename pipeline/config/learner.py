@@ -1,0 +1,42 @@
+"""The `train` section of a config: a learner, with its settings."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, ClassVar
+
+from pipeline.config.values import Count, Section
+
+if TYPE_CHECKING:
+    from pipeline.datasets.data import Examples
+    from pipeline.learners.checkpoint import Checkpoint
+    from pipeline.model import Array
+    from pipeline.model.predictor import Predictor
+
+
+class Learner(Section):
+    """A subclass adds its keys as fields, and says how it trains. See `pipeline/learners/`."""
+
+    counter: ClassVar[str] = "epoch"  # what a checkpoint's position counts, or "iteration"
+
+    name: str
+    log_every: Count | None
+
+    @abstractmethod
+    def checkpoints(
+        self, examples: "Examples", n_classes: int, seed: int
+    ) -> Iterator["Checkpoint"]:
+        """Train, and pause now and then. Only the last checkpoint has a `stop_reason`."""
+
+    @property
+    def length(self) -> int:
+        """The highest position that a checkpoint can have."""
+        return 1
+
+    @property
+    def uses_seed(self) -> bool:
+        """If not, one run says all that more seeds could."""
+        return True
+
+    def measure(self, predictor: "Predictor", z: "Array", y: "Array") -> dict[str, float]:
+        """Its own curves, such as its loss, from the scores of the training rows."""
+        return {}

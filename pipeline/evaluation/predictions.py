@@ -1,0 +1,65 @@
+"""What a model said of each held-out row. The metrics and the comparisons come from this."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+
+from pipeline.datasets.data import Part
+from pipeline.evaluation import metrics
+from pipeline.model import Array
+from pipeline.model.predictor import decide
+
+
+@dataclass(frozen=True, eq=False)
+class Predictions:
+    """Of the test part, the validation part, or all the folds, with an entry for each row."""
+
+    row: Array  # its number in the source
+    group: Array  # rows that are not independent of one another share one
+    fold: Array  # from 0, counted on through the repeats
+    true: Array  # the index of a class
+    predicted: Array
+    auc: Array  # its share of its fold's AUC
+
+    @classmethod
+    def of(cls, part: Part, z: Array, fold: int = 0) -> Self:
+        group = part.rows if part.groups is None else part.groups
+        folds = np.full(len(part), fold)
+        return cls(part.rows, group, folds, part.y, decide(z), metrics.auc_shares(part.y, z))
+
+    @classmethod
+    def joined(cls, folds: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(vars(fold).values() for fold in folds), strict=True)))
+
+    def folds(self) -> list[Self]:
+        chosen = (self.fold == fold for fold in np.unique(self.fold))
+        return [type(self)(*(array[rows] for array in vars(self).values())) for rows in chosen]
+
+    def metrics(self, n_classes: int) -> dict[str, float]:
+        """The mean over the folds. One with a single class has no AUC."""
+        each = [
+            metrics.of_confusion(metrics.confusion(fold.true, fold.predicted, n_classes))
+            | {"auc": min(float(fold.auc.sum()), 1.0)}
+            for fold in self.folds()
+        ]
+        values = {name: [m[name] for m in each if not np.isnan(m[name])] for name in metrics.NAMES}
+        return {name: float(np.mean(found)) for name, found in values.items() if found}
+
+
+def to_bytes(classes: Sequence[str], parts: dict[str, Predictions]) -> bytes:
+    """The content of `predictions.npz`, from the parts `val` and `test`."""
+    arrays: dict[str, Any] = {"classes": classes}
+    for part, predictions in parts.items():
+        for name, array in vars(predictions).items():
+            arrays[f"{part}_{name}"] = array if name == "auc" else array.astype(np.int32)
+    file = io.BytesIO()
+    np.savez_compressed(file, **arrays)
+    return file.getvalue()
+
+
+def from_bytes(content: bytes, part: str) -> Predictions:
+    with np.load(io.BytesIO(content), allow_pickle=False) as stored:
+        return Predictions(*(stored[f"{part}_{field.name}"] for field in fields(Predictions)))

@@ -1,0 +1,65 @@
+"""One plane for two classes, or one for each of many."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .encoding import Array
+from .predictor import Predictor
+
+LANES = 16  # fixes the order of every sum: changing it would change the weights of stored runs
+
+
+@dataclass(frozen=True, eq=False)
+class Linear(Predictor):
+    """`direction` is the weights before the learning rate and the pixel scale are applied."""
+
+    kind = "linear"
+
+    direction: Array
+    rate: float
+    unit: float = 1.0
+
+    def scores(self, x: Array) -> Array:
+        z = np.empty((len(x), len(self.direction)))
+        step = max(1, 2**12 // len(self.direction))  # the running sums then stay in the cache
+        for start in range(0, len(x), step):
+            z[start : start + step] = dot(self.direction, x[start : start + step], self.unit)
+        return z
+
+    def rescaled(self, z: Array) -> Array:
+        return z / self.unit**2 * self.rate
+
+    def class_weights(self) -> Array:
+        with np.errstate(over="ignore"):
+            return self.direction / self.unit * self.rate
+
+    @property
+    def sha256(self) -> str:
+        return hashlib.sha256(self.class_weights().astype("<f8").tobytes()).hexdigest()
+
+    def arrays(self) -> dict[str, Array]:
+        rate = np.array(self.rate)
+        return {"weights": self.class_weights(), "direction": self.direction, "rate": rate}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], unit: float) -> Self:
+        return cls(arrays["direction"], float(arrays["rate"]), unit)
+
+
+def dot(w: Array, x: Array, bias: float) -> Array:
+    """Every row's score under every perceptron, summed in the order that training uses."""
+    width = x.shape[1]
+    blocked = width - width % LANES
+    lanes = np.zeros((len(x), len(w), LANES))
+    for j in range(0, blocked, LANES):
+        lanes += w[:, j : j + LANES] * x[:, None, j : j + LANES]
+    while half := lanes.shape[2] // 2:
+        lanes = lanes[:, :, :half] + lanes[:, :, half:]
+    z = lanes[:, :, 0]
+    for j in range(blocked, width):
+        z += w[:, j] * x[:, None, j]
+    return np.asarray(z + w[:, width] * bias)
