@@ -40,6 +40,7 @@ def parser_of(name: str) -> Parser:
     if name == "runs":
         parser.add_argument("--limit", type=int, help="0 is all; a table's default is 20")
         parser.add_argument("--jobs", action="store_true", help="list the jobs of sweeps too")
+        parser.add_argument("--sort", metavar="METRIC", help="highest first, as in val/accuracy")
     if name == "compare":
         parser.add_argument("runs", metavar="RUN", nargs="*", help=RUN)
     if name == "resume":

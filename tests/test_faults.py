@@ -123,7 +123,7 @@ def test_a_worker_that_dies_costs_no_other_job(perceptron):
             "WHERE key = 'perceptron.process' AND name LIKE '%-s_'"
         )
         [ours] = [
-            p for p in psutil.Process(process.pid).children() if p.pid == int(worker.split()[-3])
+            p for p in psutil.Process(process.pid).children() if p.pid == int(worker.split()[1])
         ]
         ours.kill()
         out, error = process.communicate(timeout=200)

@@ -1,21 +1,45 @@
-"""Environment variables that hold for a while, and are then put back."""
+"""Environment variables that hold for a while, and are then put back.
+
+A process has one environment, and threads leave their blocks in any order. So each variable is
+worked out from the blocks that are still open, and the last to leave restores it.
+"""
 
 import os
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+
+_lock = threading.RLock()
+_blocks: dict[object, tuple[Mapping[str, str], Mapping[str, str]]] = {}
+_originals: dict[str, str | None] = {}
 
 
 @contextmanager
 def changed(values: Mapping[str, str], defaults: Mapping[str, str] | None = None) -> Iterator[None]:
     """Set the `values`, and those `defaults` that the user has not set."""
-    unset = {name: value for name, value in (defaults or {}).items() if name not in os.environ}
-    before = {name: os.environ.get(name) for name in (*unset, *values)}
-    os.environ.update({**unset, **values})
+    block, names = object(), {*values, *(defaults or {})}
     try:
+        with _lock:
+            _blocks[block] = (dict(values), dict(defaults or {}))
+            for name in names:
+                _originals.setdefault(name, os.environ.get(name))
+                _settle(name)
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+        with _lock:
+            _blocks.pop(block, None)
+            for name in names & _originals.keys():
+                _settle(name)
+
+
+def _settle(name: str) -> None:
+    """The newest value wins, then the user's own, then the oldest default."""
+    values = [given[name] for given, _ in reversed(_blocks.values()) if name in given]
+    defaults = [given[name] for _, given in _blocks.values() if name in given]
+    choices = [value for value in (*values, _originals[name], *defaults) if value is not None]
+    if choices:
+        os.environ[name] = choices[0]
+    else:
+        os.environ.pop(name, None)
+    if not values and not defaults:
+        del _originals[name]

@@ -1,6 +1,7 @@
 """Everything that knows MLflow. Importing this package imports it, with telemetry off."""
 
 import logging
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -20,16 +21,22 @@ PATIENCE = {  # a request is tried again for about 30 seconds
 }
 
 
+_lock = threading.RLock()
+_levels: list[int] = []  # as each user of `settings` found logging. The first is the program's own
+
+
 @contextmanager
 def settings() -> Iterator[None]:
-    """MLflow as we need it, for as long as we use it. Its logs are off: we report errors."""
-    before = logging.root.manager.disable
-    logging.disable(logging.CRITICAL)
+    """MLflow as we need it, for as long as any thread uses it. Its logs are off: we tell errors."""
+    with _lock:
+        _levels.append(logging.root.manager.disable)
+        logging.disable(logging.CRITICAL)
     try:
         with environ.changed(QUIET, defaults=PATIENCE):
             yield
     finally:
-        logging.disable(before)
+        with _lock:
+            logging.disable(_levels.pop())
 
 
 with settings():

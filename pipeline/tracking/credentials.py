@@ -2,7 +2,7 @@
 
 import os
 
-from mlflow.utils.credentials import read_mlflow_creds
+from pipeline.tracking import private
 
 FOR_WORKERS = ("MLFLOW_TRACKING_", "MLFLOW_HTTP_", "MLFLOW_S3_", "MLFLOW_WORKSPACE")
 
@@ -14,7 +14,7 @@ def of_driver() -> dict[str, str]:
     """
     found = {name: value for name, value in os.environ.items() if name.startswith(FOR_WORKERS)}
     found.pop("MLFLOW_TRACKING_URI", None)
-    login = read_mlflow_creds()  # it may come from ~/.mlflow/credentials
+    login = private.read_mlflow_creds()  # it may come from ~/.mlflow/credentials
     if login.username and login.password:
         found["MLFLOW_TRACKING_USERNAME"] = login.username
         found["MLFLOW_TRACKING_PASSWORD"] = login.password

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from mlflow.exceptions import MlflowException
@@ -10,11 +10,12 @@ from mlflow.exceptions import MlflowException
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
 from pipeline.tracking.records import JOB, KIND, PARENT, USER, Record, this_user
-from pipeline.tracking.store import Store
+from pipeline.tracking.store import PAGE, Store
 
 IS_OURS = f"tags.`{KIND}` != ''"
 NOT_A_JOB = f"tags.`{KIND}` != 'job'"
 MAX_LISTED = 10
+FEW = 50  # runs to a page, where the first few are likely to do
 
 
 def find(store: Store, word: str, for_model: bool = False) -> Record:
@@ -26,24 +27,43 @@ def find(store: Store, word: str, for_model: bool = False) -> Record:
         return latest(store, "run", NOT_A_JOB)
     if re.fullmatch(r"[0-9a-f]{32}", word) and (run := _by_id(store, word)):
         return run
-    named = store.search(_experiments(store), [IS_OURS, _like("attributes.run_name", word)])
-    matches = {run.id: run for run in named if run.name == word}
+    named = store.search(_experiments(store), [IS_OURS, _like("attributes.run_name", word)], FEW)
+    found: Iterator[Record] = (run for run in named if run.name == word)
     if re.fullmatch(r"[0-9a-f]{1,31}", word.lower()):
         start = f"attributes.run_id LIKE '{word.lower()}%'"
-        found = store.search(_experiments(store, everywhere=True), [IS_OURS, start])
-        matches |= {run.id: run for run in found}
+        by_id = store.search(_experiments(store, everywhere=True), [IS_OURS, start], FEW)
+        found = itertools.chain(found, by_id)
+    matches = list(itertools.islice(_shown(store, found), MAX_LISTED + 1))
     if not matches:
         raise BadInput(f"There is no run {shortened(word)}. `perceptron runs` lists them.")
     if len(matches) > 1:
-        lines = [
-            f"  {run.id}  {datetime.fromtimestamp(run.started / 1000):%Y-%m-%d %H:%M}  "
-            f"{run.status}  {shortened(run.name)}"
-            for run in itertools.islice(matches.values(), MAX_LISTED)
-        ]
-        more = ["  …"] * (len(matches) > MAX_LISTED)
-        head = f"{shortened(word)} fits {len(matches):,} runs. Give one of their ids:"
-        raise BadInput("\n".join([head, *lines, *more]))
-    return matches.popitem()[1]
+        raise _ambiguous(word, matches)
+    return matches[0]
+
+
+def _ambiguous(word: str, matches: list[Record]) -> BadInput:
+    lines = [
+        f"  {run.id}  {datetime.fromtimestamp(run.started / 1000):%Y-%m-%d %H:%M}  "
+        f"{run.status}  {shortened(run.name)}"
+        for run in matches[:MAX_LISTED]
+    ]
+    count = f"more than {MAX_LISTED}" if len(matches) > MAX_LISTED else len(matches)
+    head = f"{shortened(word)} fits {count} runs. Give one of their ids:"
+    return BadInput("\n".join([head, *lines]))
+
+
+def _shown(store: Store, runs: Iterable[Record]) -> Iterator[Record]:
+    """Each run once, and none of a deleted sweep: the UI deletes a sweep without its jobs."""
+    seen: set[str] = set()
+    hidden: dict[str, bool] = {}
+    for run in runs:
+        parent = run.tags.get(PARENT, "")
+        if parent and parent not in hidden:
+            sweep = _get(store, parent)
+            hidden[parent] = bool(sweep and sweep.deleted)
+        if run.id not in seen and not hidden.get(parent):
+            seen.add(run.id)
+            yield run
 
 
 def latest(store: Store, what: str, *conditions: str) -> Record:
@@ -58,8 +78,9 @@ def latest_sweep(store: Store) -> Record:
     return latest(store, "sweep", f"tags.`{KIND}` = 'sweep'")
 
 
-def recent(store: Store, with_jobs: bool = False) -> Iterator[Record]:
-    return store.search(_experiments(store), [IS_OURS if with_jobs else NOT_A_JOB], 200)
+def recent(store: Store, with_jobs: bool = False, page: int = PAGE) -> Iterator[Record]:
+    wanted = IS_OURS if with_jobs else NOT_A_JOB
+    return _shown(store, store.search(_experiments(store), [wanted], page))
 
 
 def attempts(store: Store, sweep: Record, *conditions: str) -> list[Record]:
@@ -88,15 +109,28 @@ def _family(sweep: Record) -> list[str]:
     return [f"tags.`{PARENT}` = '{sweep.id}'", f"tags.`{KIND}` = 'job'"]
 
 
-def _by_id(store: Store, run_id: str) -> Record | None:
+def _get(store: Store, run_id: str) -> Record | None:
     try:
-        run = store.get(run_id)
+        return store.get(run_id)
     except MlflowException as error:
         if error.error_code == "RESOURCE_DOES_NOT_EXIST":
             return None
         raise
+
+
+def _by_id(store: Store, run_id: str) -> Record | None:
+    run = _get(store, run_id)
+    if not run:
+        return None
     if KIND not in run.tags:
         raise BadInput(f"Run {run_id} is not Perceptron Lab's. `perceptron runs` lists ours.")
+    sweep = _get(store, run.tags[PARENT]) if PARENT in run.tags else None
+    for one in (run, sweep):
+        if one and one.deleted:
+            raise BadInput(
+                f"{'Sweep' if one.is_sweep else 'Run'} {one.id[:8]} was deleted. Bring it back "
+                f"in the UI, or with: mlflow runs restore --run-id {one.id}"
+            )
     return run
 
 

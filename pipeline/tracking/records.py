@@ -1,8 +1,12 @@
 """What a store knows about a run, as plain values, and the names of our own tags."""
 
 import getpass
+import hashlib
 import os
+import platform
+import plistlib
 import socket
+import subprocess
 from dataclasses import dataclass
 
 import psutil
@@ -13,6 +17,7 @@ LAUNCH = "perceptron.launch"  # a job goes on only while its own is the same as 
 PROCESS = "perceptron.process"  # who is working on the run
 FOLDER = "perceptron.folder"  # where the store was, to find data that has moved with it
 TRIALS = "perceptron.trials"  # how many jobs a search set out to run
+REQUEST = "perceptron.request"  # to find a run on a server whose reply was lost
 TESTED_ON = "perceptron.tested_on"  # `training`, if the run had no test rows of its own
 ROWS = "perceptron.rows"  # a digest of the source's rows, however they were prepared and split
 VALIDATED_ON = "perceptron.validated_on"  # `training`, if no rows could be held out
@@ -36,6 +41,8 @@ class Record:
     params: dict[str, str]
     metrics: dict[str, float]
     tags: dict[str, str]
+    ended: int | None = None
+    deleted: bool = False
 
     @property
     def is_sweep(self) -> bool:
@@ -86,15 +93,29 @@ def this_user() -> str:
 
 
 def this_process() -> str:
-    """The host, the process id, and when it started, because ids are used again."""
-    return " ".join(map(str, (socket.gethostname(), os.getpid(), *_start(psutil.Process()))))
+    """The host, the process id, when it started (ids are used again), and which Mac it is."""
+    words = (socket.gethostname(), os.getpid(), *_start(psutil.Process()), *_this_mac())
+    return " ".join(map(str, words))
+
+
+def _this_mac() -> list[str]:
+    """A Mac's host name changes with its network, so it is known by a digest of its hardware id."""
+    if platform.system() != "Darwin":
+        return []
+    try:
+        said = subprocess.check_output(["ioreg", "-a", "-r", "-d1", "-c", "IOPlatformExpertDevice"])
+        return [hashlib.sha256(plistlib.loads(said)[0]["IOPlatformUUID"].encode()).hexdigest()[:12]]
+    except (OSError, subprocess.CalledProcessError, ValueError, LookupError):
+        return []
 
 
 def has_died(process: str) -> bool:
-    """Whether a process of this host is gone. Of other hosts we can't tell."""
+    """Whether a process of this machine is gone. Of other machines we can't tell."""
     try:
-        host, pid, *start = process.rsplit(" ", 3)
-        if host != socket.gethostname():
+        host, pid, *rest = process.split()
+        start, mac = rest[:2], rest[2:]
+        is_here = mac == _this_mac() if mac else host == socket.gethostname()
+        if not is_here:
             return False
         now = psutil.Process(int(pid))
         same = any(abs(int(then) - at) <= 1 for then, at in zip(start, _start(now), strict=True))

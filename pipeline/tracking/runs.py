@@ -1,24 +1,28 @@
 """A run's life: opened, filled and closed. FINISHED is written last, so it means all is stored."""
 
-import json
-import time
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from mlflow.entities import Dataset as Input
-from mlflow.entities import DatasetInput, InputTag, Metric, Param, RunTag
-from mlflow.exceptions import MlflowException
-
 from pipeline.model import FORMAT_VERSION
 from pipeline.runtime import environ, interrupts, provenance
-from pipeline.runtime.errors import describe
-from pipeline.tracking import models
-from pipeline.tracking.contents import Contents, Origin
-from pipeline.tracking.records import ERROR, FOLDER, PROCESS, USER, Record, this_process, this_user
-from pipeline.tracking.store import Store, record_of
-from pipeline.tracking.trouble import insisting
+from pipeline.runtime.errors import StoreFailure, describe
+from pipeline.tracking import filling, sqlite
+from pipeline.tracking.batch import Batch
+from pipeline.tracking.contents import Contents
+from pipeline.tracking.records import (
+    ERROR,
+    FOLDER,
+    PROCESS,
+    REQUEST,
+    USER,
+    Record,
+    this_process,
+    this_user,
+)
+from pipeline.tracking.store import ERRORS, Store, record_of
+from pipeline.tracking.trouble import insisting, once
 
-BATCH = 1000  # MLflow's limit on metrics in one request
 AT_ONCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "5"}
 
 
@@ -42,9 +46,13 @@ def create(
         **({"mlflow.source.git.commit": commit} if commit else {}),
         **({"rerun_of": rerun_of} if rerun_of else {}),
     }
-    return record_of(
-        insisting(store.client.create_run, experiment_id, started, common | dict(tags), name)
+    request = uuid.uuid4().hex
+    tags = {**common, **tags} if store.database else {**common, **tags, REQUEST: request}
+    created = once(
+        lambda: record_of(store.client.create_run(experiment_id, started, dict(tags), name)),
+        lambda: list(store.search([experiment_id], [f"tags.`{REQUEST}` = '{request}'"])),
     )
+    return store.housed(created)
 
 
 def log(
@@ -54,44 +62,20 @@ def log(
     tags: Mapping[str, str] | None = None,
     points: Iterable[tuple[int, Mapping[str, float]]] = (),
 ) -> None:
-    """Past the client, which would tie the metrics to whichever model a notebook has active."""
-    backend, now = store.client._tracking_client.store, int(time.time() * 1000)
-    metrics = [
-        Metric(name, float(value), now, int(step))
-        for step, values in points
-        for name, value in values.items()
-    ]
-    if params or tags:
-        as_text = [Param(key, _as_param(value)) for key, value in (params or {}).items()]
-        insisting(
-            backend.log_batch, run.id, [], as_text, [RunTag(*tag) for tag in (tags or {}).items()]
-        )
-    for start in range(0, len(metrics), BATCH):
-        insisting(backend.log_batch, run.id, metrics[start : start + BATCH], [], [])
-
-
-def _as_param(value: object) -> str:
-    """As one would type it in an override."""
-    return (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:6000]
+    _add(store, run, Batch.of(params or {}, tags or {}, points))
 
 
 def fill(store: Store, run: Record, contents: Contents) -> None:
     store.write(run.artifact_uri, contents.files)
-    log(store, run, contents.params, contents.tags, contents.points)
-    if contents.dataset:
-        _log_dataset(store, run, contents.dataset)
-    if contents.model:
-        models.log(store, run, contents.model)
+    batch = Batch.of(contents.params, contents.tags, contents.points, contents.dataset)
+    _add(store, run, batch, contents.model)
 
 
-def _log_dataset(store: Store, run: Record, dataset: Origin) -> None:
-    inputs = [DatasetInput(Input(*dataset), [InputTag("mlflow.data.context", "training")])]
-    try:
-        insisting(store.client.log_inputs, run.id, inputs)
-    except MlflowException as error:
-        if error.error_code != "BAD_REQUEST":
-            raise
-        insisting(store.client.log_inputs, run.id, inputs)  # another run added it at that moment
+def _add(store: Store, run: Record, batch: Batch, model: Mapping[str, bytes] | None = None) -> None:
+    if store.database:
+        filling.in_bulk(store, run, batch, model)
+    else:
+        filling.by_calls(store, run, batch, model)
 
 
 def close(
@@ -103,13 +87,15 @@ def close(
 ) -> None:
     if error:
         log(store, run, tags={ERROR: error[:4000]})
-    store.client.set_terminated(run.id, status, ended)
+    insisting(lambda: store.client.set_terminated(run.id, status, ended))
+    if store.database:
+        sqlite.fold_log(store.database)
 
 
 @contextmanager
 def last_try() -> Iterator[None]:
     """For tidying up after a failure. If the store is what broke, don't wait for it again."""
-    with interrupts.deferred(), environ.changed(AT_ONCE), suppress(MlflowException, OSError):
+    with interrupts.deferred(), environ.changed(AT_ONCE), suppress(StoreFailure, *ERRORS):
         yield
 
 
@@ -124,5 +110,8 @@ def abandon(store: Store, run: Record, cause: BaseException) -> None:
 def reopen(store: Store, run: Record) -> None:
     log(store, run, tags={PROCESS: this_process()})
     if ERROR in run.tags:
-        store.client.delete_tag(run.id, ERROR)
-    store.client.update_run(run.id, "RUNNING")
+        once(
+            lambda: store.client.delete_tag(run.id, ERROR),
+            lambda: [] if ERROR in store.get(run.id).tags else [None],
+        )
+    insisting(lambda: store.client.update_run(run.id, "RUNNING"))

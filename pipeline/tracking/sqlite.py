@@ -1,23 +1,27 @@
-"""A store in a folder: made safely, upgraded with a backup, and mended after a move."""
+"""A store in a folder: made safely, upgraded with a backup, and read without a trace.
+
+It keeps SQLite's rollback journal, so that what is committed is in the one file. A write-ahead
+log would hold finished runs beside it, and does not work on a network drive.
+"""
 
 import os
 import shutil
 import sqlite3
+import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from functools import cache
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import sqlalchemy
-from alembic.script import ScriptDirectory
 from filelock import FileLock
-from mlflow.store.db import utils as schema
 
 from pipeline.runtime import progress
-from pipeline.runtime.errors import BadInput, describe
+from pipeline.runtime.errors import BadInput, StoreFailure
+from pipeline.tracking import moves, private
+from pipeline.tracking.trouble import cause_of
 
-OURS = "perceptron.experiment"  # tags the experiments that we made, and so may mend
 BUSY_SECONDS = 20
+COPY_TRIES = 20
 
 
 def uri_of(database: Path) -> str:
@@ -29,28 +33,108 @@ def artifact_root(database: Path) -> Path:
 
 
 def prepare(database: Path) -> None:
-    """After this, MLflow can open the database and will find nothing to create or migrate."""
-    try:
+    """For a writer. After this, MLflow will find nothing to create or migrate."""
+    with _explained(database, "write"):
         artifact_root(database).mkdir(parents=True, exist_ok=True)
-        with FileLock(artifact_root(database) / ".lock"):
-            revision = _revision(database)
-            if revision is None:
-                _create(database)
-            elif revision != next(iter(_revisions())):
-                _upgrade(database, revision)
-            with _connect(database) as connection:
-                connection.execute("PRAGMA journal_mode=wal")  # readers never block writers
-                _follow_move(connection, artifact_root(database).as_uri())
-    except (OSError, sqlite3.OperationalError, sqlalchemy.exc.OperationalError) as error:
-        reason = getattr(error, "strerror", None) or describe(error)
+        if not _is_current(database):
+            with FileLock(artifact_root(database) / ".lock"):
+                revision = _revision(database)
+                if revision is None:
+                    _create(database)
+                elif revision != private.revisions()[0]:
+                    _upgrade(database, revision)
+        _mend(database)
+
+
+@contextmanager
+def readable(database: Path, strict: bool) -> Iterator[Path]:
+    """For a reader: the database itself if it is fit for use, or else a private copy that is."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        with _explained(database, "read"):
+            if not strict and not _unwritable(database, database.parent) and _is_current(database):
+                _mend(database)
+                fit = database
+            else:
+                fit = _private_copy(database, Path(folder, "mlflow.db"))
+        yield fit
+
+
+def _private_copy(database: Path, copy: Path) -> Path:
+    _copy_files(database, copy)
+    revision = _revision(copy, database)
+    if revision != private.revisions()[0]:
+        _migrate(copy, is_new=revision is None)
+    with _connect(copy) as connection:
+        moves.follow(connection, artifact_root(database))
+    return copy
+
+
+def _copy_files(database: Path, copy: Path) -> None:
+    """Not through SQLite, which writes beside a database even to read it."""
+    pairs = {Path(f"{database}{end}"): Path(f"{copy}{end}") for end in ("", "-wal", "-journal")}
+
+    def state() -> dict[Path, tuple[int, int]]:
+        found = {file: file.stat() for file in pairs if file.exists()}
+        return {file: (stat.st_size, stat.st_mtime_ns) for file, stat in found.items()}
+
+    for _ in range(COPY_TRIES):
+        for target in pairs.values():
+            target.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):  # a journal comes and goes
+            before = state()
+            for file in before:
+                shutil.copyfile(file, pairs[file])
+            if state() == before:
+                return
+    raise StoreFailure(f"{database} keeps changing. Try again when its runs have finished.")
+
+
+@contextmanager
+def _explained(database: Path, verb: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, sqlite3.OperationalError, sqlalchemy.exc.SQLAlchemyError) as error:
+        reason = cause_of(error)
         if database.parent.is_dir() and shutil.disk_usage(database.parent).free < 2**17:
             reason = "the disk is full"  # SQLite may only say "I/O error"
         raise BadInput(
-            f"Can't write the store in {database.parent} ({reason}). Work in a folder "
-            "that you can write and that has room, or set tracking.uri."
+            f"Can't {verb} the store in {database.parent} ({reason}). Work in a folder "
+            f"that you can {verb} and that has room, or set tracking.uri."
         ) from None
     except sqlite3.DatabaseError as error:
         raise _not_a_store(database, str(error)) from None
+
+
+def _mend(database: Path) -> None:
+    with _connect(database) as connection:
+        moves.follow(connection, artifact_root(database))
+        if _has_log(database) and not _has_runs_of_others(connection):
+            connection.execute("PRAGMA busy_timeout=0")
+            with suppress(sqlite3.OperationalError):  # another program has it open
+                connection.execute("PRAGMA journal_mode=delete")
+
+
+def point(database: Path, run_id: str, location: str) -> None:
+    with _connect(database) as connection, connection:
+        connection.execute(
+            "UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?", (location, run_id)
+        )
+
+
+def _has_log(database: Path) -> bool:
+    return Path(f"{database}-wal").exists()
+
+
+def fold_log(database: Path) -> None:
+    """Where a write-ahead log is not ours to turn off, bring what it holds into the one file."""
+    if _has_log(database):
+        with _connect(database) as connection:
+            connection.execute("PRAGMA wal_checkpoint(FULL)")
+
+
+def _has_runs_of_others(connection: sqlite3.Connection) -> bool:
+    query = f"SELECT 1 FROM runs WHERE run_uuid NOT IN ({moves.OUR_RUNS}) LIMIT 1"
+    return bool(connection.execute(query).fetchall())
 
 
 def _connect(database: Path) -> closing[sqlite3.Connection]:
@@ -64,25 +148,38 @@ def _not_a_store(database: Path, reason: str) -> BadInput:
     )
 
 
-def _revision(database: Path) -> str | None:
+def _is_current(database: Path) -> bool:
+    return _revision(database) == private.revisions()[0]
+
+
+def _revision(database: Path, copy_of: Path | None = None) -> str | None:
     """The version of MLflow's schema. None if there is no database, or an empty one."""
     if not database.exists():
         return None
     with _connect(database) as connection:
         tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
         if "alembic_version" in tables:
-            for (revision,) in connection.execute("SELECT version_num FROM alembic_version"):
+            for (revision,) in connection.execute("SELECT * FROM alembic_version").fetchall():
+                check_known(revision, copy_of or database)
                 return str(revision)
     if tables:
-        raise _not_a_store(database, "it has no schema version")
+        raise _not_a_store(copy_of or database, "it has no schema version")
     return None
 
 
-@cache
-def _revisions() -> list[str]:
-    """The schemas that this MLflow knows, the latest first."""
-    scripts = ScriptDirectory.from_config(schema._get_alembic_config(""))
-    return [script.revision for script in scripts.walk_revisions()]
+def check_known(revision: str, store: Path | str) -> None:
+    if revision not in private.revisions():
+        raise BadInput(
+            f"{store} comes from a newer MLflow than this one, and was left as it is. Upgrade "
+            "Perceptron Lab and MLflow, or set tracking.uri to another store."
+        )
+
+
+def not_ours_to_upgrade(store: Path | str, uri: str) -> BadInput:
+    return BadInput(
+        f"{store} comes from an older MLflow, which others may still use, and was left as it is. "
+        f'Set tracking.uri to another store, or back it up and run: mlflow db upgrade "{uri}"'
+    )
 
 
 @contextmanager
@@ -109,10 +206,7 @@ def _migrate(draft: Path, is_new: bool) -> None:
     progress.report("Preparing the store", 0, None)
     engine = sqlalchemy.create_engine("sqlite://", creator=connect)
     try:
-        if is_new:
-            schema._initialize_tables(engine)
-        else:
-            schema._upgrade_db(engine)
+        private.migrate(engine, is_new)
     finally:
         engine.dispose()
 
@@ -130,11 +224,9 @@ def _create(database: Path) -> None:
 
 
 def _upgrade(database: Path, revision: str) -> None:
-    if revision not in _revisions():
-        raise BadInput(
-            f"{database} comes from a newer MLflow than this one, and was left as it is. Run "
-            "`pip install --upgrade mlflow`, or set tracking.uri to another store."
-        )
+    with _connect(database) as connection:
+        if _has_runs_of_others(connection):
+            raise not_ours_to_upgrade(database, uri_of(database))
     backup = database.with_name(f"{database.name}.{revision}.backup")
     with _draft(database) as draft:
         _copy(database, backup)
@@ -147,28 +239,10 @@ def _upgrade(database: Path, revision: str) -> None:
     )
 
 
-def _follow_move(connection: sqlite3.Connection, root: str) -> None:
-    """MLflow stores absolute paths. Point those of our own experiments at where they are now."""
-    moved = connection.execute(
-        "SELECT experiment_id, artifact_location FROM experiments JOIN experiment_tags "
-        "USING (experiment_id) WHERE key = ? AND artifact_location != ?",
-        (OURS, root),
-    ).fetchall()
-    with connection:
-        for experiment, old in moved:
-            for table, column in (
-                ("experiments", "artifact_location"),
-                ("runs", "artifact_uri"),
-                ("logged_models", "artifact_location"),
-            ):
-                connection.execute(
-                    f"UPDATE {table} SET {column} = :root || substr({column}, length(:old) + 1) "
-                    f"WHERE experiment_id = :experiment AND instr({column}, :old) = 1",
-                    {"root": root, "old": old, "experiment": experiment},
-                )
+def _unwritable(*paths: Path) -> list[Path]:
+    return [path for path in paths if not os.access(path, os.W_OK)]
 
 
 def check_writable(database: Path) -> None:
-    for path in (database, database.parent, artifact_root(database)):
-        if not os.access(path, os.W_OK):
-            raise BadInput(f"Can't write {path}. Allow it, or work in another folder.")
+    for path in _unwritable(database, database.parent, artifact_root(database)):
+        raise BadInput(f"Can't write {path}. Allow it, or work in another folder.")

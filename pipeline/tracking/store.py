@@ -1,37 +1,41 @@
 """Opening a store, and the few things that we ask of one."""
 
 import os
-import tempfile
+import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import sqlalchemy
-from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Run, ViewType
+from mlflow.entities import Experiment, Run, ViewType
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from mlflow.utils.file_utils import local_file_uri_to_path
 
 from pipeline.config import Tracking
 from pipeline.runtime.errors import BadInput, StoreFailure, redact
 from pipeline.runtime.text import shortened
-from pipeline.tracking import settings, sqlite
+from pipeline.tracking import files, moves, private, settings, sqlite, uris
 from pipeline.tracking.records import Record
-from pipeline.tracking.trouble import cause_of
-from pipeline.tracking.uris import address, database_of, is_missing, is_server, ping, uri_for
+from pipeline.tracking.trouble import cause_of, insisting, once
+from pipeline.tracking.uris import address, database_of, is_server
 
 DEFAULT_EXPERIMENT = "perceptron-lab"
+EXPERIMENT_TAGS = {moves.OURS: "true", "mlflow.experimentKind": "custom_model_development"}
+ERRORS = (MlflowException, OSError, sqlite3.Error, sqlalchemy.exc.SQLAlchemyError)
 PAGE = 1000
 
 
 class Store:
     """A store that exists. `experiment` is the one that the user named, if any."""
 
-    def __init__(self, uri: str, experiment: str | None = None) -> None:
+    def __init__(self, uri: str, experiment: str | None = None, copy: Path | None = None) -> None:
+        """With a `copy` of its database, that is read in its place."""
         self.uri, self.experiment, self.database = uri, experiment, database_of(uri)
-        self.client = MlflowClient(uri, registry_uri=uri)
+        self.strict = False
+        opened = sqlite.uri_of(copy) if copy else uri
+        self.client = MlflowClient(opened, registry_uri=opened)
 
     @property
     def folder(self) -> Path:
@@ -42,17 +46,25 @@ class Store:
         name = self.experiment or DEFAULT_EXPERIMENT
         if self.database:
             sqlite.check_writable(self.database)
-        if not (found := self.client.get_experiment_by_name(name)):
-            root = sqlite.artifact_root(self.database).as_uri() if self.database else None
-            try:
-                return str(self.client.create_experiment(name, root, {sqlite.OURS: "true"}))
-            except MlflowException:  # another command may have been faster
-                if not (found := self.client.get_experiment_by_name(name)):
-                    raise
-        return self.usable(found.experiment_id)
+
+        found = insisting(lambda: self.client.get_experiment_by_name(name))
+        return self._checked(found) if found else self.usable(self._create_experiment(name))
+
+    def _create_experiment(self, name: str) -> str:
+        root = moves.location_of(sqlite.artifact_root(self.database)) if self.database else None
+        try:
+            create = partial(self.client.create_experiment, name, root, EXPERIMENT_TAGS)
+            return str(once(create, list))
+        except MlflowException:  # our first try, or another command, may have made it
+            if found := self.client.get_experiment_by_name(name):
+                return str(found.experiment_id)
+            raise
 
     def usable(self, experiment_id: str) -> str:
-        experiment = self.client.get_experiment(experiment_id)
+        return self._checked(insisting(lambda: self.client.get_experiment(experiment_id)))
+
+    def _checked(self, experiment: Experiment) -> str:
+        experiment_id = str(experiment.experiment_id)
         name = shortened(experiment.name, 80)
         if experiment.lifecycle_stage != "active":
             raise BadInput(
@@ -64,10 +76,24 @@ class Store:
                 f"The experiment {name} keeps its files behind an MLflow server. Set "
                 "tracking.uri to that server, or choose another with tracking.experiment=NAME."
             )
+        files.check(self.uri, experiment.artifact_location)
         return experiment_id
 
+    def housed(self, run: Record) -> Record:
+        """A new run, with its files in this store's folder unless someone chose another place."""
+        location = run.artifact_uri.rpartition(f"/{run.id}/")[0]
+        if not self.database or not moves.is_by_default(location, run.experiment_id):
+            return run
+        folder = sqlite.artifact_root(self.database) / run.experiment_id / run.id / "artifacts"
+        folder.mkdir(parents=True, exist_ok=True)
+        sqlite.point(self.database, run.id, moves.location_of(folder))
+        return replace(run, artifact_uri=moves.location_of(folder))
+
     def get(self, run_id: str) -> Record:
-        return record_of(self.client.get_run(run_id))
+        if self.database:
+            for run in insisting(lambda: private.records(self.client, [run_id])):
+                return run
+        return record_of(insisting(lambda: self.client.get_run(run_id)))
 
     def search(
         self,
@@ -76,44 +102,55 @@ class Store:
         page: int = PAGE,
         deleted: bool = False,
     ) -> Iterator[Record]:
-        """The latest first, through all of MLflow's pages."""
+        """The latest first. They are fetched a `page` at a time, as they are asked for."""
         token, query = None, " and ".join(conditions)
+        if self.database:
+            yield from private.search(self.client, experiments, query, deleted, page)
+            return
         view = ViewType.DELETED_ONLY if deleted else ViewType.ACTIVE_ONLY
+        ask = partial(self.client.search_runs, list(experiments), query, view, page)
         while experiments:
-            found = self.client.search_runs(
-                list(experiments), query, view, max_results=page, page_token=token
-            )
+            found = insisting(partial(ask, page_token=token))
             yield from map(record_of, found)
             if not (token := found.token):
                 return
 
     def history(self, run_id: str, metric: str) -> list[tuple[int, float]]:
-        return sorted({(m.step, m.value) for m in self.client.get_metric_history(run_id, metric)})
+        found = insisting(lambda: self.client.get_metric_history(run_id, metric))
+        return sorted({(point.step, point.value) for point in found})
 
     def curves(self, run_id: str) -> list[tuple[int, dict[str, float]]]:
         """All of a run's metrics, by step. Its results stand at step 0."""
         steps: dict[int, dict[str, float]] = {}
-        for name in self.get(run_id).metrics:
-            for step, value in self.history(run_id, name):
-                steps.setdefault(step, {})[name] = value
+        for step, name, value in self._points(run_id):
+            steps.setdefault(step, {})[name] = value
         return sorted(steps.items())
 
-    def write(self, artifact_uri: str, files: Mapping[str, bytes]) -> None:
-        repository = get_artifact_repository(artifact_uri, tracking_uri=self.uri)
-        with tempfile.TemporaryDirectory() as folder:
-            for name, content in files.items():
-                inside, _, leaf = name.rpartition("/")
-                Path(folder, leaf).write_bytes(content)
-                repository.log_artifact(str(Path(folder, leaf)), inside or None)
+    def _points(self, run_id: str) -> Iterator[tuple[int, str, float]]:
+        if self.database:
+            yield from insisting(lambda: private.points(self.client, run_id))
+            return
+        run = insisting(lambda: self.client.get_run(run_id))
+        for last in private.latest_metrics(run):
+            found = [last]
+            if last.step:  # else it is a result, and has no curve to ask for
+                found = insisting(partial(self.client.get_metric_history, run_id, last.key))
+            for point in sorted(found, key=lambda point: (point.timestamp, point.value)):
+                yield point.step, point.key, point.value
+
+    def write(self, artifact_uri: str, contents: Mapping[str, bytes]) -> None:
+        if self.strict:
+            raise StoreFailure(f"The store in {self.folder} is open for reading only.")
+        files.write(self.uri, artifact_uri, contents)
 
     def read(self, run: Record, name: str) -> bytes:
-        repository = get_artifact_repository(run.artifact_uri, tracking_uri=self.uri)
-        with tempfile.TemporaryDirectory() as folder:
-            try:
-                return Path(repository.download_artifacts(name, folder)).read_bytes()
-            except (MlflowException, OSError):
-                if name in (file.path for file in repository.list_artifacts()):
-                    raise
+        if self.strict:  # someone else's store could name any folder or host
+            folder = files.local_folder(run.artifact_uri)
+            if not folder or not (folder / name).resolve().is_relative_to(self.folder):
+                raise BadInput(f"Run {run.id[:8]} keeps its files outside of {self.folder}.")
+        content = files.read(self.uri, run.artifact_uri, name)
+        if content is not None:
+            return content
         way_out = "If the store was moved, mlruns/ must move with mlflow.db."
         if not run.finished:
             way_out += " If it was stopped at its very start, give its command again."
@@ -123,8 +160,7 @@ class Store:
         """Where people find a run's files."""
         if is_server(self.uri):
             return f"{address(self.uri)}/#/experiments/{run.experiment_id}/runs/{run.id}/artifacts"
-        if run.artifact_uri.startswith(("file:", "/")):
-            path = Path(local_file_uri_to_path(run.artifact_uri))
+        if path := files.local_folder(run.artifact_uri):
             return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
         return redact(run.artifact_uri)
 
@@ -135,7 +171,7 @@ class Store:
             yield
         except BrokenPipeError:  # that is our own output
             raise
-        except (MlflowException, OSError) as error:
+        except ERRORS as error:
             where = self.folder if self.database else address(self.uri)
             raise StoreFailure(f"The store at {where} failed: {cause_of(error)}.") from error
 
@@ -152,37 +188,64 @@ def record_of(run: Run) -> Record:
         params=data.params,
         metrics=data.metrics,
         tags=data.tags,
+        ended=info.end_time or None,
+        deleted=info.lifecycle_stage == "deleted",
     )
 
 
 @contextmanager
-def open_store(tracking: Tracking, create: bool = False, write: bool = False) -> Iterator[Store]:
-    """For reading, unless it may `write` to a store that exists, or also `create` one."""
-    uri = uri_for(tracking)
-    experiment = tracking.experiment or os.environ.get("MLFLOW_EXPERIMENT_NAME") or None
-    with settings():
+def open_store(
+    tracking: Tracking, create: bool = False, write: bool = False, strict: bool = False
+) -> Iterator[Store]:
+    """For reading, unless it may `write` to a store that exists, or also `create` one.
+
+    A reader never migrates a store, but does point a moved one at its new place. A `strict`
+    reader writes not one byte in the store's folder, and reads no file outside of it.
+    """
+    uri = uris.uri_for(tracking)
+    with settings(), ExitStack() as stack:
+        copy = None
         if database := database_of(uri):
-            if not create and is_missing(tracking):
+            if not create and not database.exists():
                 raise BadInput(
                     f"There are no runs here: {database} does not exist. Go to the folder where "
                     "you ran them, or add tracking.uri=…"
                 )
-            sqlite.prepare(database)
-            with FileLock(sqlite.artifact_root(database) / ".lock"):  # it adds a first experiment
-                store = _connect(uri, experiment)
+            if create or write:
+                sqlite.prepare(database)
+            else:
+                copy = stack.enter_context(sqlite.readable(database, strict))
+        elif is_server(uri):
+            uris.ping(uri)
         else:
-            ping(uri)
-            store = _connect(uri, experiment)
+            uris.check_schema(uri, create)
         try:
-            with store.guarded():
-                yield store
-        finally:
-            if engine := getattr(store.client._tracking_client.store, "engine", None):
-                engine.dispose()  # SQLite then folds its log into the one file
+            store = Store(uri, tracking.experiment, copy)
+        except ERRORS as error:
+            raise BadInput(f"Can't open the store at {address(uri)}: {cause_of(error)}.") from None
+        stack.callback(private.disconnect, store.client)
+        store.strict = strict
+        with store.guarded():
+            if not store.experiment and not strict:
+                store.experiment = _experiment_of_environment(store)
+            yield store
 
 
-def _connect(uri: str, experiment: str | None) -> Store:
+def _experiment_of_environment(store: Store) -> str | None:
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or None
+    number = os.environ.get("MLFLOW_EXPERIMENT_ID")
+    if not number:
+        return name
+    said = f"MLFLOW_EXPERIMENT_ID is {shortened(number)}"
     try:
-        return Store(uri, experiment)
-    except (MlflowException, sqlalchemy.exc.SQLAlchemyError) as error:
-        raise BadInput(f"Can't open the store at {address(uri)}: {cause_of(error)}.") from None
+        found = str(insisting(lambda: store.client.get_experiment(number)).name)
+    except MlflowException as error:
+        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+            raise
+        raise BadInput(f"{said}, but this store has no such experiment. Correct it.") from None
+    if name not in (None, found):
+        raise BadInput(
+            f"{said}, which is {shortened(found)}, but MLFLOW_EXPERIMENT_NAME names another. "
+            "Unset one of them."
+        )
+    return found

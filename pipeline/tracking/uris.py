@@ -2,21 +2,20 @@
 
 import os
 import re
+import time
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy
 from mlflow.exceptions import MlflowException
-from mlflow.utils.credentials import get_default_host_creds
-from mlflow.utils.rest_utils import http_request
 
 from pipeline.config import Tracking
-from pipeline.runtime.errors import BadInput, StoreFailure
+from pipeline.runtime.errors import BadInput, StoreFailure, redact
 from pipeline.runtime.text import shortened
-from pipeline.tracking import sqlite
-from pipeline.tracking.trouble import cause_of
+from pipeline.tracking import private, sqlite
+from pipeline.tracking.trouble import REFUSALS, cause_of
 
 PING_SECONDS = 5
+PING_PAUSES = (0, 0.2, 1)
 
 
 def uri_for(tracking: Tracking) -> str:
@@ -64,32 +63,60 @@ def is_missing(tracking: Tracking) -> bool:
 
 
 def ping(uri: str) -> None:
-    """Ask once, with none of the patience that we have during a run."""
-    if database_of(uri):
-        return
+    """Whether a store answers, with little of the patience that we have during a run."""
+    if is_server(uri):
+        _ping_server(uri)
+    elif not database_of(uri):
+        _revision(uri)
+
+
+def check_schema(uri: str, create: bool) -> None:
+    """Of a database server. MLflow would migrate it on opening, and we can make no backup."""
+    revision = _revision(uri)
+    if revision is None:
+        if not create:
+            raise BadInput(f"There are no runs in {address(uri)} yet. `perceptron` makes one.")
+    elif revision != private.revisions()[0]:
+        sqlite.check_known(revision, address(uri))
+        raise sqlite.not_ours_to_upgrade(address(uri), redact(uri))
+
+
+def _revision(uri: str) -> str | None:
+    timeout = {"connect_timeout": PING_SECONDS} if uri.startswith(("postgres", "mysql")) else {}
     try:
-        if is_server(uri):
-            options: dict[str, Any] = {"max_retries": 0, "timeout": PING_SECONDS}
-            endpoint, query = "/api/2.0/mlflow/experiments/search", {"max_results": 1}
-            reply = http_request(
-                get_default_host_creds(uri), endpoint, "GET", params=query, **options
-            )
+        engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool, connect_args=timeout)
+        with engine.connect() as connection:
+            if not sqlalchemy.inspect(connection).has_table("alembic_version"):
+                return None
+            return connection.exec_driver_sql("SELECT * FROM alembic_version").scalar()
+    except ImportError as error:
+        raise BadInput(f"Can't use that database: {cause_of(error)}.") from None
+    except (sqlalchemy.exc.SQLAlchemyError, ValueError) as error:
+        raise _unreachable(uri, cause_of(error)) from None
+
+
+def _ping_server(uri: str) -> None:
+    deadline = time.monotonic() + PING_SECONDS
+    for pause in PING_PAUSES:  # a proxy may fail once
+        time.sleep(pause)
+        try:
+            reply = private.ask(uri, PING_SECONDS)
+        except (MlflowException, ValueError) as error:
+            problem = cause_of(error)
+        else:
             if reply.ok and "json" in reply.headers.get("Content-Type", ""):
                 return
-            problem = f"HTTP {reply.status_code}" + ", but not from MLflow" * reply.ok
-        else:
-            timeout = (
-                {"connect_timeout": PING_SECONDS} if uri.startswith(("postgres", "mysql")) else {}
-            )
-            sqlalchemy.create_engine(
-                uri, poolclass=sqlalchemy.NullPool, connect_args=timeout
-            ).connect().close()
-            return
-    except ImportError as error:
-        raise BadInput(f"That database needs a driver. Run: pip install {error.name}") from None
-    except (MlflowException, sqlalchemy.exc.SQLAlchemyError, ValueError) as error:
-        problem = cause_of(error)
-    raise StoreFailure(
+            if reply.status_code in REFUSALS:
+                refusal = REFUSALS[reply.status_code]
+                raise StoreFailure(f"Can't use the store at {address(uri)}: {refusal}.")
+            problem = "what answers is not MLflow" if reply.ok else f"HTTP {reply.status_code}"
+        if time.monotonic() > deadline:
+            break
+    raise _unreachable(uri, problem)
+
+
+def _unreachable(uri: str, problem: str) -> StoreFailure:
+    return StoreFailure(
         f"Can't reach the store at {address(uri)}: {problem}. Start it, or correct tracking.uri "
         "or MLFLOW_TRACKING_URI."
     )

@@ -11,7 +11,7 @@ from alembic import command as alembic
 from mlflow.store.db import utils as schema
 
 from pipeline.runtime.progress import Notice
-from pipeline.tracking import sqlite
+from pipeline.tracking import private
 from tests.support import QUICK, ROOT, all_runs, client, count, free_port, sql
 
 
@@ -27,7 +27,7 @@ def test_the_store_is_in_the_folder_whatever_its_name(name, command, folder, mon
 
 
 def test_an_older_store_is_backed_up_and_upgraded(command):
-    revision = sqlite._revisions()[12]
+    revision = private.revisions()[12]
     engine = sqlalchemy.create_engine("sqlite:///mlflow.db")
     schema.InitialBase.metadata.create_all(engine)
     alembic.upgrade(schema._get_alembic_config("sqlite:///mlflow.db"), revision)
