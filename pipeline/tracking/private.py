@@ -165,10 +165,10 @@ def _insert_dataset(connection: sqlalchemy.Connection, run: Record, origin: Sequ
 
 
 def _link(connection: sqlalchemy.Connection, source: tuple[str, str], to: tuple[str, str]) -> str:
-    names = ("input_uuid", "source_type", "source_id", "destination_type", "destination_id")
-    link = uuid.uuid4().hex
-    _add(connection, tables.SqlInput, dict(zip(names, (link, *source, *to), strict=True)))
-    return link
+    names = ("source_type", "source_id", "destination_type", "destination_id")
+    key = dict(zip(names, (*source, *to), strict=True))
+    _add(connection, tables.SqlInput, key | {"input_uuid": uuid.uuid4().hex})
+    return str(connection.scalar(select(tables.SqlInput.input_uuid).filter_by(**key)))
 
 
 def _insert_model(connection: sqlalchemy.Connection, run: Record, model: NewModel) -> None:

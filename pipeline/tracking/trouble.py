@@ -17,8 +17,6 @@ Reply = TypeVar("Reply")
 PACKAGES = {
     "botocore": "boto3",
     "google": "google-cloud-storage",
-    "google.auth": "google-cloud-storage",
-    "google.cloud": "google-cloud-storage",
     "azure": "azure-storage-blob azure-identity",
     "psycopg": '"psycopg[binary]"',
     "psycopg2": "psycopg2-binary",
@@ -93,11 +91,9 @@ def cause_of(error: BaseException) -> str:
         if isinstance(cause, OSError) and cause.strerror:
             return cause.strerror + (f" ({cause.filename})" if cause.filename else "")
         if isinstance(cause, ModuleNotFoundError) and cause.name:
-            package = PACKAGES.get(cause.name, cause.name)
-            return f"a package is missing. Run `pip install {package}`"
-        if _status(cause) in REFUSALS:
-            return REFUSALS[_status(cause)]
-    return describe(cause).partition(": ")[2].rstrip(".")
+            module = cause.name.partition(".")[0]
+            return f"a package is missing. Run `pip install {PACKAGES.get(module, module)}`"
+    return REFUSALS.get(_status(cause)) or describe(cause).partition(": ")[2].rstrip(".")
 
 
 def _status(error: BaseException) -> int:

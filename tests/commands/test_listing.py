@@ -5,6 +5,12 @@ import io
 import json
 import uuid
 
+import pytest
+
+from pipeline.config import Tracking
+from pipeline.tracking import lookup
+from pipeline.tracking.records import Record
+from pipeline.tracking.store import open_store
 from tests.support import QUICK, children, client, sql
 
 
@@ -65,6 +71,8 @@ def test_both_are_complete_past_a_page_of_runs(perceptron):
         )
     assert json.loads(perceptron("compare", "--format", "json").out)[0]["n"] == 1100
     assert len(json.loads(perceptron("runs", "--jobs", "--format", "json").out)) == 1101
+    name = client().get_run(job).info.run_name
+    assert "more than 10 runs" in perceptron("rerun", name, status=2).err
 
 
 def test_other_peoples_runs_are_neither_touched_nor_in_the_way(perceptron):
@@ -83,3 +91,68 @@ def test_other_peoples_runs_are_neither_touched_nor_in_the_way(perceptron):
     assert "identical" in perceptron("rerun", "last").out
     assert "not Perceptron Lab's" in perceptron("rerun", theirs, status=2).err
     assert client().get_run(theirs).to_dictionary() == before
+
+
+def listed(perceptron, *words):
+    return json.loads(perceptron("runs", "--format", "json", *words).out)
+
+
+def test_csv_and_json_have_every_param_and_result(perceptron):
+    ids = [perceptron(*words, *QUICK).id for words in (["train=classic"], ["dataset=xor"])]
+    lines = list(csv.DictReader(io.StringIO(perceptron("runs", "--format", "csv").out)))
+    for run, row, line in zip(reversed(ids), listed(perceptron), lines, strict=True):
+        data = client().get_run(run).data
+        assert (data.params | data.metrics).items() <= row.items()
+        assert {name: float(line[name]) for name in data.metrics} == data.metrics
+        assert {name: line[name] for name in data.params} == data.params
+
+
+def test_sorting_never_takes_a_training_score_for_a_test_score(perceptron):
+    good, bad = (perceptron(f"dataset.flip_y={noise}", *QUICK).id for noise in (0.1, 0.9))
+    corners = perceptron("dataset=xor", "features.degree=2", *QUICK).id
+    rows = listed(perceptron, "--sort", "test/accuracy")
+    assert [(row["id"], row["tested_on"]) for row in rows] == [
+        (good, "test"),
+        (bad, "test"),
+        (corners, "training"),
+    ]
+    assert listed(perceptron, "--sort", "test/accuracy", "--limit", "1")[0]["id"] == good
+    table = perceptron("runs", "--sort", "test/f1").out
+    assert "training 1.0000" in table and "1 on training rows" in table
+    assert "test/accuracy" in perceptron("runs", "--sort", "accuracy", status=2).err
+
+
+@pytest.mark.parametrize(
+    ("params", "test_rows", "expected"),
+    [
+        ({"name": "file", "test_fraction": "0.0", "test_path": "null"}, 50, True),
+        ({"name": "file", "test_fraction": "0.0", "test_path": "null"}, 9, False),
+        ({"name": "file", "test_fraction": "0.0", "test_path": "b.csv"}, 50, False),
+        ({"name": "file", "test_fraction": "0.5", "test_path": "null"}, 50, False),
+        ({"name": "synthetic", "test_fraction": "0.001", "n_samples": "50"}, 50, True),
+        ({"name": "synthetic", "test_fraction": "0.5", "n_samples": "100"}, 50, False),
+        ({"name": "xor", "test_fraction": "0.9", "n_samples": "4"}, 50, True),
+        ({"name": "mnist"}, 50, False),
+    ],
+)
+def test_a_run_of_format_1_tells_by_its_config_what_it_was_tested_on(params, test_rows, expected):
+    params = {f"dataset.{key}": value for key, value in params.items()}
+    rows = {"data/train_rows": 50.0, "data/test_rows": test_rows}
+    run = Record("", "", "", "FINISHED", 0, "", params, rows, {"format_version": "1"})
+    assert run.tested_on_training == expected
+
+
+def test_what_was_deleted_in_the_ui_is_hidden(perceptron):
+    sweep = perceptron("-m", "seed=0,1,2", *QUICK).id
+    jobs = {job.data.tags["perceptron.job"]: job.info for job in children(sweep)}
+    client().delete_run(jobs["1"].run_id)
+    with open_store(Tracking()) as store:
+        assert lookup.deleted_jobs(store, store.get(sweep)) == {1}
+    client().delete_run(sweep)
+    assert listed(perceptron, "--jobs") == []
+    for word in (jobs["0"].run_name, jobs["0"].run_id[:8]):
+        assert "no run" in perceptron("rerun", word, status=2).err
+    for word in (sweep, jobs["0"].run_id):
+        assert f"restore --run-id {sweep}" in perceptron("rerun", word, status=2).err
+    client().restore_run(sweep)
+    assert len(listed(perceptron, "--jobs")) == 3

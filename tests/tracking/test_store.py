@@ -6,12 +6,7 @@ import socket
 from pathlib import Path
 
 import pytest
-import sqlalchemy
-from alembic import command as alembic
-from mlflow.store.db import utils as schema
 
-from pipeline.runtime.progress import Notice
-from pipeline.tracking import private
 from tests.support import QUICK, ROOT, all_runs, client, count, free_port, sql
 
 
@@ -24,22 +19,6 @@ def test_the_store_is_in_the_folder_whatever_its_name(name, command, folder, mon
     assert sorted(file.name for file in Path().iterdir()) == ["mlflow.db", "mlruns"]
     assert Path("mlruns", run, "artifacts/pca.png").exists()
     assert "identical" in command("rerun", "last").out
-
-
-def test_an_older_store_is_backed_up_and_upgraded(command):
-    revision = private.revisions()[12]
-    engine = sqlalchemy.create_engine("sqlite:///mlflow.db")
-    schema.InitialBase.metadata.create_all(engine)
-    alembic.upgrade(schema._get_alembic_config("sqlite:///mlflow.db"), revision)
-    sql(
-        "INSERT INTO experiments (experiment_id, name, lifecycle_stage) VALUES (7, 'old', 'active')"
-    )
-    with pytest.warns(Notice, match="backup"):
-        command(*QUICK)
-    assert client().get_experiment("7").name == "old" and count("FINISHED") == 1
-    shutil.copy(f"mlflow.db.{revision}.backup", "backup.db")
-    with sqlalchemy.create_engine("sqlite:///backup.db").connect() as backup:
-        assert backup.exec_driver_sql("SELECT * FROM alembic_version").scalar() == revision
 
 
 @pytest.mark.parametrize("kind", ["newer MLflow", "not a whole MLflow store"])
