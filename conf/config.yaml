@@ -35,13 +35,13 @@ tracking:
   name: null         # else a name such as mnist-2v5-lesson-s0
 
 hydra:
-  output_subdir: null
   job:
     name: perceptron
     chdir: false
+  run:
+    dir: ""          # a folder for a copy of the run's files; by default there is only the store
   sweep:
-    dir: .submitit   # the folder that Slurm's machines share; no other launcher uses it
-    subdir: .
+    dir: ""          # the same for a sweep
   help:
     template: |
       Perceptron Lab trains perceptrons from a config and tracks them in MLflow.
@@ -52,7 +52,7 @@ hydra:
         perceptron runs                     list recent runs and sweeps
         perceptron compare [RUN ...]        a table of a sweep, or of the runs named
         perceptron rerun RUN [key=value]    run it again, and verify it
-        perceptron resume RUN               finish a sweep
+        perceptron resume RUN [key=a,b]     finish a sweep, or grow it
         perceptron predict RUN FILE         write predictions as CSV
         perceptron ui [RUN]                 open the MLflow UI
 

@@ -1,17 +1,17 @@
 """Perceptron Lab: repeatable perceptron experiments.
 
-The three public names load on first use, so importing the package costs nothing.
+The public names load on first use, so importing the package costs nothing.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pipeline.api import load_model, run
+    from pipeline.api import load_model, results, run, sweep
     from pipeline.estimators import Perceptron
 
 __version__ = "0.1.0"
-__all__ = ["Perceptron", "load_model", "run"]
+__all__ = ["Perceptron", "load_model", "results", "run", "sweep"]
 
 
 def __getattr__(name: str) -> Any:

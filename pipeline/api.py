@@ -1,17 +1,29 @@
-"""Tracked runs and stored models, from Python."""
+"""Tracked runs, sweeps and stored models, from Python. Threads may call these at once."""
 
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from pipeline import compose, stages
-from pipeline.experiments import run as job
+from pipeline import compose, tracking
+from pipeline.config import Config, Tracking
+from pipeline.experiments import single, sweeps
 from pipeline.model import Model
+from pipeline.reports import comparison
+from pipeline.runtime import notebook, progress
 from pipeline.runtime.errors import BadInput
-from pipeline.runtime.memo import Memo
+from pipeline.runtime.text import counted
+from pipeline.runtime.threads import Shared
 from pipeline.tracking import lookup, stored
+from pipeline.tracking.records import ERROR, Record
 from pipeline.tracking.store import open_store
 from pipeline.validation import validate_tracking
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+_mlflow_settings = Shared(tracking.settings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +32,14 @@ class Run:
     model: Model
     metrics: dict[str, float]  # the results, and the last point of each curve
     history: list[dict[str, float]]  # the curves, point by point; `step` is the examples seen
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    id: str
+    jobs: "DataFrame"  # a row for each job: `run`, `status`, `error`, its params and its results
+    table: "DataFrame"  # what `perceptron compare` shows
+    notes: list[str]  # what it says under the table
 
 
 def run(*overrides: str) -> Run:
@@ -31,21 +51,38 @@ def run(*overrides: str) -> Run:
     >>> load_model(result.id).sha256 == result.model.sha256
     True
     """
-    if not all(isinstance(word, str) and word[:1] != "-" for word in overrides):
-        raise BadInput(
-            'Give each override as its own argument, as in run("dataset=xor", "seed=3").'
-        )
-    request = compose.Composer(compose.parse_flags(overrides)).request()
-    if request.is_sweep:
-        raise BadInput("pipeline.run makes one run. Call it in a loop, or sweep with the command.")
-    [config] = request.configs
-    memo = Memo()
-    stages.load(config, memo)
-    with open_store(request.tracking, create=True) as store:
-        name = request.tracking.name or config.run_name
-        record, result = job.run(store, job.Job(config, name, store.experiment_id()), memo)
-    history = [{"step": point.step, **point.metrics} for point in result.training.curve]
-    return Run(record.id, result.model, result.training.curve[-1].metrics | result.metrics, history)
+    composer = _composer("run", overrides)
+    if composer.is_sweep or any(override.is_sweep_override() for override in composer.typed):
+        raise BadInput("pipeline.run makes one run. For several, call pipeline.sweep.")
+    with _mlflow_settings, notebook.progress_bar():
+        done = single.requested(composer, composer.request())
+    history = [{"step": point.step, **point.metrics} for point in done.result.training.curve]
+    return Run(done.record.id, done.result.model, done.record.metrics, history)
+
+
+def sweep(*overrides: str) -> Sweep:
+    """A grid or a search, from the overrides that `perceptron -m` takes.
+
+    Jobs that fail raise nothing. They give a warning, and have their `error` in `jobs`.
+
+    >>> found = sweep("dataset=xor", "features.degree=1,2", "report.plots=false")
+    >>> found.jobs[["features.degree", "test/accuracy"]].values.tolist()
+    [[1.0, 0.5], [2.0, 1.0]]
+    >>> results(found.id).table.equals(found.table)
+    True
+    """
+    composer = _composer("sweep", overrides, "-m")
+    request = composer.request()
+    with _mlflow_settings, notebook.progress_bar():
+        report = sweeps.requested(composer, request)
+    if report.errors:
+        progress.tell(f"{counted(len(report.errors), 'job')} failed. See the `error` of `jobs`.")
+    return _results(report.sweep.id, request.tracking, report.errors)
+
+
+def results(run: str, uri: str | None = None, experiment: str | None = None) -> Sweep:
+    """A stored sweep, or a single run as a sweep of one: by id, its start, name or `last`."""
+    return _results(run, validate_tracking({"uri": uri, "experiment": experiment}), {})
 
 
 def load_model(
@@ -54,5 +91,40 @@ def load_model(
     """The model of a run: by its id, the start of that, its name, `last`, or its `weights.npz`."""
     if str(run).endswith(".npz") and Path(run).is_file():
         return stored.model_from(Path(run).read_bytes(), str(run))
-    with open_store(validate_tracking({"uri": uri, "experiment": experiment})) as store:
+    place = validate_tracking({"uri": uri, "experiment": experiment})
+    with _mlflow_settings, open_store(place) as store:
         return stored.model(store, lookup.find(store, str(run), for_model=True))
+
+
+def _composer(name: str, overrides: Sequence[str], *flags: str) -> compose.Composer:
+    if not all(isinstance(word, str) and word[:1] != "-" for word in overrides):
+        raise BadInput(
+            f'Give each override as its own argument, as in {name}("dataset=xor", "seed=3").'
+        )
+    return compose.Composer(compose.parse_flags([*flags, *overrides]))
+
+
+def _results(word: str, place: Tracking, errors: Mapping[int, str]) -> Sweep:
+    from pandas import DataFrame
+
+    with _mlflow_settings, open_store(place) as store:
+        found = lookup.find(store, word)
+        if found.is_sweep:
+            configs = [planned.config for planned in stored.plan(store, found)]
+            jobs = lookup.jobs(store, found)
+        else:
+            configs, jobs = [stored.config(store, found)], {0: found}
+        table = comparison.tabulate(job for job in jobs.values() if job.finished)
+    rows = [_row(config, jobs.get(n), errors.get(n)) for n, config in enumerate(configs)]
+    frame = DataFrame(rows).rename_axis("job")
+    return Sweep(found.id, frame, DataFrame(table.plain()), table.notes())
+
+
+def _row(config: Config, run: Record | None, error: str | None) -> dict[str, Any]:
+    """The store has params as text. The config knows which of them are numbers."""
+    values = config.dotted()
+    if not run:
+        return {"run": None, "status": "MISSING", "error": error, **values}
+    head = {"run": run.id, "status": run.status, "error": run.tags.get(ERROR)}
+    made = {key: text for key, text in run.params.items() if key not in values}
+    return head | values | made | (dict(sorted(run.metrics.items())) if run.finished else {})

@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from pipeline import __version__
 from pipeline.commands import SUBCOMMANDS
-from pipeline.runtime import interrupts
+from pipeline.runtime import interrupts, shell
 from pipeline.runtime.errors import BadInput, Failure, describe
 from pipeline.runtime.progress import Notice
 from pipeline.runtime.text import printable, shortened
@@ -79,7 +79,7 @@ def _is_override(word: str) -> bool:
 def main(words: Sequence[str]) -> int:
     with interrupts.caught():
         try:
-            status = dispatch(words)
+            status = dispatch(shell.unquoted(words))
             sys.stdout.flush()
             return status
         except BrokenPipeError:  # as with `| head`

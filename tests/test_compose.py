@@ -1,6 +1,9 @@
+from datetime import datetime
+
 import pytest
 from hydra import compose as hydra_compose
 from hydra import initialize_config_module
+from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf
 
 from pipeline import compose
@@ -56,3 +59,83 @@ def test_a_recipe_of_ones_own(folder):
     (folder / "mine/experiment/two.yaml").write_text("seed:\n\t1")
     with pytest.raises(BadInput, match=r"two\.yaml, line 2"):
         configs("--config-dir", "mine", "+experiment=two")
+
+
+@pytest.mark.parametrize(
+    ("typed", "values"),
+    [
+        ("range(0,0.4,0.1)", [0, 0.1, 0.2, 0.3]),
+        ("range(0.9,0.6,-0.1)", [0.9, 0.8, 0.7]),
+        ("range(1e-5,4e-5,1e-5)", [1e-5, 2e-5, 3e-5]),
+        ("range(start=0.1,stop=0.8,step=0.35)", [0.1, 0.45]),
+        ("sort(range(1.3,0,-0.5))", [0.3, 0.8, 1.3]),
+        ("sort(range(10,0,-3))", [1, 4, 7, 10]),
+        ("sort(sweep=range(0,1,0.3),reverse=true)", [0.9, 0.6, 0.3, 0]),
+        ("sort(shuffle(range(0,0.3,0.1)))", [0, 0.1, 0.2]),
+        ("tag(a,range(0,0.4,0.1))", [0, 0.1, 0.2, 0.3]),
+        ("float(range(0,0.4,0.1))", [0, 0.1, 0.2, 0.3]),
+        ("int(range(0,5,1.5))", [0, 1, 3, 4]),
+        ("int(range(2.5))", [0, 1, 2]),
+    ],
+)
+def test_a_range_gives_the_decimals_that_were_typed(typed, values, folder):
+    assert [job.train.margin for job in configs("-m", f"train.margin={typed}")] == values
+    (folder / "experiment").mkdir()
+    text = f"# @package _global_\nhydra: {{sweeper: {{params: {{train.margin: '{typed}'}}}}}}\n"
+    (folder / "experiment/mine.yaml").write_text(text)
+    recipe = configs("--config-dir", ".", "+experiment=mine")
+    assert [job.train.margin for job in recipe] == values
+
+
+def test_a_shuffled_range_has_the_same_values():
+    margins = [job.train.margin for job in configs("-m", "train.margin=shuffle(range(0,4,0.1))")]
+    assert margins != sorted(margins) == [tenths / 10 for tenths in range(40)]
+
+
+@pytest.mark.parametrize(
+    ("typed", "cause"),
+    [
+        ("range(0,1,0)", "step"),
+        ("sort(range(0,inf))", "finite"),
+        ("sort(range(5,0))", "empty"),
+        ("shuffle(range(0,1,1e-12))", "limit"),
+    ],
+)
+def test_a_range_without_an_end_or_a_value_is_refused(typed, cause):
+    with pytest.raises(BadInput, match=cause):
+        configs("-m", f"train.margin={typed}")
+
+
+def test_a_key_applies_to_the_jobs_that_have_it():
+    jobs = configs("-m", "train=lesson,classic", "train.epochs=5,10", "seed=0,0")
+    found = [(job.train.name, job.dotted().get("train.epochs")) for job in jobs]
+    assert found == [("lesson", None), ("classic", 5), ("classic", 10)]
+    jobs = configs("-m", "dataset=file,mnist_2v5", "dataset.path=a.csv")
+    assert [job.dataset.name for job in jobs] == ["file", "mnist_pair"]
+    for word in ("dataset.path=a.csv", "train.epoch=3"):
+        with pytest.raises(BadInput, match=word.partition("=")[0]):
+            configs("-m", "dataset=xor,synthetic", "train=lesson,classic", word)
+
+
+def test_the_resolvers_work(folder):
+    name = "tracking.name=${now:%Y}-${hydra:job.name}-${hydra:runtime.choices.dataset}"
+    request = compose.Composer(compose.parse_flags([name, "dataset=xor"])).request()
+    assert request.tracking.name == f"{datetime.now():%Y}-perceptron-xor"
+    jobs = configs("-m", "train.margin=1,2,3", "seed=${hydra:job.num}", "dataset.seed=${now:%f}")
+    assert [job.seed for job in jobs] == [0, 1, 2] and len({job.dataset for job in jobs}) == 1
+    assert config("+hydra.job.env_set.N='7'", "seed=${oc.env:N}").seed == 7
+    assert not HydraConfig.initialized()
+
+
+def varied(stored, *words):
+    return compose.Composer(compose.parse_flags(words)).vary(config(*stored))
+
+
+def test_another_choice_keeps_the_keys_that_mean_the_same(folder):
+    stored = ("train=classic", "train.epochs=3", "train.margin=2", "train.log_every=3")
+    assert varied(stored, "train=pocket") == config("train=pocket", *stored[1:])
+    assert varied(stored, "train=lesson") == config("train.margin=2")
+    split = ("dataset.folds=3", "dataset.seed=4")
+    assert varied([*split, "dataset.n_samples=70"], "dataset=xor") == config("dataset=xor", *split)
+    with pytest.raises(BadInput, match=r"train\.epochs"):
+        varied(stored, "train=lesson", "train.epochs=4")

@@ -1,5 +1,5 @@
 # @package _global_
-# A search for the margin and rate with the best val/accuracy. It needs the `optuna` extra.
+# A search for the margin and rate with the best validation score. It needs the `optuna` extra.
 defaults:
   - override /train: classic
   - override /dataset: mnist_2v5

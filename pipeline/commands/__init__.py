@@ -4,7 +4,7 @@ SUBCOMMANDS = {
     "runs": "List recent runs and sweeps.",
     "compare": "Show a table of a sweep (by default the latest), or of the runs named.",
     "rerun": "Run a stored run or sweep again, and verify it. With key=value, make a variation.",
-    "resume": "Finish a sweep: run only its failed and missing jobs.",
+    "resume": "Run a sweep's failed and missing jobs. With key=a,b, also add new ones.",
     "predict": "Write the class and the score of each row of a file, as CSV.",
     "ui": "Start the MLflow UI, and open it on a run or sweep (by default the latest).",
 }

@@ -1,11 +1,11 @@
 """The key=value words of a subcommand."""
 
 import re
-import shlex
 from collections.abc import Sequence
 from typing import Any
 
 from pipeline.config import Tracking
+from pipeline.runtime import shell
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
 from pipeline.validation import validate_tracking
@@ -31,5 +31,5 @@ def tracking(words: Sequence[str], also: tuple[str, ...] = ()) -> Tracking:
 
 def again(words: Sequence[str]) -> str:
     """The words that a later command needs, to use the same store and launcher."""
-    kept = ("tracking.uri=", "hydra/launcher=", "hydra.launcher.")
-    return "".join(f" {shlex.quote(w)}" for w in words if w.lstrip("+").startswith(kept))
+    kept = ("tracking.uri=", "hydra/launcher=", "hydra.launcher.", "hydra.sweep.")
+    return "".join(f" {shell.quoted(w)}" for w in words if w.lstrip("+").startswith(kept))

@@ -5,10 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from pipeline import compose
-from pipeline.commands import options, running, summaries, terminal
-from pipeline.experiments import reruns
-from pipeline.experiments import sweeps as driver
-from pipeline.launch.launchers import Launcher
+from pipeline.commands import options, running, terminal
+from pipeline.experiments import reruns, single, sweeps
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed
 from pipeline.tracking import lookup, stored
@@ -17,7 +15,7 @@ from pipeline.tracking.store import open_store
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     tracking = options.tracking(overrides, also=("",))
-    composer = compose.Composer(compose.parse_flags(overrides))
+    composer = compose.Composer(compose.parse_flags(overrides, ["rerun", arguments.run]))
     # Here `tracking.experiment` says where the new run goes, not where to look.
     with open_store(tracking.model_copy(update={"experiment": None}), write=True) as store:
         old = lookup.find(store, arguments.run)
@@ -28,7 +26,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
                 f"No job of that sweep has finished. Try: perceptron resume {old.id[:8]}"
             )
         before = [stored.config(store, run) for run in olds]
-        configs = list(map(composer.vary, before))
+        configs = composer.vary_all(before)
         varied = list(map(reruns.variations, before, configs))
         store.experiment = tracking.experiment
         experiment_id = (
@@ -36,16 +34,15 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
         )
         name = tracking.name or reruns.name(old, configs[0], any(varied))
         if old.is_sweep:
-            launcher = Launcher(composer.master, store.uri)
             plan = [stored.Planned(c, run.id) for c, run in zip(configs, olds, strict=True)]
             with running.watched(overrides):
-                driver.check(configs)
-                report = driver.start(store, launcher, experiment_id, name, plan, old.id)
-            status = summaries.of_sweep(report, store.place(report.sweep), overrides)
+                report = sweeps.start(store, composer, plan, name, experiment_id, old.id)
+            status = running.tell_sweep(report, overrides)
             news = report.finished
         else:
-            run = running.one(store, configs[0], name, experiment_id, overrides, old.id)
-            status, news = 0, {0: store.get(run.id)}
+            with running.watched(overrides):
+                done = single.start(store, composer, configs[0], name, experiment_id, old.id)
+            status, news = running.tell_run(done), {0: store.get(done.record.id)}
 
         if any(varied):
             changes = listed(dict.fromkeys(change for job in varied for change in job))

@@ -23,5 +23,13 @@ def main(words: Sequence[str]) -> int:
     from pipeline.commands import running
 
     if request.is_sweep:
-        return running.sweep(composer, request, words)
-    return running.single(request.configs[0], request.tracking, words)
+        with running.watched(words):
+            from pipeline.experiments import sweeps
+
+            report = sweeps.requested(composer, request)
+        return running.tell_sweep(report, words)
+    with running.watched(words):
+        from pipeline.experiments import single
+
+        done = single.requested(composer, request)
+    return running.tell_run(done)

@@ -4,22 +4,32 @@ import argparse
 from collections.abc import Sequence
 from typing import NoReturn
 
-from hydra._internal.utils import _run_hydra, get_args_parser
-
+from pipeline.compose import private
 from pipeline.compose.composer import PACKAGE, Composer
 from pipeline.compose.guards import explained
 from pipeline.compose.quoting import as_typed
 from pipeline.config import PASSWORD_IN_CONFIG
+from pipeline.runtime import shell
 from pipeline.runtime.errors import PASSWORD, BadInput
 
 
-def parse_flags(words: Sequence[str]) -> argparse.Namespace:
+def parse_flags(words: Sequence[str], subcommand: Sequence[str] = ()) -> argparse.Namespace:
+    """Hydra's flags, and `command`: the line as typed, where `subcommand` stood before `words`."""
     for word in words:
         if word.lstrip("+").startswith("tracking") and PASSWORD.search(word):
             raise BadInput(PASSWORD_IN_CONFIG)
-    parser = get_args_parser()
+    parser = private.flag_parser()
     parser.error = _refuse  # type: ignore[method-assign]
-    return parser.parse_intermixed_args(words)
+    flags = parser.parse_intermixed_args(words)
+    flags.command = shell.command([*subcommand, *words])
+    if flags.experimental_rerun:
+        raise BadInput(
+            "--experimental-rerun reads a pickle, which can run any code. Every run stores its "
+            "config: `perceptron rerun RUN` repeats it, and checks the result."
+        )
+    if (flags.resolve or flags.package) and not (flags.cfg or flags.help):
+        raise BadInput("--resolve and --package say how to show a config. Add --cfg job.")
+    return flags
 
 
 def _refuse(message: str) -> NoReturn:
@@ -39,4 +49,4 @@ def answer(flags: argparse.Namespace) -> None:
         flags.overrides = [as_typed(word, flags.multirun) for word in flags.overrides]
     flags.multirun = False
     with explained():
-        _run_hydra(flags, get_args_parser(), answer, PACKAGE, "config")
+        private.print_answer(flags, PACKAGE)

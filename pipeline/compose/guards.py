@@ -1,47 +1,34 @@
 """Around every use of Hydra: its state is put back, and its errors become ours."""
 
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import yaml
-from hydra import version
-from hydra.core.singleton import Singleton
 from hydra.errors import HydraException, MissingConfigException
 from omegaconf.errors import OmegaConfBaseException
 
+from pipeline.compose.private import hydra_state
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed, shortened
 
 EXTRAS = {"optuna": "optuna", "ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
-
-
-@contextmanager
-def hydra_state() -> Iterator[None]:
-    """Leave Hydra's global state as it was: the caller may be a Hydra app itself."""
-    was_set = version.VersionBase in Singleton._instances
-    base = version.VersionBase.instance().version_base
-    version.setbase("1.3")
-    try:
-        yield
-    finally:
-        version.VersionBase.instance().version_base = base
-        if not was_set:
-            del Singleton._instances[version.VersionBase]
+_ONE_AT_A_TIME = threading.RLock()  # Hydra's parser and singletons are not made for threads
 
 
 @contextmanager
 def explained() -> Iterator[None]:
     """Turn Hydra's errors into ours."""
     try:
-        with hydra_state():
+        with _ONE_AT_A_TIME, hydra_state:
             yield
     except MissingConfigException as error:
         group, _, option = str(error.missing_cfg_file).rpartition("/")
         if group.startswith("hydra/") and option in EXTRAS:
             raise BadInput(
                 f"{group}={option} needs the {EXTRAS[option]} extra. In the project's folder, "
-                f"run `scripts/setup {EXTRAS[option]}` or `pip install '.[{EXTRAS[option]}]'`."
+                f'run `scripts/setup {EXTRAS[option]}` or `pip install ".[{EXTRAS[option]}]"`.'
             ) from None
         choices = f" Choose from: {listed(error.options)}." if error.options else ""
         raise BadInput(

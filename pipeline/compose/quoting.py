@@ -27,7 +27,7 @@ def as_typed(word: str, sweeping: bool = False) -> str:
 
     def quoted(text: str) -> str:
         if name not in NAMES:  # a name may still use ${seed}
-            text = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+            text = escaped(text)
         return QuotedString(text=text, quote=Quote.single).with_quotes()
 
     def each(text: str) -> str:
@@ -45,6 +45,11 @@ def as_typed(word: str, sweeping: bool = False) -> str:
         )
     whole = not sweeping or name in MARKS or name.startswith("tracking") or _exists(value)
     return f"{key}={quoted(value) if whole else each(value)}"
+
+
+def escaped(text: str) -> str:
+    """So that OmegaConf reads `${` as two characters."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 
 def _exists(path: str) -> bool:

@@ -2,20 +2,33 @@
 
 import _thread
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 from pipeline import tracking
 from pipeline.config import Tracking
-from pipeline.experiments.run import Job, check_wanted, run
-from pipeline.runtime import interrupts
+from pipeline.experiments.run import Job, Rescued, check_wanted, run
+from pipeline.runtime import interrupts, progress
 from pipeline.runtime.errors import StoreFailure, describe
 from pipeline.runtime.memo import Memo
+from pipeline.tracking.records import JOB, PARENT
 from pipeline.tracking.store import Store
 from pipeline.tracking.uris import is_server, ping, uri_for
 
+if TYPE_CHECKING:
+    from pipeline.launch.hooks import Hooks
+
 WATCH_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Task:
+    job: Job
+    hooks: "Hooks | None" = None  # without them, a worker need not even import Hydra
+    words: Sequence[str] = ()  # the job's overrides, for the hooks
 
 
 @dataclass(frozen=True)
@@ -23,39 +36,57 @@ class Outcome:
     """What a worker sends back. All the rest is in the store."""
 
     error: str | None = None
-    val_accuracy: float | None = None
+    val_score: float | None = None
     store_failed: bool = False
+    rescued: bool = False  # the error says where the weights are
+    notices: Sequence[str] = ()
 
 
-def attempt(store: Store, job: Job, memo: Memo) -> Outcome:
+def attempt(store: Store, memo: Memo, task: Task) -> Outcome:
     try:
-        record, _ = run(store, job, memo)
+        if task.hooks:
+            from pipeline.experiments.single import run_with_hooks
+
+            number = int(task.job.tags[JOB])
+            record = run_with_hooks(store, task.job, memo, task.hooks, task.words, number).record
+        else:
+            record, _ = run(store, task.job, memo)
     except Exception as error:
-        return Outcome(describe(error), store_failed=isinstance(error, StoreFailure))
-    return Outcome(val_accuracy=record.val_score)
+        store_failed, rescued = isinstance(error, StoreFailure), isinstance(error, Rescued)
+        return Outcome(describe(error), None, store_failed, rescued)
+    return Outcome(val_score=record.val_score)
 
 
-_store_is_suspect = False
-_memo = Memo()
+@dataclass
+class _Worker:
+    memo: Memo = field(default_factory=Memo)
+    store: Store | None = None
+    store_is_suspect: bool = False
 
 
-def work(uri: str | None, job: Job) -> Outcome:
+@lru_cache(maxsize=1)
+def _worker_of(sweep_id: str) -> _Worker:
+    """Launchers hand a process one function call after another, with no place for its state."""
+    return _Worker()
+
+
+def work(uri: str | None, task: Task) -> Outcome:
     """A job in a worker process. Without a `uri`, the environment has it."""
-    global _store_is_suspect
-    with tracking.settings():
+    worker = _worker_of(task.job.tags[PARENT])
+    with tracking.settings(), progress.collected() as notices:
         try:
             uri = uri or uri_for(Tracking())
-            if _store_is_suspect:  # don't sit out the same outage again for every job
+            if worker.store_is_suspect:  # don't sit out the same outage again for every job
                 ping(uri)
-            store = Store(uri)
-            with _watching(store, job) if is_server(uri) else nullcontext():
-                outcome = attempt(store, job, _memo)
+            store = worker.store = worker.store or Store(uri)
+            with _watching(store, task.job) if is_server(uri) else nullcontext():
+                outcome = attempt(store, worker.memo, task)
         except KeyboardInterrupt:
             return Outcome("It was stopped.")
         except Exception as error:
             outcome = Outcome(describe(error), store_failed=True)
-    _store_is_suspect = outcome.store_failed
-    return outcome
+    worker.store_is_suspect = outcome.store_failed
+    return replace(outcome, notices=notices)
 
 
 @contextmanager

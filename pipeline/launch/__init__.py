@@ -1,1 +1,1 @@
-"""Where the jobs of a sweep run, and who proposes them: Hydra's launchers, and Optuna."""
+"""Where jobs run, what Hydra does around each, and who proposes them."""

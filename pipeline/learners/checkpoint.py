@@ -23,7 +23,7 @@ class Checkpoint:
 
 def report(done: int, total: int) -> None:
     interrupts.check()  # Numba can swallow a Ctrl-C while it loads compiled code
-    progress.report("Training", done, total)
+    progress.report(progress.TRAINING, done, total)
 
 
 def finite(numbers: Array) -> Array:

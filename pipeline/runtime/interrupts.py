@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM both become `KeyboardInterrupt`, at moments when that is safe."""
+"""Ctrl-C and a request to end both become `KeyboardInterrupt`, at moments when that is safe."""
 
 import signal
 import sys
@@ -7,24 +7,37 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+# Windows never delivers SIGTERM. There, a program is asked to end with Ctrl-Break.
+SIGNALS = ("SIGINT", "SIGTERM", "SIGBREAK")
+
 received: list[int] = []
 
 
 @contextmanager
-def _handled_by(handler: Callable[[int, Any], None]) -> Iterator[None]:
+def restored() -> Iterator[list[int]]:
+    """Put the handlers back afterwards. Gives the signals that this thread can handle."""
     in_main = threading.current_thread() is threading.main_thread()  # others get no signals
-    numbers = (signal.SIGINT, signal.SIGTERM) if in_main else ()
-    before = {number: signal.signal(number, handler) for number in numbers}
+    numbers = [getattr(signal, name) for name in SIGNALS if in_main and hasattr(signal, name)]
+    # A handler that was not set from Python could not be put back.
+    before = {number: old for number in numbers if (old := signal.getsignal(number)) is not None}
     try:
-        yield
+        yield list(before)
     finally:
-        for number, old in before.items():
-            signal.signal(number, old)
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
+def _handled_by(handler: Callable[[int, Any], None]) -> Iterator[None]:
+    with restored() as numbers:
+        for number in numbers:
+            signal.signal(number, handler)
+        yield
 
 
 @contextmanager
 def caught() -> Iterator[None]:
-    """Raise on either signal, and remember it for `check`."""
+    """Raise on any of the signals, and remember it for `check`."""
 
     def interrupt(number: int, _: Any) -> None:
         received.append(number)

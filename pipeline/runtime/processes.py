@@ -5,7 +5,6 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
 
 import psutil
 
@@ -32,8 +31,11 @@ def ended_on_error() -> Iterator[None]:
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
+def silenced(wanted: bool) -> Iterator[None]:
     """Drop what engines and their workers print to stderr. Errors come back as values."""
+    if not wanted:
+        yield
+        return
     sys.stderr.flush()
     stderr, nowhere = os.dup(2), os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, 2)
@@ -46,7 +48,6 @@ def silenced() -> Iterator[None]:
         os.close(nowhere)
 
 
-@cache
 def end_with(pid: int) -> None:
     """End this worker when its driver is gone, even if that was killed outright."""
 

@@ -7,6 +7,8 @@ from contextvars import ContextVar
 
 Listener = Callable[[str, float, float | None], None]
 
+TRAINING = "Training"  # the task that moves a sweep's bar within a job
+
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
 
 
@@ -16,6 +18,17 @@ class Notice(UserWarning):
 
 def tell(message: str) -> None:
     warnings.warn(message, Notice, stacklevel=2)
+
+
+@contextmanager
+def collected() -> Iterator[list[str]]:
+    """Keep what a worker process would tell, for its driver to say. It is filled at the end."""
+    told: list[str] = []
+    with warnings.catch_warnings(record=True, action="always", category=Notice) as caught:
+        try:
+            yield told
+        finally:
+            told += [str(one.message) for one in caught if one.category is Notice]
 
 
 def report(task: str, done: float, total: float | None) -> None:

@@ -87,7 +87,7 @@ def test_a_run_stores_all_that_is_promised(perceptron, folder, monkeypatch):
         ("-m hydra/launcher=submitit_slurm seed=0,1", "mlflow server"),
         ("+experiment=optuna seed=range(5)", "only luck"),
         ("+experiment=optuna train.epochs=interval(1,9)", "use range()"),
-        ("+experiment=learners train.epochs=3", "two sweeps"),
+        ("-m train=classic,pocket train.iterations=3", "set train.epochs"),
         ("-m seed=0,1 hydra.launcher.n_jobs=2", "hydra/launcher="),
         ("train.lr=0.1", "Did you mean train.learning_rate?"),
         ("~train", "train has no value"),

@@ -1,0 +1,137 @@
+"""Reading `key=value` words, and setting their values on plain data."""
+
+import itertools
+import math
+import random
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from hydra.core.config_loader import ConfigLoader
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, RangeSweep
+from hydra.errors import HydraException
+
+from pipeline.compose import private, ranges
+from pipeline.config import Config, flatten
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import shortened
+from pipeline.validation import KeyOfAnotherKind, validate
+
+
+class Reader:
+    """Reads each word once, as a sweep has the same few in all its jobs."""
+
+    def __init__(self, loader: ConfigLoader) -> None:
+        self._loader, self._parser = loader, OverridesParser.create(loader)
+        private.wrap_functions(self._parser, ranges.FUNCTIONS)
+        self._read: dict[str, Override] = {}
+        self._groups: dict[str, bool] = {}
+
+    def read(self, words: Iterable[str]) -> list[Override]:
+        return [self._read.get(word) or self._parse(word) for word in words]
+
+    def _parse(self, word: str) -> Override:
+        try:
+            self._read[word] = self._parser.parse_overrides([word])[0]
+        except HydraException as error:
+            if isinstance(error.__cause__, BadInput):
+                raise error.__cause__ from None
+            raise BadInput(
+                f"Can't read {shortened(word, 80)}. An override is key=value, and a value with "
+                """special characters needs quotes inside: "key='value'"."""
+            ) from None
+        return self._read[word]
+
+    def for_hydra(self, override: Override) -> bool:
+        """Whether it chooses from a group or sets Hydra itself, and so needs composing."""
+        key = override.key_or_group
+        if key not in self._groups:
+            self._groups[key] = "." not in key and bool(self._loader.get_group_options(key))
+        is_choice = self._groups[key] and not isinstance(override.value(), dict)
+        return is_choice or override.is_hydra_override()
+
+
+def words_of(override: Override) -> list[str]:
+    """One word for each of its values."""
+    if not override.is_sweep_override():
+        return [str(override.input_line)]
+    key, sweep = override.get_key_element(), override.value()
+    if override.is_interval_sweep():
+        raise BadInput(
+            f"interval() is for a search. List values of {key}, or add hydra/sweeper=optuna."
+        )
+    if isinstance(sweep, RangeSweep):
+        values = [str(number) for number in ranges.Steps.of(sweep)]
+        if sweep.shuffle:
+            random.Random().shuffle(values)
+    else:
+        values = list(override.sweep_string_iterator())
+    if not values:
+        raise BadInput(f"This sweep has no jobs: the range of {key} is empty.")
+    return [f"{key}={value}" for value in values]
+
+
+def grid(overrides: Sequence[Override]) -> list[tuple[str, ...]]:
+    """The words of each job."""
+    axes = [words_of(override) for override in overrides]
+    if math.prod(map(len, axes)) > ranges.MAX_JOBS:
+        raise ranges.too_many()
+    return list(itertools.product(*axes))
+
+
+def lines(overrides: Sequence[Override]) -> tuple[str, ...]:
+    return tuple(str(override.input_line) for override in overrides)
+
+
+def apply(plain: dict[str, Any], override: Override, literal: bool = False) -> None:
+    """Apply an override of a value. Validation then refuses any key that we don't know."""
+    for key, item in flatten({override.key_or_group: override.value()}).items():
+        *sections, last = key.split(".")
+        node = plain
+        for section in sections:
+            node = node.setdefault(section, {})
+            if not isinstance(node, dict):
+                raise BadInput(f"There is no key {shortened(key)}.")
+        if override.is_delete():
+            node.pop(last, None)
+        else:
+            node[last] = item.replace(r"\${", "${") if literal and isinstance(item, str) else item
+
+
+class Keys:
+    """In a sweep, a key applies to the jobs that have it. One that no job has is refused."""
+
+    def __init__(self) -> None:
+        self._lacked: dict[str, KeyOfAnotherKind] = {}
+
+    def fitted(self, plain: dict[str, Any]) -> Config:
+        """The config of one job, without the keys that are for others."""
+        while True:
+            try:
+                return validate(plain)
+            except KeyOfAnotherKind as error:
+                section, _, name = error.key.rpartition(".")
+                node = _at(plain, section)
+                if not isinstance(node, dict) or name not in node:
+                    raise
+                del node[name]
+                self._lacked.setdefault(error.key, error)
+
+    def check(self, configs: Sequence[Config], among: Sequence[str] | None = None) -> None:
+        """`among` has the keys that were typed, if the others came from a stored config."""
+        for key, error in self._lacked.items():
+            if among is not None and not any(_overlap(key, typed) for typed in among):
+                continue
+            section, _, name = key.rpartition(".")
+            if not any(name in (_at(config.plain(), section) or {}) for config in configs):
+                raise error
+
+
+def _overlap(one: str, other: str) -> bool:
+    return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
+
+
+def _at(plain: Any, key: str) -> Any:
+    for name in key.split("."):
+        plain = plain.get(name) if isinstance(plain, dict) else None
+    return plain

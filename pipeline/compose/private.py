@@ -1,0 +1,74 @@
+"""All that we use of Hydra's and OmegaConf's private parts, and why no public call will do.
+
+`@hydra.main` reads `sys.argv`, ends the process on an error and composes every job anew, at a
+tenth of a second each. `hydra.compose` takes no sweep, and needs the global instance, which may be
+our caller's. tests/test_compose.py holds these to Hydra's public results, and pyproject.toml to the
+versions that were tried.
+"""
+
+import argparse
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import _run_hydra, create_config_search_path, get_args_parser
+from hydra.core.config_search_path import SearchPathQuery
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.singleton import Singleton
+from hydra.core.utils import setup_globals
+from omegaconf.basecontainer import BaseContainer
+
+from pipeline.runtime.threads import Shared
+
+RESOLVERS = ("now", "hydra", "python_version")
+
+
+def loader(main: str, extra: str | None) -> ConfigLoaderImpl:
+    """A config loader of our own, which no other Hydra app in this process sees."""
+    search_path = create_config_search_path(main)
+    if extra:
+        search_path.prepend("command-line", extra, SearchPathQuery(provider="schema"))
+    return ConfigLoaderImpl(search_path)
+
+
+def flag_parser() -> argparse.ArgumentParser:
+    return get_args_parser()
+
+
+def print_answer(flags: argparse.Namespace, main: str) -> None:
+    """What `--cfg`, `--info`, `--hydra-help` and `--shell-completion` print."""
+    _run_hydra(flags, get_args_parser(), lambda _: None, main, "config")
+
+
+def wrap_functions(parser: OverridesParser, wrappers: Mapping[str, Callable[..., Any]]) -> None:
+    """The grammar has no way to replace a function. Each wrapper gets Hydra's own first."""
+    table = parser.functions.functions
+
+    def wrapped(wrapper: Callable[..., Any], usual: Callable[..., Any]) -> Callable[..., Any]:
+        return lambda *args, **kwargs: wrapper(usual, *args, **kwargs)
+
+    table.update({name: wrapped(wrapper, table[name]) for name, wrapper in wrappers.items()})
+
+
+@contextmanager
+def _globals() -> Iterator[None]:
+    """Hydra can set its version and its resolvers, but not put back those of our caller."""
+    was_set = version.VersionBase in Singleton._instances
+    base = version.VersionBase.instance().version_base
+    theirs = {name: f for name, f in BaseContainer._resolvers.items() if name in RESOLVERS}
+    version.setbase("1.3")
+    setup_globals()
+    try:
+        yield
+    finally:
+        for name in RESOLVERS:
+            BaseContainer._resolvers.pop(name, None)
+        BaseContainer._resolvers.update(theirs)
+        version.VersionBase.instance().version_base = base
+        if not was_set:
+            del Singleton._instances[version.VersionBase]
+
+
+hydra_state = Shared(_globals)

@@ -1,0 +1,139 @@
+"""Finishing what was broken off, and growing a sweep: only what has not finished is run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pipeline import compose
+from pipeline.compose import Composer, sweeper
+from pipeline.experiments import single, sweeps
+from pipeline.experiments.driver import Driver
+from pipeline.experiments.searches import Trials
+from pipeline.experiments.setup import Setup
+from pipeline.model import FORMAT_VERSION
+from pipeline.runtime import interrupts
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import shortened
+from pipeline.tracking import lookup, runs, stored
+from pipeline.tracking.records import FOLDER, PARENT, PROCESS, TRIALS, USER, Record, this_user
+from pipeline.tracking.store import Store
+from pipeline.tracking.stored import Planned
+
+
+@dataclass(frozen=True)
+class Resumed:
+    run: Record
+    outcome: sweeps.Report | single.Done | None = None  # None if there was nothing to do
+    again: int = 0  # jobs that had not finished
+    new: int = 0
+
+
+def resume(store: Store, word: str, overrides: Sequence[str], force: bool = False) -> Resumed:
+    run = lookup.find(store, word)
+    if PARENT in run.tags:
+        run = store.get(run.tags[PARENT])
+    flags = compose.parse_flags(overrides, ["resume", word])
+    flags.multirun = run.is_sweep
+    if TRIALS in run.tags:  # so that its keys can be set
+        flags.overrides = ["hydra/sweeper=optuna", *flags.overrides]
+    composer = Composer(flags)
+    if run.is_sweep:
+        return _sweep(store, composer, run, force)
+    if composer.changes():
+        raise BadInput(
+            f"{run.id[:8]} is a single run, and only a sweep can grow. For a variation, use "
+            "`perceptron rerun`."
+        )
+    if run.finished:
+        return Resumed(run)
+    _check_free(store, run, force)
+    config = stored.config(store, run)  # it keeps no checkpoints, and starts over
+    if run.stored_status == "RUNNING":
+        runs.close(store, run, "KILLED")
+    return Resumed(run, single.start(store, composer, config, run.name, run.experiment_id, run.id))
+
+
+def _sweep(store: Store, composer: Composer, sweep: Record, force: bool) -> Resumed:
+    plan = stored.plan(store, sweep)
+    before, trials = len(plan), None
+    if TRIALS in sweep.tags:
+        trials = _search(store, composer, sweep, plan)
+    else:
+        sweeper.refuse_search(composer)
+        plan += map(Planned, composer.grow([planned.config for planned in plan]))
+    total = trials.search.trials if trials else len(plan)
+    finished = _finished(store, sweep)
+    if sweep.finished and len(finished) >= total:
+        return Resumed(sweep)
+    _check_free(store, sweep, force)
+
+    missing = [index for index in range(len(plan)) if index not in finished]
+    first = trials.example(composer) if trials and not plan else plan[0].config
+    setup = Setup(composer, store.uri, first)
+    setup.check([plan[index].config for index in missing])
+    if total > len(plan):  # a search, whose next trials are not known yet
+        setup.check([first])
+    driver = Driver(store, setup, plan)
+    with setup.hooks.sweep(first) as output, driver.closing():
+        driver.sweep, driver.done, driver.total = sweep, len(finished), total
+        driver.new_launch()
+        runs.reopen(store, sweep)
+        if total > before:
+            _store_plan(store, sweep, plan, trials)
+        driver.close_stragglers("KILLED")
+        # The old launch can finish no job from here on, but it may just have.
+        finished = _finished(store, sweep)
+        missing = [index for index in missing if index not in finished]
+        driver.run(missing)
+        if trials:
+            trials.run(driver, finished)
+        report = sweeps.finish(driver, trials, output.folder)
+    again = sum(index < before for index in missing)
+    return Resumed(sweep, report, again, len(report.plan) - before)
+
+
+def _search(store: Store, composer: Composer, sweep: Record, plan: list[Planned]) -> Trials | None:
+    if changes := composer.changes():
+        raise BadInput(
+            f"A search keeps its ranges and values, so it takes no {changes[0].key_or_group}. It "
+            "grows with a larger hydra.sweeper.n_trials."
+        )
+    count = sweeper.trials_wanted(composer)
+    trials = Trials.of(store, sweep, plan, count)
+    if not trials and (count is not None or not plan):
+        raise BadInput(
+            f"{sweep.id[:8]} did not store its ranges, so it can propose no more. Give its "
+            "command again, with hydra.sweeper.n_trials as large as you need."
+        )
+    if trials and trials.search.trials > len(plan):
+        trials.check_replay(composer, plan)
+    return trials
+
+
+def _finished(store: Store, sweep: Record) -> dict[int, Record]:
+    return {index: run for index, run in lookup.jobs(store, sweep).items() if run.finished}
+
+
+def _store_plan(store: Store, sweep: Record, plan: list[Planned], trials: Trials | None) -> None:
+    """The plan is written in today's format and with today's paths, and the tags must say so."""
+    files = stored.plan_file(plan)
+    tags = {"format_version": str(FORMAT_VERSION), FOLDER: str(store.folder)}
+    if trials:
+        files, tags[TRIALS] = trials.file() | files, str(trials.search.trials)
+    with interrupts.deferred():
+        store.write(sweep.artifact_uri, files)
+        runs.log(store, sweep, tags=tags)
+
+
+def _check_free(store: Store, run: Record, force: bool) -> None:
+    if run.status == "RUNNING" and not force:
+        host, pid = [*run.tags.get(PROCESS, "").split(), "?", "?"][:2]
+        raise BadInput(
+            f"{run.id[:8]} is still running, in process {pid} on {host}. If that is gone, "
+            "add --force."
+        )
+    if run.tags.get(USER) != this_user() and not force:
+        raise BadInput(
+            f"{run.id[:8]} belongs to {shortened(run.tags.get(USER, 'someone else'))}. Make "
+            "your own with `perceptron rerun`, or add --force."
+        )
+    store.usable(run.experiment_id)

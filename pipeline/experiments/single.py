@@ -1,0 +1,99 @@
+"""A run by itself, outside any sweep. MLflow is imported only once the data is known to be good."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pipeline import stages
+from pipeline.compose import Composer, Request
+from pipeline.config import Config
+from pipeline.evaluation.result import Result
+from pipeline.launch.hooks import Hooks
+from pipeline.runtime import progress
+from pipeline.runtime.errors import describe
+from pipeline.runtime.memo import Memo
+
+if TYPE_CHECKING:
+    from pipeline.experiments.run import Job
+    from pipeline.tracking.records import Record
+    from pipeline.tracking.store import Store
+
+
+@dataclass(frozen=True)
+class Done:
+    config: Config
+    record: "Record"
+    result: Result
+    place: str  # where people find its files
+
+
+def requested(composer: Composer, request: Request) -> Done:
+    """The run that a command asks for, in a store that is made if need be."""
+    [config], memo = request.configs, Memo()
+    hooks = _checked(composer, config, memo)
+
+    from pipeline.tracking.store import open_store
+
+    with open_store(request.tracking, create=True) as store:
+        name = request.tracking.name or config.run_name
+        job = new_job(composer, config, name, store.experiment_id())
+        return run_with_hooks(store, job, memo, hooks)
+
+
+def start(
+    store: "Store",
+    composer: Composer,
+    config: Config,
+    name: str,
+    experiment_id: str,
+    rerun_of: str | None = None,
+) -> Done:
+    """A run of a given config, with the composer's Hydra settings."""
+    memo = Memo()
+    hooks = _checked(composer, config, memo)
+    job = new_job(composer, config, name, experiment_id, rerun_of)
+    return run_with_hooks(store, job, memo, hooks)
+
+
+def new_job(
+    composer: Composer, config: Config, name: str, experiment_id: str, rerun_of: str | None = None
+) -> "Job":
+    """Every job is made here, a sweep's too, with what it takes from the command line."""
+    from pipeline.experiments.run import Job
+
+    return Job(config, name, experiment_id, rerun_of, command=composer.flags.command)
+
+
+def run_with_hooks(
+    store: "Store",
+    job: "Job",
+    memo: Memo,
+    hooks: Hooks,
+    words: Sequence[str] | None = None,
+    number: int | None = None,
+) -> Done:
+    from pipeline.experiments.run import run
+
+    with hooks.job(run, job.config, words, number) as output:
+        record, result = run(store, job, memo)
+        output.value = {"run": record.id, **record.metrics}
+        copy_files(store, record, output.folder)
+    return Done(job.config, record, result, store.place(record))
+
+
+def copy_files(store: "Store", run: "Record", folder: Path | None) -> None:
+    """The run is whole in the store by now, so a copy that fails is no reason to fail it."""
+    if folder:
+        try:
+            store.client.download_artifacts(run.id, "", str(folder))
+        except Exception as error:
+            progress.tell(f"The files of {run.id[:8]} are not in {folder}. {describe(error)}")
+
+
+def _checked(composer: Composer, config: Config, memo: Memo) -> Hooks:
+    hooks = Hooks(composer, is_sweep=False)
+    hooks.prepare(config)
+    with hooks.variables(config):
+        stages.load(config, memo)
+    return hooks

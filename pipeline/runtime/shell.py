@@ -1,0 +1,66 @@
+"""The words of a command line, as shells hand them over and as people paste them."""
+
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterable, Sequence
+
+from pipeline.runtime.errors import redact
+
+SECRET_KEY = re.compile(r"env_set|env_vars|password|secret|token", re.IGNORECASE)
+
+
+def unquoted(words: Sequence[str]) -> list[str]:
+    """cmd.exe keeps single quotes, and splits at the spaces between them.
+
+    >>> unquoted(["-m", "'seed=range(5)'", "'dataset.pair=[a,", "b]'", "tracking.name='x'"])
+    ['-m', 'seed=range(5)', 'dataset.pair=[a, b]', "tracking.name='x'"]
+    """
+    found, rest = [], list(words)
+    while rest:
+        taken = _length_of_quoted(rest)
+        found.append(" ".join(rest[:taken])[1:-1] if taken else rest[0])
+        del rest[: taken or 1]
+    return found
+
+
+def _length_of_quoted(words: Sequence[str]) -> int:
+    """How many of the first words stand in one pair of single quotes."""
+    if not words[0].startswith("'") or os.path.exists(words[0]):  # noqa: PTH110 (Path's can raise)
+        return 0
+    for count, word in enumerate([words[0][1:], *words[1:]], start=1):
+        if word.endswith("'"):
+            return count
+    return 0
+
+
+def quoted(word: str) -> str:
+    """In double quotes, which every shell takes, unless this system's shells would look inside.
+
+    >>> print(quoted("seed=3"), quoted("seed=range(5)"), quoted("tracking.uri=my runs/a.db"))
+    seed=3 "seed=range(5)" "tracking.uri=my runs/a.db"
+    """
+    if re.fullmatch(r"[\w+=:./-]+", word):
+        return word
+    if sys.platform == "win32":
+        # Backslashes count only before a quote, the closing one too.
+        return '"' + re.sub(r'(\\+)(?="|\Z)', r"\1\1", word).replace('"', '""') + '"'
+    return shlex.quote(word) if re.search(r'[$`"!\\]', word) else f'"{word}"'
+
+
+def command(words: Iterable[str]) -> str:
+    """Our command with these words, fit to be stored, printed and pasted.
+
+    >>> print(command(["-m", "seed=0,1", "+hydra.job.env_set.KEY=abc"]))
+    perceptron -m "seed=0,1" "+hydra.job.env_set.KEY=***"
+    """
+    return " ".join(["perceptron", *(quoted(_without_secret(word)) for word in words)])
+
+
+def _without_secret(word: str) -> str:
+    key, _, value = word.partition("=")
+    names = word if "{" in value else key  # they may also stand inside a dictionary
+    if key.lstrip("+").startswith("hydra") and SECRET_KEY.search(names):
+        return f"{key}=***"
+    return redact(word)
