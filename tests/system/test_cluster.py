@@ -1,17 +1,24 @@
 """Sweeps through a server, Ray and Slurm, and a server that goes away."""
 
 import json
+import os
+import secrets
 import signal
 import subprocess
+import sys
+import threading
 import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import psutil
 import pytest
+import requests
 
 from tests.support import (
     ENDLESS,
     PERCEPTRON,
+    QUICK,
     ROOT,
     SAMPLE,
     all_runs,
@@ -69,6 +76,64 @@ def test_slurm_gives_the_same_weights_and_can_be_stopped(server, slurm, folder):
     wait_for(lambda: not subprocess.check_output(["squeue", "-h"]) and not running(server))
     files = [file.read_bytes() for file in folder.rglob("*") if file.is_file()]
     assert files and not any(server.password.encode() in content for content in files)
+
+
+@pytest.fixture
+def gate(server):
+    """The address of a proxy for the server, and the token that it asks for."""
+    token = secrets.token_hex()
+
+    class Gate(BaseHTTPRequestHandler):
+        def answer(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, content = 401, b""
+            if self.headers.get("Authorization") == f"Bearer {token}":
+                kind = {"Content-Type": self.headers.get("Content-Type")}
+                reply = requests.request(
+                    self.command, server.uri + self.path, data=body, headers=kind
+                )
+                status, content = reply.status_code, reply.content
+            self.send_response(status)
+            self.send_header("Content-Length", str(len(content)))
+            self.end_headers()
+            self.wfile.write(content)
+
+        do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Gate) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{proxy.server_port}", token
+        proxy.shutdown()
+
+
+@pytest.mark.parametrize("cluster", ["ray", "slurm"])
+def test_workers_get_the_token_and_hydras_settings(cluster, gate, request, folder):
+    request.getfixturevalue(cluster)
+    launcher = RAY if cluster == "ray" else ["hydra/launcher=submitit_slurm"]
+    uri, token = gate
+    words = ("-m", "seed=0,1", "hydra.sweep.dir=out", "hydra/job_logging=default", *QUICK)
+    variables = os.environ | {"MLFLOW_TRACKING_URI": uri, "MLFLOW_TRACKING_TOKEN": token}
+    assert "2 of 2 jobs finished" in in_a_process(*words, *launcher, env=variables).out
+    assert (
+        Path("out/1/weights.npz").exists() and "seed=1" in Path("out/1/perceptron.log").read_text()
+    )
+    files = [file for file in folder.rglob("*") if file.is_file()]
+    assert any(file.suffix == ".pkl" for file in files) == (cluster == "slurm")
+    assert not any(token.encode() in file.read_bytes() for file in files)
+
+
+def test_a_sweep_from_python_lets_go_of_ray(server, ray):
+    code = f"""
+import signal, sys, pipeline, ray
+state = lambda: (ray.is_initialized(), signal.getsignal(signal.SIGTERM), sys.excepthook)
+before = state()
+assert list(pipeline.sweep("seed=0,1", *{RAY + QUICK}).jobs["status"]) == ["FINISHED"] * 2
+assert state() == before
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_ray_is_refused_with_a_local_store(command):
