@@ -30,7 +30,6 @@ from mlflow.utils.file_utils import local_file_uri_to_path
 from mlflow.utils.rest_utils import http_request
 from mlflow.utils.search_utils import SearchUtils
 from sqlalchemy import func, select
-from sqlalchemy.dialects.sqlite import insert
 
 from pipeline.tracking.batch import Batch, NewModel
 from pipeline.tracking.records import Record
@@ -96,7 +95,8 @@ def insert_all(client: MlflowClient, run: Record, batch: Batch, model: NewModel 
         if stage != "active":
             raise MlflowException(f"Run {run.id[:8]} was deleted")
         _insert_texts(connection, run, params, tags)
-        _insert_metrics(connection, run, batch.metrics)
+        if batch.metrics:
+            _insert_metrics(connection, run, batch.metrics)
         if batch.dataset:
             _insert_dataset(connection, run, batch.dataset)
         if model:
@@ -127,24 +127,19 @@ def _insert_texts(
 
 
 def _insert_metrics(connection: sqlalchemy.Connection, run: Record, metrics: list[Metric]) -> None:
-    rows = [
-        {"run_uuid": run.id, "key": m.key, "step": m.step, "timestamp": m.timestamp}
-        | {"value": _finite(m.value), "is_nan": math.isnan(m.value)}
-        for m in metrics
-    ]
-    if not rows:
-        return
-    rows.sort(key=lambda row: (row["key"], row["step"], row["timestamp"], row["value"]))
-    _add(connection, tables.SqlMetric, *rows)
-    latest = insert(tables.SqlLatestMetric.__table__)
-    new, old = latest.excluded, latest.table.c
-    order = ("step", "timestamp", "value")
-    if_later = latest.on_conflict_do_update(
-        set_={name: new[name] for name in (*order, "is_nan")},
-        where=sqlalchemy.tuple_(*new[order]) > sqlalchemy.tuple_(*old[order]),
-        index_elements=["key", "run_uuid"],
+    """As plain rows, which takes half the time for so many."""
+    rows = sorted(
+        (m.key, m.step, m.timestamp, _finite(m.value), math.isnan(m.value), run.id) for m in metrics
     )
-    connection.execute(if_later, list({row["key"]: row for row in rows}.values()))
+    columns = "(key, step, timestamp, value, is_nan, run_uuid) VALUES (?, ?, ?, ?, ?, ?)"
+    connection.exec_driver_sql(f"INSERT OR IGNORE INTO metrics {columns}", rows)
+    connection.exec_driver_sql(
+        f"INSERT INTO latest_metrics {columns} ON CONFLICT (key, run_uuid) DO UPDATE "
+        "SET (step, timestamp, value, is_nan) = "
+        "(excluded.step, excluded.timestamp, excluded.value, excluded.is_nan) "
+        "WHERE (excluded.step, excluded.timestamp, excluded.value) > (step, timestamp, value)",
+        list({row[0]: row for row in rows}.values()),
+    )
 
 
 def _finite(value: float) -> float:
