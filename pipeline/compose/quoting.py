@@ -10,6 +10,7 @@ MARKS = {"dataset.delimiter", "dataset.decimal", "tracking.uri"}
 PATHS = {"dataset.path", "dataset.test_path"}
 NAMES = {"dataset.label", "dataset.sheet", "tracking.name", "tracking.experiment"}
 LISTS = {"dataset.pair", "dataset.drop", "dataset.categorical"}
+LISTS |= {"dataset.group", "dataset.missing", "dataset.left_out", "dataset.keep_na"}
 
 
 def as_typed(word: str, sweeping: bool = False) -> str:

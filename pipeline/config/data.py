@@ -1,11 +1,12 @@
 """The keys of each dataset."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
+    StrictInt,
     ValidationInfo,
     field_validator,
 )
@@ -67,7 +68,7 @@ class Data(Section):
         return self.model_copy(update=neutral)
 
     def unsettled(self, changed: Iterable[str]) -> Self:
-        """A stored config whose keys `changed` (such as `label`) have just got new values.
+        """A stored config whose keys `changed` (such as `dataset.label`) have just got new values.
 
         The guesses that rested on their old values are open again.
         """
@@ -118,20 +119,39 @@ class MnistPair(Data):
 class Reading(Section):
     """What settles a file's ambiguities. None is automatic."""
 
-    encoding: Text | None
-    delimiter: str | None
-    decimal: Literal[".", ","] | None
-    header: bool | None
-    skip_rows: Whole | None
-    sheet: Text | None
+    encoding: Text | None = None
+    delimiter: str | None = None
+    quote: Literal["double", "single", "none"] | None = None
+    decimal: Literal[".", ","] | None = None
+    header: bool | None = None
+    skip_rows: Whole | None = None
+    sheet: Text | None = None
 
     @field_validator("delimiter")
     @classmethod
     def _one_character(cls, value: str | None) -> str | None:
         value = {"tab": "\t", r"\t": "\t", "space": " "}.get(value or "", value)
-        if value is not None and (len(value) != 1 or value in '"\r\n'):
-            raise ValueError("should be one character, or the word tab or space")
+        if value not in (None, "tabs") and not re.fullmatch(r'[^"\r\n]', value):
+            raise ValueError("should be one character, or the word tab, tabs or space")
         return value
+
+    def completed_by(self, other: "Reading") -> Self:
+        open_keys = [key for key in Reading.model_fields if getattr(self, key) is None]
+        return self.model_copy(update={key: getattr(other, key) for key in open_keys})
+
+
+class Layout(Reading):
+    """How a run read one file. Without a digest, it holds for whichever file is there."""
+
+    sha256: str | None = None  # the start of the digest of its bytes
+    names_sha256: str | None = None  # and of that of its columns' names
+
+
+Columns = tuple[Text, ...]  # each a name, or else a number from 1
+AUTOMATIC = {  # the value with which each of these is guessed
+    **dict.fromkeys(("label", "left_out", "missing", "keep_na", "group_copies")),
+    **dict.fromkeys(("group", "scale"), "auto"),
+}
 
 
 class File(Reading, Data):
@@ -141,15 +161,88 @@ class File(Reading, Data):
     test_fraction: Fraction
     label: Text | None
     pair: tuple[Text, Text] | Text | None
-    drop: tuple[Text, ...]
-    categorical: tuple[Text, ...]
+    drop: Columns
+    categorical: Columns
     scale: Literal["auto", "standard", "sparse", "pixels", "none"]
     merge_case: bool | None
+    left_out: tuple[StrictInt | Text, ...] | None = None
+    missing: tuple[Text, ...] | None = None
+    keep_na: Columns | None = None
+    group: Text | Columns = "auto"
+    group_copies: bool | None = None
+    # A run's record, which `settled` writes.
+    guessed: tuple[str, ...] = ()  # the keys above whose values the user did not give
+    read_as: Layout | None = None
+    test_read_as: Layout | None = None
 
     @field_validator("drop", "categorical", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return value if isinstance(value, list | tuple) else () if value is None else (value,)
+
+    @field_validator("left_out", "missing", "keep_na", mode="before")
+    @classmethod
+    def _automatic_or_many(cls, value: Any) -> Any:
+        items = value if isinstance(value, list | tuple) else [value]
+        if value is None or list(items) == ["auto"]:
+            return None
+        return [item for item in items if item != ""]
+
+    @field_validator("group", mode="before")
+    @classmethod
+    def _word_or_columns(cls, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return cls.as_group(tuple(value))
+        return "none" if value is None else value
+
+    @staticmethod
+    def as_group(columns: tuple[str, ...]) -> str | tuple[str, ...]:
+        return columns[0] if len(columns) == 1 else columns
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        if isinstance(self.group, tuple):
+            return self.group
+        return () if self.group in ("auto", "none") else (self.group,)
+
+    def unsplit(self) -> Self:
+        guessed = tuple(key for key in self.guessed if key != "scale")
+        group = "auto" if self.group == "none" else self.group
+        return super().unsplit().model_copy(update={"guessed": guessed, "group": group})
+
+    def settled(self, choices: Mapping[str, Any]) -> Self:
+        """With the values that reading and fitting chose."""
+        if self.group == "none":
+            choices = {key: value for key, value in choices.items() if not key.startswith("group")}
+        were_open = {key for key in choices if (key, getattr(self, key)) in AUTOMATIC.items()}
+        guessed = tuple(key for key in AUTOMATIC if key in were_open or key in self.guessed)
+        return self.model_copy(update={**choices, "guessed": guessed})
+
+    def reopened(self, keys: Iterable[str]) -> Self:
+        return self.model_copy(update={key: AUTOMATIC[key] for key in keys if key in AUTOMATIC})
+
+    def unsettled(self, changed: Iterable[str]) -> Self:
+        keys = {key.removeprefix("dataset.") for key in changed}
+        guessed = tuple(key for key in self.guessed if key not in keys)
+        config = self.model_copy(update={"guessed": guessed})
+        if keys & set(Reading.model_fields):
+            return config.reopened(guessed).model_copy(
+                update={"read_as": None, "test_read_as": None}
+            )
+        if "path" in keys and self.read_as and not self.read_as.sha256:
+            config = config.model_copy(update={"read_as": Layout()})
+        if keys & {
+            "label",
+            "pair",
+            "drop",
+            "categorical",
+            "left_out",
+            "missing",
+            "group",
+            "merge_case",
+        }:
+            return config.reopened(key for key in guessed if key != "label")
+        return config
 
 
 DataConfig = Synthetic | Xor | Shapes | Mnist | MnistPair | File

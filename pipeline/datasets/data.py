@@ -86,6 +86,7 @@ class Rows:
     exhaustive: bool = False  # no other rows can exist, so these serve as every part
     choices: Mapping[str, Any] = field(default_factory=dict)  # keys that the reading settled
     notes: tuple[str, ...] = ()
+    group_note: str = ""  # holds unless `dataset.group` is none
 
 
 @dataclass(frozen=True, eq=False)

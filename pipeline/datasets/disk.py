@@ -1,10 +1,13 @@
 """Bytes from disk, within the size limit."""
 
+import bz2
 import gzip
 import io
+import lzma
 import math
+import re
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,11 @@ from pipeline.model import Array
 from pipeline.runtime.errors import BadInput
 
 MAX_BYTES = 2**30  # of one file, unpacked
+PACKED: dict[bytes, tuple[str, Callable[[io.BytesIO], io.BufferedIOBase]]] = {
+    rb"\x1f\x8b": ("gzip", lambda file: gzip.GzipFile(fileobj=file)),
+    rb"BZh[1-9]1AY&SY": ("bzip2", bz2.BZ2File),
+    rb"\xfd7zXZ\0": ("xz", lzma.LZMAFile),
+}
 
 Stamp = tuple[tuple[str, int, int, int], ...]
 
@@ -40,17 +48,22 @@ def check_bytes(path: Path, size: int) -> None:
 
 
 def read_bytes(path: Path) -> bytes:
-    """A file's content, unpacked if it is gzipped."""
+    """A file's content, unpacked."""
     try:
         check_bytes(path, path.stat().st_size)
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
-        if content.startswith(b"\x1f\x8b"):
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_BYTES + 1)
-    except (EOFError, zlib.error, gzip.BadGzipFile):
-        raise BadInput(f"{path} is a damaged or cut-off gzip file. Get it again.") from None
     except OSError as error:
         raise unreadable(error) from None
+    for signature, (kind, unpacking) in PACKED.items():
+        if re.match(signature, content):
+            try:
+                content = unpacking(io.BytesIO(content)).read(MAX_BYTES + 1)
+            except (EOFError, OSError, zlib.error, lzma.LZMAError):
+                raise BadInput(
+                    f"{path} is a damaged or cut-off {kind} file. Get it again."
+                ) from None
+            break
     check_bytes(path, len(content))
     return content
 

@@ -1,8 +1,11 @@
 """Fetch a file from the first mirror that has it whole."""
 
 import hashlib
+import ssl
+import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 import requests
@@ -12,8 +15,19 @@ from pipeline.datasets.disk import read_bytes
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
 
-TIMEOUT = (2, 5)  # seconds to connect, and to wait for more bytes
+TIMEOUT = (10, 30)  # seconds to connect, and to wait for more bytes
+PAUSES = (0, 0.2, 1)  # seconds before each try of a mirror
 MAX_BYTES = 64 * 2**20  # more than any of the files, even unpacked
+CERTIFICATE = (
+    "its certificate is not trusted, so if your network inspects HTTPS, point REQUESTS_CA_BUNDLE "
+    "at that network's certificate"
+)
+PROXY = "the proxy did not let us through, so check HTTPS_PROXY and HTTP_PROXY"
+
+
+class Problem(NamedTuple):
+    cause: str
+    may_pass: bool = False
 
 
 def download(mirrors: Sequence[str], path: Path, sha256: str) -> None:
@@ -27,10 +41,11 @@ def download(mirrors: Sequence[str], path: Path, sha256: str) -> None:
                 return
             try:
                 for mirror in mirrors:
-                    if not (problem := _try(mirror + path.name, partial, sha256)):
+                    problem = _fetch(mirror + path.name, partial, sha256)
+                    if not problem:
                         partial.replace(path)
                         return
-                    problems.append(f"{urlsplit(mirror).hostname}: {problem}")
+                    problems.append(f"{urlsplit(mirror).hostname}: {problem.cause}")
             finally:
                 partial.unlink(missing_ok=True)
     except OSError as error:
@@ -42,22 +57,48 @@ def download(mirrors: Sequence[str], path: Path, sha256: str) -> None:
     )
 
 
-def _try(url: str, partial: Path, sha256: str) -> str | None:
+def _fetch(url: str, partial: Path, sha256: str) -> Problem | None:
+    for pause in PAUSES:
+        progress.report(f"Connecting to {urlsplit(url).hostname}", 0, None)
+        time.sleep(pause)
+        problem = _try(url, partial, sha256)
+        if not (problem and problem.may_pass):
+            break
+    return problem
+
+
+def _try(url: str, partial: Path, sha256: str) -> Problem | None:
     """What went wrong, if anything."""
     try:
         with requests.get(url, stream=True, timeout=TIMEOUT) as reply, partial.open("wb") as file:
+            if reply.status_code == requests.codes.proxy_authentication_required:
+                return Problem(PROXY)
             if not reply.ok:
-                return f"HTTP {reply.status_code}"
+                return Problem(f"HTTP {reply.status_code}", may_pass=reply.status_code >= 500)
             length = reply.headers.get("Content-Length", "")
             for block in reply.iter_content(2**16):
                 file.write(block)
                 if file.tell() > MAX_BYTES:
-                    return "too large"
+                    return Problem("too large")
                 name = url.rpartition("/")[2]
                 progress.report(f"Downloading {name}", file.tell(), int(length or 0) or None)
         whole = hashlib.sha256(read_bytes(partial)).hexdigest() == sha256
+    except (requests.exceptions.ProxyError, requests.exceptions.InvalidProxyURL):
+        return Problem(PROXY)
+    except requests.exceptions.SSLError as error:
+        if _is_about_certificate(error):
+            return Problem(CERTIFICATE)
+        return Problem("no secure connection", may_pass=True)
     except (requests.ConnectionError, requests.Timeout):
-        return "no answer"
-    except (requests.RequestException, BadInput):
-        return "broken download"
-    return None if whole else "wrong checksum"
+        return Problem("no answer", may_pass=True)
+    except requests.RequestException:
+        return Problem("broken download", may_pass=True)
+    except BadInput:
+        return Problem("broken download")
+    return None if whole else Problem("wrong checksum")
+
+
+def _is_about_certificate(error: BaseException | None) -> bool:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None

@@ -9,7 +9,7 @@ from pipeline.datasets.data import Part, Rows, blocks
 from pipeline.model import Array
 from pipeline.model.encoding import Encoding
 from pipeline.runtime.errors import BadInput
-from pipeline.runtime.text import listed, shortened
+from pipeline.runtime.text import counted, listed, shortened
 
 SPARSE = 0.25  # a column is sparse if no more than this share of it is not zero
 GAPS_TO_PANDAS = ("None", "NA", "N/A", "n/a", "null", "NULL", "nan", "NaN")
@@ -79,7 +79,7 @@ def _scaled(encoding: Encoding, x: Array, scale: str, notes: list[str]) -> tuple
             mean = np.where(sparse, 0.0, np.array(encoding.mean))
             spread = np.where(sparse, typical, np.array(encoding.scale))
             notes.append(
-                f"Numbers are standardised, but the {sparse.sum():,} sparse keep their zeros."
+                f"Numbers are standardised, except in {counted(sparse.sum(), 'sparse column')}."
             )
             return replace(encoding, mean=mean.tolist(), scale=spread.tolist()), "sparse"
     notes.append("Numbers are standardised.")

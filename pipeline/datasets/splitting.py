@@ -37,9 +37,10 @@ def split(rows: Rows, config: DataConfig) -> Dataset:
         )
     elif test is None:
         notes.append("The training rows are their own test set.")
-    elif unseen := np.setdiff1d(rows.part.y, test.y).tolist():
-        names = listed(rows.classes[index] for index in unseen)
-        notes.append(f"Kept for training, with no row to test on: the class {names}.")
+    elif untested := np.setdiff1d(whole.y, test.y).tolist():
+        counts = np.bincount(rows.part.y)
+        names = listed(f"{rows.classes[k]} ({counted(counts[k], 'row')})" for k in untested)
+        notes.append(f"Kept for training, and not tested on: the class {names}.")
     if len(train) < len(whole):
         notes.append(f"Trained on {len(train):,} of the {len(whole):,} training rows.")
     if config.label_noise:
@@ -62,6 +63,10 @@ def folds(rows: Rows, config: DataConfig) -> Iterator[Dataset]:
 
 def _set_test_aside(rows: Rows, config: DataConfig) -> tuple[Part, Part | None, list[str]]:
     part, notes = rows.part, list(rows.notes)
+    if isinstance(config, File) and config.group == "none":
+        part = replace(part, groups=None)
+    elif rows.group_note:
+        notes.append(rows.group_note)
     if rows.test or rows.exhaustive or isinstance(config, Mnist | MnistPair):
         return part, rows.test, notes
     if rows.cycle:
@@ -95,13 +100,13 @@ def _for_training(part: Part, config: DataConfig) -> Part:
 def _encoded(
     rows: Rows, config: DataConfig, train: Part, val: Part | None, test: Part, notes: list[str]
 ) -> Dataset:
-    encoding, settled = rows.encoding, config.model_copy(update=rows.choices)
+    encoding, settled = rows.encoding, config
     if isinstance(config, File):  # the other sources are ready as they are
         distinct = list(dict.fromkeys(part for part in (train, val, test) if part))
         fitted = fitting.fit(rows, distinct, config.scale)
         ready = dict(zip(distinct, fitted.parts, strict=True))
         train, val, test = ready[train], ready[val] if val else None, ready[test]
-        encoding, settled = fitted.encoding, settled.model_copy(update={"scale": fitted.scale})
+        encoding, settled = fitted.encoding, config.settled({**rows.choices, "scale": fitted.scale})
         notes = [*notes, *fitted.notes]
     return Dataset(
         name=rows.name,

@@ -1,7 +1,10 @@
 """How raw columns become the numbers that a predictor takes."""
 
 import math
+import re
 import unicodedata
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +14,8 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})  # in any letter case
+# These mean a gap among numbers. In a column of text, some would be real categories.
+NO_NUMBER = MISSING | {"none", "nil", "missing", "<na>", "n.a.", "-", "--", "–", "—", "."}
 
 
 def canonical(value: object, merge_case: bool = True) -> str:
@@ -28,6 +33,24 @@ def canonical(value: object, merge_case: bool = True) -> str:
     return text.casefold() if merge_case else text
 
 
+def without_codes(values: Array, missing: Collection[str]) -> Array:
+    """With NaN for the numbers that stand for a missing value, such as -999."""
+    codes = [float(word) for word in missing if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", word)]
+    return np.where(np.isin(values, codes), np.nan, values) if codes else values
+
+
+def stacked(columns: Sequence[Array]) -> Array:
+    """A matrix, filled in tiles that fit the cache. Bytes stay bytes, and float32 float32."""
+    kinds = {column.dtype for column in columns}
+    kind = kinds.pop() if kinds in ({np.dtype("u1")}, {np.dtype("f4")}) else np.float64
+    matrix = np.empty((len(columns[0]), len(columns)), kind)
+    for start in range(0, len(matrix), 4096):
+        for left in range(0, len(columns), 64):
+            tile = [column[start : start + 4096] for column in columns[left : left + 64]]
+            matrix[start : start + 4096, left : left + 64] = np.array(tile, kind).T
+    return matrix
+
+
 @dataclass(frozen=True, eq=False)
 class Encoding:
     """How raw columns become numbers. Whatever is fitted was fitted on the training part."""
@@ -39,6 +62,7 @@ class Encoding:
     dropped_positions: list[int] = field(default_factory=list)
     categories: dict[str, list[str]] = field(default_factory=dict)  # of the text columns
     merge_case: bool = True
+    missing: list[str] = field(default_factory=lambda: sorted(MISSING))  # unless it is a category
     decimal: str = "."
     fill: list[float] | None = None  # per column: a number, or the index of a category
     mean: list[float] | None = None  # per column; text columns are not standardised
@@ -82,25 +106,42 @@ class Encoding:
                 rows = rows[found]
             elif self.named:
                 raise ValueError(f"The column {self.columns[found.index(None)]} is missing.")
-        x = np.array(rows, dtype=object) if self.categories else np.asarray(rows)
+        x = rows
+        if not hasattr(x, "iloc") and not isinstance(x, np.ndarray):
+            x = np.array(x, dtype=object if self.categories else None)
         if x.ndim < 2 or math.prod(x.shape[1:]) != len(self.columns):
             raise ValueError(f"Expected rows of {len(self.columns)} values, not {x.shape}.")
-        x = x.reshape(len(x), len(self.columns))
-        if x.dtype == object:
-            import pandas as pd
-
-            written = np.char.lower(np.char.strip(x.astype(str)))
-            x = np.where(pd.isna(x) | np.isin(written, list(MISSING)), np.nan, x)
-        for position, name in enumerate(self.columns):
-            if name in self.categories:
-                index = {
-                    canonical(c, self.merge_case): i for i, c in enumerate(self.categories[name])
-                }
-                x[:, position] = [
-                    index.get(canonical(cell, self.merge_case), -1) if cell == cell else cell
-                    for cell in x[:, position]
-                ]
-        x = x if x.dtype in (np.uint8, np.float32) else x.astype(np.float64)
+        if hasattr(x, "iloc"):
+            columns = [np.asarray(column) for _, column in x.items()]
+            x = stacked(list(map(self._column, self.columns, columns)))
+        elif self.categories or x.dtype.kind not in "biuf":
+            x = stacked(list(map(self._column, self.columns, x.reshape(len(x), -1).T)))
+        else:
+            x = without_codes(x.reshape(len(x), len(self.columns)), self.missing)
+            x = x if x.dtype in (np.uint8, np.float32) else x.astype(np.float64)
         if self.image and self.white >= 128 and x.size and 0 < x.max() <= 1 and (x % 1).any():
             raise ValueError(f"Give pixels from 0 to {self.white:g}: the model scales them itself.")
         return x
+
+    def _column(self, name: str, cells: Array) -> Array:
+        """Numbers, or the indices of categories. Each different value is looked at once."""
+        if name not in self.categories and cells.dtype.kind in "biuf":
+            return without_codes(cells, self.missing)
+        import pandas as pd
+
+        names = self.categories.get(name)
+        places = {canonical(known, self.merge_case): at for at, known in enumerate(names or ())}
+        gaps = {"", *self.missing, *(NO_NUMBER if names is None else ())}
+
+        def number(value: object) -> float:
+            if (key := canonical(value, self.merge_case)) in places:
+                return places[key]
+            if canonical(value) in gaps:
+                return math.nan
+            return -1 if names is not None else float(value)  # type: ignore[arg-type]
+
+        if names is None:
+            with suppress(ValueError, TypeError):
+                return without_codes(cells.astype(np.float64), self.missing)
+        index, values = pd.factorize(cells)  # pandas' own gaps get -1
+        return np.asarray(np.array([*map(number, values), math.nan], float)[index])

@@ -1,11 +1,14 @@
 """The files that a run stores, written and read back. They are data: nothing in them is run."""
 
 import json
+import ntpath
 import os
+import posixpath
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cache, partial
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import yaml
@@ -15,11 +18,13 @@ from pipeline.config.data import File
 from pipeline.model import FORMAT_VERSION, Model
 from pipeline.runtime import provenance
 from pipeline.runtime.errors import BadInput
+from pipeline.tracking import format1, lookup
 from pipeline.tracking.records import FOLDER, Record
 from pipeline.tracking.store import Store
 from pipeline.validation import validate
 
 CONFIG, ENVIRONMENT, PLAN, WEIGHTS = "config.yaml", "environment.json", "jobs.json", "weights.npz"
+DAMAGE = (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile)
 
 
 @dataclass(frozen=True)
@@ -44,26 +49,86 @@ def plan_file(plan: Sequence[Planned]) -> dict[str, bytes]:
 
 
 def config(store: Store, run: Record) -> Config:
-    content = _read(store, run, CONFIG)
+    """Ready to be replayed: with the run's choices explicit, and its data where that is now."""
+    return config_from(
+        _read(store, run, CONFIG),
+        run.tags,
+        f"The {CONFIG} of run {run.id[:8]}",
+        weights=lambda: _read(store, run, WEIGHTS) if run.finished else None,
+        locate=partial(_found_again, store, run),
+    )
+
+
+def config_from(
+    content: bytes,
+    tags: Mapping[str, str],
+    what: str,
+    weights: Callable[[], bytes | None],
+    locate: Callable[[str], str] = str,
+) -> Config:
+    """From a run's `config.yaml`, which errors call `what`.
+
+    `weights` gives its `weights.npz`, if it has one. `locate` tells where a data file is now.
+    """
+    _check_format(tags, what)
     try:
         if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(content)):
             raise ValueError("it has aliases")  # a few of them can stand for gigabytes
-        return _found_again(validate(yaml.safe_load(content)), store, run)
+        return _replayed(yaml.safe_load(content), tags, weights, locate)
     except yaml.YAMLError:
-        raise _damaged(run, CONFIG, "it is not plain YAML") from None
-    except ValueError as error:
-        raise _damaged(run, CONFIG, error) from None
+        raise _unusable(what, "it is not plain YAML") from None
+    except DAMAGE as error:
+        raise _unusable(what, error) from None
 
 
 def plan(store: Store, sweep: Record) -> list[Planned]:
-    content = _read(store, sweep, PLAN)
+    content, locate = _read(store, sweep, PLAN), cache(partial(_found_again, store, sweep))
     try:
+        jobs = json.loads(content)
+
+        @cache
+        def finished() -> dict[str, Record]:
+            runs = lookup.jobs(store, sweep).items()
+            return {_rows_of(jobs[place]): run for place, run in runs if run.finished}
+
+        @cache
+        def weights(rows: str) -> bytes | None:
+            """A job that has yet to run reads its file as those before it did."""
+            return _read(store, finished()[rows], WEIGHTS) if rows in finished() else None
+
         return [
-            Planned(_found_again(validate(job["config"]), store, sweep), job["rerun_of"])
-            for job in json.loads(content)
+            Planned(
+                _replayed(job["config"], sweep.tags, partial(weights, _rows_of(job)), locate),
+                job["rerun_of"],
+            )
+            for job in jobs
         ]
-    except (ValueError, KeyError, TypeError) as error:
+    except DAMAGE as error:
         raise _damaged(sweep, PLAN, error) from None
+
+
+def _rows_of(job: Any) -> str:
+    dataset = dict(job["config"]["dataset"])
+    return json.dumps(
+        {key: dataset[key] for key in dataset if not key.endswith(("seed", "fraction"))}
+    )
+
+
+def _replayed(
+    plain: Any,
+    tags: Mapping[str, str],
+    weights: Callable[[], bytes | None],
+    locate: Callable[[str], str],
+) -> Config:
+    found = validate(plain)
+    if not isinstance(data := found.dataset, File):
+        return found
+    # As they were stored: validation takes another system's paths for relative ones.
+    paths = {key: plain["dataset"][key] for key in ("path", "test_path")}
+    data = data.model_copy(update={key: locate(str(path)) for key, path in paths.items() if path})
+    if tags.get("format_version") == format1.VERSION:
+        data = format1.upgraded(data, weights())
+    return found.model_copy(update={"dataset": data})
 
 
 def environment(store: Store, run: Record) -> dict[str, Any]:
@@ -91,36 +156,41 @@ def model(store: Store, run: Record) -> Model:
 def model_from(content: bytes, what: str) -> Model:
     try:
         return Model.from_bytes(content)
-    except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile):
+    except DAMAGE:
         raise BadInput(
             f"{what} is damaged, or is not from this or an earlier Perceptron Lab."
         ) from None
 
 
 def _read(store: Store, run: Record, name: str) -> bytes:
-    version = run.tags.get("format_version", "")
-    if not version.isdecimal() or int(version) > FORMAT_VERSION:
-        raise BadInput(f"Run {run.id[:8]} was stored by a newer Perceptron Lab. Upgrade this one.")
+    _check_format(run.tags, f"Run {run.id[:8]}")
     return store.read(run, name)
 
 
+def _check_format(tags: Mapping[str, str], what: str) -> None:
+    version = tags.get("format_version", "")
+    if not version.isdecimal() or int(version) > FORMAT_VERSION:
+        raise BadInput(f"{what} was stored by a newer Perceptron Lab. Upgrade this one.")
+
+
 def _damaged(run: Record, name: str, reason: object) -> BadInput:
-    return BadInput(f"The {name} of run {run.id[:8]} can't be used: {str(reason).rstrip('.')}.")
+    return _unusable(f"The {name} of run {run.id[:8]}", reason)
 
 
-def _found_again(config: Config, store: Store, run: Record) -> Config:
+def _unusable(what: str, reason: object) -> BadInput:
+    return BadInput(f"{what} can't be used: {str(reason).rstrip('.')}.")
+
+
+def _found_again(store: Store, run: Record, path: str) -> str:
     """Look for a run's data where it would be if it had moved together with the store."""
-    if not isinstance(data := config.dataset, File):
-        return config
     then = run.tags.get(FOLDER, str(store.folder))
-
-    def now(path: str | None) -> str | None:
-        if path is None:
-            return None
-        relative = os.path.relpath(path, then)
-        moved = os.path.normpath(store.folder / relative)
-        came_along = store.database and not relative.startswith(os.pardir)
-        return moved if Path(moved).exists() and (came_along or not Path(path).exists()) else path
-
-    paths = {"path": now(data.path), "test_path": now(data.test_path)}
-    return config.model_copy(update={"dataset": data.model_copy(update=paths)})
+    system = ntpath if PureWindowsPath(then).drive else posixpath  # that made the run
+    try:
+        steps = system.relpath(path, then).split(system.sep) if system.isabs(path) else []
+    except ValueError:  # on another drive
+        steps = []
+    moved = os.path.normpath(store.folder.joinpath(*steps))
+    if not steps or not Path(moved).exists():
+        return path
+    came_along = store.database and steps[0] != system.pardir
+    return moved if came_along or not Path(path).exists() else path

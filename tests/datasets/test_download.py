@@ -4,16 +4,28 @@ import functools
 import gzip
 import hashlib
 import http.server
+import ssl
 import threading
+from contextlib import contextmanager
+from datetime import datetime
 
 import numpy as np
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
 
 from pipeline import stages
-from pipeline.datasets import mnist
+from pipeline.datasets import download, mnist
 from pipeline.runtime import progress
+from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo
 from tests.support import QUICK, config, free_port
+
+
+@pytest.fixture(autouse=True)
+def no_pauses(monkeypatch):
+    monkeypatch.setattr(download, "PAUSES", [0] * len(download.PAUSES))
 
 
 def idx(array):
@@ -79,3 +91,61 @@ def test_a_file_damaged_later_is_noticed(mirrors, perceptron):
     perceptron(*words)
     (cache / "t10k-labels-idx1-ubyte.gz").write_bytes(gzip.compress(b"other"))
     assert "t10k-labels-idx1-ubyte.gz is damaged" in perceptron(*words, status=2).err
+
+
+@contextmanager
+def serving(*statuses, tls=None):
+    """Answers with each status in turn. It is no proxy: it refuses every CONNECT."""
+    replies = iter(statuses)
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(next(replies))
+            self.end_headers()
+            self.wfile.write(b"content")
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+
+
+def fetch(url, folder):
+    download.download([url], folder / "file", hashlib.sha256(b"content").hexdigest())
+    return (folder / "file").read_bytes()
+
+
+def test_a_mirror_is_tried_again(folder):
+    with serving(503, 502, 200) as host:
+        assert fetch(f"http://{host}/", folder) == b"content"
+
+
+def test_a_certificate_that_is_not_trusted_is_named(folder):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
+    valid = datetime(2020, 1, 1), datetime(2100, 1, 1)
+    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, *valid)
+    pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
+    (folder / "own.pem").write_bytes(
+        certificate.sign(key, hashes.SHA256()).public_bytes(pem)
+        + key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain)
+    )
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(folder / "own.pem")
+    with serving(tls=tls) as host, pytest.raises(BadInput, match="certificate is not trusted"):
+        fetch(f"https://{host}/", folder)
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+def test_a_proxy_that_refuses_is_named(scheme, folder, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    with serving(407) as host, pytest.raises(BadInput, match="the proxy did not let us"):
+        monkeypatch.setenv(f"{scheme}_proxy", f"http://{host}")
+        fetch(f"{scheme}://{host}/", folder)

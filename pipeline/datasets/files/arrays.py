@@ -1,8 +1,9 @@
-"""Files that hold features and labels as arrays: .npz, pickles, IDX folders and LIBSVM."""
+"""Files that hold features and labels as arrays: .npz, .mat, pickles, IDX folders and LIBSVM."""
 
 import io
 import math
 import re
+import zipfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,19 +12,22 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.datasets.disk import parse_idx, read_bytes
+from pipeline.datasets.files.column import Column
 from pipeline.datasets.files.table import Table, check_shape, numbered
 from pipeline.model import Array
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed
 
-FEATURES = {"x", "data", "features", "images", "inputs", "image"}
-LABELS = {"y", "target", "targets", "labels", "label", "classes"}
+FEATURES = {"x", "data", "features", "images", "inputs", "image", "fea"}
+LABELS = {"y", "target", "targets", "labels", "label", "classes", "gnd"}
 PARTS = {
     **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
     **dict.fromkeys(("test", "testing", "t10k"), "test"),
     **dict.fromkeys(("train", "training"), "train"),
 }
-LIBSVM_LINE = re.compile(r"[-+0-9.eE]+(\s+(qid|-?[0-9]+):\S+)*\s*(#.*)?")
+LIBSVM_LINE = re.compile(
+    r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?(\s+(qid|-?[0-9]+):\S+)*\s*(#.*)?"
+)
 
 
 def tables(file: str, arrays: Mapping[str, Array]) -> tuple[Table, Table | None]:
@@ -86,7 +90,7 @@ def _table(file: str, x: Array, y: Array | None) -> Table:
     x = x.reshape(len(x), width).astype(
         np.uint8 if x.dtype == bool else x.dtype.newbyteorder("="), copy=False
     )
-    names, columns = numbered(width), list(x.T)
+    names, columns = numbered(width), list(map(Column, x.T))
     if y is None:
         return Table(file, names, columns, image=image if image[1:] else None)
     if y.ndim == 2 and y.shape[1] > 1 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
@@ -100,13 +104,43 @@ def _table(file: str, x: Array, y: Array | None) -> Table:
         y if y.dtype.kind in "iuf" else pa.array(np.char.strip(y.astype(str)).tolist(), pa.string())
     )
     return Table(
-        file, [*names, "label"], [*columns, label], label=width, image=image if image[1:] else None
+        file,
+        [*names, "label"],
+        [*columns, Column(label)],
+        label=width,
+        image=image if image[1:] else None,
     )
 
 
-def numpy_arrays(content: bytes) -> dict[str, Array]:
+def numpy_arrays(file: str, content: bytes) -> dict[str, Array]:
+    headers = [content]
+    if content.startswith(b"PK"):
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        headers = [archive.open(name).read(100) for name in archive.namelist()]
+    if any(b"'descr': '|O'" in header[:100] for header in headers):
+        raise BadInput(f"{file} holds Python objects. Save numbers or text: y.astype(str).")
     loaded = np.load(io.BytesIO(content), allow_pickle=False)
     return {"x": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+
+
+def matlab_arrays(file: str, content: bytes) -> dict[str, Array]:
+    from scipy import io as matlab
+    from scipy import sparse
+
+    for _, shape, _ in matlab.whosmat(io.BytesIO(content)):
+        check_shape(file, max(shape, default=1), math.prod(sorted(shape)[:-1]))
+    loaded = matlab.loadmat(io.BytesIO(content), simplify_cells=True)
+    found = {}
+    for name, value in loaded.items():
+        fields = value.items() if isinstance(value, dict) else [(name, value)]  # of a struct
+        for field, array in fields if not name.startswith("__") else ():
+            key = f"{name} {field}" if name.lower() in PARTS and name != field else field
+            found[key] = array.toarray() if sparse.issparse(array) else np.asarray(array)
+    lengths = {len(array) for array in found.values() if array.ndim == 1}
+    for name, array in found.items():  # MATLAB's own tools keep each example in a column
+        if array.ndim == 2 and array.shape[0] not in lengths and array.shape[1] in lengths:
+            found[name] = array.T
+    return found
 
 
 def idx_arrays(folder: Path) -> dict[str, Array]:

@@ -1,33 +1,43 @@
-"""Text with cells between commas, semicolons, tabs, bars or runs of spaces."""
+"""Text with cells between commas, semicolons, tabs, bars, or runs of spaces or of tabs."""
 
 import csv
 import io
 import itertools
+import math
 import re
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
 
-import chardet
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
 from pipeline.config.data import Reading
 from pipeline.datasets.files import grid
-from pipeline.datasets.files.cells import is_number
+from pipeline.datasets.files.column import is_number
 from pipeline.datasets.files.table import Table, check_shape
+from pipeline.model import Array
 from pipeline.model.encoding import Encoding
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
 
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "cp1252", "gb18030"]
-NOT_ASCII = re.compile(rb"(?<![@-\xff])[@-\x7f]*[\x80-\xff][@-\xff]*")  # a word with such a byte
-DELIMITERS = "\t;|, "  # of those that fit equally well, the first wins
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
+MARKS = "\t;|,"
+RUNS = (" ", "tabs")  # a run of these is one delimiter
+QUOTES = {"double": '"', "single": "'", "none": None}
 HEAD_CHARACTERS = 2**22
+
+
+class OpenQuote(BadInput):
+    pass
 
 
 def decode(file: str, content: bytes, reading: Reading) -> tuple[str, str]:
     """The text, and the name of its encoding."""
-    # Each word counts once: a few labels, repeated in every row, mislead chardet's statistics.
-    words = dict.fromkeys([] if content.isascii() else NOT_ASCII.findall(content))
-    guess = chardet.detect(b" ".join(words) + b" ", include_encodings=ENCODINGS)["encoding"]
-    encoding = reading.encoding or guess or "utf-8"
+    encoding = reading.encoding or _encoding(content)
     try:
         return content.decode(encoding).removeprefix("\ufeff").replace("\0", ""), encoding
     except (UnicodeError, LookupError):
@@ -37,27 +47,48 @@ def decode(file: str, content: bytes, reading: Reading) -> tuple[str, str]:
         ) from None
 
 
-def read(file: str, text: str, reading: Reading, known: Encoding | None) -> Table:
-    delimiter = reading.delimiter or _delimiter(
-        file, text[:HEAD_CHARACTERS], reading.skip_rows or 0
+def _encoding(content: bytes) -> str:
+    """No text in another encoding is UTF-8 by chance, however odd it looks."""
+    fits = charset_normalizer.from_bytes(
+        content, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
     )
-    lines = max(text.count("\n"), text.count("\r"), 1)
-    if delimiter == " ":
-        head = [
-            row for _, row in itertools.islice(_rows(file, text[:HEAD_CHARACTERS], " "), grid.HEAD)
-        ]
-        check_shape(file, lines, grid.usual_width(head))
-    else:
-        check_shape(file, lines, text.count(delimiter) // lines + 1)
+    names = [name for fit in fits for name in fit.could_be_from_charset]  # the likeliest first
+    return "utf-8" if "utf_8" in names or not names else names[0]
+
+
+def read(file: str, text: str, reading: Reading, known: Encoding | None) -> Table:
+    head, skip_rows = text[:HEAD_CHARACTERS], reading.skip_rows or 0
+    delimiter, quote = reading.delimiter, reading.quote or _quote(head)
+    delimiter = delimiter or _delimiter(file, head, quote, skip_rows)
+    try:
+        return _read(file, text, delimiter, quote, reading, known)
+    except OpenQuote:
+        if reading.quote or delimiter not in ("\t", "tabs"):
+            raise
+        return _read(file, text, delimiter, "none", reading, known)  # tabs seldom need quotes
+
+
+def _read(
+    file: str, text: str, delimiter: str, quote: str, reading: Reading, known: Encoding | None
+) -> Table:
+    content = text.encode()
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    bulk = None if delimiter in RUNS else partial(_bulk, file, content, delimiter, QUOTES[quote])
     # Where semicolons part the cells, 1.234 is often a thousand.
-    return grid.read(file, _rows(file, text, delimiter), reading, known, delimiter == ";")
+    rows = _rows(file, content, delimiter, quote)
+    table = grid.read(file, rows, reading, known, doubt_dots=delimiter == ";", bulk=bulk)
+    return table.read_with(delimiter=delimiter, quote=quote)
 
 
-def _rows(file: str, text: str, delimiter: str) -> Iterator[grid.Row]:
-    lines = _lines(text)
+def _rows(file: str, content: bytes, delimiter: str, quote: str) -> Iterator[grid.Row]:
+    lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=None)
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
-    reader, before = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 0
+    elif delimiter == "tabs":
+        lines, delimiter = (re.sub(r"\t[\t ]*", "\t", line.strip()) for line in lines), "\t"
+    reader = csv.reader(lines, delimiter=delimiter, quotechar=QUOTES[quote], skipinitialspace=True)
+    before = 0
     try:
         for row in reader:
             spans = reader.line_num - before - 1
@@ -68,42 +99,113 @@ def _rows(file: str, text: str, delimiter: str) -> Iterator[grid.Row]:
             yield before + 1, row
             before = reader.line_num
     except csv.Error:
-        raise BadInput(
+        raise OpenQuote(
             f"{file}, row {before + 1} has a quote that is never closed, or a cell of more than "
-            f"{csv.field_size_limit():,} characters. Correct it."
+            f"{csv.field_size_limit():,} characters. Correct it, or if quotes are plain "
+            "characters set dataset.quote=none."
         ) from None
 
 
-def _lines(text: str) -> Iterator[str]:
-    """`StringIO` would take four bytes for every character."""
-    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline=None)
+def _bulk(
+    file: str, content: bytes, delimiter: str, quote: str | None, first_line: int, width: int
+) -> tuple[Array, list[Any]] | None:
+    """The lines and columns from `first_line` on, by Arrow, which is ten times as fast as `_rows`.
+
+    None unless every row is one line of `width` cells. `_rows` then copes, or names the fault.
+    """
+    ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
+    starts, ends = np.append(0, ends + 1), np.append(ends, len(content))
+    lines = first_line + np.flatnonzero((ends > starts)[first_line - 1 :])
+    check_shape(file, len(lines), width)
+    start = int(starts[first_line - 1])
+
+    def has(text: str) -> bool:
+        return content.find(text.encode(), start) >= 0
+
+    if not delimiter.isascii() or (quote and has(quote) and has(f" {quote}")):
+        return None  # Arrow sees no quote after a space
+    names = [str(j) for j in range(width)]
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(pa.py_buffer(content)[start:]),
+            arrow_csv.ReadOptions(column_names=names, block_size=2**23),
+            arrow_csv.ParseOptions(delimiter=delimiter, quote_char=quote or False),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if table.num_rows != len(lines):
+        return None
+    columns = table.columns
+    del table
+    hints = {*" \t\v\f\x1c\x1d\x1e\x1f", quote or " "} - {delimiter}
+    padded = not content.isascii() or any(map(has, hints))
+    blank = np.ones(len(lines), bool)
+    for j in range(width):  # one at a time, or there would be two copies of all
+        columns[j] = columns[j].combine_chunks()
+        if padded:
+            columns[j] = pc.utf8_trim_whitespace(columns[j])
+        if blank.any():
+            blank &= np.asarray(pc.binary_length(columns[j])) == 0
+    return lines[~blank], [c.filter(~blank) for c in columns] if blank.any() else columns
 
 
-def _delimiter(file: str, head: str, skip_rows: int) -> str:
+def _quote(head: str) -> str:
+    """Single quotes count where there are no double ones, and each opens or closes a cell."""
+    if '"' in head or "'" not in head:
+        return "double"
+    whole_lines = head.rpartition("\n")[0] if len(head) == HEAD_CHARACTERS else head
+    quoted = rf"(?<![^{MARKS}\s])'(?:[^'\r\n]|'')*'(?![^{MARKS}\s])"
+    rest, count = re.subn(quoted, "", whole_lines)
+    return (
+        "single"
+        if count > rest.count("'") and not re.search(rf"(?<![^{MARKS}\s])'", rest)
+        else "double"
+    )
+
+
+def _delimiter(file: str, head: str, quote: str, skip_rows: int) -> str:
     """The one that makes rows of one width, with no other delimiter left in their cells.
 
     `csv.Sniffer` is misled by a title and by decimal commas.
     """
+    content = head.encode()
 
-    def fit(delimiter: str) -> float:
+    def fit(delimiter: str, quote: str = quote) -> float:
+        found = _rows(file, content, delimiter, quote)
+        rows = (row for line, row in found if line > skip_rows and any(row))
         try:
-            rows = (
-                row for line, row in _rows(file, head, delimiter) if line > skip_rows and any(row)
-            )
             sample = list(itertools.islice(rows, 50))
-        except BadInput:
-            return 0.5 * (delimiter != " ")  # reading will name the row
+        except OpenQuote:
+            if delimiter in ("\t", "tabs") and quote != "none":
+                return max(0.5, fit(delimiter, "none"))
+            return 0.5 * (delimiter not in RUNS)  # reading will name the row
         width = grid.usual_width(sample)
         regular = [row for row in sample if len(row) == width > 1]
-        found = [cell.strip() for row in regular for cell in row[:100]]
-        unsplit = sum(_is_unsplit(cell, delimiter) for cell in found)
-        return len(regular) / len(sample) * (1 - 0.99 * unsplit / len(found)) if found else 0
+        cells = [cell.strip() for row in regular for cell in row[:100]]
+        unsplit = sum(_is_unsplit(cell, delimiter) for cell in cells)
+        return len(regular) / len(sample) * (1 - 0.99 * unsplit / len(cells)) if cells else 0
 
-    return max([d for d in DELIMITERS if d in head] or ",", key=fit)
+    tab = "tabs" if _tabs_align(head, skip_rows) else "\t"
+    present = [tab if mark == "\t" else mark for mark in (*MARKS, " ") if mark in head]
+    return max(present or ",", key=fit)  # of equals, the first
+
+
+def _tabs_align(head: str, skip_rows: int) -> bool:
+    """Rows differ in how many tabs they have between their cells, but not in how many cells."""
+    if "\t\t" not in head:
+        return False
+    lines = head.splitlines()[skip_rows : -1 if len(head) == HEAD_CHARACTERS else None]
+    lines = [line for line in lines if "\t" in line.strip()]
+    if len({line.count("\t") for line in lines}) < 2:
+        return False
+    return len({len(re.findall(r"\t[\t ]*", line.strip())) for line in lines}) == 1
 
 
 def _is_unsplit(cell: str, delimiter: str) -> bool:
     if is_number(cell):
         return False
-    others = re.search(f"[{DELIMITERS.strip(' ').replace(delimiter, '')}]", cell)
-    return bool(others) or (" " in cell and all(map(is_number, cell.split())))
+    others = any(mark in cell for mark in MARKS if mark != delimiter)
+    return others or (" " in cell and all(map(is_number, cell.split())))

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from pipeline.config.data import Reading
 from pipeline.datasets.files import cells
-from pipeline.datasets.files.cells import is_number, is_word
+from pipeline.datasets.files.column import Column, is_number, is_word
 from pipeline.datasets.files.table import (
     Table,
     check_shape,
@@ -20,12 +20,14 @@ from pipeline.datasets.files.table import (
     is_label_name,
     numbered,
 )
+from pipeline.model import Array
 from pipeline.model.encoding import Encoding, canonical
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, shortened
 
 Row = tuple[int, list[str]]  # its number in the file, and its cells
+Bulk = Callable[[int, int], tuple[Array, list[Any]] | None]  # takes the first line and the width
 HEAD = 200  # rows that decide the layout
 CHUNK = 2**20  # cells that are Python strings at one time
 
@@ -36,17 +38,23 @@ def read(
     reading: Reading,
     known: Encoding | None = None,
     doubt_dots: bool = False,
+    bulk: Bulk | None = None,
 ) -> Table:
-    """`known` is how the training file was read, if this is another."""
-    filled = (row for row in rows if row[0] > (reading.skip_rows or 0) and "".join(row[1]).strip())
+    """`known` is how the training file was read, if this is another. `bulk` may be a faster way."""
+    filled = (
+        row
+        for row in rows
+        if not 0 < row[0] <= (reading.skip_rows or 0) and "".join(row[1]).strip()
+    )
     head = [(line, [cell.strip() for cell in row]) for line, row in itertools.islice(filled, HEAD)]
     if not head:
         raise BadInput(f"{file} has no rows. Check the path, and any dataset.skip_rows.")
     width = usual_width([row for _, row in head])
     titles = _count_titles(head, width) if reading.skip_rows is None else 0
     skipped = shortened(" ".join(head[0][1]).strip())
-    notes = [f"Skipped {counted(titles, 'row')} above the table: {skipped}"] * bool(titles)
+    notes = [f"Skipped {counted(titles, 'row')} above the table: {skipped}"] if titles else []
     head = head[titles:]
+    skip_rows = head[0][0] - 1 if titles else reading.skip_rows or 0
     (line, first), below = head[0], [row for _, row in head[1:10]]
     if len(first) == width - 1 and all(map(is_word, first)) and _are_row_names(below):
         head[0] = (line, ["", *first])
@@ -60,14 +68,17 @@ def read(
             f"{file} has a header, but no rows. If that is a row, set dataset.header=false."
         )
 
-    lines, columns = _columns(file, itertools.chain(head, filled), width, needed)
+    found = bulk(head[0][0], width) if bulk else None
+    lines, texts = found or _columns(file, itertools.chain(head, filled), width, needed)
+    columns = list(map(Column, texts))
     if named:  # nameless and empty, a column is only a gap
-        kept = [j for j in range(width) if header[j] or not cells.is_empty(columns[j])]
+        kept = [j for j in range(width) if header[j] or not columns[j].is_empty]
         header, columns = [header[j] for j in kept], [columns[j] for j in kept]
     names = distinct(header) if named else numbered(width)
     doubt_dots |= bool(known and known.decimal == ",")
     decimal = reading.decimal or cells.decimal_mark(file, columns, doubt_dots)
-    return Table(file, names, columns, named, lines, decimal=decimal, notes=tuple(notes))
+    settled = Reading(header=named, skip_rows=skip_rows, decimal=decimal)
+    return Table(file, names, columns, named, lines, reading=settled, notes=tuple(notes))
 
 
 def usual_width(rows: Sequence[list[str]]) -> int:
@@ -132,28 +143,34 @@ def _has_header(file: str, head: Sequence[Row], known: Encoding | None) -> bool:
     if not rest:
         return not any(map(is_number, first))
     on_numbers: list[str] = []  # the first row's cells that stand above numbers,
+    mixed = 0  # (of its words, those that have other words below them too)
     repeated: list[str] = []  # above text that has them again,
     fresh: list[str] = []  # and above other text
+    unique = 0  # of those, the columns in which no cell repeats, so that a fresh one says nothing
     for cell, *below in zip(first, *(row for _, row in rest), strict=True):
         if not (is_word(cell) or is_number(cell)):
             continue
         if sum(map(is_number, below[:30])) > sum(map(is_word, below[:30])):
             on_numbers.append(cell)
+            mixed += is_word(cell) and sum(map(is_word, below)) > 2
         else:
             (repeated if canonical(cell) in map(canonical, below) else fresh).append(cell)
+            unique += len({cell, *below}) > max(len(below), 7)
     stray = [cell for cell in on_numbers if is_word(cell)]
     if any(is_label_name(cell) or is_id_name(cell) for cell in (*stray, *fresh)):
         return True
     if stray:
         if len(stray) == len(on_numbers) and (stray[1:] or not repeated):
             return True
+        if mixed == len(stray):
+            return False
         odd = stray[0]
     elif count := _counts_up(first):  # as pandas numbers its columns
         under = (cell for _, row in rest for cell in row[:count] if cell)
         if count > 3 and any(not canonical(cell).lstrip("-").isdecimal() for cell in under):
             return True
         odd = ", ".join(first[:3])
-    elif on_numbers or len(repeated) > len(fresh):
+    elif on_numbers or (repeated and len(repeated) > len(fresh) - unique):
         return False
     elif not repeated:
         return True

@@ -1,111 +1,31 @@
-"""Which column is the label, and which classes it has."""
+"""The classes in a label column."""
 
 import re
-import shlex
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
 
 import numpy as np
 
 from pipeline.config.data import File
+from pipeline.datasets.data import Part
 from pipeline.datasets.files import cells
-from pipeline.datasets.files.table import Table, is_label_name
-from pipeline.model import Array
-from pipeline.model.encoding import MISSING, canonical
+from pipeline.datasets.files.column import is_number
+from pipeline.datasets.files.table import Table
+from pipeline.model.encoding import canonical
 from pipeline.runtime.errors import BadInput
-from pipeline.runtime.text import counted, listed, shortened
+from pipeline.runtime.text import listed, shortened
 
 MAX_CLASSES = 100
+SUMS = {"total", "totals", "sum", "mean", "average", "summe", "gesamt", "合计", "总计"}
 
 
-@dataclass(frozen=True)
-class Classes:
-    names: tuple[str, ...]
-    notes: tuple[str, ...]
-
-
-def keys_of(table: Table, position: int, merge_case: bool) -> tuple[list[str], list[str], Array]:
-    """A column's spellings, the form in which each is compared, and each row's index."""
-    spelled, index = cells.spellings(table.columns[position])
-    if table.decimal == ",":
-        spelled = [s.replace(",", ".") if cells.is_number(s) else s for s in spelled]
-    keys = ["" if canonical(s) in MISSING else canonical(s, merge_case) for s in spelled]
-    return spelled, keys, index
-
-
-def indices(table: Table, position: int, names: Sequence[str], merge_case: bool) -> Array:
-    """Each row's place among `names`: -1 for another value, and NaN for none."""
-    _, keys, index = keys_of(table, position, merge_case)
-    places = {canonical(name, merge_case): place for place, name in enumerate(names)}
-    return np.asarray(np.array([places.get(key, -1.0) if key else np.nan for key in keys])[index])
-
-
-def find(table: Table, config: File, dropped: Collection[int]) -> int:
-    if config.label:
-        return table.position("label", config.label)
-    if table.label is not None:
-        return table.label
-    candidates = [j for j in range(len(table.names)) if j not in dropped]
-    named = [j for j in candidates if table.named and is_label_name(table.names[j])]
-    candidates = [j for j in candidates if not cells.is_empty(table.columns[j])]
-    fitting = [j for j in named if _counts(table, j, lenient=True)]
-    if len(fitting) > 1:
-        raise BadInput(
-            f"{table.file} has several columns named like a label: "
-            f"{listed(map(table.title, fitting))}. Choose one with dataset.label, and "
-            "dataset.drop any that give it away."
-        )
-    if fitting:
-        return fitting[0]
-    y = [j for j in candidates if canonical(table.names[j]) == "y" and table.find("x") is None]
-    default = (named or [j for j in y if _counts(table, j)] or candidates or [0])[-1]
-    if _counts(table, default) and not named:
-        return default
-    raise _not_classes(table, default, candidates)
-
-
-def _counts(table: Table, position: int, lenient: bool = False) -> list[int]:
-    """The sizes of a column's classes. Empty if it does not look like classes."""
-    spelled, index = cells.spellings(table.columns[position])
-    if len(spelled) > 4 * MAX_CLASSES:
-        return []
-    _, keys, index = keys_of(table, position, merge_case=True)
-    counts: Counter[str] = Counter()
-    for key, count in zip(keys, np.bincount(index).tolist(), strict=True):
-        counts[key] += count
-    del counts[""]
-    measured = len(counts) > 2 and any(cells.is_number(key) and "." in key for key in counts)
-    most = max(2, counts.total() / 2 if lenient else 1.5 * counts.total() ** 0.5)
-    fits = len(spelled) > 1 and not measured and 0 < len(counts) <= min(most, MAX_CLASSES)
-    return list(counts.values()) if fits else []
-
-
-def _not_classes(table: Table, position: int, candidates: Collection[int]) -> BadInput:
-    sizes = {j: counts for j in candidates if len(counts := _counts(table, j)) > 1}
-    best = sorted(sizes, key=lambda j: -min(sizes[j]) * len(sizes[j]))  # the most even first
-    found = [f"{table.title(j)} ({len(sizes[j])} classes)" for j in best]
-    choice = table.names[best[0]] if best and table.named else str(best[0] + 1 if best else "")
-    way_out = (
-        f"These do: {listed(found, 5)}. Choose one, as in "
-        f"dataset.label={shlex.quote(shortened(choice))}."
-        if best
-        else "No other column does. If one is right all the same, name it with dataset.label."
-    )
-    count = len(cells.spellings(table.columns[position])[0])
-    has = f"{count:,} different values in {counted(len(table), 'row')}"
-    if count == 1:
-        has = "no values" if cells.is_empty(table.columns[position]) else "only one class"
-    return BadInput(
-        f"In {table.file}, {table.title(position)} does not look like classes: it has {has}. "
-        + way_out
-    )
-
-
-def classes(table: Table, position: int, config: File) -> Classes:
-    """Two with the positive first, or more in sorted order. Each has its commonest spelling."""
+def classes(
+    table: Table, position: int, config: File, missing: Collection[str]
+) -> tuple[tuple[str, ...], list[str]]:
+    """Two with the positive first, or more in sorted order. Also gives notes on them."""
     merge_case = config.merge_case is not False
-    spelled, keys, index = keys_of(table, position, merge_case)
+    spelled, index = cells.spellings(table, position)
+    keys = cells.keys(spelled, missing, merge_case)
     forms: dict[str, Counter[str]] = defaultdict(Counter)
     for spelling, key, count in zip(spelled, keys, np.bincount(index).tolist(), strict=True):
         if key:
@@ -150,10 +70,24 @@ def classes(table: Table, position: int, config: File) -> Classes:
         for k in merged
         if k in order
     ]
-    notes = [
-        f"Merged labels that differ only in case or spelling: {'; '.join(changes[:5])}."
-    ] * bool(changes)
-    return Classes(tuple(names[key] for key in order), tuple(notes))
+    note = f"Merged labels that differ only in case or spelling: {'; '.join(changes[:5])}."
+    return tuple(names[key] for key in order), [note] if changes else []
+
+
+def check_lone_classes(table: Table, position: int, part: Part, names: tuple[str, ...]) -> None:
+    """A class may have one row, but a row of units, of totals or of headings is no class."""
+    counts = np.bincount(part.y)
+    for index in np.flatnonzero(counts == 1):
+        name, others = canonical(names[index]), [*names[:index], *names[index + 1 :]]
+        among_numbers = not is_number(name) and len(others) > 1 and all(map(is_number, others))
+        at = int(np.argmax(part.y == index))
+        is_bare = np.isnan(part.x[at]).all()
+        if among_numbers or is_bare or name in {*SUMS, canonical(table.names[position])}:
+            raise BadInput(
+                f"{table.cell(part.rows[at], position)}: {shortened(names[index])} is on no other "
+                "row, and does not look like a class. Correct it, or remove the row if it holds "
+                "units, totals or headings."
+            )
 
 
 def _pair(pair: tuple[str, str] | str, names: dict[str, str], merge_case: bool) -> list[str]:
@@ -167,5 +101,5 @@ def _pair(pair: tuple[str, str] | str, names: dict[str, str], merge_case: bool) 
     first, second, *_ = map(shortened, names.values())
     raise BadInput(
         f"dataset.pair should be two different classes out of {listed(names.values())}, as in "
-        f"'dataset.pair=[{first},{second}]'."
+        f'"dataset.pair=[{first},{second}]".'
     )

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pipeline.datasets.files import cells, labels
+from pipeline.datasets.files import cells
 from pipeline.datasets.files.table import Table, is_id_name, is_label_name
 from pipeline.model import Array
-from pipeline.model.encoding import Encoding, canonical
+from pipeline.model.encoding import Encoding, canonical, stacked
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed
 
@@ -29,8 +29,8 @@ def match(table: Table, encoding: Encoding, classes: Sequence[str]) -> tuple[Pla
         missing = [name for name, at in zip(encoding.columns, found, strict=True) if at is None]
         if encoding.named and not (encoding.image and len(missing) == len(found)):
             raise BadInput(
-                f"{table.file} lacks the column{'s' * bool(missing[1:])} {listed(missing)}. "
-                f"It has {listed(table.names)}."
+                f"{table.file} lacks the {'columns' if missing[1:] else 'column'} "
+                f"{listed(missing)}. It has {listed(table.names)}."
             )
     return _by_position(table, encoding, classes, label)
 
@@ -61,11 +61,11 @@ def _by_position(
     """Only the features, or the training file's columns with or without its label."""
     width, dropped, at = len(encoding.columns), encoding.dropped_positions, encoding.label_position
     present = [j for j in range(len(table.names)) if j != label]
-    filled = [j for j in present if not cells.is_empty(table.columns[j])]
+    filled = [j for j in present if not table.columns[j].is_empty]
     no_ids = [j for j in filled if not (table.named and is_id_name(table.names[j]))]
 
     def are_classes(position: int) -> Array:
-        return labels.indices(table, position, classes, encoding.merge_case) >= 0
+        return class_indices(table, position, classes, encoding) >= 0
 
     for places in (no_ids, filled, present):
         extra = len(places) - width
@@ -90,28 +90,21 @@ def _by_position(
     )
 
 
-def numbers(table: Table, encoding: Encoding, places: Places) -> Array:
+def class_indices(table: Table, position: int, classes: Sequence[str], encoding: Encoding) -> Array:
+    """Each row's class: -1 for another value, and NaN for none."""
+    missing, merge_case = encoding.missing, encoding.merge_case
+    return cells.indices(table, position, classes, missing, merge_case, full_stops=True)
+
+
+def numbers(table: Table, encoding: Encoding, places: Places, way_out: str = "") -> Array:
     """The input of `Encoding.encode`."""
-    columns = []
+    columns, missing = [], frozenset(encoding.missing)
     for name, place in zip(encoding.columns, places, strict=True):
         if place is None:
             columns.append(np.zeros(len(table), np.uint8))
         elif name in encoding.categories:
-            columns.append(
-                labels.indices(table, place, encoding.categories[name], encoding.merge_case)
-            )
+            names = encoding.categories[name]
+            columns.append(cells.indices(table, place, names, missing, encoding.merge_case))
         else:
-            columns.append(cells.numbers(table, place))
+            columns.append(cells.numbers(table, place, missing, way_out))
     return stacked(columns)
-
-
-def stacked(columns: list[Array], rows: Array | slice = slice(None)) -> Array:
-    """In blocks of rows, so that columns which are views of one matrix are read in order."""
-    kinds = {column.dtype for column in columns}
-    kind = kinds.pop() if kinds <= {np.dtype("u1")} or kinds <= {np.dtype("f4")} else np.float64
-    rows = np.arange(len(columns[0]))[rows]
-    matrix = np.empty((len(rows), len(columns)), kind)
-    for start in range(0, len(rows), 2048):
-        block = rows[start : start + 2048]
-        matrix[start : start + 2048] = np.array([column[block] for column in columns], kind).T
-    return matrix

@@ -1,123 +1,157 @@
-"""From a file to a dataset: choose the columns and the classes, and split the rows."""
+"""From a file to rows: its label, its features and its groups, and a record of each choice."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from pipeline.config.data import File
+from pipeline.config.data import File, Layout
 from pipeline.datasets.data import Part, Rows, check_size, digest
-from pipeline.datasets.files import cells, formats, labels, matching
-from pipeline.datasets.files.table import Table, is_id_name
+from pipeline.datasets.files import cells, formats, gaps, grouping, labels, matching, roles
+from pipeline.datasets.files.roles import Roles
+from pipeline.datasets.files.table import Table
 from pipeline.model import Array
-from pipeline.model.encoding import Encoding
+from pipeline.model.encoding import MISSING, Encoding, canonical
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed, shortened
 
 
 def rows(config: File) -> Rows:
-    table, own_test = formats.read(Path(config.path), config)
+    table, own_test = formats.read(Path(config.path), config, layout=config.read_as)
     if not table.named and table.label is None:  # gaps at the sides don't count as columns
-        table = table.without(j for j, column in enumerate(table.columns) if cells.is_empty(column))
+        table = table.without(j for j, column in enumerate(table.columns) if column.is_empty)
     if len(table.names) < 2:
         raise BadInput(
             f"{table.file} has one column, but needs features and a label. Check dataset.delimiter."
         )
-    notes = list(table.notes)
-    label, dropped = _choose_columns(table, config, notes)
-    classes = labels.classes(table, label, config)
-    notes += classes.notes
-    encoding, numbers = _read_features(table, config, label, dropped)
-    y = labels.indices(table, label, classes.names, encoding.merge_case)
-    if unlabelled := np.count_nonzero(np.isnan(y)):
-        notes.append(f"Left out {counted(unlabelled, 'row')} with no label.")
-    train = Part(
-        matching.stacked(numbers, y >= 0), y[y >= 0].astype(np.int32), np.flatnonzero(y >= 0)
+    layout = _layout(table)
+    if config.read_as and config.read_as.names_sha256 not in (None, layout.names_sha256):
+        config = config.reopened(config.guessed)  # those guesses were about other columns
+
+    missing = MISSING if config.missing is None else frozenset(map(canonical, config.missing))
+    chosen = roles.choose(table, config, missing)
+    texts = {
+        j for j in chosen.features if j in chosen.categorical or cells.is_text(table, j, missing)
+    }
+    keep_na = _keep_na(table, config, chosen.label, texts)
+    missing_in = {j: missing - {"na"} if j in keep_na else missing for j in (*texts, chosen.label)}
+    classes, notes = labels.classes(table, chosen.label, config, missing_in[chosen.label])
+    notes = [*table.notes, *chosen.notes, *notes]
+    if keep_na:
+        notes.append(f"NA is a value in {listed(map(table.title, keep_na))}: see dataset.missing.")
+
+    encoding = Encoding(
+        columns=[table.names[j] for j in chosen.features],
+        named=table.named,
+        label=table.names[chosen.label],
+        label_position=chosen.label,
+        dropped_positions=sorted(set(range(len(table.names))) - {chosen.label, *chosen.features}),
+        categories=_categories(table, chosen, {j: missing_in[j] for j in sorted(texts)}, config),
+        merge_case=config.merge_case is not False,
+        missing=sorted(missing),
+        decimal=table.decimal,
+        image=table.image,
     )
-    del numbers
+    way_out = (
+        " If the column holds categories, add it to dataset.categorical, or else dataset.drop."
+    )
+    x = matching.numbers(table, encoding, list(chosen.features), way_out)
+    part = _labelled(table, x, chosen.label, classes, encoding, "row", notes)
+    if not config.read_as:
+        labels.check_lone_classes(table, chosen.label, part, classes)
+    choices: dict[str, Any] = {
+        "label": table.key(chosen.label),
+        "left_out": tuple(map(table.key, chosen.left_out)),
+        "missing": tuple(sorted(missing - {""})) if config.missing is None else config.missing,
+        "keep_na": tuple(map(table.key, keep_na)),
+        "read_as": layout,
+        "test_read_as": None,
+    }
 
     if config.test_path:
-        first, second = formats.read(Path(config.test_path), config, encoding)
+        first, second = formats.read(Path(config.test_path), config, encoding, config.test_read_as)
         own_test = second or first
-    test = None
+        choices["test_read_as"] = _layout(own_test)
+    test, files = None, [layout.sha256, layout.sheet]
     if own_test:
-        test = _test_part(own_test, encoding, classes.names, config, notes)
+        test = _test_part(own_test, encoding, classes, config, notes)
         test = replace(test, rows=test.rows + len(table))
-    encoding = replace(encoding, image=table.image)
-    sha256 = digest([config.path, config.test_path, classes.names], train.y, train.rows)
-    choices = {"label": table.names[label]}
+        files += [own_test.sha256, digest(None, test.y, test.rows)]
+        kinds = grouping.kinds(np.concatenate([part.x, test.x]))
+        if shared := np.isin(kinds[len(part) :], kinds[: len(part)]).sum():
+            notes.append(
+                f"The test part shares {shared:,} of its {len(test):,} rows with training."
+            )
+
+    part, grouped, group_note = _grouped(table, part, chosen, config, missing)
     return Rows(
-        table.file,
-        config.path,
-        sha256,
-        classes.names,
-        encoding,
-        train,
-        test,
-        choices=choices,
+        name=table.file,
+        source=config.path,
+        sha256=digest([files, chosen.label, classes], part.y, part.rows),
+        classes=classes,
+        encoding=encoding,
+        part=part,
+        test=test,
+        choices=choices | grouped,
         notes=tuple(notes),
+        group_note=group_note,
     )
 
 
-def _choose_columns(table: Table, config: File, notes: list[str]) -> tuple[int, list[int]]:
-    """The label's position, and those of the columns to leave out."""
-    asked = {table.position("drop", name) for name in config.drop}
-    wanted = {table.position("categorical", name) for name in config.categorical}
-    ids = {j for j, name in enumerate(table.names) if table.named and is_id_name(name)} - wanted
-    empty = {j for j, column in enumerate(table.columns) if cells.is_empty(column)}
-    label = labels.find(table, config, asked | ids)
-    if label in asked:
-        raise BadInput(f"{table.title(label)} is the label, so take it out of dataset.drop.")
-    reasons = {
-        j: why
-        for why, group in (("empty", empty), ("an id", ids), ("dataset.drop", asked))
-        for j in group
-    }
-    reasons.pop(label, None)
-    if len(reasons) == len(table.names) - 1:
-        raise BadInput(
-            f"No feature of {table.file} is left. Check dataset.drop and dataset.delimiter."
-        )
-    if reasons:
-        notes.append(
-            f"Left out: {listed(f'{table.title(j)} ({reasons[j]})' for j in sorted(reasons))}."
-        )
-    first = cells.parse(table.columns[0], table.decimal)[0].astype(float)
-    if 0 not in (label, *reasons) and len(first) > 9 and (np.diff(first) == 1).all():
-        notes.append("Column 1 counts the rows. If it is no feature, add dataset.drop=1.")
-    return label, sorted(reasons)
+def _layout(table: Table) -> Layout:
+    names = digest(table.names)[:16]
+    return Layout(**dict(table.reading), sha256=table.sha256[:16], names_sha256=names)
 
 
-def _read_features(
-    table: Table, config: File, label: int, dropped: list[int]
-) -> tuple[Encoding, list[Array]]:
-    """A text column comes as each row's index among all of its categories."""
-    forced = {table.position("categorical", name) for name in config.categorical}
-    places = sorted(set(range(len(table.names))) - {label, *dropped})
-    merge_case, numbers = config.merge_case is not False, []
-    categories: dict[str, list[str]] = {}
-    for j in places:
-        if (values := None if j in forced else cells.numbers_or_none(table, j)) is None:
-            features = len(places) + sum(map(len, categories.values()))
-            features += len(cells.spellings(table.columns[j])[0]) - len(categories) - 1
-            way_out = f"Leave it out with dataset.drop={table.title(j) if table.named else j + 1}."
-            check_size(f"One-hot encoding {table.title(j)}", len(table), features, way_out)
-            spelled, keys, _ = labels.keys_of(table, j, merge_case)
-            names = dict(zip(reversed(keys), reversed(spelled), strict=True))  # as first spelled
-            categories[table.names[j]] = [names[key] for key in sorted(names) if key]
-            values = labels.indices(table, j, categories[table.names[j]], merge_case)
-        numbers.append(values)
-    encoding = Encoding(
-        columns=[table.names[j] for j in places],
-        named=table.named,
-        label=table.names[label],
-        label_position=label,
-        dropped_positions=dropped,
-        categories=categories,
-        merge_case=merge_case,
-        decimal=table.decimal,
-    )
-    return encoding, numbers
+def _keep_na(table: Table, config: File, label: int, texts: Collection[int]) -> list[int]:
+    """The columns in which NA is a value."""
+    if config.keep_na is not None:
+        return [table.position("keep_na", name) for name in config.keep_na]
+    if config.missing is not None:
+        return []
+    label_is_text = cells.is_text(table, label)
+    columns = sorted({*texts, label} if label_is_text else texts)
+    found = [j for j in columns if gaps.na_is_a_value(table, j)]
+    if label_is_text and label not in found:
+        gaps.check_label(table, label, MISSING)
+    return found
+
+
+def _categories(
+    table: Table, chosen: Roles, missing_in: dict[int, frozenset[str]], config: File
+) -> dict[str, list[str]]:
+    """Of each text column, as first spelled. Fitting keeps those that training sees."""
+    found, width = {}, len(chosen.features)
+    for j, missing in missing_in.items():
+        width += len(table.columns[j].distinct[0]) - 1
+        way_out = f"Leave it out with dataset.drop={shortened(table.key(j))}."
+        check_size(f"One-hot encoding {table.title(j)}", len(table), width, way_out)
+        spelled, _ = cells.spellings(table, j)
+        keys = cells.keys(spelled, missing, config.merge_case is not False)
+        names = dict(zip(reversed(keys), reversed(spelled), strict=True))
+        found[table.names[j]] = [names[key] for key in sorted(names) if key]
+    return found
+
+
+def _labelled(
+    table: Table,
+    x: Array,
+    label: int,
+    classes: tuple[str, ...],
+    encoding: Encoding,
+    noun: str,
+    notes: list[str],
+) -> Part:
+    """The rows that have one of the classes."""
+    y = matching.class_indices(table, label, classes, encoding)
+    if (unlabelled := np.isnan(y)).any():
+        spelled, index = cells.spellings(table, label)
+        words = listed(spelled[at] or "an empty cell" for at in np.unique(index[unlabelled]))
+        notes.append(f"Left out {counted(unlabelled.sum(), noun)} with no label ({words}).")
+    kept = np.flatnonzero(y >= 0).astype(np.int64)
+    return Part(x if len(kept) == len(x) else x[kept], y[kept].astype(np.int32), kept)
 
 
 def _test_part(
@@ -128,19 +162,44 @@ def _test_part(
         raise BadInput(
             f"The test part in {table.file} has no label ({shortened(encoding.label)}). Add it."
         )
-    y = labels.indices(table, label, classes, encoding.merge_case)
+    y = matching.class_indices(table, label, classes, encoding)
     if (strange := y < 0).any() and not config.pair:
         row = int(strange.argmax())
+        name = shortened(table.columns[label].spelling(row))
         raise BadInput(
-            f"{table.cell(row, label)} has the class {shortened(str(table.columns[label][row]))}, "
+            f"{table.cell(row, label)} has the class {name}, "
             "which the training rows lack. Correct it, or pick two classes with dataset.pair."
         )
     if not (y >= 0).any():
         raise BadInput(f"The test part in {table.file} has no row of {listed(classes)}. Check it.")
-    if unlabelled := np.count_nonzero(np.isnan(y)):
-        notes.append(f"Left out {counted(unlabelled, 'test row')} with no label.")
-    return Part(
-        matching.numbers(table, encoding, places)[y >= 0],
-        y[y >= 0].astype(np.int32),
-        np.flatnonzero(y >= 0),
-    )
+    x = matching.numbers(table, encoding, places)
+    return _labelled(table, x, label, classes, encoding, "test row", notes)
+
+
+def _grouped(
+    table: Table, part: Part, chosen: Roles, config: File, missing: Collection[str]
+) -> tuple[Part, dict[str, Any], str]:
+    """The part with its groups, the choices that made them, and a note on them."""
+    ids = {j: grouping.ids(table, j, missing)[part.rows] for j in chosen.groups}
+    ids = {j: numbers for j, numbers in ids.items() if grouping.repeats(numbers)}
+    ties = list(ids.values())
+    what = [f"rows with the same {table.title(j)}" for j in ids]
+
+    together = config.group_copies
+    if together is not False:
+        kinds = grouping.kinds(part.x)
+        different = int(kinds.max()) + 1
+        if together is None:
+            together = different == len(part) or not grouping.repeats_are_natural(part.x, different)
+        if together and different < len(part):
+            ties.append(kinds)
+            what.append(f"copies of a row ({len(part) - different:,})")
+
+    choices: dict[str, Any] = {"group_copies": together}
+    if config.group == "auto":
+        choices["group"] = File.as_group(tuple(map(table.key, ids)))
+    if (groups := grouping.joined(ties)) is None:
+        return part, choices, ""
+    count = counted(len(np.unique(groups)), "group")
+    note = f"Kept on one side of every split, in {count}: {listed(what)}."
+    return replace(part, groups=groups), choices, note

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from typing import Any, Self
 
-import numpy as np
-
+from pipeline.config.data import Reading
 from pipeline.datasets.data import check_size
+from pipeline.datasets.files.column import Column
 from pipeline.model import Array
 from pipeline.model.encoding import canonical
 from pipeline.runtime.errors import BadInput
@@ -40,17 +40,29 @@ ID_NAME = re.compile(
 class Table:
     file: str
     names: list[str]
-    columns: list[Any]  # NumPy numbers, with NaN where one is missing, or Arrow text
+    columns: list[Column]
     named: bool = False  # the names come from the file
     lines: Array | None = None  # each row's number in the file
     label: int | None = None  # its position, in a format that says which column it is
     image: list[int] | None = None  # the shape of a row, in a format that has one
     sparse: bool = False  # a column that is absent is all zeros
-    decimal: str = "."
+    reading: Reading = field(default_factory=Reading)  # how it was read, with nothing left open
+    sha256: str = ""  # of the file, unpacked
     notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.columns[0])
+
+    @property
+    def decimal(self) -> str:
+        return self.reading.decimal or "."
+
+    def read_with(self, **choices: Any) -> Self:
+        return replace(self, reading=self.reading.model_copy(update=choices))
+
+    def key(self, column: int) -> str:
+        """What stands for a column in a config."""
+        return self.names[column] if self.named else str(column + 1)
 
     def cell(self, row: int, column: int) -> str:
         """Where a cell is, as the user would look for it."""
@@ -67,10 +79,11 @@ class Table:
         alike = [j for j, own in enumerate(self.names) if canonical(own) == canonical(name)]
         return alike[0] if alike else None
 
-    def position(self, key: str, name: str) -> int:
+    def position(self, key: str, name: str | int) -> int:
         """Of a column that the user gave by name, or by number from 1."""
-        if (found := self.find(name)) is not None:
+        if isinstance(name, str) and (found := self.find(name)) is not None:
             return found
+        name = str(name)
         if name.isdecimal() and 1 <= int(name) <= len(self.names):
             return int(name) - 1
         near = get_close_matches(name, self.names, 3) or self.names
@@ -115,7 +128,3 @@ def check_shape(file: str, rows: int, columns: int) -> None:
             f"{file} has {rows:,} rows and {columns:,} columns, more than the limit of "
             f"{MAX_ROWS:,} rows or {MAX_COLUMNS:,} columns. Use a part of it."
         )
-
-
-def is_numbers(column: Any) -> bool:
-    return isinstance(column, np.ndarray)

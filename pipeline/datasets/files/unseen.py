@@ -6,27 +6,27 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.config.data import Reading
-from pipeline.datasets.files import drawings, formats, labels, matching
+from pipeline.datasets.files import drawings, formats, matching
 from pipeline.model import Array, Model
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class Unseen:
     numbers: Array  # the input of `Encoding.encode`
     y: Array | None = None  # each row's class, or a negative number or NaN for any other
     notes: tuple[str, ...] = ()
 
 
-def load(path: Path, model: Model, reading: Reading) -> Rows:
+def load(path: Path, model: Model, reading: Reading) -> Unseen:
     encoding = model.encoding
     if drawings.is_picture(path):
         if encoding.image != [28, 28] or not set(model.classes) <= set("0123456789"):
             raise BadInput(
                 f"{path.name} is a picture, and only a model of digits takes those. Give a table."
             )
-        return Rows(drawings.framed(path).reshape(1, -1) * (encoding.white / 255))
+        return Unseen(drawings.framed(path).reshape(1, -1) * (encoding.white / 255))
     table, test = formats.read(path, reading, encoding)
     notes = [*table.notes]
     if test:
@@ -54,5 +54,5 @@ def load(path: Path, model: Model, reading: Reading) -> Rows:
     ]
     if new:
         notes.append(f"Values that training never saw count for nothing, in {listed(new)}.")
-    y = None if label is None else labels.indices(table, label, model.classes, encoding.merge_case)
-    return Rows(numbers, y, tuple(notes))
+    y = None if label is None else matching.class_indices(table, label, model.classes, encoding)
+    return Unseen(numbers, y, tuple(notes))

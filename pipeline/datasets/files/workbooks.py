@@ -43,7 +43,7 @@ def read(file: str, content: bytes, reading: Reading, known: Encoding | None) ->
             found.append((line, row))
             check_shape(file, len(found), width := max(width, len(row)))
     padded = ((line, row + [""] * (width - len(row))) for line, row in found)
-    return grid.read(file, padded, reading, known)
+    return grid.read(file, padded, reading, known).read_with(sheet=names[0])
 
 
 def _xlsx(content: bytes) -> Sheets:

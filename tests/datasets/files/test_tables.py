@@ -1,18 +1,27 @@
 """One table, saved in many ways, gives one dataset. What is ambiguous or broken gives a message."""
 
+import bz2
 import csv
 import gzip
 import io
+import lzma
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
 import xlwt
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import io as matlab
+from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
+from pipeline.config.data import Reading
 from pipeline.datasets import data, disk
+from pipeline.datasets.files import delimited, grid
 from pipeline.runtime.errors import BadInput
 from tests.support import SHARED, load, needs_shared
 
@@ -70,6 +79,15 @@ def with_cell(row, column, cell):
     return text([HEADER, *rows])
 
 
+ARFF = """% Made up
+@RELATION 'some things'
+@attribute größe real
+@attribute 'body mass'\tNUMERIC
+@attribute age integer
+@attribute class {1, 2}
+
+@data
+"""
 SAME = {
     "no header": text(ROWS),
     "semicolons and decimal commas": text(delimiter=";").replace(".", ","),
@@ -98,6 +116,20 @@ SAME = {
     "an id": FRAME.rename_axis("PatientId").to_csv(),
     "the label first": FRAME[["class", *HEADER[:3]]].to_csv(index=False).replace("class", "CLASS"),
     "gzip": gzip.compress(text().encode()),
+    "bzip2": bz2.compress(text().encode()),
+    "xz": lzma.compress(text().encode()),
+    "tabs that align": text(delimiter="\t").replace("1\t", "1\t\t"),
+    "single quotes": text(quoting=csv.QUOTE_ALL, quotechar="'"),
+    "quotes after spaces": text(quoting=csv.QUOTE_ALL).replace(",", ", "),
+    "a timestamp first": text([f"2020-03-01 00:{i:02}:00", *row] for i, row in enumerate(ROWS)),
+    "JSON": FRAME.to_json(orient="records", indent=1),
+    "JSON Lines": FRAME.to_json(orient="records", lines=True, force_ascii=False),
+    "ARFF": ARFF + text(ROWS),
+    "ARFF as typed": (ARFF + text(ROWS).replace(",", ", ") + "%\n\n").replace("\n", "\r\n "),
+    "MATLAB": saved(lambda file: matlab.savemat(file, {"X": X, "y": Y})),
+    "MATLAB by columns": saved(
+        lambda file: matlab.savemat(file, {"set": {"data": sparse.csc_array(X.T), "labels": Y}})
+    ),
     "xlsx": xlsx([["Notes"]], [["A title"], [], *([None, *row] for row in (HEADER, *ROWS))]),
     "xls": xls([HEADER, *ROWS]),
     "Parquet": saved(FRAME.set_axis(random.permutation(30)).to_parquet),
@@ -142,16 +174,23 @@ def test_every_form_gives_the_same_data(form):
         (text([HEADER, *([*row[:3], "aA"[row[3] - 1]] for row in ROWS)]), "merge_case=false"),
         (xlsx([HEADER, *ROWS], [HEADER, *ROWS]), "dataset.sheet"),
         (text([HEADER, *([a, b, f"{c}kg", d] for a, b, c, d in ROWS)]), "kg is not a number"),
-        (FRAME.to_json(orient="records", lines=True), "not in a format that we read"),
+        (FRAME.to_json(), "several values under größe"),
+        (SAME["JSON"][:-40], "is not valid JSON"),
+        (ARFF + "1,2,3,4\n", "4 value not in"),
+        (ARFF + "{0 1, 3 2}\n", "its rows are sparse"),
+        ("<html><table>", "it is XML or a web page"),
         (
             text([[1, 2, 3, 4, "a"], *([c, c, c, c, "ab"[d - 1]] for *_, c, d in ROWS)]),
             "dataset.header",
         ),
-        *((SAME[form][:-40], "cut.off") for form in ("gzip", "xlsx", "Parquet", "npz")),
+        *(
+            (SAME[form][:-40], "cut.off")
+            for form in ("gzip", "bzip2", "xz", "MATLAB", "xlsx", "Parquet", "npz")
+        ),
         ("1 1:1 2000000000:1\n2 1:2\n", "limit"),
         ("1 1:1 99999999999:1\n2 1:2\n", "limit"),
         (
-            text([["note", "class"], *([f"n{i}x", i % 2] for i in range(20_000))]),
+            text([["note", "class"], *([f"n{i // 2}x", i % 2] for i in range(30_000))]),
             "dataset.drop=note",
         ),
     ],
@@ -163,7 +202,7 @@ def test_what_cannot_be_read_is_named(content, message):
 
 
 def test_the_keys_settle_what_is_ambiguous():
-    doubtful = text([["a", "class"], *([f"1,{100 + i}", i % 2] for i in range(20))], ";")
+    doubtful = text([["a", "class"], *([f"1,{100 + 7 * i}", i % 2] for i in range(20))], ";")
     for mark, lowest in ((",", 1.1), (".", 1100)):
         found = read(
             doubtful, f"dataset.decimal={mark}", "dataset.scale=none", "dataset.test_fraction=0"
@@ -230,7 +269,7 @@ def test_all_is_fitted_on_the_training_part_alone():
     assert found.encoding.features == ["size", "colour=green", "colour=red"]
     np.testing.assert_allclose(found.train.x[:, 0], np.array([-2, 0, 0, 2]) / spread)
     np.testing.assert_allclose(found.test.x, [[0, 0, 0], [997 / spread, 0, 1]])
-    assert "Left out 1 row with no label." in found.notes
+    assert "Left out 1 row with no label (an empty cell)." in found.notes
 
 
 def test_the_split_is_stratified_and_follows_the_datasets_seed():
@@ -250,8 +289,42 @@ def test_a_libsvm_test_file_may_be_narrower():
     Path("test").write_text("1 0:4\n-1 1:5\n")
     with pytest.raises(BadInput, match="counts its features from 0"):
         load("table", "dataset.test_path=test")
-    found = read("1,0,2,1\n0,1,0,-1\n", "dataset.test_path=test", "dataset.scale=none")
+    found = read(
+        "1,0,2,1\n0,1,0,-1\n", "dataset.test_path=test", "dataset.label=4", "dataset.scale=none"
+    )
     assert found.test.x.tolist() == [[4, 0, 0], [0, 5, 0]]
+
+
+def test_quotes_and_full_stops_as_people_leave_them():
+    rows = [
+        [*row[:3], '"chipped' if i == 7 else "whole", "ab"[i % 2]] for i, row in enumerate(ROWS)
+    ]
+    content = "".join("\t".join(map(str, row)) + "\n" for row in rows)
+    Path("test").write_text(content.replace("\n", ".\n"))
+    found = read(content, "dataset.label=5", "dataset.test_path=test")
+    assert found.encoding.categories == {"column 4": ['"chipped', "whole"]}
+    assert len(found.test) == 30 and (found.test.y == found.train.y).all()
+
+
+@given(
+    st.lists(st.lists(st.text('a1 ,"\n\té', max_size=4), min_size=2, max_size=2), min_size=1),
+    st.booleans(),
+)
+def test_arrow_reads_what_the_csv_module_reads(rows, by_hand):
+    content = "".join(",".join(row) + "\n" for row in rows) if by_hand else text(rows)
+    reading = Reading(delimiter=",", quote="double", header=False, skip_rows=0, decimal=".")
+
+    def outcome():
+        try:
+            table = delimited.read("file", "a,b\n" * 2 + content, reading, None)
+        except BadInput as error:
+            return str(error)
+        return table.lines.tolist(), [column.cells.to_pylist() for column in table.columns]
+
+    with mock.patch.object(grid, "HEAD", 2):
+        fast = outcome()
+        with mock.patch.object(delimited, "_bulk", return_value=None):
+            assert fast == outcome()
 
 
 @needs_shared
@@ -262,7 +335,7 @@ def test_a_libsvm_test_file_may_be_narrower():
         ("banknote_authentication.csv", [], 4, [610, 762]),
         ("iris.data", [], 4, [50, 50, 50]),
         ("wine.data", ["dataset.label=1"], 13, [59, 71, 48]),
-        ("breast-cancer-wisconsin.data", ["dataset.drop=1"], 9, [241, 458]),
+        ("breast-cancer-wisconsin.data", [], 9, [241, 458]),
         ("winequality-red.csv", [], 11, [10, 53, 681, 638, 199, 18]),
         ("penguins.csv", [], 10, [152, 68, 124]),
         ("heart_scale", [], 13, [120, 150]),

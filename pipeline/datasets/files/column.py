@@ -1,0 +1,132 @@
+"""A column's cells, and the numbers that they spell. What is not clearly one is a word."""
+
+import re
+import unicodedata
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.model import Array
+from pipeline.model.encoding import NO_NUMBER
+
+PROBE = 100  # cells that are tried before a whole column is
+
+
+def _pattern(decimal: str) -> str:
+    """Thousands may be grouped, by the other mark, a space or an apostrophe."""
+    mark, other = (r"\.", ",") if decimal == "." else (",", ".")
+    whole = rf"([0-9]+|[1-9][0-9]{{0,2}}([{other} '’][0-9]{{3}})+)"
+    return rf"^[-+]?({whole}({mark}[0-9]*)?|{mark}[0-9]+)([eE][-+]?[0-9]+)?$"
+
+
+PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
+INFINITY = r"^[-+]?(?i:inf|infinity)$"
+ANY_NUMBER = re.compile(rf"{PATTERNS['.']}|{PATTERNS[',']}|{INFINITY}")
+
+
+def is_number(cell: str) -> bool:
+    cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
+    return not cell.endswith(",") and bool(ANY_NUMBER.match(cell))
+
+
+def is_word(cell: str) -> bool:
+    return not is_number(cell) and cell.lower() not in NO_NUMBER
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Whatever is slow is done once for each different value, and only when it is asked for."""
+
+    cells: Any  # Arrow text, or NumPy numbers with NaN where one is missing
+
+    def __len__(self) -> int:
+        return len(self.cells)
+
+    def spelling(self, row: int) -> str:
+        return str(self.cells[row])
+
+    @property
+    def is_typed(self) -> bool:
+        return isinstance(self.cells, np.ndarray)
+
+    @cached_property
+    def is_empty(self) -> bool:
+        if self.is_typed:
+            return bool(np.isnan(self.cells[0]) and np.isnan(self.cells).all())
+        return not self.spelling(0) and not pc.max(pc.binary_length(self.cells)).as_py()
+
+    @cached_property
+    def plain(self) -> Array | None:
+        """The numbers, if it holds nothing but gaps and numbers as a program writes them."""
+        if self.is_typed:
+            return np.asarray(self.cells)
+        return None if _cast(self.cells[:PROBE]) is None else _cast(self.cells)
+
+    @cached_property
+    def distinct(self) -> tuple[Any, Array]:
+        """Its different values as Arrow text, and each row's index among them."""
+        if self.is_typed:
+            values, index = np.unique(self.cells, return_inverse=True)
+            return pa.array([str(value) for value in values]), index
+        encoded = self.cells.dictionary_encode()
+        return encoded.dictionary, encoded.indices.to_numpy()
+
+    @cached_property
+    def _tidied(self) -> Any:
+        values, _ = self.distinct
+        if pc.all(pc.string_is_ascii(values)).as_py():
+            return values
+        return pc.replace_substring(pc.utf8_normalize(values, "NFKC"), "−", "-")
+
+    def matches(self, pattern: str) -> Array:
+        return np.asarray(pc.match_substring_regex(self._tidied, pattern))[self.distinct[1]]
+
+    def among(self, words: frozenset[str]) -> Array:
+        """Which cells are one of these lower-case words, in any case."""
+        found = pc.is_in(pc.utf8_lower(self._tidied), pa.array(sorted(words), pa.string()))
+        return np.asarray(found)[self.distinct[1]]
+
+    def parse(self, decimal: str, gaps: frozenset[str] = NO_NUMBER) -> tuple[Array, Array]:
+        """The numbers, with NaN for the rest, and which cells are words."""
+        if (self.is_typed or decimal == ".") and self.plain is not None:
+            return self.plain, np.zeros(len(self), bool)
+        text, index = self._tidied, self.distinct[1]
+        numeric = np.asarray(pc.match_substring_regex(text, f"{PATTERNS[decimal]}|{INFINITY}"))
+        grouping = f"[{'.,'.replace(decimal, '')} '’]"
+        digits = pc.replace_substring_regex(text.filter(numeric), grouping, "")
+        values = np.full(len(text), np.nan)
+        values[numeric] = pc.replace_substring(digits, ",", ".").cast(pa.float64()).to_numpy()
+        return values[index], ~numeric[index] & ~self.among(gaps)
+
+
+def _cast(text: Any) -> Array | None:
+    """Pixels stay bytes."""
+    if _are_bytes(text[:PROBE]) and _are_bytes(text):
+        whole = text.cast(pa.uint16()).to_numpy()
+        return np.asarray(whole.astype(np.uint8 if whole.max() < 256 else np.float64))
+    try:
+        values = text.cast(pa.float64()).to_numpy()
+    except pa.ArrowInvalid:
+        gaps = pc.is_in(text, pa.array(sorted(NO_NUMBER | set(map(str.upper, NO_NUMBER)))))
+        try:
+            values = pc.if_else(gaps, "nan", text).cast(pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            return None
+    with np.errstate(invalid="ignore"):
+        small = values.astype(np.uint8)
+    return np.asarray(small if (small == values).all() else values)
+
+
+def _are_bytes(text: Any) -> bool:
+    """Is every cell one to three digits? Arrow's buffers tell that far sooner than its kernels."""
+    _, offsets, characters = text.buffers()
+    ends = np.frombuffer(offsets, np.int32)[text.offset : text.offset + len(text) + 1]
+    lengths = np.diff(ends)
+    if lengths.min() < 1 or lengths.max() > 3:
+        return False
+    digits = np.frombuffer(characters, np.uint8)[ends[0] : ends[-1]]
+    return bool(digits.min() >= ord("0") and digits.max() <= ord("9"))
