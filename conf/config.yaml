@@ -16,6 +16,7 @@ dataset:
 
 features:
   degree: 1          # products of features up to this degree; 2 solves XOR
+  deskew: false      # images: shear each upright, and centre it
 
 train:
   log_every: null    # iterations or passes between points of the curve; null is automatic

@@ -8,14 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pipeline.api import load_model, results, run, sweep
-    from pipeline.estimators import Perceptron
+    from pipeline.estimators import KernelPerceptron, MultilayerPerceptron, Perceptron
 
 __version__ = "0.1.0"
-__all__ = ["Perceptron", "load_model", "results", "run", "sweep"]
+__all__ = [
+    "KernelPerceptron",
+    "MultilayerPerceptron",
+    "Perceptron",
+    "load_model",
+    "results",
+    "run",
+    "sweep",
+]
 
 
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'pipeline' has no attribute {name!r}")
-    home = "pipeline.estimators" if name == "Perceptron" else "pipeline.api"
+    home = "pipeline.estimators" if name.endswith("Perceptron") else "pipeline.api"
     return getattr(import_module(home), name)

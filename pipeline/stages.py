@@ -27,9 +27,9 @@ def run(
         training = curve.follow(
             checkpoints, config.train, examples.train, examples.val, config.report.replay
         )
-        model = Model(data.encoding, data.classes, training.last.predictor, config.features.degree)
+        model = Model(data.encoding, data.classes, training.last.predictor, **dict(config.features))
     with timed("evaluate"):
-        scored = scoring.evaluate(model.predictor, data, examples, folds.predict(rows, config))
+        scored = scoring.evaluate(training, data, examples, folds.predict(rows, config))
         if config.report.separability and not proof:
             proof = memo.of(separability.decide, examples.train)
     result = Result(rows, data, examples, model, training, scored, proof, timed.seconds)
@@ -42,6 +42,8 @@ def load(config: Config, memo: Memo) -> Dataset:
     """The first stages alone. All bad input shows itself here, before a run is opened."""
     data = memo.of(splitting.split, sources.read(config.dataset, memo), config.dataset)
     count = features.count(data, config.features.degree)
+    if config.features.deskew:
+        features.check_deskew(data)
     if config.report.separability:
         separability.check_applies(data, count)
     return data

@@ -7,11 +7,18 @@ import pytest
 from sklearn import linear_model
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from pipeline import Perceptron
+from pipeline import KernelPerceptron, MultilayerPerceptron, Perceptron
 from tests.support import config, result
 
 
-@parametrize_with_checks([Perceptron(), Perceptron(keep="average", margin=1.0, init="random")])
+@parametrize_with_checks(
+    [
+        Perceptron(),
+        Perceptron(keep="average", margin=1.0, init="random", balance=True),
+        KernelPerceptron(),
+        MultilayerPerceptron(hidden=32, epochs=20),
+    ]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

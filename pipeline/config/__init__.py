@@ -32,6 +32,7 @@ PASSWORD_IN_CONFIG = (
 
 class Features(Section):
     degree: Annotated[Count, Field(le=100)]
+    deskew: bool = False
 
 
 class Report(Section):
@@ -94,7 +95,8 @@ class Config(Section):
         else:
             subject = data.name
         degree = f"-degree{self.features.degree}" if self.features.degree > 1 else ""
-        return f"{subject}{degree}-{self.train.name}-s{self.seed}"
+        deskew = "-deskew" if self.features.deskew else ""
+        return f"{subject}{deskew}{degree}-{self.train.name}-s{self.seed}"
 
 
 class Tracking(Section):

@@ -1,11 +1,12 @@
-"""Polynomial features and the bias input."""
+"""Upright images, polynomial features and the bias input."""
 
 import math
 from typing import NamedTuple
 
 from pipeline.config import Features
 from pipeline.datasets.data import Dataset, Examples, Part, check_size
-from pipeline.model.features import expand
+from pipeline.model.features import deskew, expand
+from pipeline.runtime.errors import BadInput
 
 
 class Augmented(NamedTuple):
@@ -22,9 +23,20 @@ def count(data: Dataset, degree: int) -> int:
     return features
 
 
+def check_deskew(data: Dataset) -> None:
+    if not data.encoding.image or data.encoding.mean is not None:
+        raise BadInput(
+            f"features.deskew is for images, and {data.name} is not read as pixels. Leave it out "
+            "or, for a file whose rows are square images, add dataset.scale=pixels."
+        )
+
+
 def augment(data: Dataset, features: Features) -> Augmented:
     def examples(part: Part) -> Examples:
-        x, bias = expand(part.x, data.encoding.unit, features.degree)
+        x, encoding = part.x, data.encoding
+        if features.deskew and encoding.image:
+            x = deskew(x, encoding.image, encoding.unit)
+        x, bias = expand(x, encoding.unit, features.degree)
         return Examples(x, part.y, bias)
 
     return Augmented(

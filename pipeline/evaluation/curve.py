@@ -32,6 +32,7 @@ class Training:
     last: Checkpoint
     curve: list[Point]
     frames: list[Checkpoint]  # for a replay
+    wrong: Array  # for each training row, at the end
 
 
 class Thinned(Generic[Item]):
@@ -65,22 +66,25 @@ def follow(
             continue
         if now.predictor is not measured:
             measured = now.predictor
-            metrics, by_class = _measure(learner, measured, train, val)
+            metrics, right = _measure(learner, now, train, val)
+            by_class = np.bincount(train.y, right) / np.bincount(train.y)
         counts = {f"train/{learner.counter}": float(now.position)}
         if now.updates is not None:
             counts["train/updates"] = float(now.updates)
         curve.items.append(Point(now.seen, metrics | counts, by_class))
         if replay and (frames.wants_next() or now.stop_reason):
             frames.items.append(now)
-    return Training(now, curve.items, frames.items)
+    return Training(now, curve.items, frames.items, ~right)
 
 
 def _measure(
-    learner: Learner, predictor: Predictor, train: Examples, val: Examples | None
+    learner: Learner, now: Checkpoint, train: Examples, val: Examples | None
 ) -> tuple[dict[str, float], Array]:
-    z = finite(predictor.scores(train.x))
+    """The metrics, and for each training row whether it is right."""
+    z = finite(now.scorer(now.predictor, train))
     right = decide(z) == train.y
-    metrics = {"train/accuracy": float(right.mean()), **learner.measure(predictor, z, train.y)}
+    metrics = {"train/accuracy": float(right.mean()), **learner.measure(now.predictor, z, train.y)}
     if val is not None:
-        metrics["val/accuracy"] = float((decide(finite(predictor.scores(val.x))) == val.y).mean())
-    return metrics, np.bincount(train.y, right) / np.bincount(train.y)
+        predicted = decide(finite(now.scorer(now.predictor, val)))
+        metrics["val/accuracy"] = float((predicted == val.y).mean())
+    return metrics, right

@@ -7,10 +7,10 @@ import numpy as np
 from pipeline.datasets.data import Dataset
 from pipeline.datasets.features import Augmented
 from pipeline.evaluation import metrics
+from pipeline.evaluation.curve import Training
 from pipeline.evaluation.predictions import Predictions
 from pipeline.learners.checkpoint import finite
 from pipeline.model import Array
-from pipeline.model.predictor import Predictor, decide
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +27,10 @@ class Evaluation:
 
 
 def evaluate(
-    predictor: Predictor, data: Dataset, examples: Augmented, folds: Predictions | None = None
+    training: Training, data: Dataset, examples: Augmented, folds: Predictions | None = None
 ) -> Evaluation:
     """`folds` are the predictions of a cross-validation, which stand in for a validation part."""
+    predictor = training.last.predictor
     z, n_classes = finite(predictor.scores(examples.test.x)), len(data.classes)
     parts = {"test": Predictions.of(data.test, z)}
     if folds:
@@ -49,5 +50,5 @@ def evaluate(
         parts,
         confusion=metrics.confusion(data.test.y, parts["test"].predicted, n_classes),
         wrongness=z.max(axis=1) - z[np.arange(len(z)), data.test.y],
-        train_wrong=decide(finite(predictor.scores(examples.train.x))) != data.train.y,
+        train_wrong=training.wrong,
     )

@@ -13,6 +13,8 @@ LEARNERS = {  # train.name: the module, and the class in it
     "classic": ("passes", "Passes"),
     "averaged": ("passes", "Passes"),
     "pocket": ("passes", "Passes"),
+    "kernel": ("kernel", "KernelRule"),
+    "mlp": ("mlp", "Mlp"),
 }
 
 

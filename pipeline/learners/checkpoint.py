@@ -1,13 +1,21 @@
 """What a learner gives back, and what it does between two stretches of work."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.datasets.data import Examples
 from pipeline.model import Array
 from pipeline.model.predictor import Predictor
 from pipeline.runtime import interrupts, progress
 from pipeline.runtime.errors import Failure
+
+Scorer = Callable[[Predictor, Examples], Array]
+
+
+def plainly(predictor: Predictor, examples: Examples) -> Array:
+    return predictor.scores(examples.x)
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +27,7 @@ class Checkpoint:
     updates: int | None  # if the learner counts them
     predictor: Predictor
     stop_reason: str | None = None  # set on the last one
+    scorer: Scorer = plainly  # for the curve, if the learner knows a cheaper way
 
 
 def report(done: int, total: int) -> None:

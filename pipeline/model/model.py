@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 
 from .encoding import Array, Encoding, canonical
-from .features import expand
+from .features import deskew, expand
+from .kernel import Voters
 from .linear import Linear
+from .network import Network
 from .predictor import Predictor, decide
 
 FORMAT_VERSION = 2
 PREDICTORS: dict[str, type[Predictor]] = {
     "linear": Linear,
+    "kernel": Voters,
+    "network": Network,
 }
 
 
@@ -33,6 +37,7 @@ class Model:
     classes: tuple[str, ...]
     predictor: Predictor
     degree: int = 1
+    deskew: bool = False
 
     @property
     def weights(self) -> Array:
@@ -50,6 +55,8 @@ class Model:
         """For encoded rows: each one's class index, and its scores."""
         if not (finite := np.isfinite(x).all(axis=1)).all():
             raise ValueError(f"Row {finite.argmin() + 1} has a missing or infinite value.")
+        if self.deskew and self.encoding.image:
+            x = deskew(x, self.encoding.image, self.encoding.unit)
         z = np.empty((len(x), 1 if len(self.classes) == 2 else len(self.classes)))
         step = max(1, 2**23 // math.comb(x.shape[1] + self.degree, self.degree))
         with np.errstate(over="ignore", invalid="ignore"):
@@ -84,6 +91,7 @@ class Model:
             "classes": self.classes,
             "columns": self.encoding.columns,
             "degree": self.degree,
+            "deskew": self.deskew,
             "encoding": np.bytes_(json.dumps(vars(self.encoding))),
             **self.predictor.arrays(),
         }
@@ -100,4 +108,5 @@ class Model:
             degree = int(stored["degree"])
             kind = PREDICTORS[str(stored.get("predictor", "linear"))]
             predictor = kind.from_arrays(stored, encoding.unit if degree == 1 else 1.0)
-            return cls(encoding, tuple(stored["classes"].tolist()), predictor, degree)
+            classes = tuple(stored["classes"].tolist())
+            return cls(encoding, classes, predictor, degree, bool(stored.get("deskew", False)))

@@ -8,6 +8,9 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
+
+from pipeline.model import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,6 +21,13 @@ def compiled(function: Function) -> Function:
         return cast(Function, numba.njit(cache=True, nogil=True)(function))
     except RuntimeError:  # neither folder can be written
         return cast(Function, numba.njit(nogil=True)(function))
+
+
+def read_only(array: Array) -> Array:
+    """A contiguous view. Numba would compile once for arrays that can be written, and once more."""
+    view = np.ascontiguousarray(array).view()
+    view.flags.writeable = False
+    return view
 
 
 WORK_PER_CALL = 2**26  # multiplications, after which Python can report progress and hear Ctrl-C

@@ -1,0 +1,127 @@
+"""What the three classifiers share. A subclass names its learner, and takes that one's keys."""
+
+from collections import deque
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from pipeline import learners
+from pipeline.datasets.data import Examples
+from pipeline.evaluation.curve import follow
+from pipeline.learners.checkpoint import Checkpoint, finite
+from pipeline.learners.course import InPasses
+from pipeline.model import Array
+from pipeline.model.predictor import decide
+from pipeline.validation import validate_section
+
+# The compiled code reads these as they are, and anything else as the first.
+AS_THEY_ARE = {"dtype": [np.float64, np.float32, np.uint8], "order": "C"}
+
+RandomState = int | np.random.RandomState | None
+
+
+def _can_go_on(classifier: "Classifier") -> bool:
+    """`keep="best"` chooses by the accuracy on all the rows, which `partial_fit` never has."""
+    return getattr(classifier, "keep", None) != "best"
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    _learner: ClassVar[str]
+    _may_change: ClassVar[set[str]] = {"epochs", "shuffle", "balance", "log_every"}
+
+    random_state: RandomState
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Train from the start on the rows `X`, whose classes are `y`."""
+        rule = self._rule()
+        X, y = validate_data(self, X, y, **AS_THEY_ARE)
+        check_classification_targets(y)
+        examples = self._begin(rule, X, y, y)
+        if rule.log_every:
+            training = follow(self._course.checkpoints(), rule, examples, None)
+            self.history_ = [{"step": point.step, **point.metrics} for point in training.curve]
+            return self._end(training.last)
+        return self._end(deque(self._course.checkpoints(), maxlen=1)[0])
+
+    @available_if(_can_go_on)  # type: ignore[untyped-decorator]
+    def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
+        """Make one more pass, over these rows. Unless fitted, it needs all the `classes`."""
+        rule, is_first = self._rule(), not hasattr(self, "n_iter_")
+        X, y = validate_data(self, X, y, reset=is_first, **AS_THEY_ARE)
+        check_classification_targets(y)
+        if is_first:
+            if classes is None:
+                raise ValueError("classes must be passed on the first call to partial_fit.")
+            self._begin(rule, X, y, classes)
+        else:
+            if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
+                raise ValueError(f"classes is not the same as before: {self.classes_}.")
+            changed = {key for key, _ in set(rule) - set(self._course.learner)} - self._may_change
+            if changed:
+                raise ValueError(f"{min(changed)} can't change during a training. Call fit.")
+            self._course.learner, self._course.pupil.examples = rule, self._examples(X, y)
+        return self._end(self._one_pass())
+
+    def decision_function(self, X: Any) -> Array:
+        """Each row's score for each class, or of two classes for the later one."""
+        z = self._scores(X)
+        z = self._course.kept.rescaled(z)
+        return z[:, 0] if len(self.classes_) == 2 else z
+
+    def predict(self, X: Any) -> Array:
+        """Each row's class."""
+        index = self._positive_first(decide(self._scores(X)))
+        return np.asarray(self.classes_[index])
+
+    def _rule(self) -> InPasses:
+        kind = learners.named(self._learner)
+        keys = {key: getattr(self, key) for key in kind.model_fields if key != "name"}
+        rule = validate_section(kind, type(self).__name__, {"name": self._learner, **keys})
+        assert isinstance(rule, InPasses)
+        return rule
+
+    def _begin(self, rule: InPasses, X: Array, y: Array, classes: Any) -> Examples:
+        self.classes_ = np.unique(classes)
+        if len(self.classes_) < 2:
+            raise ValueError("Training needs two classes or more, but y has one class.")
+        seed = self.random_state
+        if not isinstance(seed, int | np.integer):
+            seed = check_random_state(seed).randint(2**31)
+        examples = self._examples(X, y)
+        self._course, self.history_ = rule.begin(examples, len(self.classes_), int(seed)), []
+        return examples
+
+    def _examples(self, X: Array, y: Array) -> Examples:
+        index = np.searchsorted(self.classes_, y).clip(max=len(self.classes_) - 1)
+        if (is_new := self.classes_[index] != y).any():
+            raise ValueError(f"y has {y[is_new][0]}, which is not among the classes.")
+        return Examples(X, self._positive_first(index).astype(np.int32), 1.0)
+
+    def _one_pass(self) -> Checkpoint:
+        return self._course.make_pass(planned=0, is_last=True)
+
+    def _end(self, last: Checkpoint) -> Self:
+        """Set the fitted attributes, and let go of the user's rows."""
+        pupil = self._course.pupil
+        pupil.examples = Examples(pupil.examples.x[:0].copy(), np.empty(0, np.int32), 1.0)
+        self.n_iter_, self.n_updates_ = last.position, last.updates
+        self.stop_reason_ = last.stop_reason
+        self._describe(last.predictor)
+        return self
+
+    def _describe(self, predictor: Any) -> None:
+        """Set the attributes that only this kind has."""
+
+    def _scores(self, X: Any) -> Array:
+        check_is_fitted(self, "n_iter_")
+        X = validate_data(self, X, reset=False, **AS_THEY_ARE)
+        return finite(self._course.kept.scores(X))
+
+    def _positive_first(self, index: Array) -> Array:
+        """Between scikit-learn's order of two classes and ours, either way."""
+        return 1 - index if len(self.classes_) == 2 else index

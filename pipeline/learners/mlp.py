@@ -1,0 +1,48 @@
+"""`train=mlp`: hidden layers and a softmax. `textbook_mlp.py` has the rule."""
+
+import math
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from pipeline.config.values import Count, Positive, Whole
+from pipeline.datasets.data import Examples
+from pipeline.learners.course import Course, InPasses
+from pipeline.model import Array
+from pipeline.model.network import log_softmax
+from pipeline.model.predictor import Predictor
+
+# What `auto` means. Other numbers would change the weights of stored runs.
+AUTO_EXAMPLES, AUTO_PASSES = 600_000, 200
+
+Width = Annotated[Count, Field(le=100_000)]
+
+
+class Mlp(InPasses):
+    hidden: Width | Annotated[tuple[Width, ...], Field(min_length=1, max_length=20)]
+    activation: Literal["relu", "tanh"]
+    learning_rate: Positive
+    epochs: Whole | Literal["auto"]
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        return self.hidden if isinstance(self.hidden, tuple) else (self.hidden,)
+
+    @property
+    def length(self) -> int:
+        return self.passes(1)
+
+    def passes(self, rows: int) -> int:
+        if self.epochs == "auto":
+            return min(math.ceil(AUTO_EXAMPLES / rows), AUTO_PASSES)
+        return self.epochs
+
+    def begin(self, examples: Examples, n_classes: int, seed: int) -> Course:
+        from pipeline.learners.layers import Layers
+
+        return Course(self, Layers(self, examples, n_classes, seed), seed, "last")
+
+    def measure(self, predictor: Predictor, z: Array, y: Array) -> dict[str, float]:
+        loss = -log_softmax(z)[np.arange(len(y)), y].mean()
+        return {"train/loss": float(np.float32(loss))}  # hides the last bit of the system's `log`

@@ -1,0 +1,46 @@
+"""Arithmetic that gives the same bits on every machine.
+
+Maths libraries differ in the last bit of `exp` and `tanh`, and BLAS in the order of a sum. So
+here is only +, ×, ÷, in one fixed order. `learners/fast/nonlinear.py` has the compiled twins.
+"""
+
+import numpy as np
+
+from .encoding import Array
+
+
+def decay(t: Array) -> Array:
+    """exp(−t) for t ≥ 0: a Taylor series for exp(t / 1024), and ten squarings of its inverse.
+
+    >>> decay(np.array([0.0, 1.0])).round(12).tolist()
+    [1.0, 0.367879441171]
+    """
+    r = np.minimum(t, 600.0) / 1024
+    e = 1 / (1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120))))))
+    for _ in range(10):
+        e = e * e
+    return np.asarray(e)
+
+
+def tanh(z: Array) -> Array:
+    e = decay(2 * np.abs(z.astype(np.float64)))
+    return np.asarray(np.copysign((1 - e) / (1 + e), z).astype(z.dtype))
+
+
+def product(x: Array, w: Array) -> Array:
+    """`x @ w`, with the terms of each sum added from first to last."""
+    z = np.zeros((len(x), w.shape[1]), w.dtype)
+    step = max(1, 2**17 // max(1, w.shape[1]))  # the running sums then stay in the cache
+    for start in range(0, len(x), step):
+        rows, sums = x[start : start + step], z[start : start + step]
+        for j in np.flatnonzero(rows.any(axis=0)):
+            sums += rows[:, j, None] * w[j]
+    return z
+
+
+def squares(x: Array) -> Array:
+    """Each row's `x · x`."""
+    if x.dtype == np.uint8:
+        return np.asarray(np.einsum("ij,ij->i", x, x, dtype=np.float64))  # exact in any order
+    with np.errstate(over="ignore"):
+        return np.square(x, dtype=np.float64).cumsum(axis=1)[:, -1].copy()

@@ -1,0 +1,59 @@
+"""Hidden layers, and a last layer with a unit for each class."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from .encoding import Array
+from .maths import product, tanh
+from .predictor import Predictor
+
+
+@dataclass(frozen=True, eq=False)
+class Network(Predictor):
+    """A layer is float32: a column for each unit, a row for each input, and the biases last."""
+
+    kind = "network"
+
+    layers: tuple[Array, ...]
+    is_tanh: bool  # or else ReLU
+    gain: float  # multiplies the features on their way in
+    unit: float = 1.0
+
+    def scores(self, x: Array) -> Array:
+        """Before the softmax. Of two classes, how far the first is ahead."""
+        z = self.outputs(x).astype(np.float64)
+        with np.errstate(invalid="ignore"):  # the scores are checked
+            return z[:, :1] - z[:, 1:] if z.shape[1] == 2 else z
+
+    def outputs(self, x: Array) -> Array:
+        values = np.multiply(x, self.gain, dtype=np.float64).astype(np.float32)
+        for w in self.layers[:-1]:
+            sums = product(values, w[:-1]) + w[-1]
+            values = tanh(sums) if self.is_tanh else np.maximum(sums, 0)
+        return np.asarray(product(values, self.layers[-1][:-1]) + self.layers[-1][-1])
+
+    def hidden_weights(self) -> Array:
+        weights = self.layers[0].T.astype(np.float64)
+        weights[:, :-1] *= self.gain * self.unit
+        return weights
+
+    def arrays(self) -> dict[str, Array]:
+        layers = {f"layer_{number}": w for number, w in enumerate(self.layers)}
+        return layers | {"tanh": np.array(self.is_tanh), "gain": np.array(self.gain)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Array], unit: float) -> Self:
+        depth = sum(name.startswith("layer_") for name in arrays)
+        layers = tuple(arrays[f"layer_{number}"] for number in range(depth))
+        return cls(layers, bool(arrays["tanh"]), float(arrays["gain"]), unit)
+
+
+def log_softmax(z: Array) -> Array:
+    """From a network's scores: the logarithm of each class's probability."""
+    if z.shape[1] == 1:
+        z = np.hstack([z, np.zeros_like(z)])
+    z = z - z.max(axis=1, keepdims=True)
+    return np.asarray(z - np.log(np.exp(z).sum(axis=1, keepdims=True)))
