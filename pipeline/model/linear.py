@@ -25,7 +25,8 @@ class Linear(Predictor):
 
     def scores(self, x: Array) -> Array:
         z = np.empty((len(x), len(self.direction)))
-        step = max(1, 2**12 // len(self.direction))  # the running sums then stay in the cache
+        lanes = LANES if x.shape[1] >= LANES else 1
+        step = max(1, 2**16 // (lanes * len(self.direction)))  # the sums then stay in the cache
         for start in range(0, len(x), step):
             z[start : start + step] = dot(self.direction, x[start : start + step], self.unit)
         return z
@@ -52,14 +53,17 @@ class Linear(Predictor):
 
 def dot(w: Array, x: Array, bias: float) -> Array:
     """Every row's score under every perceptron, summed in the order that training uses."""
-    width = x.shape[1]
+    columns, w = x.T, w[:, :, None]  # NumPy is quickest along long rows
+    width = len(columns)
     blocked = width - width % LANES
-    lanes = np.zeros((len(x), len(w), LANES))
+    lanes = np.zeros((len(w), LANES if blocked else 1, len(x)))
+    products = np.empty_like(lanes)
     for j in range(0, blocked, LANES):
-        lanes += w[:, j : j + LANES] * x[:, None, j : j + LANES]
-    while half := lanes.shape[2] // 2:
-        lanes = lanes[:, :, :half] + lanes[:, :, half:]
-    z = lanes[:, :, 0]
+        block = columns[j : j + LANES].astype(np.float64, order="C")
+        lanes += np.multiply(w[:, j : j + LANES], block, out=products)
+    while half := lanes.shape[1] // 2:
+        lanes = lanes[:, :half] + lanes[:, half:]
+    z = lanes[:, 0]
     for j in range(blocked, width):
-        z += w[:, j] * x[:, None, j]
-    return np.asarray(z + w[:, width] * bias)
+        z += w[:, j] * columns[j]
+    return np.asarray(z + w[:, width] * bias).T

@@ -1,12 +1,17 @@
 """The kernel beside scikit-learn and mlpack, and the separability test beside HiGHS."""
 
+import os
 import statistics
+import subprocess
+import sys
 import time
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import binding
 from scipy import optimize, sparse
 from sklearn import linear_model
 from threadpoolctl import threadpool_limits
@@ -21,10 +26,21 @@ from pipeline.model import Array
 from scripts.benchmarks.timing import Measure, compare, header, mnist, row, timed
 
 HIGHS_LIMIT = 120  # seconds
+# The name alone only tunes the code: Numba would still use all that this CPU has.
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
 
 
 def fitting(rounds: int) -> None:
     header("work", "beside", "ours", "theirs", "ratio")
+    _passes(rounds)
+    if binding.get_host_cpu_features().get("avx512f"):
+        words = [sys.executable, "-m", "scripts.benchmarks.training", str(rounds)]
+        subprocess.run(words, env=os.environ | AVX2, cwd=Path(__file__).parents[2], check=True)
+    with threadpool_limits(1):
+        _to_accuracy(mnist(), rounds)
+
+
+def _passes(rounds: int, note: str = "") -> None:
     with threadpool_limits(1):
         for name, pair, passes in (("2v5", "2v5", 20), ("ten digits", None, 3)):
             data = mnist(pair)
@@ -35,13 +51,12 @@ def fitting(rounds: int) -> None:
                 assert model.n_iter_ == passes
                 ours = timed(partial(model.fit, x, data.train.y))
                 compare(
-                    f"`fit`, {name} as {kind}, {passes} passes",
+                    f"`fit`, {name} as {kind}, {passes} passes{note}",
                     "scikit-learn's `Perceptron`",
                     ours,
                     theirs,
                     rounds,
                 )
-        _to_accuracy(mnist(), rounds)
 
 
 def _scaled(x: Array, dtype: Any = np.float32) -> Array:
@@ -135,3 +150,7 @@ def proving(rounds: int) -> None:
             highs,
             min(rounds, 3),
         )
+
+
+if __name__ == "__main__":  # Numba reads its CPU once, so these rows need a process of their own
+    _passes(int(sys.argv[1]), ", held to AVX2")
