@@ -1,15 +1,10 @@
-import io
-
 import numpy as np
 import pytest
-from PIL import Image, ImageSequence
 from sklearn import metrics
 
 from pipeline import stages
 from pipeline.runtime.memo import Memo
-from tests.support import ROOT, SAMPLE, config, needs_shared, result
-
-EVERY_RUN = {"data.png", "learning_curve.png", "confusion_matrix.png", "pca.png"}
+from tests.support import SAMPLE, config, result
 
 
 def test_the_synthetic_rows_are_the_lessons():
@@ -69,55 +64,3 @@ def test_the_curve_is_bounded_and_ends_at_the_end(length):
     training = result(*length).training
     assert 50 <= len(training.curve) <= 102
     assert training.curve[-1].step == training.last.seen
-
-
-@pytest.mark.parametrize(
-    ("words", "extra"),
-    [
-        (("report.separability=true",), {"boundary.png", "separability.png"}),
-        (
-            ("dataset=xor", "features.degree=2", "report.separability=true"),
-            {"boundary.png", "separability.png"},
-        ),
-        (
-            ("dataset=mnist_2v5", SAMPLE, "dataset.val_fraction=0.1"),
-            {"weights.png", "mistakes.png"},
-        ),
-        (("dataset=mnist", SAMPLE), {"weights.png", "mistakes.png"}),
-        (("dataset=file", f"dataset.path={ROOT}/examples/fruit.csv"), {"weights.png"}),
-    ],
-)
-def test_each_kind_of_data_gets_its_plots_and_a_replay(words, extra):
-    drawings = stages.run(config(*words, "report.replay=true"), Memo()).drawings
-    gif = drawings.files.pop("replay.gif")
-    assert set(drawings.files) == EVERY_RUN | extra
-    for png in drawings.files.values():
-        assert np.asarray(Image.open(io.BytesIO(png)).convert("L")).std() > 10
-    frames = list(ImageSequence.Iterator(Image.open(io.BytesIO(gif))))
-    assert 1 < len(frames) <= 30
-
-
-def test_a_long_replay_is_bounded():
-    assert (
-        len(
-            result(
-                "train.iterations=2000", "train.log_every=1", "report.replay=true"
-            ).training.frames
-        )
-        <= 30
-    )
-
-
-def test_a_reused_figure_shows_nothing_of_the_run_before():
-    memo = Memo()
-    first, _, again = (
-        stages.run(config("dataset=mnist_2v5", SAMPLE, f"seed={s}"), memo) for s in (0, 1, 0)
-    )
-    assert first.drawings.files == again.drawings.files
-
-
-@needs_shared
-@pytest.mark.parametrize(("pair", "shares"), [("1v0", (0.3208, 0.0906)), ("2v5", (0.1282, 0.0835))])
-def test_pca_variances(pair, shares):
-    found = stages.run(config(f"dataset=mnist_{pair}"), Memo()).metrics
-    assert [found[f"data/pca_variance_{n}"] for n in (1, 2)] == pytest.approx(shares, abs=1e-4)

@@ -1,4 +1,4 @@
-"""Pictures for slides. Every plot is a function from plain values to the bytes of a PNG."""
+"""Pictures for slides. Every plot is a function from plain values to a `sheet.Plot`."""
 
 from pipeline.config import Report
 from pipeline.evaluation.result import Drawings, Result
@@ -11,4 +11,4 @@ def draw(result: Result, report: Report, name: str, memo: Memo) -> Drawings:
         return Drawings()
     from pipeline.plots import run  # Matplotlib is slow to import
 
-    return run.draw(result, report, memo)
+    return run.draw(result, report, name, memo)

@@ -10,7 +10,7 @@ from pipeline.model import Array
 from pipeline.model.linear import Linear
 from pipeline.plots import scatter
 from pipeline.plots.pictures import Tiles
-from pipeline.plots.sheet import WIDE, Sheet, class_entries, colour, dots, legend, words
+from pipeline.plots.sheet import WIDE, Mark, Plot, Sheet, class_entries, colour, dots, legend, words
 
 HEAVIEST = 7  # examples of each class to show
 
@@ -19,7 +19,7 @@ def _with_products(degree: int) -> str:
     return f" with features of degree {degree}" if degree > 1 else ""
 
 
-def gap(data: Dataset, examples: Examples, answer: Separable, degree: int, across: Array) -> bytes:
+def gap(data: Dataset, examples: Examples, answer: Separable, degree: int, across: Array) -> Plot:
     """Every training row's distance from the separating plane, against its place on `across`."""
     distance = (
         Linear(answer.vector[None], 1.0, examples.bias).scores(examples.x)[:, 0] / examples.bias
@@ -37,16 +37,16 @@ def gap(data: Dataset, examples: Examples, answer: Separable, degree: int, acros
     ax.set(xlabel="distance from the separating plane", ylabel="principal component 1")
     plane = ("the plane", {"color": "black", "linewidth": 0.8})
     legend(ax, [*class_entries(data.classes), plane], words(data.encoding.label))
-    return sheet.png(
-        f"All {len(distance):,} training rows lie on their own side, by {answer.margin:.3g} or more"
-    )
+    rule = f"lie on their own side, by {answer.margin:.3g} or more"
+    return Plot(sheet, f"All {len(distance):,} training rows {rule}")
 
 
-def overlap(data: Dataset, answer: Inseparable, degree: int) -> bytes:
+def overlap(data: Dataset, answer: Inseparable, degree: int) -> Plot:
     """The examples of each class that mix to the same point."""
     sheet = Sheet(f"Not separable{_with_products(degree)}: {words(data.name, 40)}")
     x, y = data.train.x[answer.rows], data.train.y[answer.rows]
     heaviest = [np.flatnonzero(y == k)[np.argsort(-answer.shares[y == k])] for k in (0, 1)]
+    marks: list[Mark] = []
     if data.encoding.image:
         ax = sheet.axes(WIDE)
         tiles = Tiles(ax, data.encoding.image, 2, HEAVIEST + 1, captioned=True)
@@ -54,13 +54,13 @@ def overlap(data: Dataset, answer: Inseparable, degree: int) -> bytes:
         for k, rows in enumerate(heaviest):
             for place, row in enumerate(rows[:HEAVIEST]):
                 images[k, place] = x[row]
-                tiles.caption(k * (HEAVIEST + 1) + place, f"{answer.shares[row]:.1%}")
+                marks += tiles.caption(k * (HEAVIEST + 1) + place, f"{answer.shares[row]:.1%}")
             images[k, -1] = answer.shares[rows] @ x[rows]
             name = words(data.classes[k], 10)
-            tiles.caption(
+            marks += tiles.caption(
                 k * (HEAVIEST + 1) + HEAVIEST, f"the mix of {len(rows)}\nof class {name}", 10
             )
-        tiles.draw(images.reshape(-1, x.shape[1]), "gray_r", x.min(), x.max())
+        marks.insert(0, tiles.draw(images.reshape(-1, x.shape[1]), "gray_r", x.min(), x.max()))
         ax.set(xlabel="the largest shares of each mix, then the mix", ylabel="training images")
     elif scatter.is_flat(data) and degree == 1:
         ax = sheet.axes()
@@ -83,4 +83,6 @@ def overlap(data: Dataset, answer: Inseparable, degree: int) -> bytes:
             ax.plot(answer.rows[rows], answer.shares[rows], **dots(k), markersize=9)
         ax.set(xlabel="training row, from 0", ylabel="share of its class's mix", ylim=(0, None))
         legend(ax, class_entries(data.classes), words(data.encoding.label))
-    return sheet.png("A mix of one class equals a mix of the other, so no plane has them apart")
+    return Plot(
+        sheet, "A mix of one class equals a mix of the other, so no plane has them apart", marks
+    )

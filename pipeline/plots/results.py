@@ -5,19 +5,27 @@ from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap, PowerNorm
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from pipeline.datasets.data import Dataset
 from pipeline.evaluation.curve import Point
 from pipeline.evaluation.scoring import Evaluation
-from pipeline.plots.sheet import Sheet, colour, legend, marker, words
+from pipeline.plots.sheet import Mark, Plot, Sheet, colour, legend, marker, words
+from pipeline.plots.stamps import Label, Picture
 from pipeline.runtime.memo import Memo
 
+BLUES = ListedColormap(colormaps["Blues"](np.linspace(0, 0.85, 256)))
 OVERALL: dict[str, Any] = {"color": "black", "linewidth": 2.6}
 VALIDATION: dict[str, Any] = {"color": "black", "linewidth": 1.8, "linestyle": "--"}
 MAX_NUMBERED = 12  # classes, beyond which the matrix has no room for its counts
+
+
+def tested_part(data: Dataset) -> str:
+    """What to call the rows that the result was measured on."""
+    return "training" if data.tested_on_training else "test"
 
 
 def _class_line(index: int) -> dict[str, Any]:
@@ -38,7 +46,7 @@ def curve_limits(curve: Sequence[Point]) -> tuple[int, float]:
 
 def curve_panel(
     ax: Axes, data: Dataset, steps: int, floor: float
-) -> Callable[[Sequence[Point]], list[Artist]]:
+) -> Callable[[Sequence[Point]], list[Mark]]:
     """Set up the axes, and give the function that draws a curve on them."""
     ax.set(xlim=(0, steps * 1.01), ylim=(floor - 0.01 * (1 - floor), 1 + 0.02 * (1 - floor)))
     ax.set(xlabel="examples seen", ylabel="training accuracy", autoscale_on=False)
@@ -47,38 +55,49 @@ def curve_panel(
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(color="#EEEEEE")
     entries = [(words(name, 16), _class_line(k)) for k, name in enumerate(data.classes)]
-    entries += [("all", OVERALL), *([("validation", VALIDATION)] if data.val else [])]
-    legend(ax, entries, words(data.encoding.label, 16))
+    overall = {"train/accuracy": ("all", OVERALL)}
+    if data.val and not data.validated_on_training:
+        overall["val/accuracy"] = ("validation", VALIDATION)
+    legend(ax, [*entries, *overall.values()], words(data.encoding.label, 16))
 
-    def draw(curve: Sequence[Point]) -> list[Artist]:
+    def draw(curve: Sequence[Point]) -> list[Mark]:
         seen, every = [point.step for point in curve], 1 + len(curve) // 25
-        artists: list[Artist] = []
+        marks: list[Mark] = []
         for k, line in enumerate(np.array([point.by_class for point in curve]).T):
-            artists += ax.plot(seen, line, **_class_line(k), markevery=every)
-        for name, look in (("train/accuracy", OVERALL), ("val/accuracy", VALIDATION)):
+            marks += ax.plot(seen, line, **_class_line(k), markevery=every)
+        for name, (_, look) in overall.items():
             if name in curve[0].metrics:
                 heights = [point.metrics[name] for point in curve]
-                artists += ax.plot(seen, heights, **look, marker="" if seen[1:] else "o")
-        return artists
+                marks += ax.plot(seen, heights, **look, marker="" if seen[1:] else "o")
+        return marks
 
     return draw
 
 
 def _curve_sheet(
     data: Dataset, steps: int, floor: float
-) -> tuple[Sheet, Callable[[Sequence[Point]], list[Artist]]]:
+) -> tuple[Sheet, Callable[[Sequence[Point]], list[Mark]]]:
     sheet = Sheet(f"Learning curve: {words(data.name, 40)}")
     return sheet, curve_panel(sheet.axes(), data, steps, floor)
 
 
-def learning_curve(data: Dataset, curve: Sequence[Point], caption: str, memo: Memo) -> bytes:
-    sheet, draw = memo.of(_curve_sheet, data, *curve_limits(curve), keep=4)
-    return sheet.png(caption, draw(curve))
+def learning_curve(data: Dataset, curve: Sequence[Point], caption: str, memo: Memo) -> Plot:
+    sheet, draw = memo.of(_curve_sheet, data, *curve_limits(curve), keep=8)
+    return Plot(sheet, caption, draw(curve))
 
 
-def _confusion_sheet(data: Dataset) -> tuple[Sheet, Axes]:
+def _confusion_sheet(data: Dataset) -> tuple[Sheet, Axes, PowerNorm]:
+    """One scale serves all cells and all runs: more rows are darker, and a few errors show."""
     sheet = Sheet(f"Confusion matrix: {words(data.name, 40)}")
     ax = sheet.axes((0.25, 0.2, 0.5, 0.63))
+    shade = PowerNorm(0.5, 0, np.bincount(data.test.y).max())
+    sheet.figure.colorbar(
+        ScalarMappable(shade, BLUES),
+        cax=sheet.axes((0.78, 0.2, 0.02, 0.63)),
+        label=f"{tested_part(data)} rows",
+        ticks=MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]),
+        format="{x:,.0f}",
+    )
     count, names = len(data.classes), [words(name, 16) for name in data.classes]
     places = range(0, count, 1 + count // 21)
     crowded = count * max(map(len, names)) > 45
@@ -87,20 +106,19 @@ def _confusion_sheet(data: Dataset) -> tuple[Sheet, Axes]:
     ax.set_yticks(places, [names[k] for k in places])
     ax.set(xlabel="predicted class", ylabel="true class", frame_on=False, autoscale_on=False)
     ax.set(xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5))
-    return sheet, ax
+    return sheet, ax, shade
 
 
-def confusion(data: Dataset, evaluation: Evaluation, memo: Memo) -> bytes:
-    sheet, ax = memo.of(_confusion_sheet, data)
+def confusion(data: Dataset, evaluation: Evaluation, memo: Memo) -> Plot:
+    sheet, ax, shade = memo.of(_confusion_sheet, data)
     counts = evaluation.confusion
-    shade = np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))  # few errors show
-    edges = np.arange(len(counts) + 1) - 0.5
-    artists: list[Artist] = [ax.pcolormesh(edges, edges, colormaps["Blues"](0.85 * shade))]
+    shades = np.asarray(shade(counts))
+    marks: list[Mark] = [Picture(ax, BLUES(shades, bytes=True))]
     if len(counts) <= MAX_NUMBERED:
+        size = max(9, 44 // len(counts))
         for (row, column), count in np.ndenumerate(counts):
-            ink, size = "white" if shade[row, column] > 0.7 else "black", max(9, 44 // len(counts))
-            artists.append(
-                ax.text(column, row, f"{count:,}", ha="center", va="center", color=ink, size=size)
-            )
-    right, accuracy = np.trace(counts), evaluation.metrics["test/accuracy"]
-    return sheet.png(f"{right:,} of {counts.sum():,} test rows are right: {accuracy:.2%}", artists)
+            ink = "white" if shades[row, column] > 0.7 else "black"
+            marks.append(Label(f"{count:,}", ax.transData, column, row, size, ink))
+    right, rows = np.trace(counts), counts.sum()
+    caption = f"{right:,} of {rows:,} {tested_part(data)} rows are right: {right / rows:.2%}"
+    return Plot(sheet, caption, marks)

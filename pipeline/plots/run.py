@@ -1,60 +1,67 @@
 """Which plots a run gets."""
 
+from collections.abc import Iterator
+
 from pipeline.config import Report
 from pipeline.datasets.data import Dataset, Examples
 from pipeline.evaluation.result import Drawings, Result
-from pipeline.evaluation.separability import Answer, Inseparable, Separable
-from pipeline.plots import pictures, proofs, replay, results, scatter, sheet, weights
+from pipeline.evaluation.separability import Inseparable, Separable
+from pipeline.plots import boundary, components, pictures, proofs, results, scatter, weights
+from pipeline.plots.sheet import Plot, style
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import counted
 
 
-def draw(run: Result, report: Report, memo: Memo) -> Drawings:
+def draw(run: Result, report: Report, name: str, memo: Memo) -> Drawings:
     data, files, metrics = run.data, {}, {}
-    with sheet.style([data.name, data.encoding.label, *data.classes, *data.encoding.features]):
+    with style([data.name, data.encoding.label, *data.classes, *data.encoding.features]):
         if report.plots:
-            files = _of_model(run, memo)
-            projection = memo.of(scatter.project, data)
-            metrics = {f"data/pca_variance_{n}": float(projection.variance[n - 1]) for n in (1, 2)}
-            if run.answer:
-                examples, degree = run.examples.train, run.model.degree
-                files |= memo.of(_of_proof, data, examples, run.answer, degree, projection)
+            files = {file: plot.png(name) for file, plot in plots(run, memo)}
+            variance = memo.of(components.project, data).variance
+            metrics = {f"data/pca_variance_{n}": float(variance[n - 1]) for n in (1, 2)}
         if report.replay:
-            files["replay.gif"] = replay.replay(data, run.model, run.training).gif
+            from pipeline.plots import replay  # it alone needs Jinja
+
+            files |= replay.files(run, name, memo)
     return Drawings(files, metrics)
 
 
-def _of_model(run: Result, memo: Memo) -> dict[str, bytes]:
+def plots(run: Result, memo: Memo) -> Iterator[tuple[str, Plot]]:
     data, model, curve = run.data, run.model, run.training.curve
-    caption = f"{curve[-1].metrics['train/accuracy']:.1%} right on the training rows"
+    accuracy = f"{1 - run.scored.train_wrong.mean():.1%} right on the training rows"
     if not data.tested_on_training:
-        caption += f" and {run.scored.metrics['test/accuracy']:.1%} on the test rows"
+        accuracy += f" and {run.scored.metrics['test/accuracy']:.1%} on the test rows"
+    caption = accuracy
     if run.training.last.updates is not None:
         caption += f", after {counted(run.training.last.updates, 'update')}"
-    plots = {
-        "data.png": memo.of(_of_data, data),
-        "learning_curve.png": results.learning_curve(data, curve, caption, memo),
-        "confusion_matrix.png": results.confusion(data, run.scored, memo),
-        "pca.png": scatter.pca(data, run.scored.train_wrong, memo),
-    }
+
+    yield "data.png", memo.of(pictures.samples if data.encoding.image else scatter.overview, data)
+    yield "learning_curve.png", results.learning_curve(data, curve, caption, memo)
+    yield "confusion_matrix.png", results.confusion(data, run.scored, memo)
+    yield "pca.png", components.mistakes(data, run.scored.train_wrong, memo)
     if scatter.is_flat(data):
-        plots["boundary.png"] = scatter.boundary(data, model, caption, memo)
-    elif model.predictor.class_weights() is not None:
-        plots["weights.png"] = weights.weights(data, model, memo)
+        yield "boundary.png", boundary.boundary(data, model, accuracy, memo)
+    else:
+        if weights.of(data, model) is not None:
+            yield "weights.png", weights.weights(data, model, memo)
+        if model.predictor.support() is not None:
+            show = pictures.support if data.encoding.image else components.support
+            yield "support_vectors.png", show(data, model, memo)
     if data.encoding.image:
-        plots["mistakes.png"] = pictures.mistakes(data, run.scored, memo)
-    return plots
-
-
-def _of_data(data: Dataset) -> bytes:
-    return pictures.samples(data) if data.encoding.image else scatter.overview(data)
+        yield "mistakes.png", pictures.mistakes(data, run.scored, memo)
+    if isinstance(run.answer, Separable | Inseparable):
+        projection = memo.of(components.project, data)
+        proof = memo.of(_of_proof, data, run.examples.train, run.answer, model.degree, projection)
+        yield "separability.png", proof
 
 
 def _of_proof(
-    data: Dataset, examples: Examples, answer: Answer, degree: int, projection: scatter.Projection
-) -> dict[str, bytes]:
+    data: Dataset,
+    examples: Examples,
+    answer: Separable | Inseparable,
+    degree: int,
+    projection: components.Projection,
+) -> Plot:
     if isinstance(answer, Separable):
-        return {"separability.png": proofs.gap(data, examples, answer, degree, projection.axis)}
-    if isinstance(answer, Inseparable):
-        return {"separability.png": proofs.overlap(data, answer, degree)}
-    return {}
+        return proofs.gap(data, examples, answer, degree, projection.axes[0])
+    return proofs.overlap(data, answer, degree)

@@ -2,22 +2,24 @@
 
 import io
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
-from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from PIL import Image
 
+from pipeline.model import Array, Model
+from pipeline.plots import palette
+from pipeline.plots.fonts import FONT, font_with
+from pipeline.plots.stamps import Label, Picture
+from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import shortened
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three dark or grey
@@ -29,7 +31,6 @@ COLOURS = (
 MARKERS = "o^sDvP<>*Xp"
 SIGNED = LinearSegmentedColormap.from_list("signed", [COLOURS[1], "#F4F4F4", COLOURS[0]], N=255)
 GREY = "#555555"
-FONT = "DejaVu Sans"
 MAX_LEGEND = 14
 _DRAWING = threading.RLock()  # Matplotlib's settings and fonts are shared by all threads
 
@@ -37,6 +38,9 @@ Box = tuple[float, float, float, float]  # left, bottom, width, height, as share
 MAIN: Box = (0.105, 0.12, 0.645, 0.71)  # leaves room for a legend on the right
 WIDE: Box = (0.06, 0.10, 0.90, 0.72)
 LABELLED: Box = (0.27, 0.12, 0.50, 0.71)  # leaves room for names on the left as well
+
+Mark = Artist | Label | Picture  # what one run adds to a sheet
+Panel = Callable[[Model], list[Mark]]  # draws a model on axes that are already set up
 
 
 def colour(index: int) -> str:
@@ -50,7 +54,7 @@ def marker(index: int) -> str:
 @contextmanager
 def style(texts: Iterable[str]) -> Iterator[None]:
     """Our settings for as long as we draw, with fonts for the characters in users' `texts`."""
-    fonts = {_font_with(character) for character in set("".join(texts))} - {FONT, None}
+    fonts = {font_with(character) for character in set("".join(texts))} - {FONT, None}
     settings = {
         "font.family": [FONT, *sorted(map(str, fonts))],
         "font.size": 12,
@@ -66,24 +70,7 @@ def style(texts: Iterable[str]) -> Iterator[None]:
 
 def words(text: str, limit: int = 22) -> str:
     """Users' text for a label. A character that no installed font has is shown by its code."""
-    return "".join(c if _font_with(c) else f"<{ord(c):X}>" for c in shortened(text, limit))
-
-
-@lru_cache(maxsize=4096)
-def _font_with(character: str) -> str | None:
-    if character.isascii():
-        return FONT
-    upright = [font for font in font_manager.fontManager.ttflist if font.style == "normal"]
-    for name in sorted({font.name for font in upright}, key=lambda name: (name != FONT, name)):
-        if "Last Resort" not in name and ord(character) in _characters(name):
-            return name
-    return None
-
-
-@lru_cache(maxsize=512)
-def _characters(font: str) -> frozenset[int]:
-    path = font_manager.findfont(font_manager.FontProperties(family=[font]))
-    return frozenset(font_manager.get_font(path).get_charmap())
+    return "".join(c if font_with(c) else f"<{ord(c):X}>" for c in shortened(text, limit))
 
 
 class Sheet:
@@ -95,37 +82,55 @@ class Sheet:
 
     def __init__(self, title: str, dpi: int = 120) -> None:
         self.figure = Figure(figsize=(32 / 3, 6), dpi=dpi)
-        self.figure.text(0.03, 0.93, title, size=17 if len(title) < 70 else 13, weight="bold")
+        self.figure.text(0.03, 0.908, title, size=17 if len(title) < 70 else 13, weight="bold")
         self._canvas: Any = FigureCanvasAgg(self.figure)
         self._background: Any = None
+        self._labels = Memo()
 
     def axes(self, box: Box = MAIN) -> Axes:
         return self.figure.add_axes(box)
 
-    def image(self, caption: str, artists: Sequence[Artist] = ()) -> Image.Image:
-        """Draw the caption and the `artists`, which are then taken off again."""
-        artists = [*artists, self.figure.text(0.03, 0.875, caption, color=GREY)]
-        for artist in artists:
-            artist.set_animated(True)  # left out of the background
+    def pixels(self, caption: str, marks: Sequence[Mark] = (), name: str = "") -> Array:
+        """RGBA, until the next call. The run's `name` and its `marks` don't stay on the sheet."""
+        artists = [mark for mark in marks if isinstance(mark, Artist)]
+        heading = [
+            Label(words(name, 110), self.figure.transFigure, 0.03, 0.969, 11, GREY, before=0),
+            Label(caption, self.figure.transFigure, 0.03, 0.871, 12, GREY, before=0),
+        ]
         try:
             if self._background is None:
                 for artist in artists:
                     artist.set_visible(False)
                 self._canvas.draw()
                 self._background = self._canvas.copy_from_bbox(self.figure.bbox)
+                for artist in artists:
+                    artist.set_visible(True)
             self._canvas.restore_region(self._background)
-            for artist in artists:
-                artist.set_visible(True)
-                self.figure.draw_artist(artist)
+            for mark in (*marks, *heading):
+                if isinstance(mark, Label):
+                    mark.draw(self._canvas.get_renderer(), self._labels)
+                else:
+                    mark.draw(self._canvas.get_renderer())
         finally:
             for artist in artists:
                 artist.remove()
-        return Image.fromarray(np.asarray(self._canvas.buffer_rgba())).convert("RGB")
+        return np.asarray(self._canvas.buffer_rgba())
 
-    def png(self, caption: str, artists: Sequence[Artist] = ()) -> bytes:
+    def png(self, caption: str, marks: Sequence[Mark] = (), name: str = "") -> bytes:
         file = io.BytesIO()
-        self.image(caption, artists).save(file, "png", compress_level=1)
+        palette.indexed(self.pixels(caption, marks, name)).save(file, "png", compress_level=3)
         return file.getvalue()
+
+
+class Plot(NamedTuple):
+    """All but the name of the run. It must become a file before its sheet is used again."""
+
+    sheet: Sheet
+    caption: str
+    marks: Sequence[Mark] = ()
+
+    def png(self, name: str) -> bytes:
+        return self.sheet.png(self.caption, self.marks, name)
 
 
 def dots(index: int) -> dict[str, Any]:

@@ -1,0 +1,75 @@
+"""Which files a run gets, and that they depend on that run alone."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib import colormaps
+from sklearn.decomposition import PCA
+
+from pipeline import plots, stages
+from pipeline.datasets.data import Part
+from pipeline.plots import components
+from pipeline.plots.sheet import Sheet, style
+from pipeline.runtime.memo import Memo
+from tests.plots.looking import FRUIT, PAIR, pixels
+from tests.support import config, needs_shared, result
+
+EVERY_RUN = {"data.png", "learning_curve.png", "confusion_matrix.png", "pca.png"}
+
+
+@pytest.mark.parametrize(
+    ("words", "extra"),
+    [
+        (("report.separability=true",), {"boundary.png", "separability.png"}),
+        (PAIR, {"weights.png", "mistakes.png"}),
+        (FRUIT, {"weights.png"}),
+    ],
+)
+def test_each_kind_of_data_gets_its_plots_and_each_names_its_run(words, extra):
+    found, report, memo = result(*words), config().report, Memo()
+    one, other = (plots.draw(found, report, name, memo).files for name in ("first", "second"))
+    assert set(one) == EVERY_RUN | extra
+    for file in one:
+        rows, _ = np.nonzero(np.abs(pixels(one[file]) - pixels(other[file])).max(axis=2) > 40)
+        assert len(rows) > 100 and rows.max() < 40
+
+
+def test_files_depend_on_no_earlier_job_and_on_no_other_thread():
+    configs = [config(*PAIR, f"seed={seed}") for seed in (0, 1)]
+    memo = Memo()
+    in_turn = [stages.run(each, memo).drawings.files for each in (*configs, configs[0])]
+    with ThreadPoolExecutor(2) as pool:
+        together = list(pool.map(lambda each: stages.run(each, Memo()).drawings.files, configs))
+    assert together == in_turn[:2] and in_turn[2] == in_turn[0] != in_turn[1]
+
+
+@pytest.mark.parametrize("colours", ["cividis", "turbo", "gray"])
+def test_the_palette_keeps_a_colour_map(colours):
+    with style([]):
+        sheet = Sheet("Title")
+        ax = sheet.axes()
+        ax.imshow(np.arange(256.0)[None], colormaps[colours], aspect="auto")
+        true = sheet.pixels("Caption")[:, :, :3].copy()
+        stored = pixels(sheet.png("Caption"))
+    assert np.abs(stored - true).max() <= 12 and np.array_equal(stored[0, 0], [255, 255, 255])
+
+
+@pytest.mark.parametrize("shape", [(300, 2), (300, 5), (400, 150), (30, 900), (2, 3), (50, 1)])
+def test_the_components_are_scikit_learns(shape):
+    x = np.random.default_rng(0).normal(3, size=shape)  # noise is the hardest case
+    rows = np.arange(len(x))
+    found = components.project(
+        replace(stages.load(config(), Memo()), train=Part(x, rows % 2, rows))
+    )
+    pca = PCA(min(2, shape[1]), svd_solver="full").fit(x)
+    assert found.variance[: shape[1]] == pytest.approx(pca.explained_variance_ratio_, abs=1e-5)
+    assert found.axes[0] @ pca.components_[0] > 0.99
+
+
+@needs_shared
+@pytest.mark.parametrize(("pair", "shares"), [("1v0", (0.3208, 0.0906)), ("2v5", (0.1282, 0.0835))])
+def test_pca_variances(pair, shares):
+    found = stages.run(config(f"dataset=mnist_{pair}"), Memo()).metrics
+    assert [found[f"data/pca_variance_{n}"] for n in (1, 2)] == pytest.approx(shares, abs=1e-4)
