@@ -27,7 +27,7 @@ from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import counted
 
 CELLS, FINE = 48, 5  # the plane is cut into CELLS × CELLS, and some of those into FINE × FINE
-UNIT: dict[str, Any] = {"color": "#6A3D9A", "linestyle": "--"}
+UNIT: dict[str, Any] = {"color": "#6A3D9A"}
 HELD_OUT = dots(0) | {"color": "grey", "markerfacecolor": "white", "markeredgewidth": 1.5}
 
 
@@ -89,20 +89,21 @@ def panel(ax: Axes, data: Dataset) -> Panel:
         regions, z = _survey(model, steps, x, classes)
         marks: list[Mark] = [Picture(ax, tints[regions[::-1]])]
         if len(units := _units(model)):
-            weight = min(1, 3 / len(units) ** 0.5)  # many lines are fainter
+            weight = min(1, 2 / len(units) ** 0.5)  # many lines are fainter
             ends = scatter.in_own_units(data, _lines(units, corners))
-            lines = LineCollection(list(ends), **UNIT, linewidth=0.5 + weight, alpha=weight)
+            lines = LineCollection(list(ends), **UNIT, linewidth=0.6 + 0.6 * weight, alpha=weight)
             marks.append(ax.add_collection(lines, autolim=False))
         vectors, shares = scatter.heaviest(data, model, scatter.MAX_HALOS)
         if len(vectors):
             xy = scatter.in_own_units(data, vectors)
             marks += scatter.draw_halos(ax, xy, shares, len(parts[0]))
         if len(data.classes) == 2 and z.min() < 0 < z.max():
-            marks.append(ax.contour(across, up, z / np.abs(z).max(), [0], colors="black"))
-        for hollow, part in enumerate(parts):
-            marks += scatter.draw_points(
-                ax, scatter.in_own_units(data, part.x), part.y, bool(hollow)
+            marks.append(
+                ax.contour(across, up, z / np.abs(z).max(), [0], colors="black", linewidths=2)
             )
+        for hollow, part in enumerate(parts):
+            xy = scatter.in_own_units(data, part.x)
+            marks += scatter.draw_points(ax, xy, part.y, bool(hollow), among=len(parts[0]))
         wrong = scatter.in_own_units(data, x[classes != y])
         return [*marks, *ax.plot(*wrong.T, **RING, markersize=22 if len(x) <= 16 else 14)]
 

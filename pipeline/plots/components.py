@@ -99,7 +99,7 @@ def mistakes_panel(ax: Axes, data: Dataset, examples: Examples, projection: Proj
     """It asks a predictor for nothing but the scores of a few rows."""
     rows = projection.rows[:: -(-len(projection.rows) // MAX_SCORED)]
     xy, x = _plane(ax, data, projection, rows), examples.x[rows]
-    ax.set_title(f"{len(rows):,} training rows, with the mistakes ringed", size=10, pad=2)
+    ax.set_title(f"{len(rows):,} training rows, with the mistakes ringed", size=11)
     return lambda model: _rings(ax, xy, decide(model.predictor.scores(x)) != examples.y[rows])
 
 

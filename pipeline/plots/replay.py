@@ -24,16 +24,17 @@ PAUSE, LAST_PAUSE = 400, 2500  # milliseconds
 def _model_panel(sheet: Sheet, run: Result, memo: Memo) -> Panel:
     """The most telling view that the data and the predictor allow."""
     data, model = run.data, run.model
-    with_ticks, without = (0.08, 0.12, 0.36, 0.71), (0.05, 0.12, 0.39, 0.71)
+    no_ticks = (0.05, 0.12, 0.39, 0.71)
     if scatter.is_flat(data):
-        return boundary.panel(sheet.axes(with_ticks), data)
+        return boundary.panel(sheet.axes((0.08, 0.12, 0.36, 0.71)), data)
     if weights.of(data, model) is not None:
-        box = without if data.encoding.image else (0.22, 0.12, 0.22, 0.71)
+        box = no_ticks if data.encoding.image else (0.22, 0.12, 0.22, 0.71)
         return weights.panel(sheet.axes(box), data, model)
     if data.encoding.image and model.predictor.support() is not None:
-        return pictures.support_panel(sheet.axes(without), data, 4, 5)
+        return pictures.support_panel(sheet.axes(no_ticks), data, 4, 5)
     projection = memo.of(components.project, data)
-    return components.mistakes_panel(sheet.axes(with_ticks), data, run.examples.train, projection)
+    titled = sheet.axes((0.08, 0.12, 0.36, 0.68))
+    return components.mistakes_panel(titled, data, run.examples.train, projection)
 
 
 def frames(run: Result, memo: Memo) -> Iterator[Plot]:

@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, PowerNorm
-from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from pipeline.datasets.data import Dataset
 from pipeline.evaluation.curve import Point
@@ -28,6 +28,16 @@ def tested_part(data: Dataset) -> str:
     return "training" if data.tested_on_training else "test"
 
 
+def percent(share: float, decimals: int = 1) -> str:
+    """Only a perfect score reads as one.
+
+    >>> percent(0.9999), percent(1)
+    ('99.9%', '100.0%')
+    """
+    highest = 1 if share == 1 else 1 - 0.01 / 10**decimals
+    return f"{min(share, highest):.{decimals}%}"
+
+
 def _class_line(index: int) -> dict[str, Any]:
     return {"color": colour(index), "linewidth": 1.3, "marker": marker(index), "markersize": 4}
 
@@ -38,8 +48,8 @@ def accuracy_floor(lowest: float) -> float:
 
 
 def curve_limits(curve: Sequence[Point]) -> tuple[int, float]:
-    """The last step, and the floor. In a long curve, the untrained start may lie below it."""
-    trained = curve[1:] if len(curve) > 5 else curve
+    """The last step, and the floor. The untrained start may lie below it."""
+    trained = curve[1:] if len(curve) > 2 else curve
     lowest = min(min(*p.by_class, p.metrics.get("val/accuracy", 1)) for p in trained)
     return max(curve[-1].step, 1), accuracy_floor(lowest)
 
@@ -52,7 +62,7 @@ def curve_panel(
     ax.set(xlabel="examples seen", ylabel="training accuracy", autoscale_on=False)
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.4g}%")
     ax.grid(color="#EEEEEE")
     entries = [(words(name, 16), _class_line(k)) for k, name in enumerate(data.classes)]
     overall = {"train/accuracy": ("all", OVERALL)}
@@ -120,5 +130,5 @@ def confusion(data: Dataset, evaluation: Evaluation, memo: Memo) -> Plot:
             ink = "white" if shades[row, column] > 0.7 else "black"
             marks.append(Label(f"{count:,}", ax.transData, column, row, size, ink))
     right, rows = np.trace(counts), counts.sum()
-    caption = f"{right:,} of {rows:,} {tested_part(data)} rows are right: {right / rows:.2%}"
-    return Plot(sheet, caption, marks)
+    caption = f"{right:,} of {rows:,} {tested_part(data)} rows are right"
+    return Plot(sheet, f"{caption}: {percent(right / rows, 2)}", marks)

@@ -28,9 +28,9 @@ def draw(run: Result, report: Report, name: str, memo: Memo) -> Drawings:
 
 def plots(run: Result, memo: Memo) -> Iterator[tuple[str, Plot]]:
     data, model, curve = run.data, run.model, run.training.curve
-    accuracy = f"{1 - run.scored.train_wrong.mean():.1%} right on the training rows"
+    accuracy = f"{results.percent(1 - run.scored.train_wrong.mean())} right on the training rows"
     if not data.tested_on_training:
-        accuracy += f" and {run.scored.metrics['test/accuracy']:.1%} on the test rows"
+        accuracy += f" and {results.percent(run.scored.metrics['test/accuracy'])} on the test rows"
     caption = accuracy
     if run.training.last.updates is not None:
         caption += f", after {counted(run.training.last.updates, 'update')}"

@@ -24,8 +24,10 @@ def shown_rows(part: Part) -> Array:
     return np.concatenate([rows[part.y[rows] == k][:POINTS_PER_CLASS] for k in np.unique(part.y)])
 
 
-def draw_points(ax: Axes, xy: Array, y: Array, hollow: bool = False) -> list[Mark]:
-    size = 13 if len(y) <= 8 else 8 if len(y) <= 100 else 5
+def draw_points(ax: Axes, xy: Array, y: Array, hollow: bool = False, among: int = 0) -> list[Mark]:
+    """They are smaller the more there are, or the more that they stand `among`."""
+    count = max(len(y), among)
+    size = 13 if count <= 8 else 8 if count <= 100 else 6 if count <= 250 else 5
     outline: dict[str, Any] = {"markerfacecolor": "white", "markeredgewidth": 1.5} if hollow else {}
     return [
         ax.plot(*xy[y == k].T, **dots(k) | outline, markersize=size, alpha=0.85)[0]
