@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from pipeline.config.learner import Learner
 from pipeline.datasets.data import Examples
-from pipeline.learners.checkpoint import Checkpoint, finite
+from pipeline.learners.checkpoint import Checkpoint, Scorer, finite
 from pipeline.model import Array
 from pipeline.model.predictor import Predictor, decide
 
@@ -35,6 +35,13 @@ class Training:
     wrong: Array  # for each training row, at the end
 
 
+class Measured(NamedTuple):
+    """What a point says of its predictor, which several points can share."""
+
+    metrics: dict[str, float]
+    by_class: Array
+
+
 class Thinned(Generic[Item]):
     """At most about `limit` evenly spaced items of a series whose length is not known yet."""
 
@@ -57,34 +64,56 @@ def follow(
     replay: bool = False,
 ) -> Training:
     """Run a training to its end, and measure it on the way."""
-    curve = Thinned[Point](learner.length + 1 if learner.log_every else MAX_AUTOMATIC_POINTS)
+    limit = learner.length + 1 if learner.log_every else MAX_AUTOMATIC_POINTS
+    curve = Thinned[tuple[int, dict[str, float], int]](limit)  # step, counts, place in `measured`
     frames = Thinned[Checkpoint](MAX_FRAMES - 2)
-    measured: Predictor | None = None
+    measured: list[Measured] = []
+    waiting: list[Predictor] = []  # to be scored together
+    latest: Predictor | None = None
     for now in checkpoints:
         due = now.position % (learner.log_every or 1) == 0 and curve.wants_next()
         if not (due or now.stop_reason):
             continue
-        if now.predictor is not measured:
-            measured = now.predictor
-            metrics, right = _measure(learner, now, train, val)
-            by_class = np.bincount(train.y, right) / np.bincount(train.y)
+        if now.predictor is not latest:
+            latest = now.predictor
+            waiting.append(latest)
+        if waiting and (now.stop_reason or len(waiting) >= now.predictor.batch(len(train))):
+            more, right = _measure(learner, waiting, now.scorer, train, val)
+            measured += more
+            waiting = []
         counts = {f"train/{learner.counter}": float(now.position)}
         if now.updates is not None:
             counts["train/updates"] = float(now.updates)
-        curve.items.append(Point(now.seen, metrics | counts, by_class))
+        curve.items.append((now.seen, counts, len(measured) + len(waiting) - 1))
         if replay and (frames.wants_next() or now.stop_reason):
             frames.items.append(now)
-    return Training(now, curve.items, frames.items, ~right)
+    points = [
+        Point(step, measured[place].metrics | counts, measured[place].by_class)
+        for step, counts, place in curve.items
+    ]
+    return Training(now, points, frames.items, ~right)
 
 
 def _measure(
-    learner: Learner, now: Checkpoint, train: Examples, val: Examples | None
-) -> tuple[dict[str, float], Array]:
-    """The metrics, and for each training row whether it is right."""
-    z = finite(now.scorer(now.predictor, train))
-    right = decide(z) == train.y
-    metrics = {"train/accuracy": float(right.mean()), **learner.measure(now.predictor, z, train.y)}
+    learner: Learner,
+    predictors: list[Predictor],
+    scorer: Scorer,
+    train: Examples,
+    val: Examples | None,
+) -> tuple[list[Measured], Array]:
+    """Each of the predictors, and for each training row whether the last one gets it right."""
+
+    def scores(examples: Examples) -> list[Array]:
+        if len(predictors) == 1:
+            return [scorer(predictors[0], examples)]
+        return predictors[0].scores_of_each(predictors, examples.x)
+
+    found, sizes = [], np.bincount(train.y)
+    for predictor, z in zip(predictors, scores(train), strict=True):
+        right = decide(finite(z)) == train.y
+        metrics = {"train/accuracy": float(right.mean()), **learner.measure(predictor, z, train.y)}
+        found.append(Measured(metrics, np.bincount(train.y, right) / sizes))
     if val is not None:
-        predicted = decide(finite(now.scorer(now.predictor, val)))
-        metrics["val/accuracy"] = float((predicted == val.y).mean())
-    return metrics, right
+        for each, z in zip(found, scores(val), strict=True):
+            each.metrics["val/accuracy"] = float((decide(finite(z)) == val.y).mean())
+    return found, right

@@ -1,5 +1,8 @@
 """The planes of the linear learners while they train: one, or one for each class."""
 
+from collections.abc import Sequence
+from typing import Self
+
 import numpy as np
 
 from pipeline.datasets.data import Examples, normal, random_stream
@@ -8,6 +11,9 @@ from pipeline.learners.fast import WORK_PER_CALL, linear
 from pipeline.learners.rule import Rule
 from pipeline.model import Array
 from pipeline.model.linear import Linear
+
+PLANES_TOGETHER = 20  # that share a reading of the rows: for digits they stay in the first cache
+MAX_TOGETHER = 2**22  # scores, or weights
 
 
 class CompiledLinear(Linear):
@@ -22,6 +28,16 @@ class CompiledLinear(Linear):
             rows = slice(start, start + step)
             linear.score(w, np.ascontiguousarray(x[rows]), self.unit, z[rows])
         return z
+
+    def batch(self, rows: int) -> int:
+        planes = min(PLANES_TOGETHER, MAX_TOGETHER // max(rows, self.direction.shape[1]))
+        return max(1, planes // len(self.direction))
+
+    @classmethod
+    def scores_of_each(cls, predictors: Sequence[Self], x: Array) -> list[Array]:
+        planes = np.vstack([predictor.direction for predictor in predictors])
+        z = cls(planes, 1.0, predictors[0].unit).scores(x)
+        return [np.ascontiguousarray(part) for part in np.hsplit(z, len(predictors))]
 
 
 class Planes:

@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -36,6 +36,15 @@ class Predictor(ABC):
     @abstractmethod
     def from_arrays(cls, arrays: Mapping[str, Array], unit: float) -> Self:
         """`unit` is the value that stands for 1 among the features: 255 for pixel bytes."""
+
+    def batch(self, rows: int) -> int:
+        """How many like this one are worth handing to `scores_of_each`, for so many rows."""
+        return 1
+
+    @classmethod
+    def scores_of_each(cls, predictors: Sequence[Self], x: Array) -> list[Array]:
+        """For predictors from one training. Some kinds can share one reading of the rows."""
+        return [predictor.scores(x) for predictor in predictors]
 
     def rescaled(self, z: Array) -> Array:
         """Scores as users get them. Decisions come before this, so its rounding flips none."""
