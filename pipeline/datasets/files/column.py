@@ -29,6 +29,8 @@ ANY_NUMBER = re.compile(rf"{PATTERNS['.']}|{PATTERNS[',']}|{INFINITY}")
 
 
 def is_number(cell: str) -> bool:
+    if cell.isascii() and cell.isdecimal():
+        return True
     cell = unicodedata.normalize("NFKC", cell).replace("−", "-")
     return not cell.endswith(",") and bool(ANY_NUMBER.match(cell))
 

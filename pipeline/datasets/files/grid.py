@@ -88,7 +88,7 @@ def usual_width(rows: Sequence[list[str]]) -> int:
 
 
 def _reach(row: list[str]) -> int:
-    return max((j + 1 for j, cell in enumerate(row) if cell.strip()), default=0)
+    return next((j for j in range(len(row), 0, -1) if row[j - 1].strip()), 0)
 
 
 def _count_titles(head: Sequence[Row], width: int) -> int:
@@ -152,7 +152,7 @@ def _has_header(file: str, head: Sequence[Row], known: Encoding | None) -> bool:
             continue
         if sum(map(is_number, below[:30])) > sum(map(is_word, below[:30])):
             on_numbers.append(cell)
-            mixed += is_word(cell) and sum(map(is_word, below)) > 2
+            mixed += is_word(cell) and sum(map(is_word, below[:30])) > 2
         else:
             (repeated if canonical(cell) in map(canonical, below) else fresh).append(cell)
             unique += len({cell, *below}) > max(len(below), 7)

@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pyarrow as pa
 
+from pipeline.datasets.data import blocks
 from pipeline.datasets.files import cells
 from pipeline.datasets.files.table import Table
 from pipeline.model import Array
@@ -15,13 +16,38 @@ FEW_ROWS = 16
 
 
 def kinds(x: Array) -> Array:
-    """A number for each row, which its exact copies share."""
+    """For each row, the number of the first row that is exactly like it."""
+    found = np.arange(len(x))
+    suspects = np.flatnonzero(_are_repeated(np.concatenate(list(map(_hashes, blocks(x))))))
+    if len(suspects):
+        exact = _plain(x[suspects])
+        rows = pa.Array.from_buffers(
+            pa.binary(exact[0].nbytes), len(exact), [None, pa.py_buffer(exact)]
+        )
+        kind = np.asarray(rows.dictionary_encode().indices)
+        found[suspects] = suspects[np.unique(kind, return_index=True)[1]][kind]
+    return found
+
+
+def _plain(x: Array) -> Array:
+    """With one way to write zero, and one to write NaN."""
     if x.dtype.kind == "f":
-        x = x + 0.0  # -0 is 0
-        x[np.isnan(x)] = np.nan  # there are many NaNs
-    content = pa.py_buffer(np.ascontiguousarray(x))
-    rows = pa.Array.from_buffers(pa.binary(x[0].nbytes), len(x), [None, content])
-    return np.asarray(rows.dictionary_encode().indices)
+        x = x + 0.0
+        x[np.isnan(x)] = np.nan
+    return np.ascontiguousarray(x)
+
+
+def _hashes(x: Array) -> Array:
+    """Equal for equal rows, and seldom otherwise. A few of the columns are enough for that."""
+    bits = _plain(x[:, :: 1 + x.shape[1] // 64].astype(np.float64)).view(np.uint64)
+    factors = np.cumprod(np.full(bits.shape[1], 0x9E3779B97F4A7C15, np.uint64))
+    bits ^= bits >> np.uint64(32)
+    return np.asarray(bits @ factors)
+
+
+def _are_repeated(values: Array) -> Array:
+    in_order = np.sort(values)
+    return np.isin(values, in_order[1:][in_order[1:] == in_order[:-1]])
 
 
 def repeats_are_natural(x: Array, different: int) -> bool:
@@ -37,9 +63,11 @@ def repeats_are_natural(x: Array, different: int) -> bool:
 
 def ids(table: Table, position: int, missing: Collection[str]) -> Array:
     """A number for each row, which those with the same id share. A gap is nobody's id."""
+    column = table.columns[position]
+    differ = column.plain is not None and not _are_repeated(column.plain).any()
+    if differ or len(column.distinct[0]) == len(table):
+        return np.arange(len(table))
     spelled, index = cells.spellings(table, position)
-    if len(spelled) == len(table):
-        return index
     numbers: dict[str, int] = {}
     keys = cells.keys(spelled, missing, merge_case=True)
     found = np.array([numbers.setdefault(key, len(numbers)) if key else -1 for key in keys])[index]

@@ -80,7 +80,7 @@ def rows(config: File) -> Rows:
         test = replace(test, rows=test.rows + len(table))
         files += [own_test.sha256, digest(None, test.y, test.rows)]
         kinds = grouping.kinds(np.concatenate([part.x, test.x]))
-        if shared := np.isin(kinds[len(part) :], kinds[: len(part)]).sum():
+        if shared := np.count_nonzero(kinds[len(part) :] < len(part)):
             notes.append(
                 f"The test part shares {shared:,} of its {len(test):,} rows with training."
             )
@@ -188,7 +188,7 @@ def _grouped(
     together = config.group_copies
     if together is not False:
         kinds = grouping.kinds(part.x)
-        different = int(kinds.max()) + 1
+        different = int(np.count_nonzero(kinds == np.arange(len(part))))
         if together is None:
             together = different == len(part) or not grouping.repeats_are_natural(part.x, different)
         if together and different < len(part):
