@@ -107,11 +107,13 @@ class Encoding:
             elif self.named:
                 raise ValueError(f"The column {self.columns[found.index(None)]} is missing.")
         x = rows
-        if not hasattr(x, "iloc") and not isinstance(x, np.ndarray):
-            x = np.array(x, dtype=object if self.categories else None)
+        if not hasattr(x, "columns"):
+            x = np.asarray(x, dtype=object if self.categories else None)
+        elif not self.categories and all(kind.kind in "biuf" for kind in set(x.dtypes)):
+            x = np.asarray(x)
         if x.ndim < 2 or math.prod(x.shape[1:]) != len(self.columns):
             raise ValueError(f"Expected rows of {len(self.columns)} values, not {x.shape}.")
-        if hasattr(x, "iloc"):
+        if hasattr(x, "columns"):
             columns = [np.asarray(column) for _, column in x.items()]
             x = stacked(list(map(self._column, self.columns, columns)))
         elif self.categories or x.dtype.kind not in "biuf":

@@ -92,7 +92,12 @@ def test_a_settled_config_guesses_nothing(frame, monkeypatch):
     assert (settled.read_as.delimiter, settled.test_read_as.delimiter) == (";", "\t")
     for guess in (
         *("label_column.find", "roles._no_feature", "gaps.na_is_a_value", "cells.decimal_mark"),
-        *("delimited._encoding", "delimited._delimiter", "delimited._quote", "grid._has_header"),
+        *(
+            "delimited._encoding",
+            "delimited._with_delimiter",
+            "delimited._quote",
+            "grid._has_header",
+        ),
         *("grid._count_titles", "grouping.repeats_are_natural"),
     ):
         monkeypatch.setattr(f"pipeline.datasets.files.{guess}", None)

@@ -85,7 +85,8 @@ def _table(file: str, x: Array, y: Array | None) -> Table:
         raise BadInput(
             f"The features in {file} should be rows of numbers, not {x.dtype}{list(x.shape)}."
         )
-    check_shape(file, len(x), width := math.prod(x.shape[1:]))
+    width = math.prod(x.shape[1:])
+    check_shape(file, len(x), width)
     image = [size for size in x.shape[1:] if size > 1] if x.ndim > 2 else []
     x = x.reshape(len(x), width).astype(
         np.uint8 if x.dtype == bool else x.dtype.newbyteorder("="), copy=False

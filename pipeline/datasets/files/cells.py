@@ -78,7 +78,8 @@ def numbers(table: Table, position: int, missing: Collection[str], way_out: str 
         column = table.columns[position]
         measures = words & _with_units(column)
         row = int((measures if 2 * measures.sum() > words.sum() else words).argmax())
-        if is_number(word := column.spelling(row)):
+        word = column.spelling(row)
+        if is_number(word):
             way_out = (
                 f" The file's decimal mark was taken as `{table.decimal}`: see dataset.decimal."
             )

@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import charset_normalizer
 import numpy as np
@@ -27,6 +27,7 @@ from pipeline.runtime.text import shortened
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
 MARKS = "\t;|,"
 RUNS = (" ", "tabs")  # a run of these is one delimiter
+TABS = ("\t", "tabs")
 QUOTES = {"double": '"', "single": "'", "none": None}
 HEAD_CHARACTERS = 2**22
 
@@ -56,32 +57,41 @@ def _encoding(content: bytes) -> str:
     return "utf-8" if "utf_8" in names or not names else names[0]
 
 
+class Dialect(NamedTuple):
+    delimiter: str
+    quote: str
+    is_guess: bool  # the quote is
+
+
 def read(file: str, text: str, reading: Reading, known: Encoding | None) -> Table:
-    head, skip_rows = text[:HEAD_CHARACTERS], reading.skip_rows or 0
-    delimiter, quote = reading.delimiter, reading.quote or _quote(head)
-    delimiter = delimiter or _delimiter(file, head, quote, skip_rows)
-    try:
-        return _read(file, text, delimiter, quote, reading, known)
-    except OpenQuote:
-        if reading.quote or delimiter not in ("\t", "tabs"):
-            raise
-        return _read(file, text, delimiter, "none", reading, known)  # tabs seldom need quotes
-
-
-def _read(
-    file: str, text: str, delimiter: str, quote: str, reading: Reading, known: Encoding | None
-) -> Table:
+    head = text[:HEAD_CHARACTERS]
+    dialect = Dialect(reading.delimiter or "", reading.quote or _quote(head), not reading.quote)
+    if not dialect.delimiter:
+        dialect = _with_delimiter(file, head, dialect, reading.skip_rows or 0)
     content = text.encode()
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    bulk = None if delimiter in RUNS else partial(_bulk, file, content, delimiter, QUOTES[quote])
-    # Where semicolons part the cells, 1.234 is often a thousand.
-    rows = _rows(file, content, delimiter, quote)
-    table = grid.read(file, rows, reading, known, doubt_dots=delimiter == ";", bulk=bulk)
-    return table.read_with(delimiter=delimiter, quote=quote)
+
+    def table(dialect: Dialect) -> Table:
+        delimiter, quote, _ = dialect
+        bulk = partial(_bulk, file, content, delimiter, QUOTES[quote])
+        rows = _rows(file, content, dialect)
+        doubt_dots = delimiter == ";"  # where semicolons part the cells, 1.234 is often a thousand
+        found = grid.read(
+            file, rows, reading, known, doubt_dots, None if delimiter in RUNS else bulk
+        )
+        return found.read_with(delimiter=delimiter, quote=quote)
+
+    try:
+        return table(dialect)
+    except OpenQuote:
+        if reading.quote or dialect.delimiter not in TABS:
+            raise
+        return table(dialect._replace(quote="none"))  # tabs seldom need quotes
 
 
-def _rows(file: str, content: bytes, delimiter: str, quote: str) -> Iterator[grid.Row]:
+def _rows(file: str, content: bytes, dialect: Dialect) -> Iterator[grid.Row]:
+    delimiter, quote, is_guess = dialect
     lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=None)
     if delimiter == " ":
         lines = (line.replace("\t", " ").strip() for line in lines)
@@ -92,6 +102,8 @@ def _rows(file: str, content: bytes, delimiter: str, quote: str) -> Iterator[gri
     try:
         for row in reader:
             spans = reader.line_num - before - 1
+            if spans and is_guess:  # empty lines may lie between the rows
+                spans = max(1, len(re.findall(r"\n *[^\n ]", "".join(row))))
             if spans and any(
                 cell.count(delimiter) >= max(1, len(row) - 1) * spans for cell in row
             ):  # the cell has swallowed whole rows
@@ -166,20 +178,20 @@ def _quote(head: str) -> str:
     )
 
 
-def _delimiter(file: str, head: str, quote: str, skip_rows: int) -> str:
+def _with_delimiter(file: str, head: str, dialect: Dialect, skip_rows: int) -> Dialect:
     """The one that makes rows of one width, with no other delimiter left in their cells.
 
     `csv.Sniffer` is misled by a title and by decimal commas.
     """
     content = head.encode()
 
-    def fit(delimiter: str, quote: str = quote) -> float:
-        found = _rows(file, content, delimiter, quote)
+    def fit(delimiter: str, quote: str = dialect.quote) -> float:
+        found = _rows(file, content, Dialect(delimiter, quote, dialect.is_guess))
         rows = (row for line, row in found if line > skip_rows and any(row))
         try:
             sample = list(itertools.islice(rows, 50))
         except OpenQuote:
-            if delimiter in ("\t", "tabs") and quote != "none":
+            if delimiter in TABS and quote != "none":
                 return max(0.5, fit(delimiter, "none"))
             return 0.5 * (delimiter not in RUNS)  # reading will name the row
         width = grid.usual_width(sample)
@@ -190,7 +202,7 @@ def _delimiter(file: str, head: str, quote: str, skip_rows: int) -> str:
 
     tab = "tabs" if _tabs_align(head, skip_rows) else "\t"
     present = [tab if mark == "\t" else mark for mark in (*MARKS, " ") if mark in head]
-    return max(present or ",", key=fit)  # of equals, the first
+    return dialect._replace(delimiter=max(present or ",", key=fit))  # of equals, the first
 
 
 def _tabs_align(head: str, skip_rows: int) -> bool:

@@ -26,9 +26,13 @@ class Values:
     gaps: float  # their share of the rows
 
 
-def find(table: Table, candidates: Sequence[int], missing: Collection[str]) -> int:
+def find(
+    table: Table, columns: Sequence[int], unused: Collection[int], missing: Collection[str]
+) -> int:
+    """The `unused` of the `columns` would be no features."""
     if table.label is not None:
         return table.label
+    candidates = [j for j in columns if j not in unused]
     named = [j for j in candidates if table.named and is_label_name(table.names[j])]
     fitting = [j for j in named if _as_classes(table, j, missing, lenient=True)]
     if len(fitting) > 1:
@@ -43,6 +47,10 @@ def find(table: Table, candidates: Sequence[int], missing: Collection[str]) -> i
     y = table.find("y") if table.find("x") is None else None
     if not named and y in filled and _as_classes(table, y, missing):
         return y
+    if not named and (
+        behind := [j for j in columns if j > filled[-1] and _as_classes(table, j, missing)]
+    ):
+        raise _question(table, [filled[-1], behind[-1]], "looks like an id", missing)
     if named or not (last := _as_classes(table, filled[-1], missing)):
         raise _not_classes(table, (named or filled)[-1], filled, missing)
     if doubt := _doubt(table, filled, last, missing):

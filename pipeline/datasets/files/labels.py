@@ -74,20 +74,27 @@ def classes(
     return tuple(names[key] for key in order), [note] if changes else []
 
 
-def check_lone_classes(table: Table, position: int, part: Part, names: tuple[str, ...]) -> None:
-    """A class may have one row, but a row of units, of totals or of headings is no class."""
-    counts = np.bincount(part.y)
-    for index in np.flatnonzero(counts == 1):
-        name, others = canonical(names[index]), [*names[:index], *names[index + 1 :]]
-        among_numbers = not is_number(name) and len(others) > 1 and all(map(is_number, others))
-        at = int(np.argmax(part.y == index))
-        is_bare = np.isnan(part.x[at]).all()
-        if among_numbers or is_bare or name in {*SUMS, canonical(table.names[position])}:
-            raise BadInput(
-                f"{table.cell(part.rows[at], position)}: {shortened(names[index])} is on no other "
-                "row, and does not look like a class. Correct it, or remove the row if it holds "
-                "units, totals or headings."
+def check_slips(table: Table, position: int, part: Part, names: tuple[str, ...]) -> None:
+    """A class may have one row. But a slip is no class, nor is a row of units or totals."""
+    keys, counts = list(map(canonical, names)), np.bincount(part.y)
+    for index, key in enumerate(keys):
+        others, at = keys[:index] + keys[index + 1 :], int(np.argmax(part.y == index))
+        row = int(part.rows[at])
+        if key[-1] in ".,;" and key[:-1] in others:
+            problem = "differs from another class only by its last mark. Correct it."
+        elif counts[index] == 1 and (
+            (not is_number(key) and len(others) > 1 and all(map(is_number, others)))
+            or key == canonical(table.names[position])
+            or np.isnan(part.x[at]).all()
+            or any(canonical(column.spelling(row)) in SUMS for column in table.columns)
+        ):
+            problem = (
+                "is on no other row, and does not look like a class. Correct it, or remove the "
+                "row if it holds units, totals or headings."
             )
+        else:
+            continue
+        raise BadInput(f"{table.cell(row, position)}: {shortened(names[index])} {problem}")
 
 
 def _pair(pair: tuple[str, str] | str, names: dict[str, str], merge_case: bool) -> list[str]:

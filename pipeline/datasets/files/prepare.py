@@ -59,8 +59,8 @@ def rows(config: File) -> Rows:
     )
     x = matching.numbers(table, encoding, list(chosen.features), way_out)
     part = _labelled(table, x, chosen.label, classes, encoding, "row", notes)
-    if not config.read_as:
-        labels.check_lone_classes(table, chosen.label, part, classes)
+    if not config.read_as:  # a replay takes what its run took
+        labels.check_slips(table, chosen.label, part, classes)
     choices: dict[str, Any] = {
         "label": table.key(chosen.label),
         "left_out": tuple(map(table.key, chosen.left_out)),

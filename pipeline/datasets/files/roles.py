@@ -15,8 +15,10 @@ from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed
 
 EMPTY, ID, COUNTER, UNIQUE = "empty", "an id", "it counts the rows", "most rows have their own text"
-INDIVIDUAL = re.compile(
-    r"(patient|subject|participant|person|speaker|user|customer)[\s_.-]?(#|no\.?|nr|num|number|code)?",
+INDIVIDUAL = re.compile(  # names that mean an id if the column has many values
+    r"id[\s_.-].+|name|(patient|subject|participant|person|individual|speaker|writer|user|customer"
+    r"|client|student|employee|donor|animal|household|session|group)"
+    r"[\s_.-]?(#|id|no\.?|nr|num|number|code|name)?",
     re.IGNORECASE,
 )
 
@@ -50,8 +52,9 @@ def choose(table: Table, config: File, missing: Collection[str]) -> Roles:
     if config.label:
         label = table.position("label", config.label)
     else:
-        excluded = dropped | {j for j, why in unused.items() if why != EMPTY}
-        label = label_column.find(table, [j for j in every if j not in excluded], missing)
+        excluded = {j for j, why in unused.items() if why != EMPTY}
+        candidates = [j for j in every if j not in dropped and j not in named_groups]
+        label = label_column.find(table, candidates, excluded, missing)
     if label in dropped or label in named_groups:
         key = "drop" if label in dropped else "group"
         raise BadInput(f"{table.title(label)} is the label, so take it out of dataset.{key}.")
@@ -82,8 +85,10 @@ def _no_feature(table: Table, position: int, missing: Collection[str]) -> str | 
         return None
     if table.named and is_id_name(name):
         return ID
-    if table.named and INDIVIDUAL.fullmatch(name) and len(column.distinct[0]) >= 10:
-        return ID
+    if table.named and INDIVIDUAL.fullmatch(name):
+        are_numbered = column.matches("[0-9]").any()
+        if len(column.distinct[0]) >= (6 if are_numbered else 10):
+            return ID
     values, words = cells.parse(table, position, missing)
     if not words.any():
         if _counts_rows(values):

@@ -32,8 +32,10 @@ def read(file: str, content: bytes, reading: Reading, known: Encoding | None) ->
         names = names or [name for n, name in enumerate(sheets, 1) if str(n) == wanted]
         if not names:
             raise BadInput(f"{file} has no sheet {shortened(wanted)}. It has {listed(sheets)}.")
-    elif len(names := list(filter(is_table, sheets)) or list(sheets)[:1]) > 1:
-        raise BadInput(f"{file} has tables in {listed(names)}. Choose one with dataset.sheet.")
+    else:
+        names = list(filter(is_table, sheets)) or list(sheets)[:1]
+        if len(names) > 1:
+            raise BadInput(f"{file} has tables in {listed(names)}. Choose one with dataset.sheet.")
 
     found, width = [], 0
     for line, row in rows(names[0]):  # a sheet stores no empty cells at the right
@@ -41,7 +43,8 @@ def read(file: str, content: bytes, reading: Reading, known: Encoding | None) ->
             row.pop()
         if row:
             found.append((line, row))
-            check_shape(file, len(found), width := max(width, len(row)))
+            width = max(width, len(row))
+            check_shape(file, len(found), width)
     padded = ((line, row + [""] * (width - len(row))) for line, row in found)
     return grid.read(file, padded, reading, known).read_with(sheet=names[0])
 

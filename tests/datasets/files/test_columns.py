@@ -48,6 +48,11 @@ def test_where_it_does_not_we_ask(columns):
         table(*columns)
 
 
+def test_a_last_column_that_looks_like_an_id_may_be_the_label():
+    with pytest.raises(BadInput, match="smoker or kind_id"):
+        table(X, BITS, COUNTS, header="size,smoker,kind_id")
+
+
 @pytest.mark.parametrize("name", ["iris", "wine", "breast_cancer", "digits"])
 def test_scikit_learns_tables(name):
     frame = getattr(datasets, f"load_{name}")(as_frame=True).frame
@@ -97,6 +102,8 @@ def test_whole_measurements_are_kept(column):
         (([*(1000 + COUNT[:59] ** 2), "12O4"], X, AB), "12O4 is not a number"),
         ((["-", *X[1:]], ["-", *AB[1:]]), "row 2, column 2"),
         (([*X[1:], 99.5], [*AB[1:], "Total"]), "row 61, column 2"),
+        (([*(f"day {n}b" for n in COUNT[1:]), "Total"], X, [*BITS[1:], 31]), "row 61, column 3"),
+        ((X, drawn(["low", "high", "low."])), "low. differs from another class"),
         ((X, drawn(["null", "effect"])), "is null in .* a value.*dataset.missing"),
         ((drawn(["EMEA", "APAC", "NA"]), AB), "is NA in .* a value.*dataset.missing"),
     ],

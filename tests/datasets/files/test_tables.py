@@ -126,6 +126,8 @@ SAME = {
     "JSON Lines": FRAME.to_json(orient="records", lines=True, force_ascii=False),
     "ARFF": ARFF + text(ROWS),
     "ARFF as typed": (ARFF + text(ROWS).replace(",", ", ") + "%\n\n").replace("\n", "\r\n "),
+    "ARFF with names": ARFF.replace("@attribute", "@attribute who string\n@attribute", 1)
+    + "".join(f"'O\\'Neil, no. {i}',{text([row])}" for i, row in enumerate(ROWS)),
     "MATLAB": saved(lambda file: matlab.savemat(file, {"X": X, "y": Y})),
     "MATLAB by columns": saved(
         lambda file: matlab.savemat(file, {"set": {"data": sparse.csc_array(X.T), "labels": Y}})
@@ -176,7 +178,10 @@ def test_every_form_gives_the_same_data(form):
         (text([HEADER, *([a, b, f"{c}kg", d] for a, b, c, d in ROWS)]), "kg is not a number"),
         (FRAME.to_json(), "several values under größe"),
         (SAME["JSON"][:-40], "is not valid JSON"),
-        (ARFF + "1,2,3,4\n", "4 value not in"),
+        (ARFF + "1,2,3,4,1\n", "4 attributes, but rows of 5 cells"),
+        (ARFF + text(ROWS) + "1,2,1\n", "row 39 has 3 cells"),
+        (ARFF.replace("real", "rael") + text(ROWS), "not valid ARFF"),
+        ("// mine\n" + SAME["JSON Lines"], "line 1 is not valid JSON"),
         (ARFF + "{0 1, 3 2}\n", "its rows are sparse"),
         ("<html><table>", "it is XML or a web page"),
         (
@@ -301,7 +306,7 @@ def test_quotes_and_full_stops_as_people_leave_them():
     ]
     content = "".join("\t".join(map(str, row)) + "\n" for row in rows)
     Path("test").write_text(content.replace("\n", ".\n"))
-    found = read(content, "dataset.label=5", "dataset.test_path=test")
+    found = read(content + "\n\n", "dataset.label=5", "dataset.test_path=test")
     assert found.encoding.categories == {"column 4": ['"chipped', "whole"]}
     assert len(found.test) == 30 and (found.test.y == found.train.y).all()
 
