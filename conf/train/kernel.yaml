@@ -1,11 +1,11 @@
 # The averaged perceptron in its dual form: the rows that it got wrong vote on each new one.
 name: kernel
 kernel: poly        # or rbf
-degree: 5           # of poly; 1 is the plain dot product
+degree: 7           # of poly; 1 is the plain dot product
 gamma: auto         # 1 for poly; for rbf, from the spread of the data
-margin: 0.5         # also update when t·z is below this
+margin: 0.3         # also update when t·z is below this
 learning_rate: 1.0
-epochs: auto        # passes: enough to see 120,000 examples, and at most 20
+epochs: auto        # passes: enough to see 180,000 examples, and at most 20
 shuffle: true
 balance: false      # true shows every class equally often in each pass
 keep: average       # last, average or best

@@ -14,17 +14,17 @@ class KernelPerceptron(Classifier):
     kernel : str, default="poly"
         "poly" is `(gamma · x·y + 1) ** degree`, scaled above degree 1 so that a row and itself give
         1. "rbf" is `exp(−gamma · |x − y|²)`.
-    degree : int, default=5
+    degree : int, default=7
         Of "poly". 1 is the plain dot product, which makes the mistakes of `Perceptron`.
     gamma : float or str, default="auto"
         "auto" is 1 for "poly", and for "rbf" 2 over the total variance of the first rows that it is
         given.
-    margin : float, default=0.5
+    margin : float, default=0.3
         Also update when `t · z` is below this.
     learning_rate : float, default=1.0
         An update adds `learning_rate · t` to its row's vote.
     epochs : int or str, default="auto"
-        Passes over the data. "auto" is enough to see 120,000 examples, and at most 20. It stops
+        Passes over the data. "auto" is enough to see 180,000 examples, and at most 20. It stops
         early after a pass with no update.
     shuffle : bool, default=True
         Whether each pass takes the rows in a new random order, or else in their own.
@@ -66,9 +66,9 @@ class KernelPerceptron(Classifier):
         self,
         *,
         kernel: str = "poly",
-        degree: int = 5,
+        degree: int = 7,
         gamma: float | str = "auto",
-        margin: float = 0.5,
+        margin: float = 0.3,
         learning_rate: float = 1.0,
         epochs: int | str = "auto",
         shuffle: bool = True,

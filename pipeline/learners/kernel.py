@@ -16,7 +16,7 @@ from pipeline.model.maths import squares
 from pipeline.model.predictor import Predictor
 
 # What `auto` means. Other numbers would change the weights of stored runs.
-AUTO_EXAMPLES, AUTO_PASSES = 120_000, 20
+AUTO_EXAMPLES, AUTO_PASSES = 180_000, 20
 AUTO_GAMMA = 2
 
 

@@ -15,8 +15,12 @@ from pipeline.model.maths import squares
 from pipeline.model.network import Network
 from pipeline.runtime.errors import BadInput, Failure
 
-# Other numbers would change the weights of stored runs.
-LENGTH = 8.0  # of a typical row on its way in, so that one learning rate suits data of any scale
+# Other numbers here would change the weights of stored runs.
+#
+# All inputs are multiplied by one gain, so that a learning rate suits data of any scale. A typical
+# row then has inputs of the size INPUT, or smaller ones if it would be longer than LENGTH.
+INPUT, LENGTH = 2.0, 8.0
+SPREAD = 3.0  # widens the first layer's initial biases, so that its planes start all over the data
 LONG = 4.0  # a row whose square is above this many typical ones takes a shorter step
 SURE = 0.999  # an example whose class gets this probability makes no update
 
@@ -71,7 +75,9 @@ class Layers:
         self.typical = float(self.squares.mean()) or 1.0
         stream = random_stream(seed, "init")
         layers = tuple(_aligned(initial(stream, *shape)) for shape in shapes)
-        gain = LENGTH / math.sqrt(self.typical)
+        layers[0][-1] *= SPREAD
+        length = min(INPUT * math.sqrt(examples.x.shape[1]), LENGTH)
+        gain = length / math.sqrt(self.typical)
         self.network = CompiledNetwork(layers, rule.activation == "tanh", gain, examples.bias)
         self.rows_per_call = self.network.rows_per_call
 
