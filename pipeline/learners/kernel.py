@@ -6,9 +6,10 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from pipeline.config.values import Amount, Count, Positive, Whole
+from pipeline.config.values import Amount, Count, Positive
 from pipeline.datasets.data import Examples
 from pipeline.learners.course import Course, InPasses, Keep
+from pipeline.learners.keys import Epochs, Gamma
 from pipeline.learners.rule import perceptron_curves
 from pipeline.model import Array
 from pipeline.model.kernel import Kernel
@@ -23,10 +24,10 @@ AUTO_GAMMA = 2
 class KernelRule(InPasses):
     kernel: Literal["poly", "rbf"]
     degree: Annotated[Count, Field(le=100)]
-    gamma: Positive | Literal["auto"]
+    gamma: Gamma
     margin: Amount
     learning_rate: Positive
-    epochs: Whole | Literal["auto"]
+    epochs: Epochs
     keep: Keep
 
     @property

@@ -1,14 +1,14 @@
 """`train=mlp`: hidden layers and a softmax. `textbook_mlp.py` has the rule."""
 
 import math
-from typing import Annotated, Literal
+from typing import Literal
 
 import numpy as np
-from pydantic import Field
 
-from pipeline.config.values import Count, Positive, Whole
+from pipeline.config.values import Positive
 from pipeline.datasets.data import Examples
 from pipeline.learners.course import Course, InPasses
+from pipeline.learners.keys import Epochs, Widths
 from pipeline.model import Array
 from pipeline.model.network import log_softmax
 from pipeline.model.predictor import Predictor
@@ -16,14 +16,12 @@ from pipeline.model.predictor import Predictor
 # What `auto` means. Other numbers would change the weights of stored runs.
 AUTO_EXAMPLES, AUTO_PASSES = 600_000, 200
 
-Width = Annotated[Count, Field(le=100_000)]
-
 
 class Mlp(InPasses):
-    hidden: Width | Annotated[tuple[Width, ...], Field(min_length=1, max_length=20)]
+    hidden: Widths
     activation: Literal["relu", "tanh"]
     learning_rate: Positive
-    epochs: Whole | Literal["auto"]
+    epochs: Epochs
 
     @property
     def widths(self) -> tuple[int, ...]:

@@ -52,6 +52,8 @@ def _training(config: Config, result: Result) -> list[str]:
         work += f" over {len(result.data.classes)} perceptrons"
     if last.stop_reason == "converged":
         work += "; the last pass made none"
+    if support := last.predictor.support():
+        work += f"; it keeps {counted(len(support.x), 'support vector')}"
     shown = sorted({round(share * (len(curve) - 1)) for share in (0, 0.1, 0.3, 0.6, 1)})
     rise = " → ".join(f"{curve[at].metrics['train/accuracy']:.4f}" for at in shown)
     return [work, f"accuracy {rise}"]

@@ -5,11 +5,13 @@ import os
 import warnings
 
 from pipeline.datasets import mnist
-from scripts.benchmarks import commands, training
+from scripts.benchmarks import commands, learners, training
 
 PARTS = {
     "growth": commands.growth,  # first: a child's peak memory starts at its parent's
     "fit": training.fitting,
+    "accuracy": learners.accuracies,
+    "learners": learners.beside_peers,
     "limit": training.limit,
     "tracked": commands.tracked,
     "separability": training.proving,
