@@ -3,14 +3,12 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pipeline import compose, tracking
 from pipeline.config import Config, Tracking
-from pipeline.experiments import single, sweeps
+from pipeline.experiments import predicting, single, summary, sweeps
 from pipeline.model import Model
-from pipeline.reports import comparison
 from pipeline.runtime import notebook, progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted
@@ -89,11 +87,8 @@ def load_model(
     run: str | os.PathLike[str], uri: str | None = None, experiment: str | None = None
 ) -> Model:
     """The model of a run: by its id, the start of that, its name, `last`, or its `weights.npz`."""
-    if str(run).endswith(".npz") and Path(run).is_file():
-        return stored.model_from(Path(run).read_bytes(), str(run))
     place = validate_tracking({"uri": uri, "experiment": experiment})
-    with _mlflow_settings, open_store(place) as store:
-        return stored.model(store, lookup.find(store, str(run), for_model=True))
+    return predicting.model_of(str(run), place)[0]
 
 
 def _composer(name: str, overrides: Sequence[str], *flags: str) -> compose.Composer:
@@ -108,13 +103,13 @@ def _results(word: str, place: Tracking, errors: Mapping[int, str]) -> Sweep:
     from pandas import DataFrame
 
     with _mlflow_settings, open_store(place) as store:
-        found = lookup.find(store, word)
+        found = summary.find(store, word)
         if found.is_sweep:
             configs = [planned.config for planned in stored.plan(store, found)]
             jobs = lookup.jobs(store, found)
         else:
             configs, jobs = [stored.config(store, found)], {0: found}
-        table = comparison.tabulate(job for job in jobs.values() if job.finished)
+        table = summary.compare(store, [found])
     rows = [_row(config, jobs.get(n), errors.get(n)) for n, config in enumerate(configs)]
     frame = DataFrame(rows).rename_axis("job")
     return Sweep(found.id, frame, DataFrame(table.plain()), table.notes())

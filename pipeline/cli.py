@@ -19,7 +19,10 @@ from pipeline.runtime.errors import BadInput, Failure, describe
 from pipeline.runtime.progress import Notice
 from pipeline.runtime.text import printable, shortened
 
-RUN = "a run's id, the start of one, its name, or `last`"
+RUN = "a run's id, the start of one, its name, `last`, or SWEEP:best"
+BROKEN_PIPE = 141  # what a shell reports after SIGPIPE, which Windows lacks
+FORMATS = ["table", "csv", "json"]
+METRICS = ["auto", "accuracy", "balanced_accuracy", "f1", "auc"]
 
 
 class Parser(argparse.ArgumentParser):
@@ -35,13 +38,14 @@ def parser_of(name: str) -> Parser:
     )
     if name in ("rerun", "resume", "predict"):
         parser.add_argument("run", metavar="RUN", help=RUN)
-    if name in ("runs", "compare"):
-        parser.add_argument("--format", choices=["table", "csv", "json"], default="table")
     if name == "runs":
+        parser.add_argument("--format", choices=FORMATS, default="table")
         parser.add_argument("--limit", type=int, help="0 is all; a table's default is 20")
         parser.add_argument("--jobs", action="store_true", help="list the jobs of sweeps too")
         parser.add_argument("--sort", metavar="METRIC", help="highest first, as in val/accuracy")
     if name == "compare":
+        parser.add_argument("--format", choices=[*FORMATS, "markdown", "latex"], default="table")
+        parser.add_argument("--metric", choices=METRICS, help="by default the runs' report.metric")
         parser.add_argument("runs", metavar="RUN", nargs="*", help=RUN)
     if name == "resume":
         parser.add_argument("--force", action="store_true", help="even if it seems to be running")
@@ -84,7 +88,7 @@ def main(words: Sequence[str]) -> int:
             return status
         except BrokenPipeError:  # as with `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return 128 + signal.SIGPIPE
+            return BROKEN_PIPE
         except (KeyboardInterrupt, Exception) as error:
             if os.environ.get("HYDRA_FULL_ERROR") == "1":
                 raise
@@ -110,7 +114,9 @@ def entry() -> NoReturn:
         warnings.simplefilter("always", Notice)
         warnings.showwarning = lambda message, *_, **__: _complain(message)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # A file or a pipe gets UTF-8, whatever the system's code page, which may lack a name.
+        encoding = None if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
     # Imports make a million lasting objects. Searching them for garbage costs about a second.
     gc.set_threshold(100_000, 10, 10)
     status = main(sys.argv[1:])

@@ -1,56 +1,52 @@
 """`perceptron predict`."""
 
-import csv
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
-from pipeline import api
 from pipeline.commands import options, terminal
 from pipeline.config.data import Reading
-from pipeline.datasets.files import unseen
-from pipeline.runtime.errors import BadInput
-from pipeline.runtime.text import counted, for_spreadsheet, printable
+from pipeline.experiments import predicting
+from pipeline.experiments.predicting import Predicted
+from pipeline.runtime.text import as_csv_cell, counted, shortened
 from pipeline.validation import validate_section
+
+ROWS_PER_WRITE = 2**16
 
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
-    tracking = options.tracking(
-        overrides, also=tuple(f"dataset.{key}=" for key in Reading.model_fields)
-    )
+    also = tuple(f"dataset.{key}=" for key in Reading.model_fields)
+    tracking = options.tracking(overrides, also=also)
     given = dict.fromkeys(Reading.model_fields) | options.section(overrides, "dataset")
     reading = validate_section(Reading, "dataset", given)
-    model = api.load_model(arguments.run, tracking.uri, tracking.experiment)
-    names = [for_spreadsheet(printable(name)) for name in model.classes]
-    several = len(arguments.files) > 1
+    model, run = predicting.model_of(arguments.run, tracking)
+    if run and arguments.run != run.id:
+        terminal.warn(f"Using the model of run {run.id[:8]}, {shortened(run.name, 80)}.")
+    results = predicting.predict(model, arguments.files, reading)  # all, before any is written
 
-    results = []
-    for file in arguments.files:  # all are read before any is written
-        rows = unseen.load(Path(file).expanduser(), model, reading)
-        try:
-            results.append((file, rows, *model.classify(model.encoding.encode(rows.numbers))))
-        except ValueError as error:
-            raise BadInput(f"{file}: {error}") from None
-
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(["class", "score", *["file"] * several])
-    for file, rows, predicted, z in results:
-        source = [for_spreadsheet(printable(file))] * several
-        scores = z.max(axis=1).tolist()
-        writer.writerows(
-            [names[k], score, *source] for k, score in zip(predicted, scores, strict=True)
-        )
-        for note in rows.notes:
+    names, several = list(map(as_csv_cell, model.classes)), len(results) > 1
+    print("class,score,file" if several else "class,score")
+    for result in results:
+        end = f",{as_csv_cell(result.file)}\n" if several else "\n"
+        for start in range(0, len(result.classes), ROWS_PER_WRITE):
+            rows = slice(start, start + ROWS_PER_WRITE)
+            pairs = zip(result.classes[rows].tolist(), result.scores[rows].tolist(), strict=True)
+            sys.stdout.write("".join([f"{names[k]},{score!r}{end}" for k, score in pairs]))
+        for note in (*result.rows.notes, *_accuracy(result)):
             terminal.warn(note)
-        if rows.y is not None:
-            known, right = np.count_nonzero(rows.y >= 0), np.count_nonzero(rows.y == predicted)
-            others = len(rows.y) - known
-            rest = f" Not counted: {counted(others, 'row')} with no class of this model." * bool(
-                others
-            )
-            score = f"Accuracy {right / known:.4f} ({right:,} of {known:,})." if known else ""
-            terminal.warn((score + rest).strip())
     return 0
+
+
+def _accuracy(result: Predicted) -> list[str]:
+    """If the file has labels."""
+    y, said = result.rows.y, []
+    if y is None:
+        return []
+    known, right = np.count_nonzero(y >= 0), np.count_nonzero(y == result.classes)
+    if known:
+        said.append(f"Accuracy {right / known:.4f} ({right:,} of {known:,}).")
+    if known < len(y):
+        said.append(f"Not counted: {counted(len(y) - known, 'row')} with no class of this model.")
+    return [" ".join(said)]

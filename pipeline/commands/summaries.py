@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from pipeline.commands import options, terminal
 from pipeline.config import Config
 from pipeline.evaluation.result import Result
-from pipeline.reports import comparison, of_a_run
+from pipeline.reports import labels, of_a_run
 from pipeline.runtime.text import counted
 from pipeline.tracking.records import TRIALS, Record
 
@@ -23,9 +23,11 @@ def of_run(config: Config, result: Result, run: Record, place: str) -> None:
 
 def of_sweep(report: "Report", place: str, words: Sequence[str]) -> int:
     """Gives the exit status."""
+    from pipeline.reports import tables  # a single run needs none of it
+
     sweep = report.sweep
     if report.table.rows:
-        terminal.table(report.table.cells())
+        terminal.table(tables.texts(report.table))
         terminal.say()
     for note in report.table.notes():
         terminal.say(note)
@@ -36,12 +38,9 @@ def of_sweep(report: "Report", place: str, words: Sequence[str]) -> int:
     if not report.errors:
         return 0
     settings = [planned.config.dotted() for planned in report.plan]
-    keys = comparison.varying(settings)
+    keys = labels.varying(settings)
     terminal.warn(f"{counted(len(report.errors), 'job')} failed:")
     for index, error in report.errors.items():
-        label = comparison.label(
-            {key: settings[index][key] for key in keys if key in settings[index]}
-        )
-        terminal.warn(f"  job {index} [{label}]: {error}")
+        terminal.warn(f"  job {index} [{labels.label(settings[index], keys)}]: {error}")
     terminal.warn(f"To try them again: perceptron resume {sweep.id[:8]}{options.again(words)}")
     return 1

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from pipeline.commands import options, terminal
+from pipeline.experiments import summary
 from pipeline.runtime.errors import BadInput, Failure
 from pipeline.tracking import lookup, server, views
 from pipeline.tracking.store import open_store
@@ -17,7 +18,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     with open_store(options.tracking(overrides), write=True) as store:
         if not is_server(store.uri):
             server.check_port(arguments.port)
-        run = lookup.find(store, arguments.run) if arguments.run else None
+        run = summary.find(store, arguments.run) if arguments.run else None
         with suppress(BadInput):  # with no run of one's own, the UI opens on its first page
             run = run or lookup.find(store, "last")
         pages = views.pages(store, run)

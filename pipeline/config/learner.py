@@ -17,6 +17,7 @@ class Learner(Section):
     """A subclass adds its keys as fields, and says how it trains. See `pipeline/learners/`."""
 
     counter: ClassVar[str] = "epoch"  # what a checkpoint's position counts, or "iteration"
+    is_exact: ClassVar[bool] = True  # the same training gives the same bits on every machine
 
     name: str
     log_every: Count | None

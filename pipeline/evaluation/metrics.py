@@ -57,17 +57,22 @@ def _count_below(values: Array, others: Array) -> Array:
     return (np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")) / 2
 
 
-def interval(accuracy: float, groups: Array) -> tuple[float, float]:
-    """Wilson's 95% interval. The rows of a group count as if they were right or wrong together.
+def independent_rows(groups: Array) -> float:
+    """How many rows these are worth, if those of a group are right or wrong together."""
+    _, sizes = np.unique(groups, return_counts=True)
+    return float(sizes.sum() ** 2 / (sizes**2).sum())
 
-    >>> [round(end, 4) for end in interval(0.9, np.arange(10))]
+
+def interval(share: float, n: float) -> tuple[float, float]:
+    """Wilson's 95% interval for a share of `n` independent rows.
+
+    >>> [round(end, 4) for end in interval(0.9, 10)]
     [0.5958, 0.9821]
     """
     from scipy.special import ndtri
 
-    _, sizes = np.unique(groups, return_counts=True)
-    n, z = sizes.sum() ** 2 / (sizes**2).sum(), ndtri(0.975)
-    centre = accuracy + z**2 / (2 * n)
-    reach = z * np.sqrt(accuracy * (1 - accuracy) / n + z**2 / (4 * n**2))
+    z = ndtri(0.975)
+    centre = share + z**2 / (2 * n)
+    reach = z * np.sqrt(share * (1 - share) / n + z**2 / (4 * n**2))
     low, high = np.clip(np.array([centre - reach, centre + reach]) / (1 + z**2 / n), 0, 1)
     return float(low), float(high)

@@ -1,9 +1,11 @@
 """What a model said of each held-out row. The metrics and the comparisons come from this."""
 
 import io
+import zipfile
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -49,17 +51,31 @@ class Predictions:
         return {name: float(np.mean(found)) for name, found in values.items() if found}
 
 
-def to_bytes(classes: Sequence[str], parts: dict[str, Predictions]) -> bytes:
-    """The content of `predictions.npz`, from the parts `val` and `test`."""
-    arrays: dict[str, Any] = {"classes": classes}
-    for part, predictions in parts.items():
-        for name, array in vars(predictions).items():
-            arrays[f"{part}_{name}"] = array if name == "auc" else array.astype(np.int32)
-    file = io.BytesIO()
-    np.savez_compressed(file, **arrays)
-    return file.getvalue()
+class Held(NamedTuple):
+    """The content of `predictions.npz`."""
 
+    classes: Sequence[str]
+    parts: dict[str, Predictions]  # `test`, and `val` if the run has validation data
 
-def from_bytes(content: bytes, part: str) -> Predictions:
-    with np.load(io.BytesIO(content), allow_pickle=False) as stored:
-        return Predictions(*(stored[f"{part}_{field.name}"] for field in fields(Predictions)))
+    def to_bytes(self) -> bytes:
+        arrays: dict[str, Any] = {"classes": self.classes}
+        for part, predictions in self.parts.items():
+            for name, array in vars(predictions).items():
+                arrays[f"{part}_{name}"] = array if name == "auc" else array.astype(np.int32)
+        file = io.BytesIO()
+        np.savez_compressed(file, **arrays)
+        return file.getvalue()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> Self:
+        """Raises ValueError if it is damaged."""
+        try:
+            with np.load(io.BytesIO(content), allow_pickle=False) as stored:
+                parts = {
+                    part: Predictions(*(stored[f"{part}_{f.name}"] for f in fields(Predictions)))
+                    for part in ("val", "test")
+                    if f"{part}_row" in stored
+                }
+                return cls(stored["classes"].tolist(), parts)
+        except (KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            raise ValueError("it is damaged") from error

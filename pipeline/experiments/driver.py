@@ -19,7 +19,7 @@ from pipeline.launch.base import Crash
 from pipeline.runtime import interrupts, progress
 from pipeline.runtime.errors import Stopped, StoreFailure
 from pipeline.tracking import lookup, runs
-from pipeline.tracking.records import ERROR, JOB, KIND, LAUNCH, PARENT, Record
+from pipeline.tracking.records import ERROR, JOB, KIND, LAUNCH, PARENT, VERIFIES, Record
 from pipeline.tracking.store import Store
 from pipeline.tracking.stored import Planned
 from pipeline.tracking.uris import ping
@@ -89,6 +89,8 @@ class Driver:
         hooks = self.setup.hooks if self.setup.hooks.wanted else None
         words = self._words(indices) if hooks else {}
         family = {KIND: "job", PARENT: self.sweep.id, LAUNCH: self.launch}
+        if VERIFIES in self.sweep.tags:
+            family[VERIFIES] = "true"
         tasks = []
         for index in indices:
             config, rerun_of = self.plan[index].config, self.plan[index].rerun_of

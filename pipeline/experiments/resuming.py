@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pipeline import compose
 from pipeline.compose import Composer, sweeper
-from pipeline.experiments import single, sweeps
+from pipeline.experiments import single, summary, sweeps
 from pipeline.experiments.driver import Driver
 from pipeline.experiments.searches import Trials
 from pipeline.experiments.setup import Setup
@@ -14,7 +14,16 @@ from pipeline.runtime import interrupts
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
 from pipeline.tracking import lookup, runs, stored
-from pipeline.tracking.records import FOLDER, PARENT, PROCESS, TRIALS, USER, Record, this_user
+from pipeline.tracking.records import (
+    FOLDER,
+    PARENT,
+    PROCESS,
+    TRIALS,
+    USER,
+    VERIFIES,
+    Record,
+    this_user,
+)
 from pipeline.tracking.store import Store
 from pipeline.tracking.stored import Planned
 
@@ -28,7 +37,7 @@ class Resumed:
 
 
 def resume(store: Store, word: str, overrides: Sequence[str], force: bool = False) -> Resumed:
-    run = lookup.find(store, word)
+    run = summary.find(store, word)
     if PARENT in run.tags:
         run = store.get(run.tags[PARENT])
     flags = compose.parse_flags(overrides, ["resume", word])
@@ -49,7 +58,10 @@ def resume(store: Store, word: str, overrides: Sequence[str], force: bool = Fals
     config = stored.config(store, run)  # it keeps no checkpoints, and starts over
     if run.stored_status == "RUNNING":
         runs.close(store, run, "KILLED")
-    return Resumed(run, single.start(store, composer, config, run.name, run.experiment_id, run.id))
+    tags = {VERIFIES: "true"} if VERIFIES in run.tags else {}
+    return Resumed(
+        run, single.start(store, composer, config, run.name, run.experiment_id, run.id, tags)
+    )
 
 
 def _sweep(store: Store, composer: Composer, sweep: Record, force: bool) -> Resumed:

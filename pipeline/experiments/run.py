@@ -11,12 +11,13 @@ from pipeline import stages
 from pipeline.config import Config
 from pipeline.evaluation import separability
 from pipeline.evaluation.result import Result
+from pipeline.experiments import checking, originals
 from pipeline.runtime import interrupts
 from pipeline.runtime.errors import Failure, Stopped, StoreFailure, describe
 from pipeline.runtime.memo import Memo
 from pipeline.tracking import contents, runs, stored
 from pipeline.tracking.contents import Contents
-from pipeline.tracking.records import KIND, LAUNCH, PARENT, Record
+from pipeline.tracking.records import KIND, LAUNCH, PARENT, VERDICT, VERIFIES, Record
 from pipeline.tracking.store import Store
 
 RESCUED = (stored.WEIGHTS, stored.CONFIG)
@@ -43,9 +44,16 @@ def run(store: Store, job: Job, memo: Memo) -> tuple[Record, Result]:
     The record has the params, metrics and tags that were stored.
     """
     start = contents.at_start(job.config, stages.load(job.config, memo))
+    with store.guarded():
+        claim = _claim(store, job)
     with _opened(store, job, start) as record:
         result = stages.run(job.config, memo, job.proof, job.name)
         end = contents.at_end(job.config, result)
+        if claim:
+            causes = checking.differences(claim, job.config, result, start | end)
+            if claim.record.tags.get(VERDICT) == "differs":  # or it would not be the first
+                causes.append("it is itself a rerun that differed, from a run that is not here")
+            end = replace(end, tags=end.tags | originals.verdict(causes))
         try:
             with store.guarded():
                 interrupts.check()
@@ -54,7 +62,7 @@ def run(store: Store, job: Job, memo: Memo) -> tuple[Record, Result]:
                 runs.close(store, record)
         except StoreFailure as error:
             interrupts.check()
-            files = {name: (start.files | end.files)[name] for name in RESCUED}
+            files = {name: (start | end).files[name] for name in RESCUED}
             raise Rescued(f"{error} {_rescue(record, files)}") from error
     return replace(
         record,
@@ -63,6 +71,14 @@ def run(store: Store, job: Job, memo: Memo) -> tuple[Record, Result]:
         metrics=end.latest,
         tags=record.tags | start.tags | end.tags,
     ), result
+
+
+def _claim(store: Store, job: Job) -> checking.Claim | None:
+    """What the job is to verify, if anything."""
+    if VERIFIES not in job.tags or not job.rerun_of:
+        return None
+    original = originals.first(store, store.get(job.rerun_of))
+    return originals.claim(store, original) if original.finished else None
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """A run by itself, outside any sweep. MLflow is imported only once the data is known to be good."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -48,12 +48,13 @@ def start(
     name: str,
     experiment_id: str,
     rerun_of: str | None = None,
+    tags: Mapping[str, str] | None = None,
 ) -> Done:
     """A run of a given config, with the composer's Hydra settings."""
     memo = Memo()
     hooks = _checked(composer, config, memo)
     job = new_job(composer, config, name, experiment_id, rerun_of)
-    return run_with_hooks(store, job, memo, hooks)
+    return run_with_hooks(store, replace(job, tags={**job.tags, **(tags or {})}), memo, hooks)
 
 
 def new_job(

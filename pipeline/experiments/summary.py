@@ -1,24 +1,86 @@
-"""The files of a sweep's parent run: its table and its plots."""
+"""Comparing what a store holds, and the files that sum up a sweep."""
 
-from pipeline.reports.comparison import Table
+from collections.abc import Sequence
+from contextlib import suppress
+
+from pipeline.evaluation.predictions import Held
+from pipeline.reports import comparison, tables
+from pipeline.reports.comparison import Sweep, Table
+from pipeline.runtime import progress
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import as_csv
+from pipeline.tracking import lookup, stored
+from pipeline.tracking.contents import PREDICTIONS
+from pipeline.tracking.records import ROWS, Record
 from pipeline.tracking.store import Store
 
 MAX_SEEDS = 30  # in the band of one learning curve
 
 
-def files(store: Store, table: Table, with_plots: bool) -> dict[str, bytes]:
-    found = {"summary.csv": table.csv().encode(), "summary.md": table.markdown().encode()}
-    if with_plots and table.rows:
-        from pipeline.plots import sheet
-        from pipeline.reports import charts as sweeps  # Matplotlib is slow to import
-        from pipeline.reports import pairs
+def compare(store: Store, runs: Sequence[Record], metric: str | None = None) -> Table:
+    """Of sweeps and single runs. Only what has finished counts."""
+    sweeps = [_sweep(store, run) for run in runs if run.is_sweep]
+    singles = [run for run in runs if run.finished and not run.is_sweep]
+    counted = [*singles, *(job for sweep in sweeps for job in sweep.finished.values())]
+    held = {}
+    for done, run in enumerate(counted):
+        progress.report("Comparing", done, len(counted))
+        if ROWS in run.tags:
+            # Without its predictions, a run gets the cautious verdict that its numbers allow.
+            with suppress(ValueError):
+                held[run.id] = Held.from_bytes(store.read(run, PREDICTIONS))
+    return comparison.tabulate(sweeps, singles, held, metric)
 
-        curves = {
-            row: [store.history(run.id, "train/accuracy") for run in row.runs[:MAX_SEEDS]]
-            for row in sweeps.with_curves(table)
+
+def _sweep(store: Store, run: Record) -> Sweep:
+    jobs = lookup.jobs(store, run)
+    plan = [planned.config.params() for planned in stored.plan(store, run)]
+    return Sweep(
+        run, plan, jobs, lookup.deleted_jobs(store, run) if len(jobs) < len(plan) else set()
+    )
+
+
+def find(store: Store, word: str, for_model: bool = False) -> Record:
+    """What `RUN` means: an id, the start of one, a name, `last`, or `SWEEP:best`."""
+    if not word.endswith(":best"):
+        return lookup.find(store, word, for_model)
+    word = word.removesuffix(":best")
+    sweep = lookup.latest_sweep(store) if word == "last" else lookup.find(store, word)
+    if not sweep.is_sweep:
+        raise BadInput(f"{sweep.id[:8]} is not a sweep. Leave out `:best`.")
+    table = compare(store, [sweep])
+    if len(table.contests) != 1:
+        problem = "has several datasets" if table.contests else "has no finished job"
+        raise BadInput(f"{sweep.id[:8]} {problem}, so no job leads. See `perceptron compare`.")
+    [contest] = table.contests
+    if not contest.leader:
+        raise BadInput(contest.obstacle)
+    if len(contest.rows) > 1 and not contest.winner:
+        progress.tell(f"[{table.config(contest.leader)}] leads, but is not a clear winner.")
+    return contest.leader.leading_run(contest.metric)
+
+
+def files(store: Store, table: Table, with_plots: bool) -> dict[str, bytes]:
+    found = {
+        "summary.csv": as_csv(table.plain()).encode(),
+        "summary.md": tables.markdown(table).encode(),
+    }
+    return found | plots(store, table) if with_plots else found
+
+
+def plots(store: Store, table: Table) -> dict[str, bytes]:
+    if not table.rows:
+        return {}
+    from pipeline.plots import sheet  # Matplotlib is slow to import
+    from pipeline.reports import charts, curves, maps
+
+    histories = {
+        row: [store.history(run.id, "train/accuracy") for run in row.runs[:MAX_SEEDS]]
+        for row in curves.chosen(table)
+    }
+    with sheet.style(value for row in table.rows for value in row.settings.values()):
+        found = {
+            "accuracy.png": charts.scores(table),
+            "learning_curves.png": curves.learning_curves(table, histories),
         }
-        with sheet.style(table.label(row) for row in table.rows):
-            found["accuracy.png"] = sweeps.accuracy(table)
-            found["learning_curves.png"] = sweeps.curves(table, curves)
-            found |= pairs.maps(table)
-    return found
+        return found | maps.of_pairs(table) | maps.of_two_numbers(table)

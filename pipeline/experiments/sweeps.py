@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.compose import Composer, Request, sweeper
 from pipeline.config import Config
-from pipeline.experiments import searches, single, summary
+from pipeline.experiments import originals, searches, single, summary
 from pipeline.experiments.driver import Driver
 from pipeline.experiments.setup import Setup
 from pipeline.experiments.worker import Outcome
@@ -16,7 +16,7 @@ from pipeline.reports.search import Course
 from pipeline.runtime import interrupts, progress
 from pipeline.runtime.text import counted, listed
 from pipeline.tracking import lookup, runs, stored
-from pipeline.tracking.records import KIND, TRIALS, Record
+from pipeline.tracking.records import KIND, TRIALS, VERIFIES, Record
 from pipeline.tracking.store import Store, open_store
 from pipeline.tracking.stored import Planned
 from pipeline.tracking.uris import uri_for
@@ -53,12 +53,13 @@ def start(
     name: str,
     experiment_id: str,
     rerun_of: str | None = None,
+    tags: Mapping[str, str] | None = None,
 ) -> Report:
     """Given jobs as a new sweep, with the composer's launcher and other Hydra settings."""
     sweeper.refuse_search(composer)
     setup = Setup(composer, store.uri, plan[0].config)
     setup.check([planned.config for planned in plan])
-    return _run(Driver(store, setup, plan), name, experiment_id, rerun_of, None)
+    return _run(Driver(store, setup, plan), name, experiment_id, rerun_of, None, tags)
 
 
 def _run(
@@ -67,9 +68,10 @@ def _run(
     experiment_id: str,
     rerun_of: str | None,
     trials: searches.Trials | None,
+    more_tags: Mapping[str, str] | None = None,
 ) -> Report:
     store, setup = driver.store, driver.setup
-    tags = {KIND: "sweep", "command": setup.composer.flags.command}
+    tags = {KIND: "sweep", "command": setup.composer.flags.command, **(more_tags or {})}
     files = stored.plan_file(driver.plan) | stored.environment_file()
     if trials:
         tags[TRIALS] = str(trials.search.trials)
@@ -97,12 +99,14 @@ def finish(driver: Driver, trials: searches.Trials | None, folder: Path | None) 
     }
     progress.report("Summing up", 0, None)
     with_plots = any(planned.config.report.plots for planned in plan)
-    table = comparison.tabulate(finished.values())
+    table = summary.compare(store, [sweep])
     files = summary.files(store, table, with_plots)
     course = trials.course(finished) if trials else None
     store.write(sweep.artifact_uri, files | (course.files(with_plots) if course else {}))
     counts: Mapping[str, float] = {"sweep/jobs": len(plan), "sweep/finished": len(finished)}
-    runs.log(store, sweep, points=[(0, counts)])
+    reruns = [finished.get(index) for index, planned in enumerate(plan) if planned.rerun_of]
+    verdict = originals.of_sweep(reruns) if VERIFIES in sweep.tags else {}
+    runs.log(store, sweep, tags=verdict, points=[(0, counts)])
     if errors:
         error = f"{counted(len(errors), 'job')} failed: {listed(set(errors.values()), 3)}"
         runs.close(store, sweep, "FAILED", error)

@@ -3,6 +3,8 @@
 import io
 import json
 import math
+import zipfile
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,9 +103,19 @@ class Model:
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Model":
+        """Raises ValueError if the file can't be used."""
+        try:
+            return cls._from_bytes(content)
+        except (KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error, UnicodeError) as e:
+            raise ValueError("It is damaged.") from e
+
+    @classmethod
+    def _from_bytes(cls, content: bytes) -> "Model":
+        if not zipfile.is_zipfile(io.BytesIO(content)):
+            raise ValueError("It is damaged.")
         with np.load(io.BytesIO(content), allow_pickle=False) as stored:
             if stored["format_version"] > FORMAT_VERSION:
-                raise ValueError("These weights come from a newer Perceptron Lab. Upgrade it.")
+                raise ValueError("It comes from a newer Perceptron Lab. Upgrade this one.")
             encoding = Encoding(**json.loads(stored["encoding"].item()))
             degree = int(stored["degree"])
             kind = PREDICTORS[str(stored.get("predictor", "linear"))]

@@ -21,7 +21,6 @@ class Predictor(ABC):
     """Everything outside asks for `scores`, and never looks at what they are computed from."""
 
     kind: ClassVar[str]  # its name in `PREDICTORS`, and in stored files
-    exact: ClassVar[bool] = True  # the same training gives the same bits on every machine
     packages: ClassVar[tuple[str, ...]] = ()  # that it needs in order to predict, beside NumPy
 
     @abstractmethod

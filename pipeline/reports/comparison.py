@@ -1,205 +1,213 @@
 """Runs side by side: a row for each config, and only the claims that the numbers bear."""
 
-import math
-import statistics
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from pathlib import PurePath
-from typing import Any, NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
-from pipeline.runtime.text import as_csv, for_markdown, listed
+from pipeline.reports import labels, rows, statistics, verdicts
+from pipeline.reports.rows import Row, Stored
+from pipeline.reports.verdicts import Contest
+from pipeline.runtime.text import counted, listed
 from pipeline.tracking.records import Record
 
-ACCURACIES = ("train/accuracy", "val/accuracy", "test/accuracy")
-PATHS = ("dataset.path", "dataset.test_path")
-# These differ between datasets or learners anyway, so they are news only within one.
-IMPLIED = ("train.keep", "dataset.n_samples", "dataset.test_fraction")
 RATE = "train.learning_rate"
 RATE_CANNOT_MATTER = (
     "From zero weights with no margin, the learning rate only rescales the weights, so every "
     "rate predicts the same. It matters with train.init=random or train.margin."
 )
+NOT_A_TEST = "* No rows were held out, so this is the score on the training rows, not a test."
+FACTS = ("data/separable", "data/max_margin")
 
 
-class Spread(NamedTuple):
-    mean: float
-    std: float | None  # of the sample; one run has none
+@dataclass(frozen=True)
+class Sweep:
+    """What a sweep set out to run, and what became of it. Jobs are by their place in the plan."""
 
-    def __str__(self) -> str:
-        return f"{self.mean:.4f}" + ("" if self.std is None else f" ± {self.std:.4f}")
+    run: Record
+    plan: Sequence[Mapping[str, str]]  # each job's params
+    jobs: Mapping[int, Record]
+    deleted: set[int] = field(default_factory=set)
 
+    @cached_property
+    def finished(self) -> dict[int, Record]:
+        return {place: job for place, job in self.jobs.items() if job.finished}
 
-@dataclass(frozen=True, eq=False)
-class Row:
-    """The runs of one config, one for each seed."""
+    @cached_property
+    def lacking(self) -> list[int]:
+        return [place for place in range(len(self.plan)) if place not in self.finished]
 
-    settings: Mapping[str, str]
-    runs: Sequence[Record]
-
-    def spread(self, metric: str) -> Spread | None:
-        if not (values := [run.metrics[metric] for run in self.runs if metric in run.metrics]):
-            return None
-        return Spread(statistics.mean(values), statistics.stdev(values) if values[1:] else None)
-
-    def mean(self, metric: str) -> float:
-        return spread.mean if (spread := self.spread(metric)) else math.nan
-
-    @property
-    def data(self) -> str:
-        return self.runs[0].tags.get("data_sha256", "")
+    def fate(self, place: int) -> str:
+        """Of a job that is lacking."""
+        if place in self.deleted:
+            return "deleted"
+        status = self.jobs[place].status if place in self.jobs else ""
+        return {"FAILED": "failed", "KILLED": "stopped", "RUNNING": "running"}.get(
+            status, "missing"
+        )
 
 
 @dataclass(frozen=True)
 class Table:
     keys: list[str]  # the settings that vary
     rows: list[Row]
+    contests: list[Contest]  # one for each dataset
+    stored: Stored
+    gaps: list[str]  # what is lacking, in words
 
-    def label(self, row: Row, keys: Sequence[str] | None = None) -> str:
-        chosen = self.keys if keys is None else keys
-        return label({key: row.settings[key] for key in chosen if key in row.settings}) or "all"
+    @cached_property
+    def config_keys(self) -> list[str]:
+        """The others tell the datasets apart."""
+        if len(self.contests) < 2:
+            return self.keys
+        return [
+            key
+            for key in self.keys
+            if key in rows.PREPARING or not (key.startswith("dataset.") or key == "data")
+        ]
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        """The results to show: the accuracies, and whichever other metric decides."""
+        chosen = dict.fromkeys(contest.metric for contest in self.contests)
+        names = ["train/accuracy", "val/accuracy", "test/accuracy"]
+        names += [f"{part}/{metric}" for metric in chosen for part in ("val", "test")]
+        return list(filter(self.has, dict.fromkeys(names)))
 
     def has(self, metric: str) -> bool:
         return any(metric in run.metrics for row in self.rows for run in row.runs)
 
-    def cells(self) -> list[list[str]]:
-        """For people to read. The first line is the header."""
-        metrics, proofs = list(filter(self.has, ACCURACIES)), self.has("data/separable")
-        lines = [[*self.keys, "examples seen", "n", *metrics, *["separable"] * proofs]]
-        for row in self.rows:
-            answer = {1.0: "yes", 0.0: "no"}.get(row.mean("data/separable"), "")
-            if margin := row.spread("data/max_margin"):
-                answer += f", margin {margin.mean:.3g}"
-            lines.append(
-                [
-                    *(_brief(row.settings.get(key, "")) for key in self.keys),
-                    f"{row.mean('train/examples_seen'):,.0f}",
-                    str(len(row.runs)),
-                    *(str(row.spread(metric) or "") for metric in metrics),
-                    *[answer] * proofs,
-                ]
-            )
-        return lines
+    def label(self, row: Row, keys: Sequence[str] | None = None) -> str:
+        chosen = self.keys if keys is None else keys
+        return labels.label(row.settings, chosen) or row.settings.get("train.name", "all")
+
+    def config(self, row: Row) -> str:
+        """A row's name among those of its dataset."""
+        return self.label(row, self.config_keys)
+
+    def dataset(self, contest: Contest) -> str:
+        settings = contest.rows[0].settings
+        told = (*self.config_keys, *labels.DATASET_NAMES)
+        others = [key for key in self.keys if key not in told]
+        return f"{labels.of_dataset(settings)} {labels.label(settings, others)}".strip()
+
+    def verdicts(self) -> list[str]:
+        said = []
+        for contest in (contest for contest in self.contests if len(contest.rows) > 1):
+            where = f"On {self.dataset(contest)}. " if self.contests[1:] and contest.leader else ""
+            said.append(where + verdicts.in_words(contest, self.config))
+        return list(dict.fromkeys(said))
+
+    def notes(self) -> list[str]:
+        """The verdicts, and all else that a reader of the table must know."""
+        notes = [*self.verdicts(), *self.gaps]
+        if any(row.tested_on_training for row in self.rows):
+            notes.append(NOT_A_TEST)
+        rates = {row.settings.get(RATE) for row in self.rows if _only_rescales(row.settings)}
+        if len(rates) > 1:
+            notes.append(RATE_CANNOT_MATTER)
+        return notes
 
     def plain(self) -> list[dict[str, Any]]:
         """For programs to read, with every digit."""
-        metrics = list(filter(self.has, ACCURACIES))
-        facts = list(filter(self.has, ("data/separable", "data/max_margin")))
-        lines = []
-        for row in self.rows:
-            line: dict[str, Any] = {key: row.settings.get(key) for key in self.keys}
-            line |= {"examples_seen": row.mean("train/examples_seen"), "n": len(row.runs)}
-            for metric in metrics:
-                line[f"{metric}_mean"], line[f"{metric}_std"] = row.spread(metric) or (None, None)
-            lines.append(line | {fact: (row.spread(fact) or [None])[0] for fact in facts})
-        return lines
+        contests = {row: contest for contest in self.contests for row in contest.rows}
+        facts = list(filter(self.has, FACTS))
+        return [self._plain(row, contests[row], facts) for row in self.rows]
 
-    def csv(self) -> str:
-        return as_csv(self.plain())
+    def _plain(self, row: Row, contest: Contest, facts: list[str]) -> dict[str, Any]:
+        line: dict[str, Any] = {key: row.settings.get(key) for key in self.keys}
+        line |= {"examples_seen": row.mean("train/examples_seen"), "n": len(row.runs)}
+        for name in self.metrics:
+            line[f"{name}_mean"], line[f"{name}_std"] = row.spread(name) or (None, None)
+        line |= {fact: (row.spread(fact) or [None])[0] for fact in facts}
+        for name in self.metrics:
+            line[f"{name}_low"], line[f"{name}_high"] = self.interval(row, name) or (None, None)
+        lead = contest.leads.get(row)
+        return line | {
+            "best": row is contest.winner,
+            "p_value": lead.p_value if lead else None,
+            "run": row.leading_run(contest.metric).id,
+            "metric": contest.metric,
+            "tested_on": "training" if row.tested_on_training else "test",
+            "unfinished": row.unfinished,
+        }
 
-    def markdown(self) -> str:
-        header, *body = ([for_markdown(cell) for cell in line] for line in self.cells())
-        lines = [f"| {' | '.join(line)} |" for line in (header, ["---"] * len(header), *body)]
-        return "\n\n".join(["\n".join(lines), *map(for_markdown, self.notes())]) + "\n"
-
-    def notes(self) -> list[str]:
-        """Configs compete only on the same data, and only on its validation part."""
-        by_data = defaultdict(list)
-        for row in self.rows:
-            by_data[row.data].append(row)
-        notes = [self._best(rows) for rows in by_data.values() if len(rows) > 1]
-        rates = {row.settings.get(RATE) for row in self.rows if not _rate_matters(row.settings)}
-        return list(dict.fromkeys(notes + [RATE_CANNOT_MATTER] * (len(rates) > 1)))
-
-    def _best(self, rows: Sequence[Row]) -> str:
-        scores = {row: score for row in rows if (score := row.spread("val/accuracy"))}
-        if not scores:
-            return (
-                "No config is named best, because the test set must not choose. Add "
-                "dataset.val_fraction=0.2 to compare them on a validation part."
-            )
-        top = max(scores, key=lambda row: scores[row].mean)
-        behind = {row: scores[top].mean - score.mean for row, score in scores.items()}
-        tied = [row for row in scores if behind[row] < 1e-12]
-        near = [
-            row
-            for row in scores
-            if row not in tied and behind[row] <= max(scores[top].std or 0, scores[row].std or 0)
-        ]
-
-        def names(some: Sequence[Row]) -> str:
-            return listed((f"[{self.label(row)}]" for row in some), 4, 200)
-
-        lead = f"val/accuracy {scores[top]}"
-        if len(tied) > 1:
-            close = f" Within the seeds' spread of them: {names(near)}." if near else ""
-            return f"A tie at val/accuracy {scores[top].mean:.4f}: {names(tied)}.{close}"
-        if near:
-            return (
-                f"No clear winner: {names(tied)} leads with {lead}, but within the seeds' spread "
-                f"of {names(near)}."
-            )
-        if any(score.std is None for score in scores.values()):
-            return (
-                f"Highest: {names(tied)}, with {lead}. One seed can't tell a win from luck: sweep "
-                "the leading values with 'seed=range(5)'."
-            )
-        return f"Best: {names(tied)}, with {lead}."
+    def interval(self, row: Row, name: str) -> tuple[float, float] | None:
+        trials = row.trials(name, self.stored)
+        return statistics.interval(trials) if trials else None
 
 
-def tabulate(jobs: Iterable[Record], singles: Iterable[Record] = ()) -> Table:
-    """`jobs` that differ only in their seed share a row. Each of the `singles` has its own."""
-    groups: dict[object, dict[object, Record]] = defaultdict(dict)
-    for run in jobs:
-        # A job that was resumed after a move read the same file from another folder.
-        same = {k: PurePath(v).name if k in PATHS else v for k, v in run.params.items()}
-        seed = (same.pop("seed", None), run.tags.get("weights_sha256"))  # a repeat adds no news
-        groups[run.tags.get("data_sha256"), *sorted(same.items())].setdefault(seed, run)
-    rows = []
-    for runs in (list(group.values()) for group in groups.values()):
-        rows.append(Row({k: v for k, v in runs[0].params.items() if k != "seed"}, runs))
-    named = [Row({"run": f"{run.id[:8]} {run.name}", **run.params}, [run]) for run in singles]
-    keys = varying([row.settings for row in rows + named])
-    if len({tuple(map(row.settings.get, keys)) for row in rows}) < len(rows):  # a file changed
-        rows = [Row({**row.settings, "data": row.data[:8]}, row.runs) for row in rows]
+def tabulate(
+    sweeps: Sequence[Sweep], singles: Sequence[Record], stored: Stored, metric: str | None = None
+) -> Table:
+    """A sweep's jobs are pooled over their seeds. Each of the `singles` has a row of its own."""
+    jobs = [job for sweep in sweeps for job in sweep.finished.values()]
+    unfinished = {run: count for sweep in sweeps for run, count in _unfinished(sweep).items()}
+    found = rows.of(jobs, singles, unfinished)
+    keys = _keys(sweeps, found)
+    shown = {tuple(labels.shown(key, row.settings.get(key, "")) for key in keys) for row in found}
+    if len(shown) < len(found) and len({row.version for row in found}) > 1:
+        # A file has changed, or two have one name.
+        found = [replace(row, settings={**row.settings, "data": row.version[:8]}) for row in found]
         keys.append("data")
-    return Table(["run"] * bool(named) + [key for key in keys if key != "run"], rows + named)
+    arenas = defaultdict(list)
+    for row in found:
+        arenas[row.arena].append(row)
+    contests = [verdicts.judge(arena, stored, metric) for arena in arenas.values()]
+    return Table(keys, found, contests, stored, [_gap(sweep) for sweep in sweeps if sweep.lacking])
 
 
-def varying(settings: Sequence[Mapping[str, Any]]) -> list[str]:
-    """The keys that tell configs apart, by section, with each section's name first."""
-    values = defaultdict(set)
-    for one in settings:
-        for key, value in one.items():
-            kind = one.get(f"{key.partition('.')[0]}.name") if key in IMPLIED else None
-            values[key, kind].add(str(value))
-    keys = {key for (key, _), seen in values.items() if len(seen) > 1}
-    return sorted(keys, key=lambda key: (key == "seed", key.replace(".name", ".")))
+def _keys(sweeps: Sequence[Sweep], found: Sequence[Row]) -> list[str]:
+    """Those that were swept, finished or not, and those that differ between the runs named."""
+    keys = {key for sweep in sweeps for key in _swept(sweep)}
+    is_one_sweep = len(sweeps) == 1 and not any("run" in row.settings for row in found)
+    others = labels.varying([row.settings for row in found], within_kinds=is_one_sweep)
+    keys |= {key for key in others if key in labels.DATASET_NAMES or not key.startswith("dataset.")}
+    keys |= {"run" for row in found if "run" in row.settings}
+    for key in others:  # what was chosen for each file, such as its label, is seldom news
+        about_data = [known for known in keys if known.startswith("dataset.")]
+        if _distinct(found, [*about_data, key]) > _distinct(found, about_data):
+            keys.add(key)
+    return labels.in_order(keys)
 
 
-def label(settings: Mapping[str, Any]) -> str:
-    """A short name for a config.
+def _distinct(found: Sequence[Row], keys: Sequence[str]) -> int:
+    """Runs that were named by themselves have more settings than the rows of a sweep."""
+    return len({tuple(rows.unpooled(row.settings).get(key) for key in keys) for row in found})
 
-    >>> label({"train.name": "lesson", "dataset.pair": "2v5", "train.iterations": 100})
-    'lesson 2v5 iterations=100'
-    """
-    return " ".join(
-        PurePath(str(value)).name
-        if key == "dataset.path"
-        else str(value)
-        if key.endswith((".name", ".pair", ".source")) or key == "run"
-        else f"{key if key == 'dataset.seed' else key.rpartition('.')[2]}={_brief(str(value), 3)}"
-        for key, value in settings.items()
+
+def _swept(sweep: Sweep) -> list[str]:
+    return labels.varying([rows.unpooled(params) for params in sweep.plan])
+
+
+def _config_at(sweep: Sweep, place: int) -> tuple[tuple[str, str], ...]:
+    return tuple(sorted(rows.unpooled(sweep.plan[place]).items()))
+
+
+def _unfinished(sweep: Sweep) -> dict[str, int]:
+    """For each finished job, how many jobs of its config are not."""
+    if not sweep.lacking:
+        return {}
+    counts = Counter(_config_at(sweep, place) for place in sweep.lacking)
+    return {job.id: counts[_config_at(sweep, place)] for place, job in sweep.finished.items()}
+
+
+def _gap(sweep: Sweep) -> str:
+    fates = Counter(map(sweep.fate, sweep.lacking))
+    which = ", ".join(f"{count:,} {fate}" for fate, count in fates.items())
+    said = (
+        f"Left out: {len(sweep.lacking):,} of the {counted(len(sweep.plan), 'job')} of "
+        f"{sweep.run.id[:8]} ({which})."
     )
+    present, keys = {_config_at(sweep, place) for place in sweep.finished}, _swept(sweep)
+    absent = dict.fromkeys(
+        f"[{labels.label(sweep.plan[place], keys)}]"
+        for place in sweep.lacking
+        if _config_at(sweep, place) not in present
+    )
+    return f"{said} No job finished for {listed(absent, 4, 200)}." if absent and keys else said
 
 
-def _brief(value: str, digits: int = 6) -> str:
-    """A search proposes numbers with sixteen digits."""
-    try:
-        return f"{float(value):.{digits}g}" if len(value) > 12 and "." in value else value
-    except ValueError:
-        return value
-
-
-def _rate_matters(settings: Mapping[str, str]) -> bool:
-    return settings.get("train.init") != "zeros" or settings.get("train.margin") != "0.0"
+def _only_rescales(settings: Mapping[str, str]) -> bool:
+    return settings.get("train.init") == "zeros" and settings.get("train.margin") == "0.0"

@@ -76,7 +76,8 @@ def _test(result: Result) -> list[str]:
     )
     if result.data.tested_on_training:
         return [f"None: no rows were held out. On the training rows themselves, {accuracy}."]
-    low, high = metrics.interval(scores["test/accuracy"], result.scored.predictions["test"].group)
+    rows = metrics.independent_rows(result.scored.predictions["test"].group)
+    low, high = metrics.interval(scores["test/accuracy"], rows)
     names = {"balanced_accuracy": "balanced accuracy", "precision": "precision", "recall": "recall"}
     names |= {"f1": "F1", "auc": "AUC"}
     others = [

@@ -38,9 +38,27 @@ def for_markdown(text: str) -> str:
     return re.sub(r"([\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", printable(text))
 
 
+LATEX = {
+    **{mark: rf"\{mark}" for mark in "&%$#_{}"},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": "$<$", ">": "$>$", "|": "$|$", "±": r"$\pm$", "*": "{*}", "[": "{[}", "]": "{]}"},
+}
+
+
+def for_latex(text: str) -> str:
+    """A bracket or a star at the start of a line would be read as part of the line break."""
+    return "".join(LATEX.get(character, character) for character in printable(text))
+
+
 def as_csv(lines: Sequence[Mapping[str, Any]]) -> str:
     file = io.StringIO()
     writer = csv.writer(file, lineterminator="\n")
     for cells in (*lines[:1], *(line.values() for line in lines)):
         writer.writerow(for_spreadsheet(c) if isinstance(c, str) else c for c in cells)
+    return file.getvalue()
+
+
+def as_csv_cell(text: str) -> str:
+    file = io.StringIO()
+    csv.writer(file, lineterminator="").writerow([for_spreadsheet(printable(text))])
     return file.getvalue()

@@ -33,6 +33,16 @@ class Contents:
     dataset: Origin | None = None
     model: Mapping[str, bytes] | None = None  # the files of the MLflow model
 
+    def __or__(self, other: "Contents") -> "Contents":
+        return Contents(
+            self.params | other.params,
+            self.tags | other.tags,
+            [*self.points, *other.points],
+            self.files | other.files,
+            self.dataset or other.dataset,
+            self.model or other.model,
+        )
+
     @property
     def latest(self) -> dict[str, float]:
         """The results, and the last point of each curve."""
@@ -65,7 +75,7 @@ def at_end(config: Config, result: Result) -> Contents:
     weights, training = result.model.to_bytes(), result.training
     files = {
         stored.WEIGHTS: weights,
-        PREDICTIONS: predictions.to_bytes(result.data.classes, result.scored.predictions),
+        PREDICTIONS: predictions.Held(result.data.classes, result.scored.predictions).to_bytes(),
         **result.drawings.files,
     }
     if result.answer:

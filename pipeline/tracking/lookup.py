@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from functools import partial
 
 from mlflow.exceptions import MlflowException
 
@@ -11,6 +12,7 @@ from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
 from pipeline.tracking.records import JOB, KIND, PARENT, USER, Record, this_user
 from pipeline.tracking.store import PAGE, Store
+from pipeline.tracking.trouble import insisting
 
 IS_OURS = f"tags.`{KIND}` != ''"
 NOT_A_JOB = f"tags.`{KIND}` != 'job'"
@@ -25,14 +27,14 @@ def find(store: Store, word: str, for_model: bool = False) -> Record:
             only = (f"tags.`{KIND}` = 'run'", "attributes.status = 'FINISHED'")
             return latest(store, "finished run outside a sweep", *only)
         return latest(store, "run", NOT_A_JOB)
-    if re.fullmatch(r"[0-9a-f]{32}", word) and (run := _by_id(store, word)):
+    if re.fullmatch(r"[0-9a-f]{32}", word) and (run := _named_by_id(store, word)):
         return run
     named = store.search(_experiments(store), [IS_OURS, _like("attributes.run_name", word)], FEW)
     found: Iterator[Record] = (run for run in named if run.name == word)
     if re.fullmatch(r"[0-9a-f]{1,31}", word.lower()):
         start = f"attributes.run_id LIKE '{word.lower()}%'"
-        by_id = store.search(_experiments(store, everywhere=True), [IS_OURS, start], FEW)
-        found = itertools.chain(found, by_id)
+        starting = store.search(_experiments(store, everywhere=True), [IS_OURS, start], FEW)
+        found = itertools.chain(found, starting)
     matches = list(itertools.islice(_shown(store, found), MAX_LISTED + 1))
     if not matches:
         raise BadInput(f"There is no run {shortened(word)}. `perceptron runs` lists them.")
@@ -59,7 +61,7 @@ def _shown(store: Store, runs: Iterable[Record]) -> Iterator[Record]:
     for run in runs:
         parent = run.tags.get(PARENT, "")
         if parent and parent not in hidden:
-            sweep = _get(store, parent)
+            sweep = by_id(store, parent)
             hidden[parent] = bool(sweep and sweep.deleted)
         if run.id not in seen and not hidden.get(parent):
             seen.add(run.id)
@@ -109,7 +111,7 @@ def _family(sweep: Record) -> list[str]:
     return [f"tags.`{PARENT}` = '{sweep.id}'", f"tags.`{KIND}` = 'job'"]
 
 
-def _get(store: Store, run_id: str) -> Record | None:
+def by_id(store: Store, run_id: str) -> Record | None:
     try:
         return store.get(run_id)
     except MlflowException as error:
@@ -118,13 +120,26 @@ def _get(store: Store, run_id: str) -> Record | None:
         raise
 
 
-def _by_id(store: Store, run_id: str) -> Record | None:
-    run = _get(store, run_id)
+def model_place(store: Store, run: Record) -> str | None:
+    """Where the files of its MLflow model are, if it has one."""
+    outputs = insisting(lambda: store.client.get_run(run.id)).outputs
+    try:
+        for output in outputs.model_outputs if outputs else ():
+            model = insisting(partial(store.client.get_logged_model, output.model_id))
+            return str(model.artifact_location)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+            raise
+    return None
+
+
+def _named_by_id(store: Store, run_id: str) -> Record | None:
+    run = by_id(store, run_id)
     if not run:
         return None
     if KIND not in run.tags:
         raise BadInput(f"Run {run_id} is not Perceptron Lab's. `perceptron runs` lists ours.")
-    sweep = _get(store, run.tags[PARENT]) if PARENT in run.tags else None
+    sweep = by_id(store, run.tags[PARENT]) if PARENT in run.tags else None
     for one in (run, sweep):
         if one and one.deleted:
             raise BadInput(

@@ -24,7 +24,9 @@ VALIDATED_ON = "perceptron.validated_on"  # `training`, if no rows could be held
 SEEDLESS = "perceptron.seedless"  # no seed would change the run
 AUTO_METRIC = "perceptron.auto_metric"  # what `report.metric=auto` means for its data
 RERUN_OF = "rerun_of"
+VERIFIES = "perceptron.verifies"  # a rerun that is no variation
 VERDICT = "rerun_verdict"
+CAUSES = "perceptron.causes"  # why a rerun differs, as a list in JSON
 ERROR = "error"
 PARENT = "mlflow.parentRunId"
 USER = "mlflow.user"

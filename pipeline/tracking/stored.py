@@ -54,7 +54,7 @@ def config(store: Store, run: Record) -> Config:
         _read(store, run, CONFIG),
         run.tags,
         f"The {CONFIG} of run {run.id[:8]}",
-        weights=lambda: _read(store, run, WEIGHTS) if run.finished else None,
+        weights=partial(_sound_weights, store, run),
         locate=partial(_found_again, store, run),
     )
 
@@ -94,7 +94,7 @@ def plan(store: Store, sweep: Record) -> list[Planned]:
         @cache
         def weights(rows: str) -> bytes | None:
             """A job that has yet to run reads its file as those before it did."""
-            return _read(store, finished()[rows], WEIGHTS) if rows in finished() else None
+            return _sound_weights(store, finished()[rows]) if rows in finished() else None
 
         return [
             Planned(
@@ -105,6 +105,15 @@ def plan(store: Store, sweep: Record) -> list[Planned]:
         ]
     except DAMAGE as error:
         raise _damaged(sweep, PLAN, error) from None
+
+
+def _sound_weights(store: Store, run: Record) -> bytes | None:
+    """A run can be replayed without them. Its verdict then says what is wrong with the file."""
+    try:
+        Model.from_bytes(content := store.read(run, WEIGHTS))
+    except ValueError:
+        return None
+    return content
 
 
 def _rows_of(job: Any) -> str:

@@ -7,7 +7,7 @@ document its format, so a test in a real browser guards it.
 import json
 from typing import Any
 
-from pipeline.reports import comparison
+from pipeline.reports import labels
 from pipeline.tracking import lookup
 from pipeline.tracking.records import PARENT, Record
 from pipeline.tracking.store import Store
@@ -30,7 +30,7 @@ def pages(store: Store, run: Record | None) -> dict[str, str]:
 
 
 def _view(sweep: Record, jobs: list[Record]) -> dict[str, Any]:
-    keys = comparison.varying([job.params for job in jobs]) or ["seed"]
+    keys = labels.varying([job.params for job in jobs]) or ["seed"]
     scores = [
         name
         for name in ("val/accuracy", "test/accuracy")

@@ -2,6 +2,7 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests.support import QUICK, ROOT, artifacts, children, client, sql
@@ -100,3 +101,93 @@ def test_a_store_works_in_a_new_place(relocate, perceptron, folder, monkeypatch)
     assert place.startswith(Path.cwd().as_uri())
     assert Path(mlflow.utils.file_utils.local_file_uri_to_path(place), "MLmodel").exists()
     assert client().get_experiment(foreign).artifact_location == str(folder / "mlruns/theirs")
+
+
+def verdict(said):
+    return client().get_run(said.id).data.tags.get("rerun_verdict")
+
+
+def change_arrays(path, **changes):
+    with np.load(path) as file:
+        arrays = dict(file)
+    np.savez(path, **arrays | {name: change(arrays[name]) for name, change in changes.items()})
+
+
+TAMPERING = {
+    "test/accuracy was 0.99 and is": lambda run: client().log_metric(run, "test/accuracy", 0.99),
+    "test/f1 was absent": lambda run: sql("DELETE FROM latest_metrics WHERE key = 'test/f1'"),
+    "train/accuracy at step 48 was 0.5 and is": lambda run: sql(
+        "UPDATE metrics SET value = 0.5 WHERE key = 'train/accuracy' AND step = 48"
+    ),
+    "weights.npz is damaged": lambda run: (artifacts(run) / "weights.npz").write_text("junk"),
+    "weights.npz is missing": lambda run: (artifacts(run) / "weights.npz").unlink(),
+    "`direction` in weights.npz differs": lambda run: change_arrays(
+        artifacts(run) / "weights.npz", direction=np.negative
+    ),
+    "the classes were orange": lambda run: change_arrays(
+        artifacts(run) / "weights.npz", classes=np.flip
+    ),
+    "its MLflow model": lambda run: next(Path("mlruns/models").rglob("weights.npz")).unlink(),
+    "`test_predicted` in predictions.npz": lambda run: change_arrays(
+        artifacts(run) / "predictions.npz", test_predicted=np.zeros_like
+    ),
+    "train.epochs is 1, but": lambda run: sql(
+        "UPDATE params SET value = 1 WHERE key = 'train.epochs'"
+    ),
+    "the columns changed from weight, width to width, weight": lambda run: edit(
+        Path("fruit.csv"), "weight,width", "width,weight"
+    ),
+    "the categories changed": lambda run: edit(Path("fruit.csv"), "yellow", "yolk"),
+}
+
+
+@pytest.mark.parametrize("cause", TAMPERING)
+def test_whatever_was_changed_is_named_and_a_second_try_does_not_hide_it(cause, perceptron):
+    old = perceptron(*FRUIT, "report.plots=false").id
+    TAMPERING[cause](old)
+    for _ in range(2):
+        said = perceptron("rerun", "last", status=1)
+        assert f"differs from {old[:8]}" in said.out and cause in said.out
+        assert verdict(said) == "differs" and "identical" not in said.out
+
+
+@pytest.mark.parametrize("part", ["dataset.val_fraction=0.2", "dataset.folds=3"])
+def test_a_sound_run_stays_identical_to_the_first(part, perceptron):
+    first = perceptron(*FRUIT, part, "report.separability=false")
+    client().log_metric(first.id, "my own", 1)
+    for words in (["report.plots=false"], ["train.log_every=3"]):
+        said = perceptron("rerun", "last", *words)
+        assert verdict(said) == "identical" and f"match {first.id[:8]}" in said.out
+    variation = perceptron("rerun", "last", "seed=1")
+    assert verdict(variation) is None
+    assert f"match {variation.id[:8]}" in perceptron("rerun", "last").out
+
+
+def test_a_sweep_whose_rerun_lost_a_job_verifies_it_the_next_time(perceptron):
+    sweep = perceptron("-m", "seed=0,1", *QUICK).id
+    client().log_metric(changed := children(sweep)[0].info.run_id, "test/accuracy", 0.5)
+    again = perceptron("rerun", "last", status=1)
+    [bad] = [job for job in children(again.id) if job.data.tags["rerun_verdict"] == "differs"]
+    client().delete_run(bad.info.run_id)
+    said = perceptron("rerun", "last", status=1)
+    assert (
+        f"differs from {changed[:8]}:" in said.out and verdict(said) == verdict(again) == "differs"
+    )
+
+
+def test_a_sweep_with_one_seed_runs_each_config_once(perceptron):
+    perceptron("-m", "train.margin=0,1", "seed=range(3)", *QUICK)
+    jobs = children(perceptron("rerun", "last", "seed=3").id)
+    assert sorted(job.data.params["train.margin"] for job in jobs) == ["0.0", "1.0"]
+
+
+@pytest.mark.parametrize("cause", list(TAMPERING)[:1] + list(TAMPERING)[3:7] + list(TAMPERING)[-2:])
+def test_a_run_of_format_1_is_held_to_the_same_standard(cause, command):
+    shutil.unpack_archive(ROOT / "tests/stores/format-1.tar.gz", filter="data")
+    [old] = [
+        run["id"]
+        for run in json.loads(command("runs", "--format", "json").out)
+        if run["name"] == "fruit"
+    ]
+    TAMPERING[cause](old)
+    assert cause in command("rerun", old, *QUICK, status=1).out

@@ -84,6 +84,8 @@ def test_what_a_release_stored_opens_predicts_and_reruns(archive, command):
     listed = json.loads(command("runs", "--format", "json").out)
     assert {run["kind"] for run in listed} == {"run", "sweep"}
     assert command("predict", "fruit", "fruit.csv").out == Path("predictions.csv").read_text()
-    assert command("compare", "--format", "csv", "learners").out == Path("compared.csv").read_text()
+    then = Path("compared.csv").read_text().splitlines()
+    now = command("compare", "--format", "csv", "learners").out.splitlines()
+    assert [line.startswith(old) for line, old in zip(now, then, strict=True)] == [True] * len(then)
     for run in listed:
         assert "identical" in command("rerun", run["id"], "report.plots=false").out

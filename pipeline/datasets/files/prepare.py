@@ -50,7 +50,7 @@ def rows(config: File) -> Rows:
         dropped_positions=sorted(set(range(len(table.names))) - {chosen.label, *chosen.features}),
         categories=_categories(table, chosen, {j: missing_in[j] for j in sorted(texts)}, config),
         merge_case=config.merge_case is not False,
-        missing=sorted(missing),
+        missing=sorted(missing | {""}),
         decimal=table.decimal,
         image=table.image,
     )

@@ -1,0 +1,143 @@
+"""A row of a comparison: the runs of one config."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from pipeline.config.data import Reading
+from pipeline.evaluation.predictions import Held
+from pipeline.reports import labels
+from pipeline.reports.statistics import Trial
+from pipeline.tracking.records import ROWS, SEEDLESS, Record
+
+POOLED = ("seed", "dataset.seed", "report.", "train.log_every")  # these never split a row
+# Configs that differ in these have prepared the same rows in other ways, and so compete.
+PREPARING = {
+    f"dataset.{key}"
+    for key in (
+        *("scale", "drop", "categorical", "missing", "merge_case", "label_noise", "train_size"),
+        *Reading.model_fields,
+    )
+}
+
+Stored = Mapping[str, Held]  # by a run's id
+
+
+class Spread(NamedTuple):
+    mean: float
+    std: float | None  # of the sample; one run has none
+
+    def __str__(self) -> str:
+        return f"{self.mean:.4f}" + ("" if self.std is None else f" ± {self.std:.4f}")
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    settings: Mapping[str, str]
+    runs: Sequence[Record]
+    version: str = ""  # of its data file, which may have changed between runs
+    unfinished: int = 0  # jobs of this config that are not among the runs
+
+    def spread(self, metric: str) -> Spread | None:
+        if not (values := [run.metrics[metric] for run in self.runs if metric in run.metrics]):
+            return None
+        return Spread(statistics.mean(values), statistics.stdev(values) if values[1:] else None)
+
+    def mean(self, metric: str) -> float:
+        spread = self.spread(metric)
+        return spread.mean if spread else math.nan
+
+    @property
+    def tested_on_training(self) -> bool:
+        return any(run.tested_on_training for run in self.runs)
+
+    @property
+    def arena(self) -> tuple[object, ...]:
+        """The same for configs that have the same rows, and split them in the same way."""
+        data = {k: v for k, v in unpooled(self.settings).items() if k.startswith("dataset.")}
+        return self.version, _as_key({k: v for k, v in data.items() if k not in PREPARING})
+
+    def leading_run(self, metric: str) -> Record:
+        """The one with the highest validation score, or the first."""
+        return max(self.runs, key=lambda run: run.metrics.get(f"val/{metric}", -1))
+
+    def trials(self, name: str, stored: Stored) -> list[Trial]:
+        """`name` is a result, such as `val/accuracy`."""
+        return [_trial(run, name, stored) for run in self.runs if name in run.metrics]
+
+
+def _trial(run: Record, name: str, stored: Stored) -> Trial:
+    part, _, metric = name.partition("/")
+    held = stored.get(run.id, Held((), {}))
+    predictions = held.parts.get(part)
+    trained, params = run.metrics.get("data/train_rows", 1), run.params
+    folds, share = int(params.get("dataset.folds", 0)), float(params.get("dataset.val_fraction", 0))
+    if part != "val":
+        rows = run.metrics.get(f"data/{part}_rows", 1)
+    elif folds:
+        rows = (
+            len(predictions.row) / (predictions.fold.max() + 1) if predictions else trained / folds
+        )
+        trained = min(trained, rows * (folds - 1))
+    else:
+        rows = len(predictions.row) if predictions else trained * share / (1 - share)
+    return Trial(
+        metric=metric,
+        score=run.metrics[name],
+        seed=None if SEEDLESS in run.tags else params.get("seed", ""),
+        split=params.get("dataset.seed", ""),
+        source=run.tags.get(ROWS, ""),
+        rows=max(rows, 1),
+        train_rows=trained,
+        n_classes=len(held.classes),
+        predictions=predictions,
+    )
+
+
+def unpooled(params: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in params.items() if not key.startswith(POOLED)}
+
+
+def _as_key(params: Mapping[str, str]) -> frozenset[tuple[str, str]]:
+    """A job that was resumed after a move read the same file from another folder."""
+    return frozenset(
+        (k, labels.file_name(v) if k in labels.PATHS else v) for k, v in params.items()
+    )
+
+
+def of(
+    jobs: Sequence[Record], singles: Sequence[Record], unfinished: Mapping[str, int]
+) -> list[Row]:
+    """Jobs that differ only in their seeds share a row. `unfinished` is by a sibling's id."""
+    versions = _versions([*jobs, *singles])
+    groups: dict[object, dict[object, Record]] = defaultdict(dict)
+    for run in jobs:
+        config = versions[run.id], _as_key(unpooled(run.params))
+        seeds = run.params.get("seed"), run.params.get("dataset.seed")
+        groups[config].setdefault(
+            (seeds, run.tags.get("weights_sha256")), run
+        )  # a repeat adds no news
+    rows = []
+    for runs in (list(group.values()) for group in groups.values()):
+        lacking = max(unfinished.get(run.id, 0) for run in runs)
+        rows.append(Row(unpooled(runs[0].params), runs, versions[runs[0].id], lacking))
+    for run in singles:
+        rows.append(Row({"run": f"{run.id[:8]} {run.name}", **run.params}, [run], versions[run.id]))
+    return rows
+
+
+def _versions(runs: Iterable[Record]) -> dict[str, str]:
+    """By id. Where a run has no digest of its rows, other data for the same keys is a change."""
+    versions: dict[str, str] = {}
+    first: dict[object, str] = {}
+    for run in runs:
+        keys = _as_key({k: v for k, v in run.params.items() if k.startswith("dataset.")})
+        digest = run.tags.get("data_sha256", "")
+        if run.params.get("dataset.name") == "file" and ROWS in run.tags:
+            versions[run.id] = run.tags[ROWS]
+        else:
+            versions[run.id] = "" if first.setdefault(keys, digest) == digest else digest
+    return versions

@@ -1,0 +1,117 @@
+"""Which config leads on the validation data, and whether the lead is more than luck."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pipeline.evaluation import metrics
+from pipeline.reports import statistics
+from pipeline.reports.rows import Row, Stored
+from pipeline.reports.statistics import Difference
+from pipeline.runtime.text import counted, listed
+from pipeline.tracking.records import AUTO_METRIC, VALIDATED_ON
+
+NO_VALIDATION = (
+    "No config is named best, because the test set must not choose. Add dataset.folds=5 or "
+    "dataset.val_fraction=0.2 to compare them on validation data."
+)
+NO_ROWS_TO_SPARE = (
+    "No config is named best, because the validation rows are the training rows. Raise "
+    "dataset.n_samples."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """The configs on one dataset."""
+
+    rows: list[Row]
+    metric: str
+    leader: Row | None
+    leads: dict[Row, Difference]  # of the leader over each other config, the smallest first
+    obstacle: str = ""  # why there is no leader, or why it can't be the winner
+
+    @property
+    def winner(self) -> Row | None:
+        is_clear = self.leads and all(lead.is_clear for lead in self.leads.values())
+        return self.leader if is_clear and not self.obstacle else None
+
+
+def judge(rows: Sequence[Row], stored: Stored, metric: str | None = None) -> Contest:
+    """Only validation scores are looked at. With no `metric`, it is the one that the runs name."""
+    runs = [run for row in rows for run in row.runs]
+    if metric in (None, "auto"):
+        named = {run.tags.get(AUTO_METRIC, "accuracy") if metric else run.metric for run in runs}
+        metric = max(named, key=metrics.NAMES.index)  # any other goes before plain accuracy
+    assert metric
+    name = f"val/{metric}"
+    if any(VALIDATED_ON in run.tags for run in runs):
+        return Contest(list(rows), metric, None, {}, NO_ROWS_TO_SPARE)
+    if not all(row.spread("val/accuracy") for row in rows):
+        return Contest(list(rows), metric, None, {}, NO_VALIDATION)
+    if not all(name in run.metrics for run in runs):
+        lacking = (
+            f"No config is named best, because not every run has {name}. `perceptron rerun` "
+            "adds it to old runs, and an AUC needs validation rows of two classes."
+        )
+        return Contest(list(rows), metric, None, {}, lacking)
+
+    leader, *others = sorted(rows, key=lambda row: -row.mean(name))
+    ahead = leader.trials(name, stored)
+    leads = {
+        row: statistics.difference(ahead, row.trials(name, stored), len(others)) for row in others
+    }
+    return Contest(list(rows), metric, leader, leads, _obstacle(rows, leader))
+
+
+def _obstacle(rows: Sequence[Row], leader: Row) -> str:
+    if any(row.unfinished for row in rows):
+        return "some of these configs lack jobs, and those that are left may flatter them"
+    # Runs that don't say how even their classes are, or how each class fared on validation rows.
+    is_vague = not all(AUTO_METRIC in run.tags for run in leader.runs)
+    if is_vague and min(leader.mean(f"train/{side}_accuracy") for side in ("pos", "neg")) < 0.5:
+        return "it gets most of one class wrong, which accuracy hides"
+    return ""
+
+
+def in_words(contest: Contest, label: Callable[[Row], str]) -> str:
+    leader, name = contest.leader, f"val/{contest.metric}"
+    if not leader:
+        return contest.obstacle
+
+    def names(rows: Sequence[Row]) -> str:
+        return listed((f"[{label(row)}]" for row in rows), 4, 200)
+
+    def lead_over(row: Row) -> str:
+        lead = contest.leads[row]
+        return f"{lead.value:.4f} (95% interval {lead.low:.4f} to {lead.high:.4f})"
+
+    score = f"{name} {leader.spread(name)} (run {leader.leading_run(contest.metric).id[:8]})"
+    second = next(iter(contest.leads))
+    if contest.winner:
+        return (
+            f"Best: {names([leader])}, with {score}. It is ahead of the next, {names([second])}, "
+            f"by {lead_over(second)}, which is more than luck explains."
+        )
+    rivals = [row for row, lead in contest.leads.items() if not lead.is_clear]
+    start = f"No clear winner: {names([leader])} leads with {score}"
+    if not rivals:
+        return f"{start}, by {lead_over(second)} over {names([second])}, but {contest.obstacle}."
+    tied = [row for row in rivals if abs(row.mean(name) - leader.mean(name)) < 1e-12]
+    if tied:
+        rest = [row for row in rivals if row not in tied]
+        close = f" These can't be told from them: {names(rest)}." if rest else ""
+        return f"A tie at {score}: {names([leader, *tied])}.{close}"
+    if contest.leads[rivals[0]].p_value is None:
+        return (
+            f"{start}, by {lead_over(rivals[0])} over {names(rivals[:1])}. That interval allows "
+            "for the rows only, and one seed can't tell a win from luck: add dataset.folds=5, or "
+            'sweep the leading configs with "seed=range(5)".'
+        )
+    more = " More seeds would measure that luck better." if 1 < len(leader.runs) < 5 else ""
+    which = (
+        names(rivals) if len(rivals) <= 4 else f"{counted(len(rivals), 'other')}: {names(rivals)}"
+    )
+    return (
+        f"{start}, but can't be told from {which}. Its lead over {names(rivals[:1])} is "
+        f"{lead_over(rivals[0])}, which could be luck.{more}"
+    )

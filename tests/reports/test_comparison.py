@@ -1,0 +1,251 @@
+import csv
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.datasets import make_classification
+from sklearn.model_selection import cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import pipeline
+from pipeline.reports import charts, maps, tables
+from pipeline.reports.comparison import RATE_CANNOT_MATTER
+from pipeline.runtime.progress import Notice
+from pipeline.runtime.text import as_csv
+from tests.reports.made_up import job, table
+from tests.support import QUICK, artifacts, children, client
+
+FILE = ("dataset=file", "dataset.path=a.csv", *QUICK)
+
+
+def runs(params, scores, metric="val/accuracy", **tags):
+    params = {"dataset.val_fraction": "0.5"} | params
+    return [
+        job(params | {"seed": str(seed)}, {"test/accuracy": 1 - score, metric: score}, **tags)
+        for seed, score in enumerate(scores)
+    ]
+
+
+def two(a, b, **how):
+    return [*runs({"train.name": "a"}, a, **how), *runs({"train.name": "b"}, b, **how)]
+
+
+def save(rows=300, **how):
+    x, y = make_classification(rows, 5, flip_y=0, random_state=0, **how)
+    np.savetxt(
+        "a.csv", np.column_stack([x, y]), "%.17g", ",", header="a,b,c,d,e,class", comments=""
+    )
+    return x, y
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "said"),
+    [
+        ((0.80, 0.801, 0.802), (0.90, 0.901, 0.902), "Best: [b]"),
+        ((0.80, 0.95), (0.90, 0.91), "No clear winner: [b]"),
+        ((0.9,) * 5, (0.901,) * 5, "No clear winner: [b]"),  # less than one row
+        ((0.80, 0.90), (0.90, 0.80), "A tie at"),
+        ((0.5,), (0.9,), "No clear winner: [b]"),
+    ],
+)
+def test_only_a_real_lead_on_the_validation_part_wins(a, b, said):
+    found = table(two(a, b))
+    [note] = found.notes()
+    assert note.startswith(said) and ("one seed" in note) == (len(a) == 1)
+    is_best = said.startswith("Best")
+    assert [row["best"] for row in found.plain()] == [False, is_best]
+    assert ("**" in tables.markdown(found), "textbf" in tables.latex(found)) == (is_best, is_best)
+
+
+def test_the_test_set_never_chooses():
+    [note] = table(two((0.1, 0.1), (0.9, 0.9), metric="test/accuracy")).notes()
+    assert note.startswith("No config is named best")
+
+
+@pytest.mark.parametrize(
+    ("key", "compete"),
+    [
+        ("pair", False),
+        ("group", False),
+        ("val_fraction", False),
+        ("scale", True),
+        ("label_noise", True),
+    ],
+)
+def test_configs_compete_only_on_the_same_rows_and_splits(key, compete):
+    jobs = [*runs({f"dataset.{key}": "0.1"}, [1] * 3), *runs({f"dataset.{key}": "0.2"}, [0.5] * 3)]
+    assert [row["best"] for row in table(jobs).plain()] == [compete, False]
+
+
+def test_rows_pool_over_both_seeds_and_over_what_cannot_matter():
+    others = [{}, {"dataset.seed": "2"}, {"report.plots": "false"}, {"train.log_every": "5"}]
+    same = {"weights_sha256": "same"}  # a repeated run is not another seed
+    [row] = table([run for params in others for run in runs(params, [0.7, 0.9], **same)]).plain()
+    assert (row["n"], row["val/accuracy_mean"]) == (4, 0.8)
+
+
+def test_a_changed_file_is_another_dataset():
+    jobs = [
+        *runs({"train.name": "a"}, [1] * 3),
+        *runs({"train.name": "b"}, [0.5] * 3, data_sha256="new"),
+    ]
+    assert [len(contest.rows) for contest in table(jobs).contests] == [1, 1]
+
+
+def test_no_winner_is_made_by_deleting_its_bad_seeds():
+    found = table(two((0.8, 0.8, 0.8, 0.8), (0.9, 0.9, 0.9, 0.1)), deleted=[7])
+    assert "lack jobs" in found.notes()[0] and "1 deleted" in found.notes()[1]
+    assert not any(row["best"] for row in found.plain()) and "3 of 4" in tables.markdown(found)
+
+
+@pytest.mark.parametrize(("init", "told"), [("zeros", 1), ("random", 0)])
+def test_a_rate_that_cannot_matter_is_told_once(init, told):
+    common = {"train.init": init, "train.margin": "0.0"}
+    jobs = [run for rate in "123" for run in runs(common | {"train.learning_rate": rate}, [1])]
+    assert table(jobs).notes().count(RATE_CANNOT_MATTER) == told
+
+
+def test_users_text_stays_text_and_labels_are_short():
+    names = ("=1+1", "a|<b>", r"[50%_\x]", "null")
+    paths = ("/home/ada/a.csv", r"C:\data\b.csv") * 2
+    found = table(
+        [
+            job({"dataset.label": n, "dataset.path": p}, {"test/accuracy": 1})
+            for n, p in zip(names, paths, strict=True)
+        ]
+    )
+    assert "\n'=1+1," in as_csv(found.plain())
+    assert r"| a\|\<b\> | b.csv |" in tables.markdown(found)
+    assert r"50\%\_\textbackslash{}x & a.csv" in tables.latex(found)
+    assert "null" not in tables.latex(found) + tables.markdown(found)
+
+
+def crossed(shift=0):
+    return [
+        run
+        for n, pair in enumerate(("1v0", "2v5"))
+        for m, name in enumerate(("lesson", "averaged"))
+        for run in runs(
+            {"dataset.pair": pair, "train.name": name}, [0.5 + 0.2 * m + 0.1 * n * shift] * 3
+        )
+    ]
+
+
+def test_several_datasets_stand_against_the_configs():
+    assert [line[::2] for line in tables.texts(table(crossed(1)))[:4]] == [
+        ["dataset", "lesson"],
+        ["synthetic 1v0", "0.5000 ± 0.0000"],
+        ["synthetic 1v0", "0.5000 ± 0.0000"],
+        ["synthetic 2v5", "0.6000 ± 0.0000"],
+    ]
+
+
+def test_each_dataset_has_a_panel_that_shows_its_own_scores():
+    a, b = (
+        np.array(Image.open(io.BytesIO(charts.scores(table(crossed(s))))).convert("RGB"))
+        for s in (0, 1)
+    )
+    changed = np.flatnonzero((a != b).any(axis=(0, 2))) / a.shape[1]
+    assert len(changed) > 100 and changed.min() > 0.4
+
+
+def test_two_swept_numbers_get_a_heat_map_whose_brightest_cell_is_the_best():
+    jobs = [
+        run
+        for margin in (0, 1)
+        for epochs in (5, 10)
+        for run in runs(
+            {"train.margin": str(margin), "train.epochs": str(epochs)},
+            [0.6 + 0.3 * (margin and epochs == 5)],
+        )
+    ]
+    picture = np.array(
+        Image.open(io.BytesIO(maps.of_two_numbers(table(jobs))["heat_map.png"])).convert("L")
+    )
+    cells = [picture[int(720 * y), int(1280 * x)] for y in (0.3, 0.65) for x in (0.2, 0.6)]
+    assert np.argmax(cells) == 3 and len(set(cells)) == 2
+
+
+def test_the_folds_agree_with_cross_validate(perceptron):
+    x, y = save()
+    run = perceptron(*FILE, "dataset.folds=4", "dataset.repeats=2").id
+    with np.load(artifacts(run) / "predictions.npz") as stored:
+        row, fold, right = (
+            stored["val_row"],
+            stored["val_fold"],
+            stored["val_true"] == stored["val_predicted"],
+        )
+        assert not set(row) & set(stored["test_row"]) and len(set(row)) == 240
+    splits = [(np.setdiff1d(row, row[fold == n]), row[fold == n]) for n in range(8)]
+    steps = make_pipeline(StandardScaler(), pipeline.Perceptron(keep="average"))
+    names = {
+        "accuracy": "accuracy",
+        "balanced_accuracy": "balanced_accuracy",
+        "f1": "f1",
+        "auc": "roc_auc",
+    }
+    theirs = cross_validate(steps, x, y, cv=splits, scoring=names)
+    assert [right[fold == n].mean() for n in range(8)] == pytest.approx(theirs["test_accuracy"])
+    ours = client().get_run(run).data.metrics
+    for name in names:
+        assert ours[f"val/{name}"] == pytest.approx(theirs[f"test_{name}"].mean())
+    assert ours["data/train_rows"] == 240
+
+
+def test_a_model_that_ignores_a_rare_class_does_not_win(perceptron):
+    save(1500, weights=[0.97], class_sep=0.4)
+    words = ("-m", *FILE, "dataset.folds=5", "train=lesson,averaged")
+    sweep = perceptron(*words).id
+
+    def leader(*flags):
+        rows = json.loads(perceptron("compare", "--format", "json", *flags).out)
+        [row] = [row for row in rows if row["p_value"] is None]
+        assert row["val/accuracy_low"] < row["val/accuracy_mean"] < row["val/accuracy_high"]
+        return row
+
+    assert leader("--metric", "accuracy")["train.name"] == "averaged"
+    assert (leader()["train.name"], leader()["metric"]) == ("lesson", "balanced_accuracy")
+    with pytest.warns(Notice, match="not a clear winner"):
+        assert leader()["run"][:8] in perceptron("predict", f"{sweep[:8]}:best", "a.csv").err
+
+
+def test_best_needs_one_dataset_and_validation_data(perceptron):
+    perceptron("-m", "train=lesson,classic", *QUICK)
+    assert "test set must not choose" in perceptron("rerun", "last:best", status=2).err
+    perceptron("-m", "dataset=synthetic,xor", *QUICK)
+    assert "several datasets" in perceptron("rerun", "last:best", status=2).err
+
+
+def test_the_summary_tells_of_failed_and_deleted_jobs(perceptron):
+    said = perceptron("-m", "train.learning_rate=1,1e308", "seed=0,1", *QUICK, status=1)
+    for text in (said.out, (artifacts(said.id) / "summary.md").read_text()):
+        assert (
+            "2 of the 4 jobs" in text and "(2 failed)" in text and "learning" in text.split("\n")[0]
+        )
+    [row] = csv.DictReader((artifacts(said.id) / "summary.csv").read_text().splitlines())
+    assert row["train.learning_rate"] == "1.0"
+    client().delete_run(
+        next(j for j in children(said.id) if j.info.status == "FINISHED").info.run_id
+    )
+    assert "1 deleted, 2 failed" in perceptron("compare").out
+
+
+def test_a_score_on_the_training_rows_is_never_a_plain_test_score(perceptron):
+    said = perceptron("dataset.test_fraction=0", *QUICK).out
+    assert "Test       None" in said and "interval" not in said
+    lines = perceptron("-m", "dataset.test_fraction=0,0.2", *QUICK).out.splitlines()
+    assert [line.rstrip().endswith("*") for line in lines[2:4]] == [True, False]
+    rows = json.loads(perceptron("compare", "--format", "json").out)
+    assert [row["tested_on"] for row in rows] == ["training", "test"]
+
+
+def test_a_runs_summary_has_the_interval_and_the_baseline(perceptron):
+    save(weights=[0.8])
+    said = perceptron(*FILE)
+    assert "95% interval" in said.out and "commonest class scores 0.8000" in said.out
+    assert client().get_run(said.id).data.metrics["test/baseline"] == 0.8
+    assert Path(artifacts(said.id), "predictions.npz").exists()

@@ -1,0 +1,143 @@
+"""Each formula against a worked example or SciPy, and the verdict against simulated luck."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from sklearn import metrics as reference
+
+from pipeline.evaluation import metrics
+from pipeline.reports import statistics
+from pipeline.reports.statistics import Trial, difference
+from tests.reports.made_up import predictions, simulated, table
+
+
+def trial(right, seed=None, folds=1, group=None, metric="accuracy", true=None):
+    true = np.zeros(len(right), int) if true is None else true
+    found = predictions(true, np.where(right, 1.0, -1.0) * (1 - 2 * true), folds, group)
+    rows = len(right) / folds
+    return Trial(metric, found.metrics(2)[metric], seed, "1", "", rows, 4 * rows, 2, found)
+
+
+def test_folds_follow_nadeau_and_bengio():
+    def with_fold_scores(scores):
+        return [trial((np.arange(10_000)[:, None] < 10_000 * np.array(scores)).ravel(), "0", 5)]
+
+    found = difference(
+        with_fold_scores([0.82, 0.85, 0.79, 0.83, 0.84]), with_fold_scores([0.8] * 5)
+    )
+    assert found == pytest.approx((0.026, -0.01688, 0.06888, 0.16755), abs=1e-5)
+
+
+@pytest.mark.parametrize(("only_a", "only_b"), [(30, 12), (9, 1), (4, 0), (1, 0)])
+def test_rows_alone_are_mcnemars_test(only_a, only_b):
+    a, b = np.ones((2, 5000), bool)
+    b[:only_a], a[only_a : only_a + only_b] = False, False
+    chi_square = (only_a - only_b - 1) ** 2 / (only_a + only_b)
+    p_value = difference([trial(a)], [trial(b)]).p_value
+    assert p_value == pytest.approx(stats.chi2.sf(chi_square, 1), abs=2e-4)
+    assert (p_value < 0.05) == (stats.binomtest(only_a, only_a + only_b).pvalue < 0.05)
+
+
+def test_seeds_alone_are_students_test():
+    scores = [0.91, 0.95, 0.93, 0.9]
+    a = [Trial("accuracy", score, str(n), "1", "", 1e18, 1) for n, score in enumerate(scores)]
+    found = difference(a, [Trial("accuracy", 0.88, None, "1", "", 1e18, 1)], comparisons=3)
+    expected = stats.ttest_1samp(np.array(scores) - 0.88, 0)
+    assert found.p_value == pytest.approx(3 * expected.pvalue, rel=1e-4)
+    assert found[1:3] == pytest.approx(expected.confidence_interval(1 - 0.05 / 3), abs=1e-6)
+
+
+def test_the_interval_of_an_accuracy_is_wilsons():
+    right = np.arange(41) < 33
+    expected = stats.binomtest(33, 41).proportion_ci(method="wilson")
+    assert statistics.interval([trial(right)]) == pytest.approx(expected)
+    assert statistics.interval(
+        [trial(right.repeat(3), group=np.arange(123) // 3)]
+    ) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_the_six_metrics_agree_with_scikit_learn(n_classes):
+    random = np.random.default_rng(0)
+    true = random.integers(n_classes, size=300) * (random.random(300) < 0.7)
+    z = (random.normal(size=(300, n_classes)) + np.eye(n_classes)[true]).round(1)  # with ties
+    z = z[:, :1] if n_classes == 2 else z
+    said = z.argmax(axis=1) if n_classes > 2 else (z[:, 0] < 0).astype(int)
+    how = {"pos_label": 0, "average": "binary"} if n_classes == 2 else {"average": "macro"}
+    precision, recall, f1, _ = reference.precision_recall_fscore_support(true, said, **how)
+    assert metrics.of_confusion(metrics.confusion(true, said, n_classes)) == pytest.approx(
+        {
+            "accuracy": reference.accuracy_score(true, said),
+            "balanced_accuracy": reference.balanced_accuracy_score(true, said),
+            **{"precision": precision, "recall": recall, "f1": f1},
+        }
+    )
+    each = [reference.roc_auc_score(true == k, score) for k, score in enumerate(z.T)]
+    assert metrics.auc_shares(true, z).sum() == pytest.approx(np.mean(each))
+
+
+def test_two_rare_rows_cannot_decide_f1():
+    true = (np.arange(500) >= 2).astype(int)
+    perfect, blind = (trial(right, metric="f1", true=true) for right in (true >= 0, true == 1))
+    found = difference([perfect], [blind])
+    assert found.value == 1 and not found.is_clear
+
+
+def winners(trials, leads, with_predictions=True, **how):
+    random, found = np.random.default_rng(0), []
+    for _ in range(trials):
+        jobs, stored = simulated(random, leads, **how)
+        [contest] = table(jobs, stored if with_predictions else {}).contests
+        found.append(contest.winner and int(contest.winner.settings["train.margin"]))
+    return found
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"seeds": 1},
+        {"seeds": 2},
+        {"seeds": 2, "luck": 1.0, "rows": 2000},
+        {"seeds": 5},
+        {"seeds": 5, "luck": 0},
+        {"seeds": 2, "luck": 0, "rows": 12},
+        {"seeds": 2, "luck": 0, "group": 10},
+        {"folds": 5, "luck": 0},
+        {"folds": 5, "seeds": 2},
+        *(
+            {"seeds": 2, "luck": 0, "positives": 0.04, "metric": m}
+            for m in ("balanced_accuracy", "f1", "auc")
+        ),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize(("configs", "trials"), [(2, 200), (20, 20)])
+def test_equal_configs_seldom_have_a_winner(how, configs, trials):
+    assert sum(w is not None for w in winners(trials, [0] * configs, **how)) <= 0.05 * trials
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"seeds": 5, "luck": 0.1},
+        {"seeds": 2, "luck": 0},
+        {"folds": 10, "luck": 0},
+        *({"seeds": 5, "luck": 0.1, "metric": m} for m in ("balanced_accuracy", "f1", "auc")),
+    ],
+    ids=str,
+)
+def test_a_real_lead_is_found(how):
+    found = winners(30, [0, 0.5, 0], rows=2000, **how)  # 85% against 76%
+    assert set(found) <= {1, None} and found.count(1) >= 24
+
+
+def test_without_predictions_the_verdict_is_no_bolder():
+    how = {"leads": [0, 0.35], "seeds": 5, "luck": 0.05, "rows": 500}
+    random, bolder, fewer = np.random.default_rng(0), 0, 0
+    for _ in range(50):
+        jobs, stored = simulated(random, **how)
+        for run in jobs:
+            run.params["dataset.val_fraction"], run.metrics["data/train_rows"] = "0.2", 2000
+        full, bare = (table(jobs, known).contests[0].winner for known in (stored, {}))
+        bolder, fewer = bolder + bool(bare and not full), fewer + bool(full and not bare)
+    assert bolder == 0 < fewer < 50
