@@ -55,6 +55,10 @@ hydra:
         perceptron rerun RUN [key=value]    run it again, and verify it
         perceptron resume RUN [key=a,b]     finish a sweep, or grow it
         perceptron predict RUN FILE         write predictions as CSV
+        perceptron report [RUN ...]         write one HTML page
+        perceptron export RUN FILE.zip      write a run or a sweep to one file
+        perceptron import FILE.zip ...      add such files to the store
+        perceptron verify PATH ...          rerun such files or stores, and change nothing
         perceptron ui [RUN]                 open the MLflow UI
 
       RUN is an id, the start of one, a name, or `last`. Each subcommand has its own --help.

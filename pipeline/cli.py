@@ -3,6 +3,7 @@
 import argparse
 import gc
 import io
+import keyword
 import os
 import signal
 import sys
@@ -36,7 +37,7 @@ def parser_of(name: str) -> Parser:
         description=SUBCOMMANDS[name],
         epilog="tracking.uri=… and tracking.experiment=… choose the store and the experiment.",
     )
-    if name in ("rerun", "resume", "predict"):
+    if name in ("rerun", "resume", "predict", "export"):
         parser.add_argument("run", metavar="RUN", help=RUN)
     if name == "runs":
         parser.add_argument("--format", choices=FORMATS, default="table")
@@ -51,9 +52,21 @@ def parser_of(name: str) -> Parser:
         parser.add_argument("--force", action="store_true", help="even if it seems to be running")
     if name == "predict":
         parser.add_argument("files", metavar="FILE", nargs="+", help="data, or pictures of digits")
+    if name == "report":
+        parser.add_argument("runs", metavar="RUN", nargs="*", help=RUN)
+        parser.add_argument("--out", metavar="FILE", help="by default one named after the run")
+        parser.add_argument("--metric", choices=METRICS, help="by default the runs' report.metric")
+    if name == "export":
+        parser.add_argument("file", metavar="FILE.zip")
+        parser.add_argument("--with-data", action="store_true", help="add your data file")
+    if name == "import":
+        parser.add_argument("files", metavar="FILE.zip", nargs="+")
+    if name == "verify":
+        parser.add_argument("paths", metavar="PATH", nargs="+", help="exported files, or stores")
+        parser.add_argument("--format", choices=FORMATS, default="table")
     if name == "ui":
         parser.add_argument("run", metavar="RUN", nargs="?", help=RUN)
-        parser.add_argument("--port", type=int, default=5000)
+        parser.add_argument("--port", type=int, help="by default 5000, or a free one")
         parser.add_argument("--no-browser", action="store_true", help="only print the link")
     return parser
 
@@ -73,7 +86,8 @@ def dispatch(words: Sequence[str]) -> int:
         )
     overrides = [word for word in rest if _is_override(word)]
     arguments = parser_of(name).parse_intermixed_args([w for w in rest if w not in overrides])
-    return int(import_module(f"pipeline.commands.{name}").main(arguments, overrides))
+    module = f"{name}_" if keyword.iskeyword(name) else name
+    return int(import_module(f"pipeline.commands.{module}").main(arguments, overrides))
 
 
 def _is_override(word: str) -> bool:

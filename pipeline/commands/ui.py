@@ -15,6 +15,7 @@ from pipeline.tracking.uris import address, is_server
 
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
+    arguments.port = arguments.port or 5000
     with open_store(options.tracking(overrides), write=True) as store:
         if not is_server(store.uri):
             server.check_port(arguments.port)
