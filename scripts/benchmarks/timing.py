@@ -36,6 +36,8 @@ def timed(work: Callable[[], object]) -> Measure:
 
 def command(words: Sequence[str], folder: Path, status: int = 0) -> tuple[float, float]:
     """Its seconds, and its peak memory in MB."""
+    if sys.platform != "linux":
+        sys.exit("The benchmark needs Linux, to measure a process and to hold it to some cores.")
     folder.mkdir(exist_ok=True)
     start, nowhere = time.perf_counter(), subprocess.DEVNULL
     process = subprocess.Popen(words, cwd=folder, stdout=nowhere, stderr=nowhere)
@@ -47,6 +49,8 @@ def command(words: Sequence[str], folder: Path, status: int = 0) -> tuple[float,
 
 @contextmanager
 def cores(count: int) -> Iterator[None]:
+    if sys.platform != "linux":
+        sys.exit("The benchmark needs Linux, to measure a process and to hold it to some cores.")
     before = os.sched_getaffinity(0)
     os.sched_setaffinity(0, sorted(before)[:count])
     try:
