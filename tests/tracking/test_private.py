@@ -127,3 +127,9 @@ def test_models_can_be_ranked_and_still_load_by_their_run(perceptron):
     assert Path(
         mlflow.artifacts.download_artifacts(f"runs:/{good}/model", tracking_uri=uri), "MLmodel"
     ).exists()
+
+
+def test_a_model_has_no_score_of_its_training_rows(perceptron):
+    run = client().get_run(perceptron("dataset=xor", "report.plots=false").id)
+    [model] = client().search_logged_models([run.info.experiment_id])
+    assert "test/accuracy" in run.data.metrics and not model.metrics
