@@ -135,6 +135,10 @@ def test_another_choice_keeps_the_keys_that_mean_the_same(folder):
     stored = ("train=classic", "train.epochs=3", "train.margin=2", "train.log_every=3")
     assert varied(stored, "train=pocket") == config("train=pocket", *stored[1:])
     assert varied(stored, "train=lesson") == config("train.margin=2")
+    tuned = ("train.epochs=3", "train.learning_rate=0.5")
+    assert varied(["train=classic", *tuned], "train=mlp") == config("train=mlp", tuned[0])
+    assert varied(["train=classic", *tuned], "train=kernel") == config("train=kernel", *tuned)
+    assert varied(["train=classic"], "train=kernel") == config("train=kernel")
     split = ("dataset.folds=3", "dataset.seed=4")
     assert varied([*split, "dataset.n_samples=70"], "dataset=xor") == config("dataset=xor", *split)
     with pytest.raises(BadInput, match=r"train\.epochs"):

@@ -94,6 +94,7 @@ def gate(server):
                 )
                 status, content = reply.status_code, reply.content
             self.send_response(status)
+            self.send_header("Content-Type", "application/json")
             self.send_header("Content-Length", str(len(content)))
             self.end_headers()
             self.wfile.write(content)
