@@ -121,5 +121,6 @@ def _row(config: Config, run: Record | None, error: str | None) -> dict[str, Any
     if not run:
         return {"run": None, "status": "MISSING", "error": error, **values}
     head = {"run": run.id, "status": run.status, "error": run.tags.get(ERROR)}
-    made = {key: text for key, text in run.params.items() if key not in values}
+    planned = config.params()  # a run also stores what was chosen for it, such as the label
+    made = {key: text for key, text in run.params.items() if planned.get(key) != text}
     return head | values | made | (dict(sorted(run.metrics.items())) if run.finished else {})

@@ -32,4 +32,5 @@ def tracking(words: Sequence[str], also: tuple[str, ...] = ()) -> Tracking:
 def again(words: Sequence[str]) -> str:
     """The words that a later command needs, to use the same store and launcher."""
     kept = ("tracking.uri=", "hydra/launcher=", "hydra.launcher.", "hydra.sweep.")
-    return "".join(f" {shell.quoted(w)}" for w in words if w.lstrip("+").startswith(kept))
+    needed = [word for word in words if word.lstrip("+").startswith(kept)]
+    return "".join(f" {shell.quoted(shell.without_secret(word))}" for word in needed)

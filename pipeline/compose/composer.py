@@ -156,7 +156,7 @@ class Composer:
     def help(self) -> str:
         """Hydra's own takes a second, because it copies all its configs for every group."""
         with explained():
-            options = self.loader.repository.get_group_options
+            options = self.loader.get_group_options
             groups = [
                 f"{g}: {', '.join(options(g.lstrip('+')))}\n"
                 for g in ("dataset", "train", "+experiment")

@@ -6,7 +6,6 @@ import random
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, RangeSweep
 from hydra.errors import HydraException
@@ -21,7 +20,7 @@ from pipeline.validation import KeyOfAnotherKind, validate
 class Reader:
     """Reads each word once, as a sweep has the same few in all its jobs."""
 
-    def __init__(self, loader: ConfigLoader) -> None:
+    def __init__(self, loader: private.Loader) -> None:
         self._loader, self._parser = loader, OverridesParser.create(loader)
         private.wrap_functions(self._parser, ranges.FUNCTIONS)
         self._read: dict[str, Override] = {}
@@ -46,7 +45,7 @@ class Reader:
         """Whether it chooses from a group or sets Hydra itself, and so needs composing."""
         key = override.key_or_group
         if key not in self._groups:
-            self._groups[key] = "." not in key and bool(self._loader.get_group_options(key))
+            self._groups[key] = "." not in key and private.is_group(self._loader, key)
         is_choice = self._groups[key] and not isinstance(override.value(), dict)
         return is_choice or override.is_hydra_override()
 
@@ -86,16 +85,25 @@ def lines(overrides: Sequence[Override]) -> tuple[str, ...]:
 def apply(plain: dict[str, Any], override: Override, literal: bool = False) -> None:
     """Apply an override of a value. Validation then refuses any key that we don't know."""
     for key, item in flatten({override.key_or_group: override.value()}).items():
-        *sections, last = key.split(".")
-        node = plain
-        for section in sections:
-            node = node.setdefault(section, {})
-            if not isinstance(node, dict):
-                raise BadInput(f"There is no key {shortened(key)}.")
         if override.is_delete():
-            node.pop(last, None)
+            _section(plain, key).pop(key.rpartition(".")[2], None)
+        elif literal and isinstance(item, str):
+            put(plain, key, item.replace(r"\${", "${"))
         else:
-            node[last] = item.replace(r"\${", "${") if literal and isinstance(item, str) else item
+            put(plain, key, item)
+
+
+def put(plain: dict[str, Any], key: str, value: Any) -> None:
+    _section(plain, key)[key.rpartition(".")[2]] = value
+
+
+def _section(plain: dict[str, Any], key: str) -> dict[str, Any]:
+    """The one that holds a dotted key. It is made if need be."""
+    for name in key.split(".")[:-1]:
+        plain = plain.setdefault(name, {})
+        if not isinstance(plain, dict):
+            raise BadInput(f"There is no key {shortened(key)}.")
+    return plain
 
 
 class Keys:

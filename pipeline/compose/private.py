@@ -22,15 +22,22 @@ from omegaconf.basecontainer import BaseContainer
 
 from pipeline.runtime.threads import Shared
 
+Loader = ConfigLoaderImpl
+
 RESOLVERS = ("now", "hydra", "python_version")
 
 
-def loader(main: str, extra: str | None) -> ConfigLoaderImpl:
+def loader(main: str, extra: str | None) -> Loader:
     """A config loader of our own, which no other Hydra app in this process sees."""
     search_path = create_config_search_path(main)
     if extra:
         search_path.prepend("command-line", extra, SearchPathQuery(provider="schema"))
     return ConfigLoaderImpl(search_path)
+
+
+def is_group(loader: Loader, key: str) -> bool:
+    """The public way is to list its options, which slows every command."""
+    return loader.repository.group_exists(key)
 
 
 def flag_parser() -> argparse.ArgumentParser:

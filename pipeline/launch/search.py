@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 
 from pipeline.compose import Composer, settings, space
 from pipeline.compose.guards import explained
-from pipeline.compose.overrides import Keys, apply
+from pipeline.compose.overrides import Keys, apply, put
 from pipeline.compose.ranges import MAX_JOBS
 from pipeline.compose.space import Dimension, Value
 from pipeline.config import Config
@@ -124,8 +124,8 @@ def composed(composer: Composer, search: Search, proposal: Proposal, number: int
 def replayed(composer: Composer, search: Search, proposal: Proposal, like: Config | None) -> Config:
     """A trial of a stored search, from its template and `like`, a trial with the same choice."""
     plain = copy.deepcopy(search.templates[search.choice(proposal)])
-    for key, value in (like.plain() if like else {}).items():  # it knows where the data is now
-        plain[key] = plain[key] | value if isinstance(value, dict) else value
+    for key, value in (like.dotted() if like else {}).items():  # it knows where the data is now
+        put(plain, key, value)
     with explained():
         for override in composer.reader.read(search.words(proposal)):
             if override.get_key_element() not in search.groups:

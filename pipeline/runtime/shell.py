@@ -55,10 +55,10 @@ def command(words: Iterable[str]) -> str:
     >>> print(command(["-m", "seed=0,1", "+hydra.job.env_set.KEY=abc"]))
     perceptron -m "seed=0,1" "+hydra.job.env_set.KEY=***"
     """
-    return " ".join(["perceptron", *(quoted(_without_secret(word)) for word in words)])
+    return " ".join(["perceptron", *(quoted(without_secret(word)) for word in words)])
 
 
-def _without_secret(word: str) -> str:
+def without_secret(word: str) -> str:
     key, _, value = word.partition("=")
     names = word if "{" in value else key  # they may also stand inside a dictionary
     if key.lstrip("+").startswith("hydra") and SECRET_KEY.search(names):

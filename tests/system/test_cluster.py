@@ -111,17 +111,15 @@ def gate(server):
 
 
 @pytest.mark.parametrize("cluster", ["ray", "slurm"])
-def test_workers_get_the_token_and_hydras_settings(cluster, gate, request, folder):
+def test_workers_get_the_token_and_hydras_settings(cluster, gate, request, tmp_path):
     request.getfixturevalue(cluster)
     launcher = RAY if cluster == "ray" else ["hydra/launcher=submitit_slurm"]
-    uri, token = gate
-    words = ("-m", "seed=0,1", "hydra.sweep.dir=out", "hydra/job_logging=default", *QUICK)
+    (uri, token), out = gate, tmp_path / "out"  # Ray's nodes can't see the driver's own folder
+    words = ("-m", "seed=0,1", f"hydra.sweep.dir='{out}'", "hydra/job_logging=default", *QUICK)
     variables = os.environ | {"MLFLOW_TRACKING_URI": uri, "MLFLOW_TRACKING_TOKEN": token}
     assert "2 of 2 jobs finished" in in_a_process(*words, *launcher, env=variables).out
-    assert (
-        Path("out/1/weights.npz").exists() and "seed=1" in Path("out/1/perceptron.log").read_text()
-    )
-    files = [file for file in folder.rglob("*") if file.is_file()]
+    assert (out / "1/weights.npz").exists() and "seed=1" in (out / "1/perceptron.log").read_text()
+    files = [file for file in tmp_path.rglob("*") if file.is_file()]
     assert any(file.suffix == ".pkl" for file in files) == (cluster == "slurm")
     assert not any(token.encode() in file.read_bytes() for file in files)
 
