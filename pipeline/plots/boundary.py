@@ -105,7 +105,8 @@ def panel(ax: Axes, data: Dataset) -> Panel:
             xy = scatter.in_own_units(data, part.x)
             marks += scatter.draw_points(ax, xy, part.y, bool(hollow), among=len(parts[0]))
         wrong = scatter.in_own_units(data, x[classes != y])
-        return [*marks, *ax.plot(*wrong.T, **RING, markersize=22 if len(x) <= 16 else 14)]
+        size = 22 if len(parts[0]) <= 8 else 14 if len(wrong) < 60 else 8
+        return [*marks, *ax.plot(*wrong.T, **RING, markersize=size)]
 
     return draw
 
@@ -113,14 +114,15 @@ def panel(ax: Axes, data: Dataset) -> Panel:
 def _sheet(data: Dataset, has_units: bool, has_support: bool) -> tuple[Sheet, Panel]:
     sheet = Sheet(f"Decision boundary: {words(data.name, 40)}")
     ax = sheet.axes()
-    entries = class_entries(data.classes)
+    entries = []
     if not data.tested_on_training:
         entries.append(("test row", HELD_OUT))
     if has_units:
         entries.append(("a hidden unit's line", UNIT))
     if has_support:
         entries.append(scatter.SUPPORT)
-    legend(ax, [*entries, scatter.MISTAKE], words(data.encoding.label))
+    entries.append(scatter.MISTAKE)
+    legend(ax, class_entries(data.classes) + entries, words(data.encoding.label), len(entries))
     return sheet, panel(ax, data)
 
 

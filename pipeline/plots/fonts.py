@@ -20,8 +20,13 @@ def font_with(character: str) -> str | None:
 
 @lru_cache(maxsize=512)
 def file_of(font: str) -> str:
-    plain = font_manager.FontProperties(family=[font], style="normal", weight="normal")
-    return font_manager.findfont(plain)
+    """Its plainest face. Matplotlib's own search would warn of each font that has no regular."""
+
+    def oddness(face: font_manager.FontEntry) -> tuple[bool, bool, int]:
+        weight = font_manager.weight_dict.get(str(face.weight)) or int(face.weight)
+        return face.style != "normal", face.stretch != "normal", abs(weight - 400)
+
+    return min((f for f in font_manager.fontManager.ttflist if f.name == font), key=oddness).fname
 
 
 @lru_cache(maxsize=512)

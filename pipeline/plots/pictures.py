@@ -28,7 +28,7 @@ class Tiles:
         self, ax: Axes, shape: Sequence[int], rows: int, columns: int, captioned: bool
     ) -> None:
         self.ax, self.shape, self.rows, self.columns = ax, shape, rows, columns
-        self.above = round(0.4 * shape[0]) if captioned else 1
+        self.above = round(0.4 * max(shape)) if captioned else 1
         self.cell = (shape[0] + self.above + 1, shape[1] + 2)
         ax.set(xticks=[], yticks=[], frame_on=False, aspect="equal", autoscale_on=False)
         ax.set(xlim=(-0.5, columns * self.cell[1] - 0.5), ylim=(rows * self.cell[0] - 0.5, -0.5))

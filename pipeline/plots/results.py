@@ -68,7 +68,7 @@ def curve_panel(
     overall = {"train/accuracy": ("all", OVERALL)}
     if data.val and not data.validated_on_training:
         overall["val/accuracy"] = ("validation", VALIDATION)
-    legend(ax, [*entries, *overall.values()], words(data.encoding.label, 16))
+    legend(ax, [*entries, *overall.values()], words(data.encoding.label, 16), len(overall))
 
     def draw(curve: Sequence[Point]) -> list[Mark]:
         seen, every = [point.step for point in curve], 1 + len(curve) // 25

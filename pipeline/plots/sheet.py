@@ -150,11 +150,16 @@ def class_entries(classes: Sequence[str]) -> list[tuple[str, dict[str, Any]]]:
     return [(words(name), dots(index)) for index, name in enumerate(classes)]
 
 
-def legend(ax: Axes, entries: Sequence[tuple[str, dict[str, Any]]], title: str = "") -> None:
-    """To the right of the axes, from pairs of a label and the look of its line."""
+def legend(
+    ax: Axes, entries: Sequence[tuple[str, dict[str, Any]]], title: str = "", last: int = 1
+) -> None:
+    """To the right of the axes, from pairs of a label and the look of its line.
+
+    One that is too long is cut short, but keeps so many of its `last` entries.
+    """
     if len(entries) > MAX_LEGEND:
         more = (f"and {len(entries) - MAX_LEGEND + 1} more", {"linestyle": ""})
-        entries = [*entries[: MAX_LEGEND - 2], more, entries[-1]]
+        entries = [*entries[: MAX_LEGEND - 1 - last], more, *entries[-last:]]
     box = ax.legend(
         [Line2D([], [], **look) for _, look in entries],
         ["label"] * len(entries),

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from matplotlib import colormaps
+from matplotlib import colormaps, rcParams
 from sklearn.decomposition import PCA
 
 from pipeline import plots, stages
 from pipeline.datasets.data import Part
 from pipeline.plots import components
-from pipeline.plots.sheet import Sheet, style
+from pipeline.plots.sheet import Sheet, style, words
 from pipeline.runtime.memo import Memo
 from tests.plots.looking import FRUIT, PAIR, pixels
 from tests.support import config, needs_shared, result
@@ -20,15 +20,15 @@ EVERY_RUN = {"data.png", "learning_curve.png", "confusion_matrix.png", "pca.png"
 
 
 @pytest.mark.parametrize(
-    ("words", "extra"),
+    ("keys", "extra"),
     [
         (("report.separability=true",), {"boundary.png", "separability.png"}),
         (PAIR, {"weights.png", "mistakes.png"}),
         (FRUIT, {"weights.png"}),
     ],
 )
-def test_each_kind_of_data_gets_its_plots_and_each_names_its_run(words, extra):
-    found, report, memo = result(*words), config().report, Memo()
+def test_each_kind_of_data_gets_its_plots_and_each_names_its_run(keys, extra):
+    found, report, memo = result(*keys), config().report, Memo()
     one, other = (plots.draw(found, report, name, memo).files for name in ("first", "second"))
     assert set(one) == EVERY_RUN | extra
     for file in one:
@@ -36,13 +36,25 @@ def test_each_kind_of_data_gets_its_plots_and_each_names_its_run(words, extra):
         assert len(rows) > 100 and rows.max() < 40
 
 
-def test_files_depend_on_no_earlier_job_and_on_no_other_thread():
-    configs = [config(*PAIR, f"seed={seed}") for seed in (0, 1)]
-    memo = Memo()
-    in_turn = [stages.run(each, memo).drawings.files for each in (*configs, configs[0])]
+def test_files_depend_on_no_earlier_job():
+    memo, configs = Memo(), [config(*PAIR, f"seed={seed}") for seed in (0, 1, 0)]
+    first, other, again = (stages.run(each, memo).drawings.files for each in configs)
+    assert first == again != other
+
+
+def test_two_threads_give_the_files_of_one_after_the_other():
+    def files(each):
+        return stages.run(each, Memo()).drawings.files
+
+    configs = [config("dataset=xor"), config(*PAIR, "report.replay=true", "train.iterations=20")]
+    in_turn, font_size = list(map(files, configs)), rcParams["font.size"]
     with ThreadPoolExecutor(2) as pool:
-        together = list(pool.map(lambda each: stages.run(each, Memo()).drawings.files, configs))
-    assert together == in_turn[:2] and in_turn[2] == in_turn[0] != in_turn[1]
+        assert list(pool.map(files, configs)) == in_turn
+    assert rcParams["font.size"] == font_size
+
+
+def test_a_character_that_no_font_has_is_spelled_out_without_a_warning(caplog):
+    assert words("ж\U000f1234") == "ж<F1234>" and not caplog.records
 
 
 @pytest.mark.parametrize("colours", ["cividis", "turbo", "gray"])
