@@ -57,7 +57,7 @@ def files(run: Result, name: str, memo: Memo) -> dict[str, bytes]:
     captions, pixels = [], []
     for sheet, caption, marks in frames(run, memo):
         captions.append(caption)
-        pixels.append(sheet.pixels(caption, marks, name).copy())
+        pixels.append(sheet.pixels(caption, marks, name, memo).copy())
     height, width, _ = pixels[0].shape
     strip = palette.indexed(np.vstack(pixels))  # one palette, so that nothing flickers
     images = [strip.crop((0, top, width, top + height)) for top in range(0, strip.height, height)]

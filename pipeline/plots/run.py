@@ -16,7 +16,7 @@ def draw(run: Result, report: Report, name: str, memo: Memo) -> Drawings:
     data, files, metrics = run.data, {}, {}
     with style([data.name, data.encoding.label, *data.classes, *data.encoding.features]):
         if report.plots:
-            files = {file: plot.png(name) for file, plot in plots(run, memo)}
+            files = {file: plot.png(name, memo) for file, plot in plots(run, memo)}
             variance = memo.of(components.project, data).variance
             metrics = {f"data/pca_variance_{n}": float(variance[n - 1]) for n in (1, 2)}
         if report.replay:

@@ -85,13 +85,15 @@ class Sheet:
         self.figure.text(0.03, 0.908, title, size=17 if len(title) < 70 else 13, weight="bold")
         self._canvas: Any = FigureCanvasAgg(self.figure)
         self._background: Any = None
-        self._labels = Memo()
 
     def axes(self, box: Box = MAIN) -> Axes:
         return self.figure.add_axes(box)
 
-    def pixels(self, caption: str, marks: Sequence[Mark] = (), name: str = "") -> Array:
+    def pixels(
+        self, caption: str, marks: Sequence[Mark] = (), name: str = "", memo: Memo | None = None
+    ) -> Array:
         """RGBA, until the next call. The run's `name` and its `marks` don't stay on the sheet."""
+        memo = memo or Memo()  # for the lettering
         artists = [mark for mark in marks if isinstance(mark, Artist)]
         heading = [
             Label(words(name, 110), self.figure.transFigure, 0.03, 0.969, 11, GREY, before=0),
@@ -108,7 +110,7 @@ class Sheet:
             self._canvas.restore_region(self._background)
             for mark in (*marks, *heading):
                 if isinstance(mark, Label):
-                    mark.draw(self._canvas.get_renderer(), self._labels)
+                    mark.draw(self._canvas.get_renderer(), memo)
                 else:
                     mark.draw(self._canvas.get_renderer())
         finally:
@@ -116,9 +118,11 @@ class Sheet:
                 artist.remove()
         return np.asarray(self._canvas.buffer_rgba())
 
-    def png(self, caption: str, marks: Sequence[Mark] = (), name: str = "") -> bytes:
+    def png(
+        self, caption: str, marks: Sequence[Mark] = (), name: str = "", memo: Memo | None = None
+    ) -> bytes:
         file = io.BytesIO()
-        palette.indexed(self.pixels(caption, marks, name)).save(file, "png", compress_level=3)
+        palette.indexed(self.pixels(caption, marks, name, memo)).save(file, "png", compress_level=3)
         return file.getvalue()
 
 
@@ -129,8 +133,8 @@ class Plot(NamedTuple):
     caption: str
     marks: Sequence[Mark] = ()
 
-    def png(self, name: str) -> bytes:
-        return self.sheet.png(self.caption, self.marks, name)
+    def png(self, name: str, memo: Memo) -> bytes:
+        return self.sheet.png(self.caption, self.marks, name, memo)
 
 
 def dots(index: int) -> dict[str, Any]:

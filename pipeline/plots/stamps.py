@@ -17,7 +17,7 @@ from pipeline.model import Array
 from pipeline.plots.fonts import FONT, file_of, font_with
 from pipeline.runtime.memo import Memo
 
-KEPT = 100  # labels that a sheet can draw again without setting them again
+KEPT = 300  # labels that can be drawn again without setting them again
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,8 +24,8 @@ def pixels(png):
 
 
 class Seen:
-    def __init__(self, plot, name=""):
-        self.pixels = pixels(plot.png(name))
+    def __init__(self, plot):
+        self.pixels = pixels(plot.png("", Memo()))
         self.caption, self.figure, self.ax = (
             plot.caption,
             plot.sheet.figure,
