@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from pipeline import compose, tracking
+from pipeline import compose
 from pipeline.config import Config, Tracking
 from pipeline.experiments import predicting, single, summary, sweeps
 from pipeline.model import Model
 from pipeline.runtime import notebook, progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted
-from pipeline.runtime.threads import Shared
 from pipeline.tracking import lookup, stored
 from pipeline.tracking.records import ERROR, Record
 from pipeline.tracking.store import open_store
@@ -20,8 +19,6 @@ from pipeline.validation import validate_tracking
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-_mlflow_settings = Shared(tracking.settings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +49,7 @@ def run(*overrides: str) -> Run:
     composer = _composer("run", overrides)
     if composer.is_sweep or any(override.is_sweep_override() for override in composer.typed):
         raise BadInput("pipeline.run makes one run. For several, call pipeline.sweep.")
-    with _mlflow_settings, notebook.progress_bar():
+    with notebook.progress_bar():
         done = single.requested(composer, composer.request())
     history = [{"step": point.step, **point.metrics} for point in done.result.training.curve]
     return Run(done.record.id, done.result.model, done.record.metrics, history)
@@ -71,7 +68,7 @@ def sweep(*overrides: str) -> Sweep:
     """
     composer = _composer("sweep", overrides, "-m")
     request = composer.request()
-    with _mlflow_settings, notebook.progress_bar():
+    with notebook.progress_bar():
         report = sweeps.requested(composer, request)
     if report.errors:
         progress.tell(f"{counted(len(report.errors), 'job')} failed. See the `error` of `jobs`.")
@@ -102,7 +99,7 @@ def _composer(name: str, overrides: Sequence[str], *flags: str) -> compose.Compo
 def _results(word: str, place: Tracking, errors: Mapping[int, str]) -> Sweep:
     from pandas import DataFrame
 
-    with _mlflow_settings, open_store(place) as store:
+    with open_store(place) as store:
         found = summary.find(store, word)
         if found.is_sweep:
             configs = [planned.config for planned in stored.plan(store, found)]

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import mlflow
 import psutil
 import pytest
+import sklearn  # noqa: F401 (importing it sets two variables, whoever does so first)
 from hydra import compose, initialize_config_module
 from hydra.core.global_hydra import GlobalHydra
 from omegaconf import OmegaConf
@@ -46,7 +47,7 @@ def test_bad_input_is_a_value_error(word, folder):
     assert not list(folder.iterdir())
 
 
-@pytest.mark.parametrize("launcher", ["basic", "joblib"])
+@pytest.mark.parametrize("launcher", ["basic", pytest.param("joblib", marks=pytest.mark.system)])
 def test_a_sweep_gives_frames_and_leaves_nothing_changed(launcher, perceptron):
     before, family = state(), set(psutil.Process().children())
     words = ("train.learning_rate=1,1e308", "seed=range(2)", f"hydra/launcher={launcher}")

@@ -70,7 +70,8 @@ def test_callbacks_and_variables_of_a_run_leave_nothing_behind(perceptron, spy, 
 
 
 @pytest.mark.parametrize(
-    "launcher", ["basic", "joblib", pytest.param("submitit_local", marks=pytest.mark.system)]
+    "launcher",
+    ["basic", *(pytest.param(n, marks=pytest.mark.system) for n in ("joblib", "submitit_local"))],
 )
 def test_each_job_of_a_sweep_gets_them_all(launcher, perceptron, spy, folder):
     words, seen = spy
