@@ -62,7 +62,8 @@ hydra:
         perceptron ui [RUN]                 open the MLflow UI
 
       RUN is an id, the start of one, a name, or `last`. Each subcommand has its own --help.
-      Also: --version, --cfg job (show the config), --hydra-help (Hydra's other flags).
+      Also: --plugin FILE.py (your own classifiers, for train=sklearn),
+      --version, --cfg job (show the config), --hydra-help (Hydra's other flags).
 
       Choose with group=option:
 

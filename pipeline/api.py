@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +10,7 @@ from pipeline import compose
 from pipeline.config import Config, Tracking
 from pipeline.experiments import predicting, single, summary, sweeps
 from pipeline.model import Model
-from pipeline.runtime import notebook, progress
+from pipeline.runtime import notebook, plugins, progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted
 from pipeline.tracking import lookup, stored
@@ -37,7 +38,7 @@ class Sweep:
     notes: list[str]  # what it says under the table
 
 
-def run(*overrides: str) -> Run:
+def run(*overrides: str, plugin: str | None = None) -> Run:
     """One tracked run, from the overrides that the command takes.
 
     >>> result = run("dataset=xor", "features.degree=2", "report.plots=false")
@@ -46,16 +47,17 @@ def run(*overrides: str) -> Run:
     >>> load_model(result.id).sha256 == result.model.sha256
     True
     """
-    composer = _composer("run", overrides)
-    if composer.is_sweep or any(override.is_sweep_override() for override in composer.typed):
-        raise BadInput("pipeline.run makes one run. For several, call pipeline.sweep.")
-    with notebook.progress_bar():
-        done = single.requested(composer, composer.request())
+    with _using(plugin):
+        composer = _composer("run", overrides)
+        if composer.is_sweep or any(override.is_sweep_override() for override in composer.typed):
+            raise BadInput("pipeline.run makes one run. For several, call pipeline.sweep.")
+        with notebook.progress_bar():
+            done = single.requested(composer, composer.request())
     history = [{"step": point.step, **point.metrics} for point in done.result.training.curve]
     return Run(done.record.id, done.result.model, done.record.metrics, history)
 
 
-def sweep(*overrides: str) -> Sweep:
+def sweep(*overrides: str, plugin: str | None = None) -> Sweep:
     """A grid or a search, from the overrides that `perceptron -m` takes.
 
     Jobs that fail raise nothing. They give a warning, and have their `error` in `jobs`.
@@ -66,10 +68,11 @@ def sweep(*overrides: str) -> Sweep:
     >>> results(found.id).table.equals(found.table)
     True
     """
-    composer = _composer("sweep", overrides, "-m")
-    request = composer.request()
-    with notebook.progress_bar():
-        report = sweeps.requested(composer, request)
+    with _using(plugin):
+        composer = _composer("sweep", overrides, "-m")
+        request = composer.request()
+        with notebook.progress_bar():
+            report = sweeps.requested(composer, request)
     if report.errors:
         progress.tell(f"{counted(len(report.errors), 'job')} failed. See the `error` of `jobs`.")
     return _results(report.sweep.id, request.tracking, report.errors)
@@ -81,11 +84,19 @@ def results(run: str, uri: str | None = None, experiment: str | None = None) -> 
 
 
 def load_model(
-    run: str | os.PathLike[str], uri: str | None = None, experiment: str | None = None
+    run: str | os.PathLike[str],
+    uri: str | None = None,
+    experiment: str | None = None,
+    plugin: str | None = None,
 ) -> Model:
     """The model of a run: by its id, the start of that, its name, `last`, or its `weights.npz`."""
     place = validate_tracking({"uri": uri, "experiment": experiment})
-    return predicting.model_of(str(run), place)[0]
+    with _using(plugin):
+        return predicting.model_of(str(run), place)[0]
+
+
+def _using(path: str | None) -> AbstractContextManager[None]:
+    return plugins.using(plugins.Plugin.read(os.fspath(path)) if path else None)
 
 
 def _composer(name: str, overrides: Sequence[str], *flags: str) -> compose.Composer:

@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from pipeline import __version__
 from pipeline.commands import SUBCOMMANDS
-from pipeline.runtime import interrupts, shell
+from pipeline.runtime import interrupts, plugins, shell
 from pipeline.runtime.errors import BadInput, Failure, describe
 from pipeline.runtime.progress import Notice
 from pipeline.runtime.text import printable, shortened
@@ -35,7 +35,8 @@ def parser_of(name: str) -> Parser:
     parser = Parser(
         f"perceptron {name}",
         description=SUBCOMMANDS[name],
-        epilog="tracking.uri=… and tracking.experiment=… choose the store and the experiment.",
+        epilog="tracking.uri=… and tracking.experiment=… choose the store and the experiment. "
+        "--plugin FILE.py gives the classifiers of runs that were made with one.",
     )
     if name in ("rerun", "resume", "predict", "export"):
         parser.add_argument("run", metavar="RUN", help=RUN)
@@ -71,6 +72,17 @@ def parser_of(name: str) -> Parser:
     return parser
 
 
+def with_plugin(words: Sequence[str]) -> int:
+    """`--plugin FILE.py` may stand anywhere, in any command."""
+    parser = Parser("perceptron", add_help=False, allow_abbrev=False)
+    parser.add_argument("--plugin", action="append", default=[])
+    flags, rest = parser.parse_known_args(words)
+    if len(flags.plugin) > 1:
+        raise BadInput("Give one --plugin. A file may define several classifiers.")
+    with plugins.using(plugins.Plugin.read(flags.plugin[0]) if flags.plugin else None):
+        return dispatch(rest)
+
+
 def dispatch(words: Sequence[str]) -> int:
     if "--version" in words:
         print(f"perceptron-lab {__version__}")
@@ -97,7 +109,7 @@ def _is_override(word: str) -> bool:
 def main(words: Sequence[str]) -> int:
     with interrupts.caught():
         try:
-            status = dispatch(shell.unquoted(words))
+            status = with_plugin(shell.unquoted(words))
             sys.stdout.flush()
             return status
         except BrokenPipeError:  # as with `| head`

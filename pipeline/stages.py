@@ -40,6 +40,7 @@ def run(
 
 def load(config: Config, memo: Memo) -> Dataset:
     """The first stages alone. All bad input shows itself here, before a run is opened."""
+    config.train.check()
     data = memo.of(splitting.split, sources.read(config.dataset, memo), config.dataset)
     count = features.count(data, config.features.degree)
     if config.features.deskew:

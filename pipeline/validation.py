@@ -18,7 +18,7 @@ from pipeline.config import (
 from pipeline.config.data import DataConfig
 from pipeline.config.learner import Learner
 from pipeline.config.values import Section
-from pipeline.runtime.errors import BadInput
+from pipeline.runtime.errors import BadInput, KeyOfAnotherKind
 from pipeline.runtime.text import listed, shortened
 
 AnySection = TypeVar("AnySection", bound=Section)
@@ -26,14 +26,6 @@ PLAINER = {  # than pydantic's words
     "int_from_float": "should be a whole number (in a search, use range() for it)",
     "bool_parsing": "should be true or false",
 }
-
-
-class KeyOfAnotherKind(BadInput):
-    """The key is for another dataset or learner than the one chosen."""
-
-    def __init__(self, message: str, key: str = "") -> None:
-        super().__init__(message)
-        self.key = key
 
 
 def validate(plain: Any) -> Config:

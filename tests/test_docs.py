@@ -23,7 +23,7 @@ def test_commands_run(page, perceptron):
     shutil.copytree(ROOT / "examples", "examples")
     lines = re.findall(r"^\$ perceptron(.*)", page.read_text(), re.MULTILINE)
     for words in map(shlex.split, lines):
-        trains = not words or "=" in words[0] or words[0] == "-m"
+        trains = not words or "=" in words[0] or words[0] in ("-m", "--plugin")
         fewer = ["report.plots=false"] * ("+experiment=all_pairs" in words)
         assert perceptron(*words, *[SAMPLE, *fewer] * trains).out
 

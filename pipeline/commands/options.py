@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from pipeline.config import Tracking
-from pipeline.runtime import shell
+from pipeline.runtime import plugins, shell
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
 from pipeline.validation import validate_tracking
@@ -33,4 +33,6 @@ def again(words: Sequence[str]) -> str:
     """The words that a later command needs, to use the same store and launcher."""
     kept = ("tracking.uri=", "hydra/launcher=", "hydra.launcher.", "hydra.sweep.")
     needed = [word for word in words if word.lstrip("+").startswith(kept)]
-    return "".join(f" {shell.quoted(shell.without_secret(word))}" for word in needed)
+    return "".join(
+        f" {shell.quoted(shell.without_secret(word))}" for word in [*needed, *plugins.words()]
+    )

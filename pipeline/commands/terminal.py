@@ -38,7 +38,7 @@ def _wrapped(text: str, indent: int = 0) -> list[str]:
 
 def warn(text: str) -> None:
     sys.stdout.flush()
-    print(printable(redact(text)), file=sys.stderr)
+    print(*map(printable, redact(text).split("\n")), sep="\n", file=sys.stderr)
 
 
 def fields(sections: Mapping[str, Sequence[str]]) -> None:

@@ -9,7 +9,7 @@ from pipeline.compose.composer import PACKAGE, Composer
 from pipeline.compose.guards import explained
 from pipeline.compose.quoting import as_typed
 from pipeline.config import PASSWORD_IN_CONFIG
-from pipeline.runtime import shell
+from pipeline.runtime import plugins, shell
 from pipeline.runtime.errors import PASSWORD, BadInput
 
 
@@ -21,7 +21,7 @@ def parse_flags(words: Sequence[str], subcommand: Sequence[str] = ()) -> argpars
     parser = private.flag_parser()
     parser.error = _refuse  # type: ignore[method-assign]
     flags = parser.parse_intermixed_args(words)
-    flags.command = shell.command([*subcommand, *words])
+    flags.command = shell.command([*subcommand, *plugins.words(), *words])
     if flags.experimental_rerun:
         raise BadInput(
             "--experimental-rerun reads a pickle, which can run any code. Every run stores its "

@@ -12,9 +12,9 @@ from hydra.errors import HydraException
 
 from pipeline.compose import private, ranges
 from pipeline.config import Config, flatten
-from pipeline.runtime.errors import BadInput
+from pipeline.runtime.errors import BadInput, KeyOfAnotherKind
 from pipeline.runtime.text import shortened
-from pipeline.validation import KeyOfAnotherKind, validate
+from pipeline.validation import validate
 
 
 class Reader:
@@ -116,7 +116,9 @@ class Keys:
         """The config of one job, without the keys that are for others."""
         while True:
             try:
-                return validate(plain)
+                config = validate(plain)
+                config.train.check()
+                return config
             except KeyOfAnotherKind as error:
                 section, _, name = error.key.rpartition(".")
                 node = _at(plain, section)

@@ -96,7 +96,7 @@ class Config(Section):
             subject = data.name
         degree = f"-degree{self.features.degree}" if self.features.degree > 1 else ""
         deskew = "-deskew" if self.features.deskew else ""
-        return f"{subject}{deskew}{degree}-{self.train.name}-s{self.seed}"
+        return f"{subject}{deskew}{degree}-{self.train.title}-s{self.seed}"
 
 
 class Tracking(Section):

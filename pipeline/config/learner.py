@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from pipeline.learners.checkpoint import Checkpoint
     from pipeline.model import Array
     from pipeline.model.predictor import Predictor
+    from pipeline.runtime.plugins import Plugin
 
 
 class Learner(Section):
@@ -27,6 +28,18 @@ class Learner(Section):
         self, examples: "Examples", n_classes: int, seed: int
     ) -> Iterator["Checkpoint"]:
         """Train, and pause now and then. Only the last checkpoint has a `stop_reason`."""
+
+    def check(self) -> None:
+        """Refuse what only shows when it is about to train. A stored config opens without this."""
+
+    @property
+    def title(self) -> str:
+        return self.name
+
+    @property
+    def plugin(self) -> "Plugin | None":
+        """The user's file, if it trains with that."""
+        return None
 
     @property
     def length(self) -> int:

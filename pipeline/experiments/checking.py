@@ -12,13 +12,16 @@ import numpy as np
 from pipeline.config import Config
 from pipeline.evaluation.predictions import Held
 from pipeline.evaluation.result import Result
+from pipeline.learners import classifiers
 from pipeline.model import FORMAT_VERSION, Array, Model
+from pipeline.model.fitted import Fitted
 from pipeline.reports import labels
-from pipeline.runtime import provenance
+from pipeline.runtime import plugins, provenance
+from pipeline.runtime.errors import describe
 from pipeline.runtime.text import counted, listed, shortened
 from pipeline.tracking import stored
 from pipeline.tracking.contents import PREDICTIONS, Contents
-from pipeline.tracking.records import TESTED_ON, Record
+from pipeline.tracking.records import PLUGIN, TESTED_ON, Record
 
 # Only some settings of `report` give these, and BLAS computes them, so the last digits vary.
 OPTIONAL = {
@@ -98,15 +101,23 @@ def _model(old: Claim, result: Result, new: Contents, exact: bool) -> Iterator[s
             change = _first_change(then.get(name), now.get(name))
             yield f"`{shortened(name)}` in {stored.WEIGHTS} {change}"
             return
-    if not exact and not _predicts_the_same(model, result):
-        yield "its stored model predicts other classes for the test rows"
+    if isinstance(model.predictor, Fitted):
+        yield from _by_predictions(old.record, model, model.predictor, result)
 
 
-def _predicts_the_same(model: Model, result: Result) -> bool:
+def _by_predictions(run: Record, model: Model, fitted: Fitted, result: Result) -> Iterator[str]:
+    """Its numbers may differ in the last bit, so it is held to what it predicts."""
+    if model.sha256 != run.tags.get("weights_sha256"):
+        yield f"its {stored.WEIGHTS} is not the one that it ended with"
+        return
     try:
-        return np.array_equal(model.classify(result.data.test.x)[0], result.scored.predicted)
-    except ValueError:  # it is of another shape
-        return False
+        classifiers.load(fitted, f"run {run.id[:8]}")
+        changed = np.count_nonzero(model.classify(result.data.test.x)[0] != result.scored.predicted)
+    except Exception as error:  # it was made by other code, which may break this in any way
+        yield f"its stored model does not predict ({describe(error)})"
+        return
+    if changed:
+        yield f"its stored model predicts {counted(changed, 'test row')} otherwise"
 
 
 def _arrays(content: bytes) -> dict[str, Array]:
@@ -229,6 +240,11 @@ def _params(old: Claim) -> Iterator[str]:
 
 def _environment(old: Claim) -> list[str]:
     """Possible causes."""
+    plugin = plugins.current()
+    if plugin and old.record.tags.get(PLUGIN, plugin.sha256) != plugin.sha256:
+        return [
+            f"the plugin changed (digest {old.record.tags[PLUGIN][:8]}, now {plugin.sha256[:8]})"
+        ]
     try:
         then = dict(json.loads(old.contents.files.get(stored.ENVIRONMENT, b"")))
         changes = provenance.changes(then, provenance.environment())

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 
 from pipeline.config import Tracking
 from pipeline.config.data import Reading
+from pipeline.learners import classifiers
 from pipeline.model import Array, Model
+from pipeline.model.fitted import Fitted
 from pipeline.runtime.errors import BadInput
 
 if TYPE_CHECKING:
@@ -27,6 +29,19 @@ class Predicted:
 
 def model_of(word: str, place: Tracking) -> tuple[Model, "Record | None"]:
     """`word` is a RUN, or the path of a `weights.npz`, which needs no store and no MLflow."""
+    model, run = _stored(word, place)
+    if isinstance(model.predictor, Fitted):
+        what = f"Run {run.id[:8]}" if run else word
+        try:
+            classifiers.load(model.predictor, what)
+        except BadInput:
+            raise
+        except ValueError as error:
+            raise BadInput(f"{what} can't be used. {error}") from None
+    return model, run
+
+
+def _stored(word: str, place: Tracking) -> tuple[Model, "Record | None"]:
     if word.endswith(".npz") and Path(word).is_file():
         try:
             return Model.from_bytes(Path(word).read_bytes()), None

@@ -12,7 +12,7 @@ from pipeline.config import Config
 from pipeline.evaluation import separability
 from pipeline.evaluation.result import Result
 from pipeline.experiments import checking, originals
-from pipeline.runtime import interrupts
+from pipeline.runtime import interrupts, plugins
 from pipeline.runtime.errors import Failure, Stopped, StoreFailure, describe
 from pipeline.runtime.memo import Memo
 from pipeline.tracking import contents, runs, stored
@@ -36,6 +36,7 @@ class Job:
     tags: dict[str, str] = field(default_factory=lambda: {KIND: "run"})
     proof: separability.Answer | None = None  # if its sweep has already found it
     command: str = ""  # as typed, without secrets
+    plugin: plugins.Plugin | None = field(default_factory=plugins.current)
 
 
 def run(store: Store, job: Job, memo: Memo) -> tuple[Record, Result]:
@@ -43,10 +44,11 @@ def run(store: Store, job: Job, memo: Memo) -> tuple[Record, Result]:
 
     The record has the params, metrics and tags that were stored.
     """
-    start = contents.at_start(job.config, stages.load(job.config, memo))
+    with plugins.using(job.plugin):
+        start = contents.at_start(job.config, stages.load(job.config, memo))
     with store.guarded():
         claim = _claim(store, job)
-    with _opened(store, job, start) as record:
+    with _opened(store, job, start) as record, plugins.using(job.plugin):
         result = stages.run(job.config, memo, job.proof, job.name)
         end = contents.at_end(job.config, result)
         if claim:

@@ -33,6 +33,8 @@ class Setup:
     def check(self, configs: Sequence[Config]) -> None:
         """Load each dataset once, so that a bad one is refused before any job starts."""
         distinct = {(c.dataset, c.features, c.report.separability): c for c in configs}
+        for learner in {config.train for config in configs}:
+            learner.check()
         with self.checking():
             for done, config in enumerate(distinct.values()):
                 progress.report("Checking the data", done, len(distinct))

@@ -15,6 +15,7 @@ LEARNERS = {  # train.name: the module, and the class in it
     "pocket": ("passes", "Passes"),
     "kernel": ("kernel", "KernelRule"),
     "mlp": ("mlp", "Mlp"),
+    "sklearn": ("borrowed", "Borrowed"),
 }
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from .encoding import Array, Encoding, canonical
 from .features import deskew, expand
+from .fitted import Fitted
 from .kernel import Voters
 from .linear import Linear
 from .network import Network
@@ -22,6 +23,7 @@ PREDICTORS: dict[str, type[Predictor]] = {
     "linear": Linear,
     "kernel": Voters,
     "network": Network,
+    "sklearn": Fitted,
 }
 
 

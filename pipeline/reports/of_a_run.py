@@ -45,7 +45,9 @@ def _data(result: Result) -> list[str]:
 def _training(config: Config, result: Result) -> list[str]:
     last, curve = result.training.last, result.training.curve
     length = counted(last.position, "pass" if config.train.counter == "epoch" else "iteration")
-    work = f"{config.train.name}: {length}, {counted(last.seen, 'example')} seen"
+    work = f"{config.train.title}: {length}, {counted(last.seen, 'example')} seen"
+    if last.stop_reason == "fitted":
+        work = f"{config.train.title}: fitted on {counted(last.seen, 'row')}"
     if last.updates is not None:
         work += f", {counted(last.updates, 'update')}"
     if isinstance(config.train, Rule) and len(result.data.classes) > 2:

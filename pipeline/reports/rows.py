@@ -1,5 +1,6 @@
 """A row of a comparison: the runs of one config."""
 
+import json
 import math
 import statistics
 from collections import defaultdict
@@ -7,18 +8,20 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from pipeline.config.data import Reading
+from pipeline.config.data import AUTOMATIC, Reading
 from pipeline.evaluation.predictions import Held
 from pipeline.reports import labels
 from pipeline.reports.statistics import Trial
-from pipeline.tracking.records import ROWS, SEEDLESS, Record
+from pipeline.tracking.records import PLUGIN, ROWS, SEEDLESS, Record
 
 POOLED = ("seed", "dataset.seed", "report.", "train.log_every")  # these never split a row
+RECORDED = ("dataset.guessed", "dataset.read_as", "dataset.test_read_as")  # nor do these
 # Configs that differ in these have prepared the same rows in other ways, and so compete.
 PREPARING = {
     f"dataset.{key}"
     for key in (
         *("scale", "drop", "categorical", "missing", "merge_case", "label_noise", "train_size"),
+        *("left_out", "keep_na"),
         *Reading.model_fields,
     )
 }
@@ -97,8 +100,18 @@ def _trial(run: Record, name: str, stored: Stored) -> Trial:
     )
 
 
+def asked(run: Record) -> dict[str, str]:
+    """Its params as they were typed: what was guessed for a file follows from the rest."""
+    params = {key: value for key, value in run.params.items() if not key.startswith(RECORDED)}
+    for key in json.loads(run.params.get("dataset.guessed", "[]")):
+        params[f"dataset.{key}"] = AUTOMATIC.get(key) or "null"
+    if PLUGIN in run.tags:  # its file is a part of the learner
+        params["train.plugin"] = run.tags[PLUGIN][:8]
+    return params
+
+
 def unpooled(params: Mapping[str, str]) -> dict[str, str]:
-    return {key: value for key, value in params.items() if not key.startswith(POOLED)}
+    return {key: value for key, value in params.items() if not key.startswith(POOLED + RECORDED)}
 
 
 def _as_key(params: Mapping[str, str]) -> frozenset[tuple[str, str]]:
@@ -115,17 +128,16 @@ def of(
     versions = _versions([*jobs, *singles])
     groups: dict[object, dict[object, Record]] = defaultdict(dict)
     for run in jobs:
-        config = versions[run.id], _as_key(unpooled(run.params))
+        config = versions[run.id], _as_key(unpooled(asked(run)))
         seeds = run.params.get("seed"), run.params.get("dataset.seed")
-        groups[config].setdefault(
-            (seeds, run.tags.get("weights_sha256")), run
-        )  # a repeat adds no news
+        scores = run.metrics.get("val/accuracy"), run.metrics.get("test/accuracy")
+        groups[config].setdefault((seeds, scores), run)  # a repeat adds no news
     rows = []
     for runs in (list(group.values()) for group in groups.values()):
         lacking = max(unfinished.get(run.id, 0) for run in runs)
-        rows.append(Row(unpooled(runs[0].params), runs, versions[runs[0].id], lacking))
+        rows.append(Row(unpooled(asked(runs[0])), runs, versions[runs[0].id], lacking))
     for run in singles:
-        rows.append(Row({"run": f"{run.id[:8]} {run.name}", **run.params}, [run], versions[run.id]))
+        rows.append(Row({"run": f"{run.id[:8]} {run.name}", **asked(run)}, [run], versions[run.id]))
     return rows
 
 

@@ -19,6 +19,14 @@ class BadInput(Failure, ValueError):
     exit_status = 2
 
 
+class KeyOfAnotherKind(BadInput):
+    """The key is for another dataset or learner than the one chosen."""
+
+    def __init__(self, message: str, key: str = "") -> None:
+        super().__init__(message)
+        self.key = key
+
+
 class StoreFailure(Failure):
     """The store could not be read or written."""
 

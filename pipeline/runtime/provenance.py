@@ -13,8 +13,8 @@ import pipeline
 
 SOURCE = Path(pipeline.__file__).parent
 PACKAGES = (
-    *("chardet", "hydra-core", "llvmlite", "matplotlib", "mlflow", "numba", "numpy"),
-    *("openpyxl", "pandas", "pyarrow", "scikit-learn", "scipy", "xlrd"),
+    *("charset-normalizer", "hydra-core", "llvmlite", "matplotlib", "mlflow", "numba", "numpy"),
+    *("openpyxl", "pandas", "pyarrow", "scikit-learn", "scipy", "skops", "xlrd"),
 )
 
 

@@ -12,7 +12,7 @@ from pipeline.evaluation import metrics, predictions, separability
 from pipeline.evaluation.result import Result
 from pipeline.tracking import packaging, records, stored
 
-PREDICTIONS = "predictions.npz"
+PREDICTIONS, PLUGIN = "predictions.npz", "plugin.py"
 
 
 class Origin(NamedTuple):
@@ -63,10 +63,13 @@ def at_start(config: Config, data: Dataset) -> Contents:
         tags[records.VALIDATED_ON] = "training"
     if not config.train.uses_seed:
         tags[records.SEEDLESS] = "true"
+    files = stored.config_file(settled) | stored.environment_file()
+    if plugin := config.train.plugin:
+        tags[records.PLUGIN], files[PLUGIN] = plugin.sha256, plugin.source
     return Contents(
         params=settled.params(),
         tags=tags,
-        files=stored.config_file(settled) | stored.environment_file(),
+        files=files,
         dataset=Origin(data.name[:200], data.sha256[:32], *source),
     )
 
@@ -87,9 +90,12 @@ def at_end(config: Config, result: Result) -> Contents:
         "stop_reason": str(training.last.stop_reason),
         records.AUTO_METRIC: metrics.automatic(result.rows.part.y),
     }
+    model = None
+    if config.report.model:
+        model = packaging.files(result.model, weights, config.train.plugin)
     return Contents(
         tags=tags,
         points=[*curve, (0, results)],
         files=files,
-        model=packaging.files(result.model, weights) if config.report.model else None,
+        model=model,
     )

@@ -7,13 +7,13 @@ import yaml
 
 import pipeline.model
 from pipeline.model import FORMAT_VERSION, Model
-from pipeline.runtime import provenance
+from pipeline.runtime import plugins, provenance
 
 SOURCE = Path(pipeline.model.__file__).parent
 MODULE = f"perceptron_model_v{FORMAT_VERSION}"  # one process may load models of several formats
 
 
-def files(model: Model, weights: bytes) -> dict[str, bytes]:
+def files(model: Model, weights: bytes, plugin: plugins.Plugin | None = None) -> dict[str, bytes]:
     """Made directly, because MLflow's `log_model` needs an active run, and takes far longer."""
     environment = provenance.environment()
     python, versions = environment["python"], environment["packages"]
@@ -41,7 +41,9 @@ def files(model: Model, weights: bytes) -> dict[str, bytes]:
         },
         "conda.yaml": {"dependencies": [f"python={python}", "pip", {"pip": requirements}]},
     }
+    own = {f"code/{plugins.module_name(plugin.sha256)}.py": plugin.source} if plugin else {}
     return {
+        **own,
         **{
             name: yaml.dump(tree, Dumper=yaml.CSafeDumper).encode()
             for name, tree in documents.items()

@@ -23,6 +23,7 @@ ROWS = "perceptron.rows"  # a digest of the source's rows, however they were pre
 VALIDATED_ON = "perceptron.validated_on"  # `training`, if no rows could be held out
 SEEDLESS = "perceptron.seedless"  # no seed would change the run
 AUTO_METRIC = "perceptron.auto_metric"  # what `report.metric=auto` means for its data
+PLUGIN = "perceptron.plugin"  # the digest of the user's file that it trained with
 RERUN_OF = "rerun_of"
 VERIFIES = "perceptron.verifies"  # a rerun that is no variation
 VERDICT = "rerun_verdict"

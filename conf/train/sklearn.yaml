@@ -1,0 +1,4 @@
+# A baseline from scikit-learn, or a classifier from the file given with --plugin.
+name: sklearn
+estimator: LogisticRegression  # its bare name
+params: {}                     # its arguments, as in train.params.C=10
