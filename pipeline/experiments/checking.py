@@ -21,7 +21,7 @@ from pipeline.runtime.errors import describe
 from pipeline.runtime.text import counted, listed, shortened
 from pipeline.tracking import stored
 from pipeline.tracking.contents import PREDICTIONS, Contents
-from pipeline.tracking.records import PLUGIN, TESTED_ON, Record
+from pipeline.tracking.records import AUTO_METRIC, PLUGIN, SEEDLESS, TESTED_ON, VALIDATED_ON, Record
 
 # Only some settings of `report` give these, and BLAS computes them, so the last digits vary.
 OPTIONAL = {
@@ -68,9 +68,11 @@ def _tags(old: Claim, new: Contents, exact: bool) -> Iterator[str]:
         was, is_now = then.get(f"{what}_sha256", "none"), now[f"{what}_sha256"]
         if was != is_now:
             yield f"the {what} changed (digest {was[:8]}, now {is_now[:8]})"
-    for tag in ("stop_reason", TESTED_ON) if old.is_current else ("stop_reason",):
-        if then.get(tag) != now[tag]:
-            yield f"{tag} was {shortened(then.get(tag, 'absent'))} and is {now[tag]}"
+    newer = (TESTED_ON, VALIDATED_ON, SEEDLESS, AUTO_METRIC)  # comparisons rest on these
+    for tag in ("stop_reason", *(tag for tag in newer if old.is_current or tag in then)):
+        was, is_now = then.get(tag, "absent"), now.get(tag, "absent")
+        if was != is_now:
+            yield f"{tag} was {shortened(was)} and is {is_now}"
 
 
 def _model(old: Claim, result: Result, new: Contents, exact: bool) -> Iterator[str]:
@@ -231,8 +233,10 @@ def _params(old: Claim) -> Iterator[str]:
         may_differ = key not in shown or key == "train.name" or key.startswith("dataset.")
         if key in ("dataset.seed", "dataset.val_fraction", "dataset.test_fraction"):
             may_differ = False
-        if key in labels.PATHS or (may_differ and not old.is_current):
+        if may_differ and not old.is_current:
             continue
+        if key in labels.PATHS and labels.file_name(shown.get(key, "")) == labels.file_name(value):
+            continue  # the config has the place where the file is now
         if shown.get(key) != value:
             was = shortened(shown.get(key, "absent"))
             yield f"its param {key} is {was}, but its {stored.CONFIG} has {shortened(value)}"

@@ -39,6 +39,11 @@ def _repeated(store: Store, run: Record) -> Record | None:
 
 
 def claim(store: Store, run: Record) -> Claim:
+    return Claim(run, stored.config(store, run), contents(store, run))
+
+
+def contents(store: Store, run: Record) -> Contents:
+    """As much of it as is checked."""
     files, model = {}, None
     for name in (stored.WEIGHTS, stored.ENVIRONMENT, PREDICTIONS):
         with suppress(BadInput):  # it is missing, which the check will say
@@ -47,8 +52,7 @@ def claim(store: Store, run: Record) -> Claim:
         model = {stored.WEIGHTS: b""}
         with suppress(BadInput):
             model[stored.WEIGHTS] = store.read(replace(run, artifact_uri=place), stored.WEIGHTS)
-    contents = Contents(points=store.curves(run.id), files=files, model=model)
-    return Claim(run, stored.config(store, run), contents)
+    return Contents(points=store.curves(run.id), files=files, model=model)
 
 
 def verdict(causes: Sequence[str]) -> dict[str, str]:

@@ -60,12 +60,16 @@ def find(store: Store, word: str, for_model: bool = False) -> Record:
     return contest.leader.leading_run(contest.metric)
 
 
-def files(store: Store, table: Table, with_plots: bool) -> dict[str, bytes]:
-    found = {
+def texts(table: Table) -> dict[str, bytes]:
+    """`verify` holds a stored sweep of today's format to these."""
+    return {
         "summary.csv": as_csv(table.plain()).encode(),
         "summary.md": tables.markdown(table).encode(),
     }
-    return found | plots(store, table) if with_plots else found
+
+
+def files(store: Store, table: Table, with_plots: bool) -> dict[str, bytes]:
+    return texts(table) | plots(store, table) if with_plots else texts(table)
 
 
 def plots(store: Store, table: Table) -> dict[str, bytes]:

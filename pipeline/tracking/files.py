@@ -63,6 +63,22 @@ def read(store_uri: str, location: str, name: str) -> bytes | None:
     return None
 
 
+def names(store_uri: str, location: str) -> list[str]:
+    """Of all the files there. A link is none, as it may lead anywhere."""
+    if folder := local_folder(location):
+        paths = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
+        found = [path.relative_to(folder).as_posix() for path in paths]
+    else:
+        with _remote(store_uri, location) as repository:
+            found = list(_below(repository, None))
+    return sorted(name for name in found if not name.endswith((".draft", ".pyc")))
+
+
+def _below(repository: Any, folder: str | None) -> Iterator[str]:
+    for entry in repository.list_artifacts(folder):
+        yield from _below(repository, entry.path) if entry.is_dir else [entry.path]
+
+
 def check(store_uri: str, location: str) -> None:
     """A missing package or a wrong key is found before there is a run to fail."""
     if local_folder(location) or location.startswith("mlflow-artifacts:"):

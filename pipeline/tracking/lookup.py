@@ -29,11 +29,11 @@ def find(store: Store, word: str, for_model: bool = False) -> Record:
         return latest(store, "run", NOT_A_JOB)
     if re.fullmatch(r"[0-9a-f]{32}", word) and (run := _named_by_id(store, word)):
         return run
-    named = store.search(_experiments(store), [IS_OURS, _like("attributes.run_name", word)], FEW)
+    named = store.search(experiments(store), [IS_OURS, _like("attributes.run_name", word)], FEW)
     found: Iterator[Record] = (run for run in named if run.name == word)
     if re.fullmatch(r"[0-9a-f]{1,31}", word.lower()):
         start = f"attributes.run_id LIKE '{word.lower()}%'"
-        starting = store.search(_experiments(store, everywhere=True), [IS_OURS, start], FEW)
+        starting = store.search(experiments(store, everywhere=True), [IS_OURS, start], FEW)
         found = itertools.chain(found, starting)
     matches = list(itertools.islice(_shown(store, found), MAX_LISTED + 1))
     if not matches:
@@ -70,7 +70,7 @@ def _shown(store: Store, runs: Iterable[Record]) -> Iterator[Record]:
 
 def latest(store: Store, what: str, *conditions: str) -> Record:
     user = this_user()
-    for run in store.search(_experiments(store), [*conditions, _like(f"tags.`{USER}`", user)], 5):
+    for run in store.search(experiments(store), [*conditions, _like(f"tags.`{USER}`", user)], 5):
         if run.tags[USER] == user:
             return run
     raise BadInput(f"You have no {what} in this store yet. `perceptron runs` lists what it has.")
@@ -82,7 +82,7 @@ def latest_sweep(store: Store) -> Record:
 
 def recent(store: Store, with_jobs: bool = False, page: int = PAGE) -> Iterator[Record]:
     wanted = IS_OURS if with_jobs else NOT_A_JOB
-    return _shown(store, store.search(_experiments(store), [wanted], page))
+    return _shown(store, store.search(experiments(store), [wanted], page))
 
 
 def attempts(store: Store, sweep: Record, *conditions: str) -> list[Record]:
@@ -149,7 +149,7 @@ def _named_by_id(store: Store, run_id: str) -> Record | None:
     return run
 
 
-def _experiments(store: Store, everywhere: bool = False) -> list[str]:
+def experiments(store: Store, everywhere: bool = False) -> list[str]:
     """The one that the user named, or else all."""
     page = store.client.search_experiments()
     found = list(page)

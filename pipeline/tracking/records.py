@@ -24,6 +24,7 @@ VALIDATED_ON = "perceptron.validated_on"  # `training`, if no rows could be held
 SEEDLESS = "perceptron.seedless"  # no seed would change the run
 AUTO_METRIC = "perceptron.auto_metric"  # what `report.metric=auto` means for its data
 PLUGIN = "perceptron.plugin"  # the digest of the user's file that it trained with
+IMPORTED = "perceptron.imported"  # the id that an imported run had in its first store
 RERUN_OF = "rerun_of"
 VERIFIES = "perceptron.verifies"  # a rerun that is no variation
 VERDICT = "rerun_verdict"

@@ -18,7 +18,7 @@ from pipeline.config.data import File
 from pipeline.model import FORMAT_VERSION, Model
 from pipeline.runtime import provenance
 from pipeline.runtime.errors import BadInput
-from pipeline.tracking import format1, lookup
+from pipeline.tracking import carried, format1, lookup
 from pipeline.tracking.records import FOLDER, Record
 from pipeline.tracking.store import Store
 from pipeline.validation import validate
@@ -70,7 +70,7 @@ def config_from(
 
     `weights` gives its `weights.npz`, if it has one. `locate` tells where a data file is now.
     """
-    _check_format(tags, what)
+    check_format(tags, what)
     try:
         if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(content)):
             raise ValueError("it has aliases")  # a few of them can stand for gigabytes
@@ -172,11 +172,11 @@ def model_from(content: bytes, what: str) -> Model:
 
 
 def _read(store: Store, run: Record, name: str) -> bytes:
-    _check_format(run.tags, f"Run {run.id[:8]}")
+    check_format(run.tags, f"Run {run.id[:8]}")
     return store.read(run, name)
 
 
-def _check_format(tags: Mapping[str, str], what: str) -> None:
+def check_format(tags: Mapping[str, str], what: str) -> None:
     version = tags.get("format_version", "")
     if not version.isdecimal() or int(version) > FORMAT_VERSION:
         raise BadInput(f"{what} was stored by a newer Perceptron Lab. Upgrade this one.")
@@ -190,16 +190,22 @@ def _unusable(what: str, reason: object) -> BadInput:
     return BadInput(f"{what} can't be used: {str(reason).rstrip('.')}.")
 
 
-def _found_again(store: Store, run: Record, path: str) -> str:
-    """Look for a run's data where it would be if it had moved together with the store."""
-    then = run.tags.get(FOLDER, str(store.folder))
-    system = ntpath if PureWindowsPath(then).drive else posixpath  # that made the run
+def steps_to(path: str, folder: str) -> list[str]:
+    """From a folder to a path, both of the system that made a run. Empty if there is no way."""
+    system = ntpath if PureWindowsPath(folder).drive else posixpath
     try:
-        steps = system.relpath(path, then).split(system.sep) if system.isabs(path) else []
+        return system.relpath(path, folder).split(system.sep) if system.isabs(path) else []
     except ValueError:  # on another drive
-        steps = []
+        return []
+
+
+def _found_again(store: Store, run: Record, path: str) -> str:
+    """Look for a run's data where it would be if it had been imported, or moved with the store."""
+    if own := carried.find(store, run, path):
+        return str(own)
+    steps = steps_to(path, run.tags.get(FOLDER, str(store.folder)))
     moved = os.path.normpath(store.folder.joinpath(*steps))
     if not steps or not Path(moved).exists():
         return path
-    came_along = store.database and steps[0] != system.pardir
+    came_along = store.database and steps[0] != os.pardir
     return moved if came_along or not Path(path).exists() else path

@@ -1,0 +1,77 @@
+"""`perceptron verify`."""
+
+import math
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from pipeline.commands import terminal
+from pipeline.experiments import verifying
+from pipeline.experiments.verifying import DIFFERS, UNCHECKED, Finding
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import shortened
+from pipeline.tracking.records import PARENT, USER
+
+SHOWN_REASONS = 3  # in a table. CSV and JSON have all
+
+
+def main(arguments: Namespace, overrides: Sequence[str]) -> int:
+    for word in overrides:
+        raise BadInput(
+            f"There is no file {shortened(word, 80)}, and `verify` takes no key=value: it reruns "
+            "the files and folders that it is given, as they are."
+        )
+    findings: list[Finding] = []
+    try:
+        with terminal.progress_bar():
+            for finding in verifying.verify(arguments.paths):
+                findings.append(finding)
+    finally:  # after Ctrl-C too
+        _show(findings, arguments.format)
+    verdicts = Counter(finding.verdict for finding in findings)
+    if len(findings) > 1:
+        terminal.warn(", ".join(f"{verdict}: {count:,}" for verdict, count in verdicts.items()))
+    if DIFFERS in verdicts:
+        return 1
+    return BadInput.exit_status if UNCHECKED in verdicts or not findings else 0
+
+
+def _show(findings: list[Finding], form: str) -> None:
+    if form != "table":
+        terminal.data(list(map(_plain, findings)), form)
+    elif findings:
+        header = ["from", "run", "user", "name", "score", "verdict"]
+        terminal.table([header, *map(_cells, findings)])
+
+
+def _plain(finding: Finding) -> dict[str, Any]:
+    run, score = finding.run, finding.score
+    if score is not None and not math.isfinite(score):
+        score = None
+    tested_on = "training" if finding.tested_on_training else "test"
+    return {
+        "source": finding.source,
+        "id": run.id if run else None,
+        "sweep": run.tags.get(PARENT) if run else None,
+        "user": run.tags.get(USER) if run else None,
+        "name": run.name if run else None,
+        "score": score,
+        "tested_on": None if score is None else tested_on,
+        "verdict": finding.verdict,
+        "reason": "; ".join(finding.reasons),
+    }
+
+
+def _cells(finding: Finding) -> list[str]:
+    line, reasons = _plain(finding), list(finding.reasons)
+    if len(reasons) > SHOWN_REASONS:
+        reasons[SHOWN_REASONS:] = [f"and {len(reasons) - SHOWN_REASONS} more"]
+    return [
+        finding.source,
+        (line["id"] or "")[:8],
+        shortened(line["user"] or ""),
+        shortened(line["name"] or "", 80),
+        "" if line["score"] is None else f"{line['tested_on']} {line['score']:.4f}",
+        f"{finding.verdict}: {'; '.join(reasons)}" if reasons else finding.verdict,
+    ]

@@ -1,0 +1,126 @@
+"""What `verify` is handed: an exported file or a store's folder, each read in the same way."""
+
+import os
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PureWindowsPath
+from typing import NamedTuple
+
+from pipeline.config import Tracking
+from pipeline.experiments import originals
+from pipeline.runtime.errors import BadInput
+from pipeline.tracking import archive, carried, files, limits, lookup, sqlite, stored
+from pipeline.tracking.archive import Archive
+from pipeline.tracking.contents import Contents
+from pipeline.tracking.records import FOLDER, PARENT, Record
+from pipeline.tracking.store import Store, open_store
+
+OF_A_SWEEP = (stored.PLAN, "summary.csv", "summary.md")
+
+
+class Family(NamedTuple):
+    head: Record  # a run or a sweep
+    jobs: list[Record]  # every attempt
+
+
+class Submission(ABC):
+    folder: Path  # of the store, or the one that the export is in
+
+    @abstractmethod
+    def families(self) -> list[Family]: ...
+
+    @abstractmethod
+    def contents(self, run: Record) -> Contents:
+        """Its points and model, and those of its files that are checked."""
+
+    @abstractmethod
+    def _own_data(self, run: Record, path: str) -> Path | None:
+        """If it came with the data that its config has at `path`."""
+
+    def places(self, run: Record, path: str) -> list[Path]:
+        """Where its data may be. If it brought its own, no other is looked at."""
+        if own := self._own_data(run, path):
+            return [own]
+        found = [self._moved(run, path), self.folder / PureWindowsPath(path).name]
+        if not PureWindowsPath(path).drive.startswith("\\\\"):  # Windows would call that host
+            found.append(Path(path))
+        return [place for place in dict.fromkeys(found) if place and _is_data(place)]
+
+    def _moved(self, run: Record, path: str) -> Path | None:
+        steps = stored.steps_to(path, run.tags.get(FOLDER, str(self.folder)))
+        return Path(os.path.normpath(self.folder.joinpath(*steps))) if steps else None
+
+
+def _is_data(path: Path) -> bool:
+    """A pipe or a device could be read for ever."""
+    return os.path.isfile(path) or os.path.isdir(path)  # noqa: PTH112, PTH113 (Path's can raise)
+
+
+class _Export(Submission):
+    def __init__(self, file: Archive, folder: Path, scratch: Path) -> None:
+        self.file, self.folder, self.scratch = file, folder, scratch
+
+    def families(self) -> list[Family]:
+        head, *jobs = self.file.ids
+        run, contents = self.file.read(head)
+        files.write("", str(self.scratch), carried.among(contents.files))
+        return [Family(run, [self.file.record(job) for job in jobs])]
+
+    def contents(self, run: Record) -> Contents:
+        return self.file.read(run.id).contents
+
+    def _own_data(self, run: Record, path: str) -> Path | None:
+        own = self.scratch / carried.name_of(path)
+        return own if _is_data(own) else None
+
+
+class _Folder(Submission):
+    def __init__(self, store: Store) -> None:
+        self.store, self.folder = store, store.folder
+
+    def families(self) -> list[Family]:
+        runs = list(lookup.recent(self.store, with_jobs=True))[::-1]
+        sweeps = {run.id: Family(run, []) for run in runs if run.is_sweep}
+        found = []
+        for run in runs:
+            if run.is_sweep:
+                found.append(sweeps[run.id])
+            elif run.tags.get(PARENT) in sweeps:
+                sweeps[run.tags[PARENT]].jobs.append(run)
+            else:
+                found.append(Family(run, []))
+        return found
+
+    def contents(self, run: Record) -> Contents:
+        found = {}
+        for name in OF_A_SWEEP[1:] if run.is_sweep else ():
+            with suppress(BadInput):  # it is missing, which the check will say
+                found[name] = self.store.read(run, name)
+        needed = stored.PLAN if run.is_sweep else stored.CONFIG
+        found[needed] = self.store.read(run, needed)
+        contents = originals.contents(self.store, run) | Contents(files=found)
+        limits.checked_size(contents.files)
+        return contents
+
+    def _own_data(self, run: Record, path: str) -> Path | None:
+        for own in (carried.find(self.store, run, path), self._moved(run, path)):
+            if own and own.is_relative_to(self.folder) and _is_data(own):
+                return own
+        return None
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Submission]:
+    """Nothing is written but in the system's temporary folder."""
+    if path.is_dir() or path.suffix == ".db":
+        database = path / "mlflow.db" if path.is_dir() else path
+        if not database.is_file():
+            raise BadInput(f"There is no {database}. Name a store's folder, or exported files.")
+        with open_store(Tracking(uri=sqlite.uri_of(database.resolve())), strict=True) as store:
+            yield _Folder(store)
+    else:
+        scratch = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+        with scratch, archive.reading(path) as file:
+            yield _Export(file, path.absolute().parent, Path(scratch.name))

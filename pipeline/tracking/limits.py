@@ -1,0 +1,108 @@
+"""What the files of someone else's run may be called, and how far they may unpack."""
+
+import io
+import re
+import sys
+import zipfile
+import zlib
+from collections.abc import Iterable, Mapping
+from pathlib import PureWindowsPath
+
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import shortened
+
+MIB = 2**20
+MAX_FILE, MAX_RUN, MAX_EXPORT = 1024 * MIB, 2048 * MIB, 8192 * MIB
+MAX_PARSED = {  # parsing takes many times a file's size
+    **dict.fromkeys(("config.yaml", "environment.json"), 4 * MIB),
+    **dict.fromkeys(("export.json", "run.json", "jobs.json", "search.json"), 64 * MIB),
+    **dict.fromkeys(("summary.csv", "summary.md"), 64 * MIB),
+}
+ARCHIVES = (".npz", "skops.npy", "skops")  # weights.npz holds a classifier, and that its arrays
+MAX_DEPTH = 3
+# RuntimeError is for a member with a password, and for JSON that is nested too deeply.
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+
+
+def check_size(what: str, size: int, limit: int) -> None:
+    if size > limit:
+        raise BadInput(f"{what} unpacks to more than the limit of {limit // MIB:,} MiB.")
+
+
+def check_file(name: str, size: int) -> None:
+    limit = MAX_PARSED.get(name.rpartition("/")[2].lower(), MAX_FILE)
+    check_size(shortened(name, 100), size, limit)
+
+
+def unpacked_size(members: Iterable[zipfile.ZipInfo]) -> int:
+    """As declared. `zipfile` reads no more than that, unless the packing is bzip2 or LZMA."""
+    total = 0
+    for member in members:
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise BadInput(f"{shortened(member.filename, 100)} is not packed as we pack files.")
+        total += member.file_size
+    return total
+
+
+def checked_size(files: Mapping[str, bytes]) -> int:
+    """Of one run's files, with the archives among them unpacked."""
+    total = 0
+    for name, content in files.items():
+        size = _size(content, MAX_DEPTH) if name.lower().endswith(ARCHIVES) else len(content)
+        check_file(name, size)
+        total += size
+        check_size("A run", total, MAX_RUN)
+    return total
+
+
+def _size(content: bytes, depth: int) -> int:
+    """It stops counting once it is past the limit."""
+    try:
+        file = zipfile.ZipFile(io.BytesIO(content))
+    except zipfile.BadZipFile:
+        return len(content)  # whoever reads it will say that it is damaged
+    if not depth:
+        raise BadInput(f"Its archives are nested more than {MAX_DEPTH} deep.")
+    size = unpacked_size(file.infolist())
+    for member in file.infolist():
+        if size <= MAX_FILE and member.filename.endswith(ARCHIVES):
+            size += _size(read(file, member), depth - 1) - member.file_size
+    return max(size, len(content))
+
+
+def read(file: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    """With no size, `zipfile` would unpack all that there is before it looked at the size."""
+    try:
+        with file.open(member) as packed:
+            return packed.read(member.file_size + 1)
+    except DAMAGE:
+        name = shortened(member.filename, 100)
+        raise BadInput(f"It is damaged at {name}. Ask for it again.") from None
+
+
+def check_names(names: Iterable[str]) -> None:
+    """Each is a file of its own inside the folder, also where capitals make no difference."""
+    seen, folders = set(), set()
+    for name in names:
+        parts = name.casefold().split("/")
+        if len(name) > 1000 or not all(map(_is_plain, parts)):
+            raise BadInput(f"{shortened(name, 100)} is not the name of a file inside a run.")
+        if tuple(parts) in seen:
+            raise BadInput(f"It has {shortened(name, 100)} twice.")
+        seen.add(tuple(parts))
+        folders |= {tuple(parts[:count]) for count in range(1, len(parts))}
+    for both in seen & folders:
+        raise BadInput(f"It has {shortened('/'.join(both), 100)} as a file and as a folder.")
+
+
+def _is_plain(part: str) -> bool:
+    if part in ("", ".", "..") or re.search(r"^\w:|[\\\x00-\x1f]", part):
+        return False
+    is_odd = ":" in part or part.endswith((".", " ")) or PureWindowsPath(part).is_reserved()
+    return not (is_odd and sys.platform == "win32")
+
+
+def passes_for_a_model(name: str) -> bool:
+    """MLflow would load such a file of a run as `runs:/ID/…`, and run the code that it names."""
+    parts = name.casefold().split("/")
+    return parts[0] == "model" or parts[-1] == "mlmodel"
