@@ -2,6 +2,8 @@
 
 To add one: a file here with a subclass of `Learner`, a YAML file in `conf/train`, and a line in
 the table below. Its module is imported to check a config, so heavy imports wait until it trains.
+One that makes passes can subclass `course.InPasses`. If no predictor in `model/` suits it, add a
+file there with a subclass of `Predictor`, and a line in `PREDICTORS` in `model/model.py`.
 """
 
 from importlib import import_module

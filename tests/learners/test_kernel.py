@@ -1,0 +1,161 @@
+"""The compiled kernel perceptron against the textbook's, and against the linear learner."""
+
+import tracemalloc
+import warnings
+from functools import partial
+
+import numpy as np
+import pytest
+
+from pipeline import KernelPerceptron
+from pipeline.datasets.data import Examples, random_stream
+from pipeline.evaluation.curve import follow
+from pipeline.learners import ledger, textbook_kernel
+from pipeline.model import maths
+from pipeline.model.kernel import Voters
+from pipeline.model.predictor import decide
+from pipeline.runtime import progress
+from pipeline.runtime.errors import Failure
+from tests.support import SAMPLE, config, result
+
+
+def problem(kind, n_classes, rows, width=11, seed=0):
+    random = np.random.default_rng(seed)
+    y = (np.arange(rows) ** 2 // 7 % n_classes).astype(np.int32)
+    x = random.random((rows, width)) * (random.random((rows, width)) > 0.2)
+    x[np.arange(rows), y] = 1
+    return Examples((x * 255).astype("B"), y, 255.0) if kind == "B" else Examples(x - 0.1, y, 1.0)
+
+
+def rule(**keys):
+    return config("train=kernel").train.model_copy(update=keys)
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_classes", "keys"),
+    [
+        ("B", 2, {"keep": "last"}),
+        ("B", 3, {"kernel": "rbf", "balance": True}),
+        ("d", 2, {"kernel": "rbf", "margin": 0.0, "shuffle": False}),
+        ("d", 3, {"degree": 2, "learning_rate": 0.25}),
+    ],
+)
+def test_it_follows_the_textbook(kind, n_classes, keys):
+    examples, learner = problem(kind, n_classes, 40), rule(epochs=3, gamma=0.7, **keys)
+    course = learner.begin(examples, n_classes, seed=5)
+    course.pupil.rows_per_call = 16  # several blocks, the last one short
+    *_, last = course.checkpoints()
+
+    x, stream = examples.x / examples.bias, random_stream(5, "order")
+    degree = {"degree": learner.degree} if learner.kernel == "poly" else {}
+    kernel = partial(getattr(textbook_kernel, learner.kernel), gamma=0.7, **degree)
+    order = np.concatenate([learner.order(examples.y, stream) for _ in range(last.position)])
+    new, updates = problem(kind, n_classes, 5, seed=1), 0
+    for k, found in enumerate(last.predictor.rescaled(last.predictor.scores(new.x)).T):
+        mistakes, states = [], []
+        for i in order:
+            t, margin = 1 if examples.y[i] == k else -1, learner.margin / learner.learning_rate
+            if textbook_kernel.learn(mistakes, kernel, x[i], t, margin) or not states:
+                z = [textbook_kernel.score(mistakes, kernel, row) for row in new.x / new.bias]
+            states.append(z)
+        expected = np.mean(states, axis=0) if learner.keep == "average" else np.array(z)
+        np.testing.assert_allclose(found, learner.learning_rate * expected, atol=1e-10)
+        updates += len(mistakes)
+    assert last.updates == updates
+
+
+@pytest.mark.parametrize("keep", ["last", "average", "best"])
+def test_a_plain_dot_product_makes_the_linear_learners_mistakes(keep):
+    words = ("dataset=mnist", SAMPLE, "dataset.train_size=700", "train.epochs=3", "train.margin=2")
+    linear = result(*words, "train=averaged", f"train.keep={keep}")
+    dual = result(*words, "train=kernel", "train.degree=1", f"train.keep={keep}")
+    for name in ("train/updates", "train/accuracy"):
+        assert len({tuple(p.metrics[name] for p in r.training.curve) for r in (linear, dual)}) == 1
+    voters = dual.model.predictor
+    rows = np.column_stack([voters.vectors, np.full(len(voters.vectors), 255)])
+    weights = voters.rescaled(voters.votes.T @ rows * 255)
+    np.testing.assert_allclose(weights, linear.model.weights, atol=1e-9)
+
+
+def test_it_makes_them_example_for_example():
+    examples, steps = problem("B", 3, 60), []
+    for learner in (rule(degree=1, margin=0.0), config("train=averaged").train):
+        pupil, counts = learner.begin(examples, 3, 0).pupil, []
+        for row in np.tile(np.arange(60), 3):
+            pupil.show(np.array([row]))
+            counts.append(pupil.updates)
+        steps.append(counts)
+    assert steps[0] == steps[1] and steps[0][-1] > 20
+
+
+@pytest.mark.parametrize("kernel", ["poly", "rbf"])
+@pytest.mark.parametrize(("kind", "given"), ["BB", "Bd", "dd"])
+def test_a_stored_model_sums_exactly_as_the_compiled_one(kernel, kind, given):
+    examples = problem(kind, 3, 200, width=37)
+    *_, last = rule(kernel=kernel, epochs=2).checkpoints(examples, 3, 0)
+    stored = Voters.from_arrays(last.predictor.arrays(), examples.bias)
+    x = problem(kind, 3, 600, width=37, seed=1).x
+    x = x if given == kind else x / 3
+    assert np.array_equal(stored.scores(x), last.predictor.scores(x))
+    assert np.array_equal(stored.scores(x[7:8]), last.predictor.scores(x)[7:8])
+
+
+def test_wide_bright_rows_do_not_overflow():
+    x = np.full((2, 40_000), 255, np.uint8)
+    x[1, 0] = 0
+    model = KernelPerceptron(degree=1, epochs=1, shuffle=False, keep="last").fit(x, [0, 1])
+    assert model.decision_function(x).tolist() == [-(255**2), 0]
+
+
+def test_our_exponential_is_close_to_the_real_one():
+    t = np.linspace(0, 20, 1001)
+    np.testing.assert_allclose(maths.decay(t), np.exp(-t), rtol=1e-9)
+    np.testing.assert_allclose(maths.tanh(t - 10), np.tanh(t - 10), atol=1e-12)
+
+
+@pytest.mark.parametrize("keep", ["average", "best"])
+def test_the_curve_is_that_of_each_predictor_but_never_asks_it(keep, monkeypatch):
+    train, val, learner = problem("d", 3, 300), problem("d", 3, 90, seed=1), rule(keep=keep)
+    plain, asked = ledger.CompiledVoters.scores, []
+    monkeypatch.setattr(
+        ledger.CompiledVoters, "scores", lambda self, x: asked.append(len(x)) or plain(self, x)
+    )
+    training = follow(learner.checkpoints(train, 3, 0), learner, train, val, replay=True)
+    assert not asked and len(training.curve) > 2
+    for point, now in zip(training.curve, training.frames, strict=True):
+        for name, part in (("train", train), ("val", val)):
+            right = decide(now.predictor.scores(part.x)) == part.y
+            assert point.metrics[f"{name}/accuracy"] == right.mean()
+
+
+def noise(rows):
+    random = np.random.default_rng(0)
+    return random.normal(size=(rows, 2)), random.integers(2, size=rows)
+
+
+def test_memory_does_not_grow_with_the_square_of_the_rows():
+    x, y = noise(8000)
+    KernelPerceptron(epochs=1).fit(x[:9], y[:9])
+    tracemalloc.start()
+    model = KernelPerceptron(epochs=2).fit(x, y)
+    model.predict(x)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(model.support_vectors_) > 4000 and peak < 400 * len(x)
+
+
+def test_noise_that_would_take_hours_is_told_early():
+    seen = []
+    with (
+        warnings.catch_warnings(action="error", category=progress.Notice),
+        progress.listening(lambda task, done, total: seen.append(done / total)),
+    ):
+        with pytest.raises(progress.Notice, match=r"roughly \d+ hours.*dataset.train_size"):
+            KernelPerceptron(epochs=10).fit(*noise(1_000_000))
+        assert 0 < seen[-1] < 0.002
+        assert KernelPerceptron(epochs=1).fit(*noise(12_000)).n_updates_ > 5000
+
+
+def test_overflow_is_a_failure():
+    with pytest.raises(Failure, match="overflowed"):
+        KernelPerceptron(degree=1).fit([[1e200], [-1e200]], [0, 1])
