@@ -13,5 +13,5 @@ hydra:
   mode: MULTIRUN
   sweeper:
     params:
-      train.learning_rate: 0.0003,0.003,0.03,0.15
+      train.learning_rate: 0.0002,0.002,0.02,0.2
       seed: range(3)

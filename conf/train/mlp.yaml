@@ -2,7 +2,7 @@
 name: mlp
 hidden: 256          # a width, or a list of widths such as [128,64]
 activation: relu     # or tanh
-learning_rate: 0.03  # at the start; it falls to 0 in a straight line
+learning_rate: 0.02  # at the start; it falls to 0 in a straight line
 epochs: auto         # passes: enough to see 600,000 examples, and at most 200
 shuffle: true
 balance: false       # true shows every class equally often in each pass

@@ -23,7 +23,7 @@ class MultilayerPerceptron(Classifier):
         The width of the hidden layer, or of each of several.
     activation : str, default="relu"
         "relu" or "tanh".
-    learning_rate : float, default=0.03
+    learning_rate : float, default=0.02
         During `fit` it falls from this to 0. `partial_fit` takes it as it is, so lower it between
         calls with `set_params`.
     epochs : int or str, default="auto"
@@ -67,7 +67,7 @@ class MultilayerPerceptron(Classifier):
         *,
         hidden: int | Sequence[int] = 256,
         activation: str = "relu",
-        learning_rate: float = 0.03,
+        learning_rate: float = 0.02,
         epochs: int | str = "auto",
         shuffle: bool = True,
         balance: bool = False,

@@ -22,9 +22,9 @@ from pipeline.runtime.errors import BadInput, Failure
 INPUT, LENGTH = 2.0, 8.0
 SPREAD = 3.0  # widens the first layer's initial biases, so that its planes start all over the data
 LONG = 4.0  # a row whose square is above this many typical ones takes a shorter step
-SURE = 0.999  # an example whose class gets this probability makes no update
+SURE = 0.97  # an example whose class gets this probability makes no update
 
-DIVERGED = 1000  # the mean lead of a wrong class's output. Guessing gives about 1
+DIVERGED = 100  # sound weights stay below about 10, whatever the scale of the data
 
 
 class CompiledNetwork(Network):
@@ -97,23 +97,17 @@ class Layers:
         rates = self.rate / np.maximum(1, self.squares[rows] / (LONG * self.typical))
         if self.planned:
             rates *= 1 - (self.seen + np.arange(len(rows))) / self.planned
-        z, updates = self.network.run(self.examples.x, rows, self.examples.y, rates)
-        self.seen, self.updates = self.seen + len(rows), self.updates + updates
-        with np.errstate(over="ignore", invalid="ignore"):
-            behind = z.max(axis=1) - z[np.arange(len(rows)), self.examples.y[rows]]
-            if not behind.mean() < DIVERGED:
-                raise self._diverged()
+        self.updates += self.network.run(self.examples.x, rows, self.examples.y, rates)[1]
+        self.seen += len(rows)
 
     def last(self) -> CompiledNetwork:
-        if not all(np.isfinite(w).all() for w in self.network.layers):
-            raise self._diverged()
+        limit = DIVERGED + self.seen / 10_000  # on noisy data even sound weights creep up
+        if not all(np.abs(w).max() < limit for w in self.network.layers):
+            raise Failure(
+                f"The weights diverged. Lower train.learning_rate from {self.rate:g}: "
+                f"try {min(self.rate / 10, 0.01):g}."
+            )
         return self.network.copy()
-
-    def _diverged(self) -> Failure:
-        return Failure(
-            f"The weights diverged. Lower train.learning_rate from {self.rate:g}: "
-            f"try {min(self.rate / 10, 0.01):g}."
-        )
 
 
 def initial(stream: np.random.RandomState, inputs: int, units: int) -> Array:

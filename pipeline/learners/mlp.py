@@ -1,12 +1,14 @@
 """`train=mlp`: hidden layers and a softmax. `textbook_mlp.py` has the rule."""
 
 import math
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 
 from pipeline.config.values import Positive
 from pipeline.datasets.data import Examples
+from pipeline.learners.checkpoint import Checkpoint
 from pipeline.learners.course import Course, InPasses
 from pipeline.learners.keys import Epochs, Widths
 from pipeline.model import Array
@@ -40,6 +42,13 @@ class Mlp(InPasses):
         from pipeline.learners.layers import Layers
 
         return Course(self, Layers(self, examples, n_classes, seed), seed, "last")
+
+    def checkpoints(self, examples: Examples, n_classes: int, seed: int) -> Iterator[Checkpoint]:
+        """A late pass is little more work than a point of the curve, so every other gets one."""
+        every = 1 if self.log_every or self.length <= 4 else 2
+        for now in super().checkpoints(examples, n_classes, seed):
+            if now.position % every == 0 or now.stop_reason:
+                yield now
 
     def measure(self, predictor: Predictor, z: Array, y: Array) -> dict[str, float]:
         loss = -log_softmax(z)[np.arange(len(y)), y].mean()

@@ -50,7 +50,7 @@ def test_it_follows_the_textbook(activation, hidden, n_classes):
     squares = (x**2).sum(axis=1)
     assert squares.mean() == pytest.approx(layers.LENGTH**2)
     for seen, i in enumerate(np.concatenate([stream.permutation(30) for _ in range(8)])):
-        rate = 0.03 * (1 - seen / 240) * min(1, layers.LONG * squares.mean() / squares[i])
+        rate = 0.02 * (1 - seen / 240) * min(1, layers.LONG * squares.mean() / squares[i])
         if textbook_mlp.forward(weights, x[i], activation)[-1][examples.y[i]] < layers.SURE:
             textbook_mlp.learn(weights, x[i], examples.y[i], rate, activation)
             updates += 1
@@ -84,7 +84,7 @@ def test_hidden_weights_are_on_features_scaled_to_one():
 
 def test_the_rate_matters():
     slow, good = (
-        result("dataset=circles", "train=mlp", f"train.learning_rate={r}") for r in (1e-6, 0.03)
+        result("dataset=circles", "train=mlp", f"train.learning_rate={r}") for r in (1e-6, 0.02)
     )
     assert slow.metrics["test/accuracy"] < 0.7 and good.metrics["test/accuracy"] > 0.9
 

@@ -33,7 +33,7 @@ for data in (f"dataset=mnist {SAMPLE} features.deskew=true", "dataset=xor datase
         print(run.model.sha256, z.tobytes().hex(), [p.metrics for p in run.training.curve])
 """
 # The bits of stored runs. If these change, such runs no longer rerun as identical.
-KNOWN = {"train=kernel": "9b4461122cf4eaee", "train=mlp": "d2702ee5c95af337"}
+KNOWN = {"train=kernel": "9b4461122cf4eaee", "train=mlp": "6efc3ea3e620901c"}
 
 
 @BOTH

@@ -167,12 +167,15 @@ def backward(
     """One step down the gradient. The last of `blames` holds the outputs', times the rate."""
     for n in range(len(layers) - 1, -1, -1):
         w, inputs, blame, earlier = layers[n], values[n], blames[n + 1], blames[n]
-        for j in range(len(inputs) if n else 0):
-            total = np.float32(0)
-            if is_tanh or inputs[j] > 0:
+        if n > 0:
+            for j in range(len(inputs)):
+                earlier[j] = 0
+            for m in range(len(inputs) if is_tanh else counts[n]):  # a ReLU at 0 has no slope
+                j = m if is_tanh else at[n, m]
+                total = np.float32(0)
                 for u in range(len(blame)):
                     total += w[j, u] * blame[u]
-            earlier[j] = total * (np.float32(1) - inputs[j] * inputs[j]) if is_tanh else total
+                earlier[j] = total * (np.float32(1) - inputs[j] * inputs[j]) if is_tanh else total
         for m in range(counts[n]):
             weights, value = w[at[n, m]], inputs[at[n, m]]
             for u in range(len(blame)):
