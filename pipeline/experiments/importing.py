@@ -41,11 +41,19 @@ class Imported:
 def import_file(path: Path, tracking: Tracking) -> Imported:
     """Nothing is written until all of the file has been read, and agrees with what is here."""
     with archive.reading(path) as file:
-        for done, run_id in enumerate(file.ids):
-            progress.report("Reading", done, len(file.ids))
-            file.read(run_id)
+        records = []
+        for run_id in file.ids:
+            progress.report("Reading", len(records), len(file.ids))
+            records.append(file.read(run_id).record)
         with open_store(tracking, create=True) as store, _alone(store):
-            return _import(store, file)
+            done = _import(store, file)
+    head, *jobs = records
+    said, found = head.metrics.get("sweep/finished", 0), sum(job.finished for job in jobs)
+    if found < said:  # some were deleted before it was exported, or taken out since
+        progress.tell(
+            f"{path.name} says that {said:,.0f} of its jobs finished, but it came with {found:,}."
+        )
+    return done
 
 
 def _alone(store: Store) -> AbstractContextManager[object]:

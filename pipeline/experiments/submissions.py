@@ -10,14 +10,13 @@ from typing import NamedTuple
 
 from pipeline.config import Tracking
 from pipeline.experiments import originals
+from pipeline.experiments.summary_checking import CSV, MARKDOWN, OF_SEARCH
 from pipeline.runtime.errors import BadInput
 from pipeline.tracking import archive, carried, files, limits, lookup, sqlite, stored
 from pipeline.tracking.archive import Archive
 from pipeline.tracking.contents import Contents
 from pipeline.tracking.records import FOLDER, PARENT, Record
 from pipeline.tracking.store import Store, open_store
-
-OF_A_SWEEP = (stored.PLAN, "summary.csv", "summary.md")
 
 
 class Family(NamedTuple):
@@ -66,7 +65,8 @@ class _Export(Submission):
         head, *jobs = self.file.ids
         run, contents = self.file.read(head)
         files.write("", str(self.scratch), carried.among(contents.files))
-        return [Family(run, [self.file.record(job) for job in jobs])]
+        there = filter(self.file.holds, jobs)  # the sweep's check will miss the others
+        return [Family(run, list(map(self.file.record, there)))]
 
     def contents(self, run: Record) -> Contents:
         return self.file.read(run.id).contents
@@ -95,7 +95,7 @@ class _Folder(Submission):
 
     def contents(self, run: Record) -> Contents:
         found = {}
-        for name in OF_A_SWEEP[1:] if run.is_sweep else ():
+        for name in (CSV, MARKDOWN, OF_SEARCH) if run.is_sweep else ():
             with suppress(BadInput):  # it is missing, which the check will say
                 found[name] = self.store.read(run, name)
         needed = stored.PLAN if run.is_sweep else stored.CONFIG

@@ -1,23 +1,18 @@
 """Is a sweep whole, and does its summary say what its jobs do? Each job is checked by itself."""
 
-import csv
-import io
 import json
-import math
 from collections.abc import Iterator, Mapping, Sequence
 
 from pipeline.config.data import AUTOMATIC, Reading
 from pipeline.evaluation.predictions import Held
-from pipeline.experiments import summary
-from pipeline.model import FORMAT_VERSION
+from pipeline.experiments import summary_checking
 from pipeline.reports import comparison, labels
 from pipeline.runtime.errors import BadInput
-from pipeline.runtime.text import counted, listed, shortened
+from pipeline.runtime.text import counted, listed
 from pipeline.tracking import stored
 from pipeline.tracking.records import JOB, Record
 from pipeline.validation import validate
 
-CSV, MARKDOWN = "summary.csv", "summary.md"
 # A job stores these as it found them in its file, whatever the plan has.
 SETTLED = {*AUTOMATIC, *Reading.model_fields, "guessed", "read_as", "test_read_as"} - {"scale"}
 
@@ -41,9 +36,7 @@ def differences(
     plan, jobs = _plan(sweep, files), by_place(attempts)
     found = [*_counts(sweep, len(plan), attempts), *_planned(plan, jobs)]
     if not found:
-        table = comparison.tabulate([comparison.Sweep(sweep, plan, jobs)], [], held, None)
-        is_current = sweep.tags.get("format_version") == str(FORMAT_VERSION)
-        found = list(_summary(files, summary.texts(table), is_current))
+        found += summary_checking.differences(comparison.Sweep(sweep, plan, jobs), files, held)
     if not found and len(jobs) < len(plan):
         raise BadInput(f"The sweep has no run for {counted(len(plan) - len(jobs), 'job')}.")
     return found
@@ -83,57 +76,3 @@ def _as_planned(key: str, planned: str, found: str) -> bool:
         return labels.file_name(planned) == labels.file_name(found)
     section, name, *_ = *key.split("."), ""
     return planned == found or (section == "dataset" and (name in SETTLED or planned == "auto"))
-
-
-def _summary(
-    then: Mapping[str, bytes], now: Mapping[str, bytes], is_current: bool
-) -> Iterator[str]:
-    """An older format had fewer columns, and worded its verdict by another rule."""
-    for name in (CSV, MARKDOWN):
-        if name not in then:
-            yield f"its {name} is missing"
-            return
-    old, new = _lines(then[CSV]), _lines(now[CSV])
-    if len(old) != len(new):
-        yield f"its {CSV} has {counted(len(old), 'row')}, but its jobs give {len(new):,}"
-        return
-    for number, (was, is_now) in enumerate(zip(old, new, strict=True), start=1):
-        for column in (*is_now, *was) if is_current else (c for c in was if _is_fact(c, is_now)):
-            a, b = was.get(column, "nothing"), is_now.get(column, "nothing")
-            if not _agree(column, a, b):
-                cell = f"{shortened(str(column))} in row {number:,} of its {CSV}"
-                yield f"{cell} is {shortened(str(a))}, but its jobs give {shortened(b)}"
-                return
-    if then[MARKDOWN] != now[MARKDOWN] and (is_current or not _shows(then[MARKDOWN], old)):
-        yield f"its {MARKDOWN} is not what its jobs give"
-
-
-def _lines(content: bytes) -> list[dict[str, str]]:
-    return list(csv.DictReader(io.StringIO(content.decode(errors="replace")), restval=""))
-
-
-def _is_fact(column: str, today: Line) -> bool:
-    return column in today or column.endswith(("_mean", "_std"))
-
-
-def _agree(column: str, then: str, now: str) -> bool:
-    """Intervals and p-values come from the system's maths library."""
-    if column in labels.PATHS:
-        return labels.file_name(then) == labels.file_name(now)
-    try:
-        return then == now or math.isclose(float(then), float(now), rel_tol=1e-6, abs_tol=1e-12)
-    except (ValueError, TypeError):
-        return False
-
-
-def _shows(markdown: bytes, lines: Sequence[Line]) -> bool:
-    """Whether each row of its table has the means of that row of the CSV."""
-    rows = [row for row in markdown.decode(errors="replace").splitlines() if row.startswith("|")]
-    if len(rows[2:]) != len(lines):
-        return False
-    for row, line in zip(rows[2:], lines, strict=True):
-        means = (value for column, value in line.items() if column.endswith("_mean") and value)
-        cells = (cell.strip() for cell in row.split("|"))  # each is looked at once, in order
-        if not all(any(c.startswith(f"{float(mean):.4f}") for c in cells) for mean in means):
-            return False
-    return True

@@ -138,6 +138,9 @@ class Archive:
             raise BadInput("It comes from a newer Perceptron Lab. Upgrade this one.")
         return index
 
+    def holds(self, run_id: str) -> bool:
+        return "run.json" in self._of_run[run_id]
+
     def record(self, run_id: str) -> Record:
         return self._described(run_id)[0].record
 

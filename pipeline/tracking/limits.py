@@ -14,7 +14,7 @@ from pipeline.runtime.text import shortened
 MIB = 2**20
 MAX_FILE, MAX_RUN, MAX_EXPORT = 1024 * MIB, 2048 * MIB, 8192 * MIB
 MAX_PARSED = {  # parsing takes many times a file's size
-    **dict.fromkeys(("config.yaml", "environment.json"), 4 * MIB),
+    **dict.fromkeys(("config.yaml", "environment.json", "optimization_results.yaml"), 4 * MIB),
     **dict.fromkeys(("export.json", "run.json", "jobs.json", "search.json"), 64 * MIB),
     **dict.fromkeys(("summary.csv", "summary.md"), 64 * MIB),
 }

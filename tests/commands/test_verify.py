@@ -12,7 +12,7 @@ from pipeline.cli import main
 from pipeline.runtime.progress import Notice
 from pipeline.tracking import limits
 from tests.exchange import FRUIT, edited, members, other_weights, pack, rows, snapshot
-from tests.support import QUICK, ROOT, children, client, sql
+from tests.support import QUICK, ROOT, artifacts, children, client, sql
 
 UNCHECKED = "can't be checked"
 
@@ -78,6 +78,20 @@ def test_a_sweep_that_is_not_whole_is_caught(command, made, member, change, caus
     *jobs, sweep = rows(command, edited(made / "sweep.zip", "x.zip", member, change), status=1)
     assert {job["verdict"] for job in jobs} == {"identical"}
     assert sweep["verdict"] == "differs" and cause in sweep["reason"]
+
+
+def test_a_job_that_was_taken_out_is_missed(perceptron, made):
+    whole = members(made / "sweep.zip")
+    job = json.loads(whole["export.json"])["runs"][-1]
+    pack("x.zip", {name: content for name, content in whole.items() if job not in name})
+    assert [row["verdict"] for row in rows(perceptron, "x.zip", status=1)][2:] == [
+        "identical",
+        "differs",
+    ]
+    assert "not whole" in perceptron("import", "x.zip", status=2).err
+    edited("x.zip", "y.zip", "export.json", lambda index: index["runs"].pop())
+    with pytest.warns(Notice, match="4 of its jobs finished, but it came with 3"):
+        perceptron("import", "y.zip")
 
 
 def test_changes_in_a_store_are_caught(command, made):
@@ -201,3 +215,28 @@ def test_a_plugin_is_run_only_if_it_is_named(perceptron):
     assert client().get_run(perceptron("import", "a.zip", *plugin).id).outputs.model_outputs
     [row] = rows(perceptron, "a.zip", *plugin)
     assert row["verdict"] == "identical" and "predictions" in row["reason"]
+
+
+def test_an_old_summary_is_held_to_its_own_way_of_pooling(perceptron):
+    """Format 1 gave each `dataset.seed` a row, where today they share one."""
+    sweep = perceptron("-m", "dataset.seed=0,1", *QUICK).id
+    jobs = sorted(children(sweep), key=lambda job: job.data.params["dataset.seed"])
+    scores = [job.data.metrics["test/accuracy"] for job in jobs]
+    client().set_tag(sweep, "format_version", "1")
+    table = ["dataset.seed,examples_seen,n,test/accuracy_mean,test/accuracy_std"]
+    table += [f"{seed},200.0,1,{score}," for seed, score in enumerate(scores)]
+    (artifacts(sweep) / "summary.csv").write_text("\n".join(table))
+    shown = "".join(f"| {seed} | {score:.4f} |\n" for seed, score in enumerate(scores))
+    (artifacts(sweep) / "summary.md").write_text(f"| a | b |\n| --- | --- |\n{shown}")
+    assert len(rows(perceptron, ".")) == 2
+    (artifacts(sweep) / "summary.csv").write_text("\n".join([*table[:2], "1,200.0,1,0.123,"]))
+    assert "is 0.123" in rows(perceptron, ".", status=1)[-1]["reason"]
+
+
+def test_the_result_of_a_search_is_checked(perceptron):
+    words = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=2", "dataset.val_fraction=0.2")
+    sweep = perceptron("-m", *words, "train.learning_rate=interval(0.1,1)", *QUICK).id
+    assert len(rows(perceptron, ".")) == 2
+    file = artifacts(sweep) / "optimization_results.yaml"
+    file.write_text(file.read_text().replace("best_value: ", "best_value: 1"))
+    assert file.name in rows(perceptron, ".", status=1)[-1]["reason"]
