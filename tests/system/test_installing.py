@@ -1,5 +1,6 @@
 """Installed outside the checkout, the command runs."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -72,3 +73,20 @@ def test_scripts_run_sets_up_only_once():
     run(ROOT / "scripts/run", "--version")
     again = subprocess.run([ROOT / "scripts/run", "dataset=xor"], capture_output=True, text=True)
     assert (again.returncode, again.stderr) == (0, "") and Path("mlflow.db").exists()
+
+
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13"])
+@pytest.mark.parametrize(
+    "system", ["x86_64-pc-windows-msvc", "aarch64-apple-darwin", "x86_64-apple-darwin"]
+)
+def test_the_pins_need_no_compiler(system, python):
+    """ANTLR's runtime, which Hydra needs, has no wheel anywhere, but is pure Python."""
+    wheels = ("--only-binary", ":all:", "--no-binary", "antlr4-python3-runtime")
+    target = ("--python-platform", system, "--python-version", python)
+    resolve = (sys.executable, "-m", "uv", "pip", "compile", "--quiet", "--extra", "test")
+    pins = run(
+        *(*resolve, "pyproject.toml", "--constraint", "constraints.txt", *wheels, *target),
+        cwd=ROOT,
+        env=os.environ | {"MACOSX_DEPLOYMENT_TARGET": "13.0"},
+    )
+    assert "llvmlite==" in pins and "mlflow==" in pins
