@@ -1,13 +1,14 @@
 """Which plots a run gets."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from pipeline.config import Report
 from pipeline.datasets.data import Dataset, Examples
 from pipeline.evaluation.result import Drawings, Result
 from pipeline.evaluation.separability import Inseparable, Separable
 from pipeline.plots import boundary, components, pictures, proofs, results, scatter, weights
-from pipeline.plots.sheet import Plot, style
+from pipeline.plots.sheet import Plot, encoded, style
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import counted
 
@@ -16,7 +17,10 @@ def draw(run: Result, report: Report, name: str, memo: Memo) -> Drawings:
     data, files, metrics = run.data, {}, {}
     with style([data.name, data.encoding.label, *data.classes, *data.encoding.features]):
         if report.plots:
-            files = {file: plot.png(name, memo) for file, plot in plots(run, memo)}
+            with ThreadPoolExecutor(1) as encoder:  # an idle core compresses while this one draws
+                images = ((file, plot.image(name, memo)) for file, plot in plots(run, memo))
+                pending = {file: encoder.submit(encoded, image) for file, image in images}
+            files = {file: png.result() for file, png in pending.items()}
             variance = memo.of(components.project, data).variance
             metrics = {f"data/pca_variance_{n}": float(variance[n - 1]) for n in (1, 2)}
         if report.replay:

@@ -14,6 +14,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from PIL.Image import Image
 
 from pipeline.model import Array, Model
 from pipeline.plots import palette
@@ -118,23 +119,25 @@ class Sheet:
                 artist.remove()
         return np.asarray(self._canvas.buffer_rgba())
 
-    def png(
-        self, caption: str, marks: Sequence[Mark] = (), name: str = "", memo: Memo | None = None
-    ) -> bytes:
-        file = io.BytesIO()
-        palette.indexed(self.pixels(caption, marks, name, memo)).save(file, "png", compress_level=3)
-        return file.getvalue()
+    def png(self, caption: str) -> bytes:
+        return encoded(palette.indexed(self.pixels(caption)))
+
+
+def encoded(image: Image) -> bytes:
+    file = io.BytesIO()
+    image.save(file, "png", compress_level=3)
+    return file.getvalue()
 
 
 class Plot(NamedTuple):
-    """All but the name of the run. It must become a file before its sheet is used again."""
+    """All but the name of the run. It must become an image before its sheet is used again."""
 
     sheet: Sheet
     caption: str
     marks: Sequence[Mark] = ()
 
-    def png(self, name: str, memo: Memo) -> bytes:
-        return self.sheet.png(self.caption, self.marks, name, memo)
+    def image(self, name: str, memo: Memo) -> Image:
+        return palette.indexed(self.sheet.pixels(self.caption, self.marks, name, memo))
 
 
 def dots(index: int) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import os
 import warnings
 
 from pipeline.datasets import mnist
-from scripts.benchmarks import commands, learners, training
+from scripts.benchmarks import commands, learners, training, wide
 
 PARTS = {
     "growth": commands.growth,  # first: a child's peak memory starts at its parent's
@@ -14,6 +14,11 @@ PARTS = {
     "learners": learners.beside_peers,
     "limit": training.limit,
     "tracked": commands.tracked,
+    "server": commands.through_a_server,
+    "files": wide.files,
+    "serving": wide.serving,
+    "training": wide.training,
+    "jobs": wide.many_jobs,
     "separability": training.proving,
 }
 

@@ -35,7 +35,7 @@ def save(figure: Any, name: str) -> None:
 
 @hydra.main(config_path=".", config_name="baseline", version_base="1.3")
 def main(config: DictConfig) -> None:
-    mlflow.set_tracking_uri("sqlite:///mlflow.db")
+    mlflow.set_tracking_uri(os.environ.get("MLFLOW_TRACKING_URI", "sqlite:///mlflow.db"))
     mlflow.set_experiment("baseline")
     positive, negative = load("train", config.pair)
     random, rate = np.random.default_rng(config.seed), config.learning_rate

@@ -1,15 +1,30 @@
 """Whole commands beside the baseline script, and how time and memory grow. For Linux."""
 
+import os
+import socket
+import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
+import psutil
+
+from pipeline.runtime import environ
 from scripts.benchmarks.timing import PERCEPTRON, command, compare, cores, header, row
 
 OURS = [*PERCEPTRON, "dataset=mnist_2v5", "train.iterations=1000"]
 BASELINE = [sys.executable, str(Path(__file__).with_name("baseline.py"))]
 JOBLIB = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
+
+
+def further(words: list[str], folder: Path, runs: int) -> float:
+    """A long sweep less a short one, so that starting up cancels out."""
+    short, long = (command([*words, f"seed=range({n})", "-m"], folder)[0] for n in (4, 4 + runs))
+    return (long - short) / runs
 
 
 def tracked(rounds: int) -> None:
@@ -19,13 +34,6 @@ def tracked(rounds: int) -> None:
 
         def seconds(words: list[str], folder: Path = here, status: int = 0) -> float:
             return command(words, folder, status)[0]
-
-        def further(words: list[str], folder: Path, runs: int) -> float:
-            """A long sweep less a short one, so that starting up cancels out."""
-            short, long = (
-                seconds([*words, f"seed=range({n})", "-m"], folder) for n in (4, 4 + runs)
-            )
-            return (long - short) / runs
 
         ours, theirs = partial(seconds, OURS), partial(seconds, BASELINE, there)
         ours(), theirs()  # both stores now exist, and all caches are warm
@@ -38,11 +46,49 @@ def tracked(rounds: int) -> None:
             compare(f"{work}, joblib on two", peer, parallel, serial, rounds)
             also = partial(further, [*BASELINE, *JOBLIB], there, 12)
             compare("the same", f"{peer}, also with joblib", parallel, also, rounds)
+        before = _bytes(here)
+        seconds([*OURS, "seed=range(20)", "-m"])
+        row("bytes on disk for one job", "", f"{(_bytes(here) - before) / 20e3:.0f} kB", "", "")
         compare("one run, the whole command", peer, ours, theirs, rounds)
         mlflow = partial(seconds, [sys.executable, "-c", "import mlflow"])
         for word, status in (("--help", 0), ("--version", 0), ("train.learning_rate=-1", 2)):
             quick = partial(seconds, [*PERCEPTRON, word], here, status)
             compare(f"`perceptron {word}`", "`import mlflow`", quick, mlflow, rounds)
+
+
+def _bytes(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*") if file.is_file())
+
+
+def through_a_server(rounds: int) -> None:
+    header("work", "beside", "ours", "theirs", "ratio")
+    with tempfile.TemporaryDirectory() as scratch, _server(Path(scratch)) as uri:
+        here, there = Path(scratch, "ours"), Path(scratch, "baseline")
+        with environ.changed({"MLFLOW_TRACKING_URI": uri}):
+            command(OURS, here), command(BASELINE, there)
+            ours, theirs = partial(further, OURS, here, 20), partial(further, BASELINE, there, 4)
+            compare("each further run, through a server", "the baseline", ours, theirs, rounds)
+
+
+@contextmanager
+def _server(folder: Path) -> Iterator[str]:
+    """On loopback, with SQLite behind it, and serving the files too."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    words = [sys.executable, "-m", "mlflow", "server", "--workers", "1", "--port", str(port)]
+    words += ["--backend-store-uri", "sqlite:///server.db"]
+    light = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_MODEL_CATALOG_URI": ""}
+    quiet = subprocess.DEVNULL
+    server = psutil.Popen(words, cwd=folder, env=os.environ | light, stdout=quiet, stderr=quiet)
+    try:
+        for _ in range(600):
+            with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+                break
+            time.sleep(0.1)
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        for process in (*server.children(recursive=True), server):
+            process.kill()
 
 
 def growth(rounds: int) -> None:
@@ -57,5 +103,5 @@ def growth(rounds: int) -> None:
             ("runs", "-m seed=range({})", (40, 400)),
         ):
             small, large = (run([*PERCEPTRON, *words.format(size).split()]) for size in sizes)
-            time = f"{small[0]:.1f} → {large[0]:.1f} s, **{large[0] / small[0]:.1f} ×**"
-            row(what, f"`{words.format(sizes[0])}`", time, f"{small[1]:.0f} → {large[1]:.0f} MB")
+            took = f"{small[0]:.1f} → {large[0]:.1f} s, **{large[0] / small[0]:.1f} ×**"
+            row(what, f"`{words.format(sizes[0])}`", took, f"{small[1]:.0f} → {large[1]:.0f} MB")

@@ -10,7 +10,7 @@ from PIL import Image
 
 from pipeline.model.predictor import Predictor, Support
 from pipeline.plots import run
-from pipeline.plots.sheet import style
+from pipeline.plots.sheet import encoded, style
 from pipeline.plots.stamps import Label
 from pipeline.runtime.memo import Memo
 from tests.support import ROOT, SAMPLE
@@ -25,7 +25,7 @@ def pixels(png):
 
 class Seen:
     def __init__(self, plot):
-        self.pixels = pixels(plot.png("", Memo()))
+        self.pixels = pixels(encoded(plot.image("", Memo())))
         self.caption, self.figure, self.ax = (
             plot.caption,
             plot.sheet.figure,

@@ -1,0 +1,184 @@
+"""Every feature, on a small and a large input, beside what one would do without us."""
+
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.animation import FuncAnimation
+from matplotlib.figure import Figure
+from sklearn import linear_model, model_selection, neural_network, svm
+
+import pipeline
+from pipeline import compose, stages
+from pipeline.config import Config
+from pipeline.datasets import sources
+from pipeline.evaluation import folds
+from pipeline.plots import draw
+from pipeline.runtime.memo import Memo
+from scripts.benchmarks.timing import PERCEPTRON, command, compare, header, mnist, row, timed
+
+BY_HAND = [sys.executable, str(Path(__file__).with_name("by_hand.py"))]
+BARE = ["report.plots=false", "report.model=false"]
+COLUMNS = ("work", "beside", "ours", "theirs", "ratio")
+
+
+@contextmanager
+def _scratch() -> Iterator[None]:
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        yield
+
+
+def _seconds(*words: str, folder: str = ".") -> float:
+    return command(words, Path(folder))[0]
+
+
+def _config(*words: str) -> Config:
+    return compose.Composer(compose.parse_flags(words)).request().configs[0]
+
+
+def _tables() -> Iterator[tuple[str, str]]:
+    """Each is written to a file, whose path it gives with its description."""
+    random = np.random.default_rng(0)
+    for rows in (100_000, 1_000_000):
+        x = random.normal(size=(rows, 10)).round(4)
+        label = np.where(x.sum(axis=1) + random.normal(size=rows) > 0, "yes", "no")
+        pd.DataFrame(x).add_prefix("x").assign(label=label).to_csv("table.csv", index=False)
+        yield f"{rows:,} rows × 11", str(Path("table.csv").absolute())
+    digits = mnist().train
+    frame = pd.DataFrame(digits.x[:42_000]).add_prefix("pixel")
+    frame.insert(0, "label", digits.y[:42_000])
+    frame.to_csv("table.csv", index=False)
+    yield "Kaggle's MNIST", str(Path("table.csv").absolute())
+
+
+def files(rounds: int) -> None:
+    header(*COLUMNS)
+    with _scratch():
+        _seconds(*PERCEPTRON, *BARE)
+        _seconds(*PERCEPTRON, *BARE, folder="theirs")  # both stores now exist
+        for name, path in _tables():
+            words = ["dataset=file", f"dataset.path={path}"]
+            data = _config(*words).dataset
+            read = timed(lambda: sources.read(data, Memo()))  # noqa: B023
+            compare(
+                f"reading {name}", "`read_csv`", read, timed(partial(pd.read_csv, path)), rounds
+            )
+            ours = partial(_seconds, *PERCEPTRON, *words, *BARE)
+            theirs = partial(_seconds, *BY_HAND, "train", path, folder="theirs")
+            compare("a run on it, no plots", "pandas, scikit-learn and MLflow", ours, theirs, 1)
+
+            weights = max(
+                Path().glob("mlruns/*/artifacts/weights.npz"), key=lambda f: f.stat().st_mtime
+            )
+            theirs = partial(_seconds, *BY_HAND, "predict", path, folder="theirs")
+            for what, model in (("weights.npz", str(weights)), ("RUN", "last")):
+                ours = partial(_seconds, *PERCEPTRON, "predict", model, path)
+                compare(f"`predict {what}` on it", "pandas and a joblib file", ours, theirs, 1)
+
+
+def serving(rounds: int) -> None:
+    """Trained on the bundled sample, and loaded by MLflow."""
+    import mlflow
+
+    header(*COLUMNS)
+    sample = stages.load(_config("dataset=mnist", "dataset.source=sample"), Memo()).train
+    peers = {
+        "averaged": linear_model.Perceptron(),
+        "kernel": svm.SVC(),
+        "mlp": neural_network.MLPClassifier((256,), max_iter=5),
+        "sklearn": linear_model.LogisticRegression(),
+    }
+    with _scratch():
+        for learner, peer in peers.items():
+            run = pipeline.run(
+                "dataset=mnist", "dataset.source=sample", f"train={learner}", BARE[0]
+            )
+            [folder] = (f.parent for f in Path().rglob("MLmodel") if run.id in f.read_text("utf-8"))
+            peer.fit(sample.x / 255, sample.y)
+            options: dict[str, Any] = {
+                "serialization_format": "cloudpickle",
+                "pip_requirements": [],
+            }
+            mlflow.sklearn.save_model(peer, learner, **options)
+            ours, theirs = (mlflow.pyfunc.load_model(str(path)) for path in (folder, learner))
+            for count in (1, 2000):
+                x = mnist().test.x[:count]
+                compare(
+                    f"the served `{learner}`, {count:,} of the digits",
+                    f"a served `{type(peer).__name__}`",
+                    timed(partial(ours.predict, x)),
+                    timed(partial(theirs.predict, x / 255)),
+                    rounds,
+                )
+
+
+def training(rounds: int) -> None:
+    header(*COLUMNS)
+    for source in ("sample", "mnist"):
+        words = ("dataset=mnist_2v5", f"dataset.source={source}", "train=classic")
+        config = _config(*words, "dataset.folds=5", "train.margin=1")
+        rows, peer = (
+            sources.read(config.dataset, Memo()),
+            linear_model.Perceptron(max_iter=10, tol=None),
+        )
+        x, y = rows.part.x.astype(np.float32) / 255, rows.part.y
+        ours = timed(partial(folds.predict, rows, config))
+        theirs = timed(partial(model_selection.cross_validate, peer, x, y))
+        ours()
+        compare(f"five folds of {len(y):,} digits", "`cross_validate`", ours, theirs, rounds)
+
+    config = _config("dataset=mnist_2v5", "report.replay=true", *BARE)
+    result = stages.run(config, Memo())
+    frames = [now.predictor.class_weights() for now in result.training.frames]
+    ours = timed(lambda: draw(result, config.report, "", Memo()))
+    theirs = timed(partial(_animate, frames))
+    compare(
+        f"a replay of {len(frames)} frames, as GIF and HTML",
+        "`FuncAnimation`",
+        ours,
+        theirs,
+        rounds,
+    )
+
+
+def _animate(frames: list[Any]) -> None:
+    figure = Figure((32 / 3, 6), dpi=90)
+    left, right = figure.subplots(1, 2)
+    image, [line] = left.imshow(frames[-1][0, :-1].reshape(28, 28)), right.plot(range(len(frames)))
+
+    def show(n: int) -> list[Any]:
+        image.set_data(frames[n][0, :-1].reshape(28, 28))
+        line.set_data(range(n), range(n))
+        return [image, line]
+
+    animation = FuncAnimation(figure, show, len(frames))
+    with tempfile.TemporaryDirectory() as folder:
+        animation.save(Path(folder, "replay.gif"), "pillow")
+    animation.to_jshtml()
+
+
+def many_jobs(rounds: int) -> None:
+    header(*COLUMNS)
+    with _scratch():
+        for seeds in (25, 250):
+            data = ("dataset.n_samples=500", "dataset.val_fraction=0.2", "train=classic", *BARE)
+            sweep = pipeline.sweep(*data, "train.margin=0,1,2,4", f"seed=range({seeds})").id
+            jobs, peer = f"{4 * seeds:,} jobs", "`search_runs` and pandas"
+            for name, ours, theirs in (("compare", [], []), ("report", ["--out", "r.html"], ["r"])):
+                compare(
+                    f"`{name}`, {jobs}",
+                    peer,
+                    partial(_seconds, *PERCEPTRON, name, sweep, *ours),
+                    partial(_seconds, *BY_HAND, "compare", sweep, *theirs),
+                    min(rounds, 2),
+                )
+            for name, words in (("export", [sweep, f"{seeds}.zip"]), ("verify", [f"{seeds}.zip"])):
+                row(f"`{name}`, {jobs}", "", f"{_seconds(*PERCEPTRON, name, *words):.3g} s", "", "")
+        seconds = _seconds(*PERCEPTRON, "+experiment=all_pairs", "hydra/launcher=joblib")
+        row("all 45 pairs with separability, joblib on two", "", f"{seconds:.3g} s", "", "")
