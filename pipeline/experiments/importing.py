@@ -41,7 +41,7 @@ class Imported:
 def import_file(path: Path, tracking: Tracking) -> Imported:
     """Nothing is written until all of the file has been read, and agrees with what is here."""
     with archive.reading(path) as file:
-        records = []
+        records: list[Record] = []
         for run_id in file.ids:
             progress.report("Reading", len(records), len(file.ids))
             records.append(file.read(run_id).record)
