@@ -84,7 +84,9 @@ def test_a_job_that_goes_alone_is_a_run(perceptron, move_to):
     assert perceptron("import", "../job.zip").id[:8] in perceptron("runs").out
 
 
-@pytest.mark.parametrize("order", [("old", "new"), ("new", "old")])
+@pytest.mark.parametrize(
+    "order", [pytest.param(("old", "new"), marks=pytest.mark.system), ("new", "old")]
+)
 def test_a_rerun_finds_its_original(perceptron, move_to, order):
     perceptron("export", perceptron("-m", "seed=0,1", *QUICK).id, "../old.zip")
     perceptron("export", perceptron("rerun", "last").id, "../new.zip")

@@ -195,6 +195,7 @@ def test_the_rows_so_far_are_shown_after_ctrl_c(command, made, monkeypatch):
     assert said.out.count("identical") == 2 and "sweep.zip was not checked" in said.err
 
 
+@pytest.mark.system
 def test_a_plugin_is_run_only_if_it_is_named(perceptron):
     Path("mine.py").write_text(
         "from sklearn.linear_model import RidgeClassifier\n"
@@ -233,6 +234,7 @@ def test_an_old_summary_is_held_to_its_own_way_of_pooling(perceptron):
     assert "is 0.123" in rows(perceptron, ".", status=1)[-1]["reason"]
 
 
+@pytest.mark.system
 def test_the_result_of_a_search_is_checked(perceptron):
     words = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=2", "dataset.val_fraction=0.2")
     sweep = perceptron("-m", *words, "train.learning_rate=interval(0.1,1)", *QUICK).id
