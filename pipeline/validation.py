@@ -9,16 +9,11 @@ from pydantic import (
 )
 
 from pipeline import learners
-from pipeline.config import (
-    PASSWORD_IN_CONFIG,
-    Config,
-    Tracking,
-    flatten,
-)
+from pipeline.config import Config, Tracking, flatten
 from pipeline.config.data import DataConfig
 from pipeline.config.learner import Learner
 from pipeline.config.values import Section
-from pipeline.runtime.errors import BadInput, KeyOfAnotherKind
+from pipeline.runtime.errors import PASSWORD_IN_CONFIG, BadInput, KeyOfAnotherKind
 from pipeline.runtime.text import listed, shortened
 
 AnySection = TypeVar("AnySection", bound=Section)

@@ -122,7 +122,8 @@ def test_a_fitted_classifier_lets_go_of_the_rows(kind):
         ("import pipeline", {"numpy", "pydantic"}),
         ("from pipeline import Perceptron", {"hydra", "mlflow", "matplotlib"}),
         ("from tests.support import config as c; c('train=kernel'); c('train=mlp')", {"numba"}),
-        ("from pipeline.cli import main; main(['--help']); main(['seed=-1'])", {"mlflow", "numba"}),
+        ("from pipeline.cli import main; main(['--help']); main(['seed=-1'])", {"mlflow", "numpy"}),
+        ("from pipeline.cli import main; main(['--help'])", {"pydantic"}),
     ],
 )
 def test_imports_stay_light(code, absent):

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from pipeline.compose import private
-from pipeline.compose.composer import PACKAGE, Composer
+from pipeline.compose.conf import PACKAGE, Conf
 from pipeline.compose.guards import explained
 from pipeline.compose.quoting import as_typed
-from pipeline.config import PASSWORD_IN_CONFIG
 from pipeline.runtime import plugins, shell
-from pipeline.runtime.errors import PASSWORD, BadInput
+from pipeline.runtime.errors import PASSWORD, PASSWORD_IN_CONFIG, BadInput
 
 
 def parse_flags(words: Sequence[str], subcommand: Sequence[str] = ()) -> argparse.Namespace:
@@ -43,7 +42,7 @@ def only_asks(flags: argparse.Namespace) -> bool:
 def answer(flags: argparse.Namespace) -> None:
     """Let Hydra print its help, the config or completions."""
     if flags.help and not flags.shell_completion:
-        print(Composer(flags).help())
+        print(Conf(flags).help())
         return
     if not flags.shell_completion:
         flags.overrides = [as_typed(word, flags.multirun) for word in flags.overrides]

@@ -8,7 +8,8 @@ from hydra.core.override_parser.types import Override
 
 from pipeline.compose import ranges
 from pipeline.compose.guards import explained
-from pipeline.compose.overrides import Keys, Reader, apply, grid
+from pipeline.compose.overrides import Keys, apply, grid
+from pipeline.compose.reader import Reader
 from pipeline.config import Config, flatten
 from pipeline.runtime.errors import BadInput
 

@@ -20,14 +20,10 @@ from pipeline.config.values import (
     Seed,
     Text,
 )
-from pipeline.runtime.errors import PASSWORD, BadInput
+from pipeline.runtime.errors import PASSWORD, PASSWORD_IN_CONFIG, BadInput
 from pipeline.runtime.text import shortened
 
 MAX_POINTS = 10_000  # on a learning curve
-PASSWORD_IN_CONFIG = (
-    "tracking.uri holds a password, and configs get printed and saved. Put the URI in the "
-    "environment variable MLFLOW_TRACKING_URI instead."
-)
 
 
 class Features(Section):

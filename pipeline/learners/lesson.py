@@ -1,13 +1,14 @@
 """`train=lesson`: each iteration draws one positive example, and then one negative."""
 
 from collections.abc import Iterator
-
-import numpy as np
+from typing import TYPE_CHECKING
 
 from pipeline.config.values import Whole
-from pipeline.datasets.data import Examples, random_stream
-from pipeline.learners.checkpoint import Checkpoint, report
 from pipeline.learners.rule import Rule
+
+if TYPE_CHECKING:
+    from pipeline.datasets.data import Examples
+    from pipeline.learners.checkpoint import Checkpoint
 
 
 class Lesson(Rule):
@@ -19,7 +20,13 @@ class Lesson(Rule):
     def length(self) -> int:
         return self.iterations
 
-    def checkpoints(self, examples: Examples, n_classes: int, seed: int) -> Iterator[Checkpoint]:
+    def checkpoints(
+        self, examples: "Examples", n_classes: int, seed: int
+    ) -> Iterator["Checkpoint"]:
+        import numpy as np
+
+        from pipeline.datasets.data import random_stream
+        from pipeline.learners.checkpoint import Checkpoint, report
         from pipeline.learners.planes import Planes
 
         planes, stream = Planes(self, examples, n_classes, seed), random_stream(seed, "order")

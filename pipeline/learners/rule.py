@@ -1,14 +1,13 @@
 """What the linear learners share: the keys of the rule, and its curves."""
 
-from typing import Literal
-
-import numpy as np
+from typing import TYPE_CHECKING, Literal
 
 from pipeline.config.learner import Learner
 from pipeline.config.values import Amount, Positive
-from pipeline.learners.checkpoint import finite
-from pipeline.model import Array
-from pipeline.model.predictor import Predictor
+
+if TYPE_CHECKING:
+    from pipeline.model import Array
+    from pipeline.model.predictor import Predictor
 
 
 class Rule(Learner):
@@ -17,12 +16,16 @@ class Rule(Learner):
     init: Literal["zeros", "random"]
     init_scale: Positive
 
-    def measure(self, predictor: Predictor, z: Array, y: Array) -> dict[str, float]:
+    def measure(self, predictor: "Predictor", z: "Array", y: "Array") -> dict[str, float]:
         return perceptron_curves(predictor, z, y)
 
 
-def perceptron_curves(predictor: Predictor, z: Array, y: Array) -> dict[str, float]:
+def perceptron_curves(predictor: "Predictor", z: "Array", y: "Array") -> dict[str, float]:
     """With many classes, the positive and negative accuracies pool all the perceptrons."""
+    import numpy as np
+
+    from pipeline.learners.checkpoint import finite
+
     own = y[:, None] == np.arange(z.shape[1])  # where t = +1
     mistakes = (z >= 0) != own
     with np.errstate(over="ignore"):

@@ -5,6 +5,10 @@ import re
 from urllib.parse import unquote
 
 PASSWORD = re.compile(r"(://[^/:\s]*:)([^\s]+)(@)")
+PASSWORD_IN_CONFIG = (
+    "tracking.uri holds a password, and configs get printed and saved. Put the URI in the "
+    "environment variable MLFLOW_TRACKING_URI instead."
+)
 
 
 class Failure(Exception):
