@@ -28,12 +28,13 @@ class Run:
     model: Model
     metrics: dict[str, float]  # the results, and the last point of each curve
     history: list[dict[str, float]]  # the curves, point by point; `step` is the examples seen
+    tested_on: str  # `test`, or `training` if no rows were held out for the `test/` results
 
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
     id: str
-    jobs: "DataFrame"  # a row for each job: `run`, `status`, `error`, its params and its results
+    jobs: "DataFrame"  # a row for each job: `run`, `status`, `error`, `tested_on`, params, results
     table: "DataFrame"  # what `perceptron compare` shows
     notes: list[str]  # what it says under the table
 
@@ -54,7 +55,9 @@ def run(*overrides: str, plugin: str | None = None) -> Run:
         with notebook.progress_bar():
             done = single.requested(composer, composer.request())
     history = [{"step": point.step, **point.metrics} for point in done.result.training.curve]
-    return Run(done.record.id, done.result.model, done.record.metrics, history)
+    return Run(
+        done.record.id, done.result.model, done.record.metrics, history, done.record.tested_on
+    )
 
 
 def sweep(*overrides: str, plugin: str | None = None) -> Sweep:
@@ -78,13 +81,13 @@ def sweep(*overrides: str, plugin: str | None = None) -> Sweep:
     return _results(report.sweep.id, request.tracking, report.errors)
 
 
-def results(run: str, uri: str | None = None, experiment: str | None = None) -> Sweep:
+def results(run: str | Run | Sweep, uri: str | None = None, experiment: str | None = None) -> Sweep:
     """A stored sweep, or a single run as a sweep of one: by id, its start, name or `last`."""
-    return _results(run, validate_tracking({"uri": uri, "experiment": experiment}), {})
+    return _results(_word(run), validate_tracking({"uri": uri, "experiment": experiment}), {})
 
 
 def load_model(
-    run: str | os.PathLike[str],
+    run: str | os.PathLike[str] | Run,
     uri: str | None = None,
     experiment: str | None = None,
     plugin: str | None = None,
@@ -92,7 +95,11 @@ def load_model(
     """The model of a run: by its id, the start of that, its name, `last`, or its `weights.npz`."""
     place = validate_tracking({"uri": uri, "experiment": experiment})
     with _using(plugin):
-        return predicting.model_of(str(run), place)[0]
+        return predicting.model_of(_word(run), place)[0]
+
+
+def _word(run: object) -> str:
+    return run.id if isinstance(run, Run | Sweep) else str(run)
 
 
 def _using(path: str | None) -> AbstractContextManager[None]:
@@ -127,8 +134,9 @@ def _row(config: Config, run: Record | None, error: str | None) -> dict[str, Any
     """The store has params as text. The config knows which of them are numbers."""
     values = config.dotted()
     if not run:
-        return {"run": None, "status": "MISSING", "error": error, **values}
+        return {"run": None, "status": "MISSING", "error": error, "tested_on": None, **values}
     head = {"run": run.id, "status": run.status, "error": run.tags.get(ERROR)}
+    head["tested_on"] = run.tested_on if run.finished else None
     planned = config.params()  # a run also stores what was chosen for it, such as the label
     made = {key: text for key, text in run.params.items() if planned.get(key) != text}
     return head | values | made | (dict(sorted(run.metrics.items())) if run.finished else {})

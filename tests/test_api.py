@@ -91,3 +91,17 @@ def test_a_notebook_gets_a_bar_that_goes_away(perceptron, monkeypatch):
     monkeypatch.setitem(sys.modules, "IPython", ipython)
     pipeline.sweep("seed=range(3)", *QUICK)
     assert '<progress value="0" max="3"></progress> Sweep 0%' in shown and shown[-1] == ""
+
+
+def test_a_score_on_the_training_rows_says_so(perceptron):
+    found = pipeline.sweep("dataset.test_fraction=0,0.2", *QUICK)
+    assert found.jobs["tested_on"].tolist() == ["training", "test"]
+    assert pipeline.run("dataset=xor", *QUICK).tested_on == "training"
+
+
+def test_what_was_returned_names_its_run(perceptron):
+    run = pipeline.run(*QUICK)
+    assert pipeline.load_model(run).sha256 == run.model.sha256
+    assert pipeline.results(run).id == run.id
+    with pytest.raises(ValueError, match="no run"):
+        pipeline.results(3.5)

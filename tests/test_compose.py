@@ -143,3 +143,25 @@ def test_another_choice_keeps_the_keys_that_mean_the_same(folder):
     assert varied([*split, "dataset.n_samples=70"], "dataset=xor") == config("dataset=xor", *split)
     with pytest.raises(BadInput, match=r"train\.epochs"):
         varied(stored, "train=lesson", "train.epochs=4")
+
+
+@pytest.mark.parametrize(
+    ("words", "way_out"),
+    [
+        (["train=pocket", "train.name=classic"], "write train=classic"),
+        (["train={name:mlp}"], "write train=mlp"),
+        (["dataset=moons", "dataset.name=circles"], "write dataset=circles"),
+        (["-m", "seed=0,1", "tracking.name=s${seed}"], "one name"),
+        (["-m", "+hydra.sweeper.params={seed:'1,2'}"], "-m seed=1,2"),
+        (["-m", "+hydra.sweeper.params.seed='1,2'"], "-m seed=1,2"),
+    ],
+)
+def test_what_can_not_be_honoured_is_refused_with_the_way_out(words, way_out):
+    with pytest.raises(BadInput, match=way_out):
+        configs(*words)
+
+
+def test_a_name_may_repeat_the_choice_but_not_change_a_stored_one():
+    assert config("train=pocket", "train.name=pocket") == config("train=pocket")
+    with pytest.raises(BadInput, match="write train=pocket"):
+        varied(["train=classic"], "train.name=pocket")

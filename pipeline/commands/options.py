@@ -21,9 +21,9 @@ def section(words: Sequence[str], name: str) -> dict[str, Any]:
 
 
 def tracking(words: Sequence[str], also: tuple[str, ...] = ()) -> Tracking:
-    """Refuses any word that is not for `tracking`, or does not start with one of `also`."""
+    """Refuses any word that does not choose the store, or start with one of `also`."""
     for word in words:
-        if not word.lstrip("+").startswith(("tracking.", *also)):
+        if not word.lstrip("+").startswith(("tracking.uri=", "tracking.experiment=", *also)):
             key = shortened(word.partition("=")[0])
             raise BadInput(f"This subcommand takes no {key}. See its --help.")
     return validate_tracking(section(words, "tracking"))

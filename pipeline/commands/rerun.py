@@ -37,6 +37,8 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
             terminal.say(f"  {cause}")
     if done.left_out:
         terminal.warn(f"Not run again: {counted(done.left_out, 'job')} of {old} with no result.")
+    if done.unchecked:
+        terminal.warn(f"Not computed again, and so not checked: {listed(done.unchecked)}.")
     if done.causes:
         return 1
     if all(config.train.is_exact for config in configs):

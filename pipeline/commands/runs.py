@@ -4,6 +4,7 @@ import itertools
 import math
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -12,7 +13,7 @@ from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed, shortened
 from pipeline.tracking import lookup
 from pipeline.tracking.records import KIND, PARENT, USER, Record
-from pipeline.tracking.store import PAGE, open_store
+from pipeline.tracking.store import PAGE, Store, open_store
 from pipeline.tracking.uris import is_missing
 
 TABLE_LIMIT = 20
@@ -28,10 +29,14 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
         raise BadInput("--limit is a number of runs, or 0 for all.")
     needed = limit + 1 if limit and not metric else None
     found: list[Record] = []
+    nothing = "There are no runs here yet. `perceptron` makes one."
     if not is_missing(tracking):
         with open_store(tracking) as store:
             recent = lookup.recent(store, arguments.jobs, min(needed or PAGE, PAGE))
             found += itertools.islice(recent, needed)
+            found = _as_they_are_now(store, found)
+            if store.experiment:
+                nothing = f"There are no runs in {lookup.scope(store)}."
     if metric and found:
         found = _ranked(found, metric)
     shown = found[: limit or None]
@@ -40,10 +45,21 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     elif shown:
         _table(shown, metric)
     if not found:
-        terminal.warn("There are no runs here yet. `perceptron` makes one.")
+        terminal.warn(nothing)
     if len(found) > len(shown):
         terminal.warn(f"There are {'more' if metric else 'older ones'}: --limit 0 lists all.")
     return 0
+
+
+def _as_they_are_now(store: Store, runs: list[Record]) -> list[Record]:
+    """A sweep stored its count when it ended, and jobs may have been deleted since."""
+    left = lookup.thinned(store, runs)
+    return [
+        replace(run, metrics={**run.metrics, "sweep/finished": float(left[run.id])})
+        if run.id in left and "sweep/finished" in run.metrics
+        else run
+        for run in runs
+    ]
 
 
 def _ranked(runs: list[Record], metric: str) -> list[Record]:
@@ -92,7 +108,7 @@ def _plain(runs: list[Record]) -> list[dict[str, Any]]:
             **{name: value for name, value in run.metrics.items() if math.isfinite(value)},
         }
         if "test/accuracy" in run.metrics:
-            line["tested_on"] = "training" if run.tested_on_training else "test"
+            line["tested_on"] = run.tested_on
         lines.append(line)
     return lines
 
@@ -112,6 +128,5 @@ def _cells(run: Record) -> list[str]:
     if "sweep/jobs" in run.metrics and run.status in ("FINISHED", "FAILED"):
         result = f"{run.metrics['sweep/finished']:,.0f} of {run.metrics['sweep/jobs']:,.0f} jobs"
     elif run.finished and "test/accuracy" in run.metrics:
-        rows = "training" if run.tested_on_training else "test"
-        result = f"{rows} {run.metrics['test/accuracy']:.4f}"
+        result = f"{run.tested_on} {run.metrics['test/accuracy']:.4f}"
     return [run.id[:8], f"{_started(run):%Y-%m-%d %H:%M}", run.name, run.status, result]

@@ -46,14 +46,20 @@ class Composer(Conf):
             places = []
             for words in space.probes(overrides) if self.is_search else grid(overrides):
                 plain = self.plain(words, len(jobs) if self.is_sweep else None)
-                places.append(validate_tracking(plain.pop("tracking", None)))
+                tracking = plain.pop("tracking", None)
                 config = keys.fitted(plain)
+                places.append(validate_tracking(tracking))
                 own = [o for o in self.reader.read(words) if not o.is_hydra_override()]
                 jobs.setdefault(identity(config), (config, lines(own)))
         configs, job_words = map(list, zip(*jobs.values(), strict=True))
         keys.check(configs)
         if len({(place.uri, place.experiment) for place in places}) > 1:
             raise BadInput("The jobs of a sweep share one store and one experiment.")
+        if len({place.name for place in places}) > 1:
+            raise BadInput(
+                "tracking.name names the whole sweep, so it can't follow a value that is swept. "
+                "Give it one name."
+            )
         if self.is_search:
             space.check_validated(configs)
         recipe = self.master.hydra.runtime.choices.get("experiment")

@@ -84,5 +84,12 @@ class Conf:
                 if isinstance(error, OmegaConfBaseException):
                     raise
                 raise BadInput(f"hydra.job.env_copy names {error}, which is not set.") from None
+            except (AttributeError, AssertionError):  # OmegaConf can't add to a null dictionary
+                if not any(o.key_or_group.startswith("hydra.sweeper.params") for o in choices):
+                    raise
+                raise BadInput(
+                    "hydra.sweeper.params is for a recipe. On the command line, give the values "
+                    "as overrides, as in -m seed=1,2."
+                ) from None
             self._composed[words] = config
         return self._composed[words]

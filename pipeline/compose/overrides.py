@@ -46,12 +46,21 @@ def grid(overrides: Sequence[Override]) -> list[tuple[str, ...]]:
 def apply(plain: dict[str, Any], override: Override, literal: bool = False) -> None:
     """Apply an override of a value. Validation then refuses any key that we don't know."""
     for key, item in flatten({override.key_or_group: override.value()}).items():
+        if key in ("train.name", "dataset.name") and not override.is_delete():
+            _check_name(plain, key, item)
         if override.is_delete():
             _section(plain, key).pop(key.rpartition(".")[2], None)
         elif literal and isinstance(item, str):
             put(plain, key, item.replace(r"\${", "${"))
         else:
             put(plain, key, item)
+
+
+def _check_name(plain: dict[str, Any], key: str, name: Any) -> None:
+    """Another name alone would leave the keys of the old choice, and with them its behaviour."""
+    if _section(plain, key).get("name", name) != name:
+        choice = f"{key.removesuffix('.name')}={shortened(str(name))}"
+        raise BadInput(f"{key} follows from the choice. In its place, write {choice}.")
 
 
 def put(plain: dict[str, Any], key: str, value: Any) -> None:

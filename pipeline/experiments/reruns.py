@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pipeline import compose
 from pipeline.config import Config, Tracking
-from pipeline.experiments import originals, single, summary, sweeps
+from pipeline.experiments import checking, originals, single, summary, sweeps
 from pipeline.runtime.errors import BadInput
 from pipeline.tracking import lookup, stored
 from pipeline.tracking.records import RERUN_OF, VERIFIES, Record
@@ -20,6 +20,7 @@ class Rerun:
     changes: list[str]  # that make it a variation, which has nothing to verify
     causes: dict[str, list[str]] = field(default_factory=dict)  # by the id of each that differs
     left_out: int = 0  # jobs of the original that had no result to verify
+    unchecked: list[str] = field(default_factory=list)  # results that were not computed again
 
 
 def rerun(store: Store, word: str, overrides: Sequence[str], tracking: Tracking) -> Rerun:
@@ -35,7 +36,7 @@ def rerun(store: Store, word: str, overrides: Sequence[str], tracking: Tracking)
         distinct = {job.config.model_dump_json(): job for job in reversed(plan)}
         plan, original, tags = list(reversed(distinct.values())), old, {}
     else:
-        firsts = (originals.first(store, store.get(str(job.rerun_of))) for job in plan)
+        firsts = [originals.first(store, store.get(str(job.rerun_of))) for job in plan]
         plan = [Planned(job.config, first.id) for job, first in zip(plan, firsts, strict=True)]
         original, tags = originals.first(store, old), {VERIFIES: "true"}
 
@@ -56,7 +57,9 @@ def rerun(store: Store, word: str, overrides: Sequence[str], tracking: Tracking)
     causes = {str(job.rerun_of): originals.causes(news.get(n)) for n, job in enumerate(plan)}
     planned = len(stored.plan(store, original)) if old.is_sweep else 1
     differing = {run: found for run, found in causes.items() if found}
-    return Rerun(original, outcome, [], differing, max(0, planned - len(plan)))
+    absent = {key for n, new in news.items() for key in firsts[n].metrics.keys() - new.metrics}
+    unchecked = sorted(absent & checking.OPTIONAL.keys())
+    return Rerun(original, outcome, [], differing, max(0, planned - len(plan)), unchecked)
 
 
 def _jobs(store: Store, sweep: Record) -> list[Planned]:

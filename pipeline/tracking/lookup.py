@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from functools import partial
 
@@ -37,10 +37,16 @@ def find(store: Store, word: str, for_model: bool = False) -> Record:
         found = itertools.chain(found, starting)
     matches = list(itertools.islice(_shown(store, found), MAX_LISTED + 1))
     if not matches:
-        raise BadInput(f"There is no run {shortened(word)}. `perceptron runs` lists them.")
+        inside = f" in {scope(store)}" if store.experiment else ""
+        raise BadInput(f"There is no run {shortened(word)}{inside}. `perceptron runs` lists them.")
     if len(matches) > 1:
         raise _ambiguous(word, matches)
     return matches[0]
+
+
+def scope(store: Store) -> str:
+    """Where a search looks."""
+    return f"the experiment {shortened(store.experiment)}" if store.experiment else "this store"
 
 
 def _ambiguous(word: str, matches: list[Record]) -> BadInput:
@@ -73,7 +79,9 @@ def latest(store: Store, what: str, *conditions: str) -> Record:
     for run in store.search(experiments(store), [*conditions, _like(f"tags.`{USER}`", user)], 5):
         if run.tags[USER] == user:
             return run
-    raise BadInput(f"You have no {what} in this store yet. `perceptron runs` lists what it has.")
+    raise BadInput(
+        f"You have no {what} in {scope(store)} yet. `perceptron runs` lists what it has."
+    )
 
 
 def latest_sweep(store: Store) -> Record:
@@ -105,6 +113,17 @@ def deleted_jobs(store: Store, sweep: Record) -> set[int]:
     if not places:
         return places
     return places - {place for place, run in jobs(store, sweep).items() if run.finished}
+
+
+def thinned(store: Store, runs: Sequence[Record]) -> dict[str, int]:
+    """Of the sweeps among them that have lost jobs, how many finished ones are left."""
+    sweeps = {run.id: run for run in runs if run.is_sweep}
+    places = sorted({sweep.experiment_id for sweep in sweeps.values()})
+    deleted = store.search(places, [f"tags.`{KIND}` = 'job'"], deleted=True) if places else []
+    return {
+        parent: sum(job.finished for job in jobs(store, sweeps[parent]).values())
+        for parent in sweeps.keys() & {run.tags.get(PARENT, "") for run in deleted}
+    }
 
 
 def _family(sweep: Record) -> list[str]:

@@ -67,6 +67,10 @@ class Record:
         return self.stored_status == "FINISHED"
 
     @property
+    def tested_on(self) -> str:
+        return "training" if self.tested_on_training else "test"
+
+    @property
     def tested_on_training(self) -> bool:
         """Whether its `test/` results are of the very rows that it was trained on."""
         if TESTED_ON in self.tags or self.tags.get("format_version") != "1":

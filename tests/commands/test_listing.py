@@ -148,6 +148,8 @@ def test_what_was_deleted_in_the_ui_is_hidden(perceptron):
     client().delete_run(jobs["1"].run_id)
     with open_store(Tracking()) as store:
         assert lookup.deleted_jobs(store, store.get(sweep)) == {1}
+    assert "2 of 3 jobs" in perceptron("runs").out
+    assert listed(perceptron)[0]["sweep/finished"] == 2
     client().delete_run(sweep)
     assert listed(perceptron, "--jobs") == []
     for word in (jobs["0"].run_name, jobs["0"].run_id[:8]):
@@ -156,3 +158,16 @@ def test_what_was_deleted_in_the_ui_is_hidden(perceptron):
         assert f"restore --run-id {sweep}" in perceptron("rerun", word, status=2).err
     client().restore_run(sweep)
     assert len(listed(perceptron, "--jobs")) == 3
+
+
+def test_an_empty_experiment_is_not_called_an_empty_store(perceptron):
+    perceptron("tracking.name=first", *QUICK)
+    assert "in the experiment typo" in perceptron("runs", "tracking.experiment=typo").err
+    for word in ("first", "last"):
+        said = perceptron("compare", word, "tracking.experiment=typo", status=2)
+        assert "in the experiment typo" in said.err
+
+
+@pytest.mark.parametrize("name", ["runs", "compare"])
+def test_a_name_is_refused_where_no_run_is_made(command, name):
+    assert "takes no tracking.name" in command(name, "tracking.name=first", status=2).err

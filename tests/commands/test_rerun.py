@@ -191,3 +191,11 @@ def test_a_run_of_format_1_is_held_to_the_same_standard(cause, command):
     ]
     TAMPERING[cause](old)
     assert cause in command("rerun", old, *QUICK, status=1).out
+
+
+@pytest.mark.parametrize("words", [(), ("-m", "seed=0,1")])
+def test_it_names_the_results_that_it_did_not_compute_again(perceptron, words):
+    old = perceptron(*words, "dataset=xor", "report.separability=true", *QUICK).id
+    assert "not checked" not in perceptron("rerun", old).err
+    said = perceptron("rerun", old, "report.separability=false")
+    assert "identical" in said.out and "not checked: data/separable" in said.err
