@@ -1,40 +1,55 @@
 """`perceptron ui`."""
 
 import sys
+import time
 import webbrowser
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import suppress
 
 from pipeline.commands import options, terminal
-from pipeline.experiments import summary
+from pipeline.experiments import describing, summary
 from pipeline.runtime.errors import BadInput, Failure
 from pipeline.tracking import lookup, server, views
-from pipeline.tracking.store import open_store
+from pipeline.tracking.records import Record
+from pipeline.tracking.store import Store, open_store
 from pipeline.tracking.uris import address, is_server
 
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
-    arguments.port = arguments.port or 5000
     with open_store(options.tracking(overrides), write=True) as store:
-        if not is_server(store.uri):
-            server.check_port(arguments.port)
+        if is_server(store.uri) and arguments.port is not None:
+            raise BadInput("This store is a server, which has a UI of its own. Leave out --port.")
+        port = 0 if is_server(store.uri) else server.free_port(arguments.port)
         run = summary.find(store, arguments.run) if arguments.run else None
         with suppress(BadInput):  # with no run of one's own, the UI opens on its first page
             run = run or lookup.find(store, "last")
-        pages = views.pages(store, run)
+        pages = _pages(store, run) if run else {"Runs": views.FIRST_PAGE}
 
     def show(base: str) -> None:
-        terminal.fields({name: [base + page] for name, page in pages.items()})
+        for name, page in pages.items():
+            terminal.say(f"{name:<{terminal.INDENT - 1}} {base}/{page}")
         sys.stdout.flush()
         if not arguments.no_browser:
-            webbrowser.open(base + next(iter(pages.values())))
+            webbrowser.open(f"{base}/{next(iter(pages.values()))}")
 
     if is_server(store.uri):
         show(address(store.uri))
         return 0
-    with suppress(KeyboardInterrupt), server.running(store, arguments.port) as process:
-        show(f"http://{server.HOST}:{arguments.port}")
+    with suppress(KeyboardInterrupt), server.running(store, port) as process:
+        show(f"http://{server.HOST}:{port}")
         terminal.warn("The UI is running. Ctrl-C stops it.")
-        raise Failure(f"The UI stopped by itself, with status {process.wait()}.")
+        while process.poll() is None:  # on Windows, Ctrl-C does not end a plain wait
+            time.sleep(0.2)
+        raise Failure(f"The UI stopped by itself, with status {process.returncode}.")
     return 0
+
+
+def _pages(store: Store, run: Record) -> dict[str, str]:
+    """By what they show. The first is the one to open."""
+    pages = {"Sweep" if run.is_sweep else "Run": views.of_run(run.experiment_id, run.id)}
+    try:
+        return pages | describing.refreshed(store, run)
+    except BadInput as error:  # the UI is where one would look into that
+        terminal.warn(f"Its description may be out of date. {error}")
+        return pages

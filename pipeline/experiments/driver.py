@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from pipeline import stages
 from pipeline.evaluation import separability
@@ -16,10 +16,11 @@ from pipeline.experiments import single, worker
 from pipeline.experiments.setup import Setup
 from pipeline.experiments.worker import Outcome, Task
 from pipeline.launch.base import Crash
+from pipeline.reports import names
 from pipeline.runtime import interrupts, progress
 from pipeline.runtime.errors import Stopped, StoreFailure
 from pipeline.tracking import lookup, runs
-from pipeline.tracking.records import ERROR, JOB, KIND, LAUNCH, PARENT, VERIFIES, Record
+from pipeline.tracking.records import ERROR, JOB, KIND, LAUNCH, PARENT, TRIALS, VERIFIES, Record
 from pipeline.tracking.store import Store
 from pipeline.tracking.stored import Planned
 from pipeline.tracking.uris import ping
@@ -34,6 +35,7 @@ class Driver:
         self.store, self.setup, self.plan = store, setup, list(plan)
         self.words: dict[int, Sequence[str]] = {}  # the overrides of jobs, where they are known
         self.outcomes: dict[int, Outcome] = {}
+        self.names: dict[int, str] = {}
         self.done, self.total, self.launch = 0, len(plan), ""
 
     @contextmanager
@@ -70,8 +72,17 @@ class Driver:
             runs.close(self.store, run, status, error)
         return [int(run.tags[JOB]) for run in running]
 
+    @cached_property
+    def _given_names(self) -> dict[int, str]:
+        """A job that is tried again keeps its name, however the sweep has grown."""
+        return {index: run.name for index, run in lookup.jobs(self.store, self.sweep).items()}
+
     def run(self, indices: Sequence[int]) -> None:
         """Jobs on the same data go together, so that each process prepares it once."""
+        configs = [planned.config for planned in self.plan]
+        proposed = self.words.values() if TRIALS in self.sweep.tags else ()
+        searched = {word.partition("=")[0].lstrip("+") for words in proposed for word in words}
+        self.names = dict(enumerate(names.of_jobs(configs, searched))) | self._given_names
         data = {i: (self.plan[i].config.dataset, self.plan[i].config.features) for i in indices}
         first = {key: index for index, key in reversed(data.items())}
         ordered = sorted(indices, key=lambda index: first[data[index]])
@@ -95,7 +106,7 @@ class Driver:
         for index in indices:
             config, rerun_of = self.plan[index].config, self.plan[index].rerun_of
             job = single.new_job(
-                self.setup.composer, config, config.run_name, self.sweep.experiment_id, rerun_of
+                self.setup.composer, config, self.names[index], self.sweep.experiment_id, rerun_of
             )
             job = replace(job, tags=family | {JOB: str(index)})
             tasks.append(Task(job, hooks, words.get(index, ())))

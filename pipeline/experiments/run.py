@@ -11,7 +11,8 @@ from pipeline import stages
 from pipeline.config import Config
 from pipeline.evaluation import separability
 from pipeline.evaluation.result import Result
-from pipeline.experiments import checking, originals
+from pipeline.experiments import checking, describing, originals
+from pipeline.reports import of_a_run
 from pipeline.runtime import interrupts, plugins
 from pipeline.runtime.errors import Failure, Stopped, StoreFailure, describe
 from pipeline.runtime.memo import Memo
@@ -56,23 +57,25 @@ def run(store: Store, job: Job, memo: Memo) -> tuple[Record, Result]:
             if claim.record.tags.get(VERDICT) == "differs":  # or it would not be the first
                 causes.append("it is itself a rerun that differed, from a run that is not here")
             end = replace(end, tags=end.tags | originals.verdict(causes))
+        done = replace(
+            record,
+            stored_status="FINISHED",
+            params=start.params,
+            metrics=end.latest,
+            tags=record.tags | start.tags | end.tags,
+        )
+        described = describing.of_run(done, of_a_run.sections(job.config, result))
         try:
             with store.guarded():
                 interrupts.check()
-                runs.fill(store, record, end)
+                runs.fill(store, record, end | Contents(tags=described))
                 check_wanted(store, job)
                 runs.close(store, record)
         except StoreFailure as error:
             interrupts.check()
             files = {name: (start | end).files[name] for name in RESCUED}
             raise Rescued(f"{error} {_rescue(record, files)}") from error
-    return replace(
-        record,
-        stored_status="FINISHED",
-        params=start.params,
-        metrics=end.latest,
-        tags=record.tags | start.tags | end.tags,
-    ), result
+    return replace(done, tags=done.tags | described), result
 
 
 def _claim(store: Store, job: Job) -> checking.Claim | None:
@@ -93,13 +96,15 @@ def _opened(store: Store, job: Job, start: Contents) -> Iterator[Record]:
             check_wanted(store, job)
             with interrupts.deferred():
                 record = runs.create(store, job.experiment_id, job.name, tags, job.rerun_of)
-                runs.fill(store, record, start)
+                runs.fill(store, record, start | Contents(tags=describing.of_run(record)))
         yield record
     except BaseException as error:
         if not record:
             raise
         cause = KeyboardInterrupt() if interrupts.received else error  # libraries rewrap them
         runs.abandon(store, record, cause)
+        if not isinstance(cause, StoreFailure):
+            describing.ended(store, record)
         if isinstance(cause, KeyboardInterrupt):
             raise Stopped(record.id) from None
         if isinstance(cause, Exception):

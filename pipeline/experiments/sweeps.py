@@ -1,12 +1,12 @@
 """The life of a sweep's parent run: opened with its plan, and closed with its summary."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.compose import Composer, Request, sweeper
 from pipeline.config import Config
-from pipeline.experiments import originals, searches, single, summary
+from pipeline.experiments import describing, originals, searches, single, summary
 from pipeline.experiments.driver import Driver
 from pipeline.experiments.setup import Setup
 from pipeline.experiments.worker import Outcome
@@ -16,7 +16,7 @@ from pipeline.reports.search import Course
 from pipeline.runtime import interrupts, progress
 from pipeline.runtime.text import counted, listed
 from pipeline.tracking import lookup, runs, stored
-from pipeline.tracking.records import KIND, TRIALS, VERIFIES, Record
+from pipeline.tracking.records import ERROR, KIND, TRIALS, VERIFIES, Record
 from pipeline.tracking.store import Store, open_store
 from pipeline.tracking.stored import Planned
 from pipeline.tracking.uris import uri_for
@@ -80,6 +80,7 @@ def _run(
         with interrupts.deferred():
             driver.sweep = runs.create(store, experiment_id, name, tags, rerun_of)
             store.write(driver.sweep.artifact_uri, files)
+            runs.log(store, driver.sweep, tags=describing.of_run(driver.sweep))
         if trials:
             trials.run(driver, {})
         else:
@@ -91,7 +92,8 @@ def finish(driver: Driver, trials: searches.Trials | None, folder: Path | None) 
     """Sum up and close the sweep. `folder` gets a copy of its files."""
     store, sweep, plan = driver.store, driver.sweep, driver.plan
     driver.close_stragglers("FAILED", "Its worker could not close it.")
-    finished = {index: run for index, run in lookup.jobs(store, sweep).items() if run.finished}
+    jobs = lookup.jobs(store, sweep)
+    finished = {index: run for index, run in jobs.items() if run.finished}
     errors = {
         index: driver.outcomes.get(index, Outcome()).error or "It was stopped."
         for index in range(len(plan))
@@ -106,12 +108,15 @@ def finish(driver: Driver, trials: searches.Trials | None, folder: Path | None) 
     counts: Mapping[str, float] = {"sweep/jobs": len(plan), "sweep/finished": len(finished)}
     reruns = [finished.get(index) for index, planned in enumerate(plan) if planned.rerun_of]
     verdict = originals.of_sweep(reruns) if VERIFIES in sweep.tags else {}
-    runs.log(store, sweep, tags=verdict, points=[(0, counts)])
+    status, error = "FINISHED", ""
     if errors:
+        status = "FAILED"
         error = f"{counted(len(errors), 'job')} failed: {listed(set(errors.values()), 3)}"
-        runs.close(store, sweep, "FAILED", error)
-    else:
-        runs.close(store, sweep)
+    tags = store.get(sweep.id).tags | verdict | {ERROR: error}
+    ended = replace(sweep, stored_status=status, tags=tags)
+    described, _ = describing.of_sweep(store, ended, table, list(jobs.values()))
+    runs.log(store, sweep, tags=verdict | described, points=[(0, counts)])
+    runs.close(store, sweep, status, error)
     single.copy_files(store, sweep, folder)
     return Report(store.get(sweep.id), plan, finished, errors, table, course, store.place(sweep))
 

@@ -7,7 +7,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
 
 import psutil
 
@@ -17,6 +19,7 @@ from pipeline.tracking import QUIET, sqlite
 from pipeline.tracking.store import Store
 
 HOST = "127.0.0.1"
+USUAL_PORT = 5000
 START_SECONDS = 120
 LIGHT = {
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # it would start nine more processes
@@ -24,14 +27,29 @@ LIGHT = {
 }
 
 
-def check_port(port: int) -> None:
-    if not 0 < port < 2**16:
+def free_port(asked: int | None) -> int:
+    """The one that was asked for. With none, the usual one or else any."""
+    if asked is None:
+        if not _obstacle(USUAL_PORT):
+            return USUAL_PORT
+        with socket.create_server((HOST, 0)) as probe:
+            return int(probe.getsockname()[1])
+    if not 0 < asked < 2**16:
         raise BadInput("--port is a number from 1 to 65535.")
+    if reason := _obstacle(asked):
+        raise BadInput(f"Can't use port {asked}: {reason}. Choose another with --port.")
+    return asked
+
+
+def _obstacle(port: int) -> str | None:
+    # macOS and Windows let us bind beside a program that listens on every address, as AirPlay does.
+    with suppress(OSError), socket.create_connection((HOST, port), timeout=0.2):
+        return "it is already in use"
     try:
         socket.create_server((HOST, port)).close()
     except OSError as error:
-        reason = os.strerror(error.errno or 0).lower()
-        raise BadInput(f"Can't use port {port}: {reason}. Choose another with --port.") from None
+        return str(error.strerror)  # the system's own words: `os.strerror` lacks Winsock's
+    return None
 
 
 @contextmanager
@@ -68,8 +86,18 @@ def running(store: Store, port: int) -> Iterator["subprocess.Popen[bytes]"]:
 def _comes_up(process: "subprocess.Popen[bytes]", port: int) -> bool:
     deadline = time.monotonic() + START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
-        with socket.socket() as probe:
-            if probe.connect_ex((HOST, port)) == 0:
-                return True
+        if _is_mlflow(port):
+            return process.poll() is None
         time.sleep(0.1)
     return False
+
+
+def _is_mlflow(port: int) -> bool:
+    """Asked directly, whatever proxy the environment names."""
+    try:
+        with closing(HTTPConnection(HOST, port, timeout=2)) as connection:
+            connection.request("GET", "/health")
+            reply = connection.getresponse()
+            return reply.status == HTTPStatus.OK and reply.read(3) == b"OK"
+    except (OSError, HTTPException):
+        return False

@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import sys
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +15,7 @@ import pytest
 import requests
 
 import pipeline
+from tests.reports.test_page import CLEAR_WIN
 from tests.support import (
     PERCEPTRON,
     QUICK,
@@ -21,8 +23,10 @@ from tests.support import (
     SAMPLE,
     Said,
     alive,
+    client,
     free_port,
     listens,
+    sql,
     started,
     wait_for,
     weights_by_job,
@@ -67,10 +71,10 @@ def test_the_link_of_a_sweep_shows_its_jobs_columns_and_charts(perceptron, page)
     from playwright.sync_api import expect
 
     perceptron("dataset=xor", *QUICK)
-    perceptron("-m", "dataset=mnist_2v5", SAMPLE, "train.iterations=10,100", "seed=range(6)")
-    with ui() as (jobs, charts):
+    perceptron("-m", "dataset=mnist_2v5", SAMPLE, "train.iterations=100,10000", "seed=range(6)")
+    with ui() as (_, jobs, charts):
         page.goto(jobs)
-        links = page.get_by_role("link", name=re.compile("-lesson-s"))
+        links = page.get_by_role("link", name=re.compile(r"^iterations10+-s\d"))
         expect(links).to_have_count(12)
         for column in ("train.iterations", "seed", "test/accuracy"):
             expect(page.get_by_role("columnheader", name=column).first).to_be_visible()
@@ -80,9 +84,113 @@ def test_the_link_of_a_sweep_shows_its_jobs_columns_and_charts(perceptron, page)
         expect(page.locator(".parcoords .dimension")).to_have_count(3)
         curves = page.locator(".js-plotly-plot").first.locator(".scatterlayer .js-line")
         expect(curves.nth(11)).to_be_attached()
+        widths = [curves.nth(n).bounding_box()["width"] for n in range(12)]
+        assert min(widths) > max(widths) / 5  # on a linear axis, the short ones would be dots
         shows_a_plot(
             page, f"{jobs.partition('#')[0]}{job.lstrip('/')}?workflowType=machine_learning"
         )
+
+
+def in_sight(locator):
+    """Not scrolled away, and not behind the description's "Show more" or its fading."""
+    from playwright.sync_api import expect
+
+    expect(locator).to_be_in_viewport(ratio=0.99)
+    return locator
+
+
+def test_the_link_of_a_sweep_shows_who_won_and_by_how_much(perceptron, page):
+    from playwright.sync_api import expect
+
+    said = perceptron(*CLEAR_WIN, "report.plots=false")
+    verdict = re.search("^Best: .*", said.out, re.MULTILINE)[0]
+    assert "[kernel]" in verdict and "ahead of the next, [averaged], by 0." in verdict
+    page.set_viewport_size({"width": 1920, "height": 1000})
+    with ui() as (link, *_):
+        page.goto(link)
+        in_sight(page.get_by_text(verdict))
+        with page.expect_popup() as opened:
+            in_sight(page.get_by_role("link", name="Leading run")).click()
+        expect(opened.value.get_by_role("heading", name="circles-kernel-s")).to_be_visible()
+        opened.value.close()
+
+        page.goto(link.partition("/runs/")[0] + "/models?workflowType=machine_learning")
+        page.get_by_role("button", name="Sort: Created").click()
+        page.get_by_role("menuitemcheckbox", name="val/accuracy").click()
+        runs = page.get_by_role("link", name=re.compile("^circles-"))
+        for learner in ("kernel", "averaged"):
+            expect(page.locator("[row-index='0']").locator(runs).first).to_contain_text(learner)
+            if learner == "kernel":
+                page.get_by_role("button", name="Sort: val/accuracy").click()
+                page.get_by_label("Sort ascending").click()
+
+
+def test_a_rerun_shows_its_verdict_and_leads_to_its_original_where_text_stays_text(
+    perceptron, page
+):
+    from playwright.sync_api import expect
+
+    odd = "<img src=x>*a*[b](c)`d`@e:cat:&lt;"
+    rows = (f"{n * n / 7},{odd if n > 10 else 'www.f.invalid'}" for n in range(20))
+    Path("<b>_t_.csv").write_text("\n".join(["x,y", *rows]), "utf-8")
+    run = perceptron("dataset=file", "dataset.path='<b>_t_.csv'", *QUICK).id
+    sql("UPDATE tags SET value = 'other' WHERE key = 'data_sha256'")
+    cause = perceptron("rerun", run, status=1).out.splitlines()[-1].strip()
+    with ui() as (link,):
+        page.goto(link)
+        in_sight(page.get_by_text(f"This rerun differs from {run[:8]}"))
+        in_sight(page.get_by_role("listitem").get_by_text(cause))
+        with page.expect_popup() as opened:
+            in_sight(page.get_by_role("link", name="The original")).click()
+        assert run in opened.value.url
+        text = opened.value.locator("div:has(> p > code)")
+        expect(text).to_contain_text(odd)
+        expect(text).to_contain_text(client().get_run(run).data.tags["command"])
+        expect(text.locator("a, img, b, em")).to_have_text(["Plots and files"])
+
+
+def test_a_large_sweep_shows_its_weak_config_too(perceptron, page):
+    from playwright.sync_api import expect
+
+    perceptron("-m", "train.iterations=1,300", "seed=range(55)", *QUICK)
+    with ui() as (link, *_):
+        page.goto(link)
+        with page.context.expect_event("response", is_a_search_by_id) as answered:
+            in_sight(page.get_by_role("link", name="Jobs (100 of 110")).click()
+        names = [run["info"]["run_name"] for run in answered.value.json()["runs"]]
+        assert Counter(name.partition("-")[0] for name in names) == {
+            "iterations1": 50,
+            "iterations300": 50,
+        }
+        expect(page.context.pages[-1].get_by_text("100 matching runs")).to_be_visible()
+
+
+def is_a_search_by_id(response):
+    return response.url.endswith("runs/search") and "run_id IN" in response.request.post_data
+
+
+def test_a_report_sorts_replays_fits_a_phone_and_asks_for_nothing(perceptron, page):
+    from playwright.sync_api import expect
+
+    perceptron(*CLEAR_WIN, *QUICK, "report.replay=true")
+    perceptron("report", "--out", "a.html")
+    asked = []
+    page.on("request", lambda request: asked.append(request.url))
+    page.set_viewport_size({"width": 375, "height": 700})
+    page.goto(Path("a.html").absolute().as_uri())
+    in_sight(page.get_by_text("Best: [kernel]"))
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
+    for order in (["kernel", "averaged"], ["averaged", "kernel"]):
+        page.get_by_role("button", name=re.compile("val/ ?accuracy")).click()
+        expect(page.locator("td:first-child")).to_have_text(order)
+    page.locator("iframe").scroll_into_view_if_needed()
+    frame = in_sight(page.frame_locator("iframe").locator("#frame"))
+    expect(page.frame_locator("iframe").locator("#place")).to_contain_text("1 /")
+    first = frame.screenshot()
+    page.frame_locator("iframe").get_by_label("Next frame").click()
+    assert frame.screenshot() != first
+    assert [url for url in asked if not url.startswith("data:")] == [page.url]
 
 
 def test_a_plain_mlflow_ui_shows_the_run(perceptron, page):
@@ -117,7 +225,11 @@ def test_a_port_in_use(perceptron):
 def test_two_sweeps_run_while_the_ui_reads(perceptron):
     perceptron(*QUICK)
     sweep = (*PERCEPTRON, "-m", "seed=range(60)", "report.plots=false")
-    with ui() as (link,), started(*sweep) as one, started(*sweep, "hydra/launcher=joblib") as other:
+    with (
+        ui() as (link, *_),
+        started(*sweep) as one,
+        started(*sweep, "hydra/launcher=joblib") as other,
+    ):
         search = f"{link.partition('#')[0]}api/2.0/mlflow/runs/search"
         while None in (one.poll(), other.poll()):
             assert requests.post(search, json={"experiment_ids": ["1"]}, timeout=60).ok
