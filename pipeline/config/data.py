@@ -121,7 +121,7 @@ class Reading(Section):
 
     encoding: Text | None = None
     delimiter: str | None = None
-    quote: Literal["double", "single", "none"] | None = None
+    quote: Literal["double", "single", "both", "none"] | None = None
     decimal: Literal[".", ","] | None = None
     header: bool | None = None
     skip_rows: Whole | None = None

@@ -46,7 +46,7 @@ def upgraded(config: File, weights: bytes | None) -> File:
         },
     }
     if config.test_path:
-        choices["test_read_as"] = {"encoding": _spelling(config.test_path, classes)}
+        choices["test_read_as"] = {"encoding": _spelling(config.test_path, words)}
     if config.scale == "auto":
         choices["scale"] = "pixels" if encoding["mean"] is None else "standard"
     return File.model_validate(config.model_dump() | choices)
@@ -54,11 +54,13 @@ def upgraded(config: File, weights: bytes | None) -> File:
 
 def _spelling(path: str, words: list[str]) -> str | None:
     """It did not store the text's encoding, but only one of its guesses gives these words."""
-    if word := next((word for word in words if not word.isascii()), None):
-        with suppress(BadInput):
-            content = read_bytes(Path(path))
-            for name in ("utf-8", "cp1252", "gb18030"):
-                with suppress(UnicodeError):
-                    if word in content.decode(name):
-                        return name
-    return None
+    texts = {}
+    with suppress(BadInput):
+        content = read_bytes(Path(path))
+        for name in ("utf-8", "cp1252", "gb18030"):
+            with suppress(UnicodeError):
+                texts[name] = content.decode(name)
+    if list(texts) == ["gb18030"]:  # which is no longer guessed
+        return "gb18030"
+    telling = [word for word in words if not word.isascii()]
+    return next((name for word in telling for name, text in texts.items() if word in text), None)

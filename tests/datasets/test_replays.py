@@ -17,7 +17,7 @@ from pipeline import stages
 from pipeline.config import Tracking
 from pipeline.config.data import File
 from pipeline.runtime.memo import Memo
-from pipeline.tracking import stored
+from pipeline.tracking import format1, stored
 from pipeline.tracking.store import open_store
 from tests.datasets.support import split
 from tests.support import QUICK, ROOT, artifacts, children, client, load
@@ -43,6 +43,16 @@ def test_a_run_of_format_1_replays_its_own_choices(name):
     found = stages.run(config, Memo())
     assert (found.data.sha256, found.model.sha256) == (tags["data_sha256"], tags["weights_sha256"])
     assert split(found.data.settled).sha256 == tags["data_sha256"]
+
+
+def test_a_run_of_format_1_keeps_an_encoding_that_is_no_longer_guessed():
+    config, _ = old_run("visits.csv")
+    plain = split(config.dataset)
+    content = Path("visits.csv").read_bytes()
+    Path("visits.csv").write_bytes("丂\n".encode("gb18030") + content)
+    weights = ARCHIVE.read("visits.csv/weights.npz")
+    replay = format1.upgraded(config.dataset, weights)
+    assert (split(replay).train.x == plain.train.x).all()
 
 
 def test_a_run_of_format_1_can_be_varied():
@@ -91,7 +101,13 @@ def test_a_settled_config_guesses_nothing(frame, monkeypatch):
     assert (settled.group, settled.scale) == ("visit_id", "standard")
     assert (settled.read_as.delimiter, settled.test_read_as.delimiter) == (";", "\t")
     for guess in (
-        *("label_column.find", "roles._no_feature", "gaps.na_is_a_value", "cells.decimal_mark"),
+        *(
+            "label_column.find",
+            "identifiers.why_unused",
+            "identifiers.names_individuals",
+            "gaps.na_is_a_value",
+            "cells.decimal_mark",
+        ),
         *(
             "delimited._encoding",
             "delimited._with_delimiter",

@@ -94,8 +94,8 @@ def _table(file: str, x: Array, y: Array | None) -> Table:
     names, columns = numbered(width), list(map(Column, x.T))
     if y is None:
         return Table(file, names, columns, image=image if image[1:] else None)
-    if y.ndim == 2 and y.shape[1] > 1 and np.isin(y, (0, 1)).all() and (y.sum(axis=1) == 1).all():
-        y = y.argmax(axis=1)  # one-hot
+    if _is_one_hot(y):
+        y = y.argmax(axis=1)
     if y.size != len(x):
         raise BadInput(
             f"{file} has {len(x):,} rows but labels of shape {y.shape}. Give one for each."
@@ -111,6 +111,12 @@ def _table(file: str, x: Array, y: Array | None) -> Table:
         label=width,
         image=image if image[1:] else None,
     )
+
+
+def _is_one_hot(y: Array) -> bool:
+    if y.ndim != 2 or y.shape[1] < 2 or y.dtype.kind not in "biuf":
+        return False
+    return bool((y.sum(axis=1) == 1).all() and np.isin(y, (0, 1)).all())
 
 
 def numpy_arrays(file: str, content: bytes) -> dict[str, Array]:
@@ -138,9 +144,10 @@ def matlab_arrays(file: str, content: bytes) -> dict[str, Array]:
             key = f"{name} {field}" if name.lower() in PARTS and name != field else field
             found[key] = array.toarray() if sparse.issparse(array) else np.asarray(array)
     lengths = {len(array) for array in found.values() if array.ndim == 1}
-    for name, array in found.items():  # MATLAB's own tools keep each example in a column
-        if array.ndim == 2 and array.shape[0] not in lengths and array.shape[1] in lengths:
-            found[name] = array.T
+    lengths |= {array.shape[1] for array in found.values() if _is_one_hot(array.T)}
+    for name, array in found.items():  # MATLAB's own tools count the examples last
+        if array.ndim > 1 and array.shape[0] not in lengths and array.shape[-1] in lengths:
+            found[name] = np.moveaxis(array, -1, 0)
     return found
 
 

@@ -13,6 +13,7 @@ from pipeline.model.encoding import NO_NUMBER, canonical, without_codes
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
 
+FEW_VALUES = 12  # in a column
 _DIGITS = "[-+]?[0-9][0-9.,]*"
 WITH_SIGN = rf"^(-?[<>≤≥~$€£¥] ?{_DIGITS}|{_DIGITS} ?[%$€£¥])$"
 WITH_UNIT = rf"^{_DIGITS} ?[^0-9.,]{{1,8}}$"  # with few values these are categories: 1st, 2nd
@@ -48,12 +49,23 @@ def parse(table: Table, position: int, missing: Collection[str] = ()) -> tuple[A
 
 
 def is_text(table: Table, position: int, missing: Collection[str] = ()) -> bool:
-    """A few words among numbers don't make a column text, and nor do units."""
+    """A few words among numbers don't make a column text, and nor do units.
+
+    But in `2, 3, 4, 5more` the word is as common as a number, and all are categories.
+    """
     values, words = parse(table, position, missing)
-    count = np.count_nonzero(words)
-    if not count or count <= np.count_nonzero(~np.isnan(values)):
+    if not words.any():
         return False
-    return bool(2 * np.count_nonzero(words & _with_units(table.columns[position])) <= count)
+    column, count = table.columns[position], np.count_nonzero(words)
+    if 2 * np.count_nonzero(words & _with_units(column)) > count:
+        return False
+    if count > np.count_nonzero(~np.isnan(values)):
+        return True
+    spelled, index = column.distinct
+    if len(spelled) > FEW_VALUES or (words & column.matches(ANY_NUMBER.pattern)).any():
+        return False
+    rarest = np.unique(index[words], return_counts=True)[1].min()
+    return bool(rarest >= max(5, len(column) / 20))
 
 
 def are_codes(table: Table, position: int, missing: Collection[str]) -> bool:
@@ -68,7 +80,7 @@ def are_codes(table: Table, position: int, missing: Collection[str]) -> bool:
 
 
 def _with_units(column: Column) -> Array:
-    many = len(column.distinct[0]) > 12
+    many = len(column.distinct[0]) > FEW_VALUES
     return column.matches(f"{WITH_SIGN}|{WITH_UNIT}" if many else WITH_SIGN)
 
 

@@ -24,11 +24,14 @@ from pipeline.model.encoding import Encoding
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
 
-ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb18030"]
+# Not GB18030, in which almost any accent with a letter after it is a Chinese character.
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb2312"]
 MARKS = "\t;|,"
 RUNS = (" ", "tabs")  # a run of these is one delimiter
 TABS = ("\t", "tabs")
-QUOTES = {"double": '"', "single": "'", "none": None}
+QUOTES = {"double": '"', "single": "'", "both": '"', "none": None}
+START, END = rf"(?<![^{MARKS}\s])", rf"(?![^{MARKS}\s])"  # of a cell
+QUOTED = re.compile(rf"""{START}(?:"(?:[^"]|"")*+"|'((?:[^'\r\n]|'')*+)'){END}""")
 HEAD_CHARACTERS = 2**22
 
 
@@ -40,18 +43,23 @@ def decode(file: str, content: bytes, reading: Reading) -> tuple[str, str]:
     """The text, and the name of its encoding."""
     encoding = reading.encoding or _encoding(content)
     try:
-        return content.decode(encoding).removeprefix("\ufeff").replace("\0", ""), encoding
+        text = content.decode(encoding)
     except (UnicodeError, LookupError):
         raise BadInput(
             f"{file} is not in a format that we read, nor {shortened(encoding)} text. If it is "
             "text, set dataset.encoding, for example to utf-8, cp1252, gb18030 or shift_jis."
         ) from None
+    return text.removeprefix("\ufeff").removesuffix("\x1a").replace("\0", ""), encoding
 
 
 def _encoding(content: bytes) -> str:
     """No text in another encoding is UTF-8 by chance, however odd it looks."""
     fits = charset_normalizer.from_bytes(
-        content, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        content,
+        cp_isolation=ENCODINGS,
+        threshold=math.inf,  # a table is not prose,
+        language_threshold=1,  # and is in no language
+        preemptive_behaviour=False,
     )
     names = [name for fit in fits for name in fit.could_be_from_charset]  # the likeliest first
     return "utf-8" if "utf_8" in names or not names else names[0]
@@ -66,6 +74,9 @@ class Dialect(NamedTuple):
 def read(file: str, text: str, reading: Reading, known: Encoding | None) -> Table:
     head = text[:HEAD_CHARACTERS]
     dialect = Dialect(reading.delimiter or "", reading.quote or _quote(head), not reading.quote)
+    if dialect.quote == "both":
+        text = QUOTED.sub(_in_double_quotes, text)
+        head = text[:HEAD_CHARACTERS]
     if not dialect.delimiter:
         dialect = _with_delimiter(file, head, dialect, reading.skip_rows or 0)
     content = text.encode()
@@ -165,17 +176,21 @@ def _bulk(
 
 
 def _quote(head: str) -> str:
-    """Single quotes count where there are no double ones, and each opens or closes a cell."""
-    if '"' in head or "'" not in head:
+    """Single quotes count where each that opens a cell also closes it."""
+    if "'" not in head:
         return "double"
     whole_lines = head.rpartition("\n")[0] if len(head) == HEAD_CHARACTERS else head
-    quoted = rf"(?<![^{MARKS}\s])'(?:[^'\r\n]|'')*'(?![^{MARKS}\s])"
-    rest, count = re.subn(quoted, "", whole_lines)
-    return (
-        "single"
-        if count > rest.count("'") and not re.search(rf"(?<![^{MARKS}\s])'", rest)
-        else "double"
-    )
+    singles = sum(cell[1] is not None for cell in QUOTED.finditer(whole_lines))
+    rest = QUOTED.sub("", whole_lines)
+    if singles <= rest.count("'") or re.search(f"{START}'", rest):
+        return "double"
+    return "both" if '"' in head else "single"
+
+
+def _in_double_quotes(cell: re.Match[str]) -> str:
+    if cell[1] is None:
+        return cell[0]
+    return '"' + cell[1].replace("''", "'").replace('"', '""') + '"'
 
 
 def _with_delimiter(file: str, head: str, dialect: Dialect, skip_rows: int) -> Dialect:

@@ -18,6 +18,7 @@ from pipeline.datasets.files.column import Column
 from pipeline.datasets.files.table import Table, check_shape, distinct
 from pipeline.model.encoding import Encoding
 from pipeline.runtime.errors import BadInput, describe
+from pipeline.runtime.text import shortened
 
 Tables = tuple[Table, Table | None]
 UNREAD = {  # by their first bytes
@@ -63,8 +64,12 @@ def read(
         text, encoding = delimited.decode(path.name, content, reading)
         del content
         table = _text(path.name, text, reading, known).read_with(encoding=encoding)
-        if not (reading.encoding or text.isascii() or encoding.lower().startswith("utf")):
-            note = f"Read as {encoding}. If names look wrong, set dataset.encoding."
+        is_guess = not (reading.encoding or encoding.lower().startswith("utf"))
+        if is_guess and (word := re.search(r"[A-Za-z]{0,20}[^\0-\x7f]\w{0,20}", text)):
+            note = (
+                f"Read as {encoding}, which gives {shortened(word[0])}. If that is wrong, set "
+                "dataset.encoding, as to cp1252 or gb18030."
+            )
             table = replace(table, notes=(*table.notes, note))
         tables = table, None
     return _signed(tables, sha256)
@@ -112,7 +117,8 @@ def _binary(path: Path, content: bytes, reading: Reading, known: Encoding | None
                 f"{file} is not in a format that we read: it is {kind}. Save it as CSV, Parquet "
                 "or .npz."
             )
-    if content.startswith(b"MATLAB 5.0 MAT"):
+    is_version_4 = path.suffix == ".mat" and b"\0\0" in content[:4]  # it has no signature
+    if content.startswith(b"MATLAB 5.0 MAT") or is_version_4:
         return arrays.tables(file, arrays.matlab_arrays(file, content))
     if content.startswith(b"\0\0\x08"):
         raise BadInput(f"{file} is one IDX file. Give the folder with the images and the labels.")

@@ -1,6 +1,7 @@
 """Rows that must stay on one side of every split: those of one id, and copies of each other."""
 
 import math
+import re
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -8,11 +9,12 @@ import pyarrow as pa
 
 from pipeline.datasets.data import blocks
 from pipeline.datasets.files import cells
+from pipeline.datasets.files.identifiers import FEWEST_IDS
 from pipeline.datasets.files.table import Table
 from pipeline.model import Array
 
-FEW_VALUES = 12  # in a column
 FEW_ROWS = 16
+TAKE = re.compile(r"(.*[0-9])_[0-9]{1,3}")  # S01_2 is the second recording of S01
 
 
 def kinds(x: Array) -> Array:
@@ -56,7 +58,7 @@ def repeats_are_natural(x: Array, different: int) -> bool:
     for column in x.T:
         count = len(np.unique(column))
         possible *= count
-        if count > FEW_VALUES or possible > len(x):
+        if count > cells.FEW_VALUES or possible > len(x):
             return False
     return different <= FEW_ROWS or different >= math.ceil(possible / 2)
 
@@ -64,10 +66,14 @@ def repeats_are_natural(x: Array, different: int) -> bool:
 def ids(table: Table, position: int, missing: Collection[str]) -> Array:
     """A number for each row, which those with the same id share. A gap is nobody's id."""
     column = table.columns[position]
-    differ = column.plain is not None and not _are_repeated(column.plain).any()
-    if differ or len(column.distinct[0]) == len(table):
+    if column.plain is not None and not _are_repeated(column.plain).any():
         return np.arange(len(table))
     spelled, index = cells.spellings(table, position)
+    if len(spelled) == len(table):
+        whose = [take[1] for take in map(TAKE.fullmatch, spelled) if take]
+        if len(whose) < len(spelled) or len(set(whose)) < FEWEST_IDS:
+            return np.arange(len(table))
+        spelled = whose
     numbers: dict[str, int] = {}
     keys = cells.keys(spelled, missing, merge_case=True)
     found = np.array([numbers.setdefault(key, len(numbers)) if key else -1 for key in keys])[index]
@@ -76,6 +82,16 @@ def ids(table: Table, position: int, missing: Collection[str]) -> Array:
 
 def repeats(numbers: Array) -> bool:
     return bool(np.bincount(numbers).max() > 1)
+
+
+def makes_a_giant(ties: Sequence[Array], another: Array, y: Array) -> bool:
+    """A filler such as `ok` ties unrelated rows, and shared first and last names chain them."""
+
+    def largest(groups: Array | None) -> Array:
+        return y[:1] if groups is None else y[groups == np.bincount(groups).argmax()]
+
+    before, after = largest(joined(ties)), largest(joined([*ties, another]))
+    return len(after) > max(20, len(y) / 10, 2 * len(before)) and len(np.unique(after)) > 1
 
 
 def joined(ties: Sequence[Array]) -> Array | None:

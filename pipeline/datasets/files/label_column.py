@@ -15,6 +15,7 @@ from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed
 
 MANY_GAPS = 0.15
+AMBIGUOUS = re.compile("class|species|variety|diagnosis", re.IGNORECASE)  # features have them too
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,7 @@ def find(
     """The `unused` of the `columns` would be no features."""
     if table.label is not None:
         return table.label
-    candidates = [j for j in columns if j not in unused]
-    named = [j for j in candidates if table.named and is_label_name(table.names[j])]
+    named = [j for j in columns if table.named and is_label_name(table.names[j])]
     fitting = [j for j in named if _as_classes(table, j, missing, lenient=True)]
     if len(fitting) > 1:
         raise BadInput(
@@ -41,9 +41,10 @@ def find(
             f"{listed(map(table.title, fitting))}. Choose one with dataset.label, and "
             "dataset.drop any that give it away."
         )
+    filled = [j for j in columns if j not in unused and not table.columns[j].is_empty] or [0]
     if fitting:
+        _check_named(table, fitting[0], filled, missing)
         return fitting[0]
-    filled = [j for j in candidates if not table.columns[j].is_empty] or [0]
     y = table.find("y") if table.find("x") is None else None
     if not named and y in filled and _as_classes(table, y, missing):
         return y
@@ -56,6 +57,21 @@ def find(
     if doubt := _doubt(table, filled, last, missing):
         raise _question(table, filled, doubt, missing)
     return filled[-1]
+
+
+def _check_named(
+    table: Table, position: int, columns: Sequence[int], missing: Collection[str]
+) -> None:
+    """Amid the features, `class` may be a passenger's, and a yes or no at the end the label."""
+    if not columns[0] < position < columns[-1] or not AMBIGUOUS.fullmatch(table.names[position]):
+        return
+    last, own = (_as_classes(table, j, missing, lenient=True) for j in (columns[-1], position))
+    if last and own and len(last.sizes) == 2 < len(own.sizes):
+        raise BadInput(
+            f"Which column of {table.file} is the label: {table.title(position)}, by its name, or "
+            f"{table.title(columns[-1])}, the last? Say which, as in {_setting(table, position)} "
+            f"or {_setting(table, columns[-1])}."
+        )
 
 
 def _doubt(table: Table, columns: Sequence[int], last: Values, missing: Collection[str]) -> str:
@@ -72,10 +88,14 @@ def _doubt(table: Table, columns: Sequence[int], last: Values, missing: Collecti
         as_few = len(first.sizes) <= max(3, len(last.sizes))
         if first.are_text or (as_few and not (last.are_text and _alike(first, second))):
             return "is no likelier than the first"
-    is_yes_or_no = len(last.sizes) == 2 and not last.are_text
-    texts = (j for j in others if cells.is_text(table, j, missing))
-    if not is_yes_or_no and any(_as_classes(table, j, missing) for j in texts):
-        return "is not the only one with categories"
+    if len(last.sizes) == 2 and not last.are_text:
+        return ""
+    for j in others:
+        if last.are_text and not cells.is_text(table, j, missing):
+            continue
+        rival = _as_classes(table, j, missing)
+        if rival and (rival.are_text or 1 < len(rival.sizes) <= len(last.sizes)):
+            return "is not the only one with categories"
     return ""
 
 
@@ -127,7 +147,7 @@ def _question(table: Table, columns: Sequence[int], why: str, missing: Collectio
     likely = _plausible(table, columns, missing)
     rivals = [first] if first in likely else [j for j in likely if j != last][:2]
     choices = " or ".join(_setting(table, j) for j in sorted([*rivals, last]))
-    others = listed(map(table.title, rivals)) or "another"
+    others = listed(map(table.title, sorted(rivals))) or "another"
     return BadInput(
         f"Which column of {table.file} is the label: {others} or {table.title(last)}? "
         f"None is named like one, and the last {why}. Say which, as in "

@@ -44,13 +44,7 @@ def classes(
         config.merge_case is None and any(len(key) == 1 and key.isalpha() for key in merged[2:])
     ):
         by_case = " If letter case tells classes apart, set dataset.merge_case=false, else true."
-        problem = (
-            "only one class"
-            if len(names) == 1
-            else "letters in both cases"
-            if names
-            else "no class"
-        )
+        problem = {0: "no class", 1: "only one class"}.get(len(names), "letters in both cases")
         raise BadInput(
             f"In {table.file}, the label {table.title(position)} has {problem} "
             f"({listed(names.values())})."

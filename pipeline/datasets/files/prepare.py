@@ -181,7 +181,12 @@ def _grouped(
 ) -> tuple[Part, dict[str, Any], str]:
     """The part with its groups, the choices that made them, and a note on them."""
     ids = {j: grouping.ids(table, j, missing)[part.rows] for j in chosen.groups}
-    ids = {j: numbers for j, numbers in ids.items() if grouping.repeats(numbers)}
+    for j in chosen.texts:
+        ties = list(ids.values())
+        numbers = grouping.ids(table, j, missing)[part.rows]
+        if grouping.repeats(numbers) and not grouping.makes_a_giant(ties, numbers, part.y):
+            ids[j] = numbers
+    ids = {j: ids[j] for j in sorted(ids) if grouping.repeats(ids[j])}
     ties = list(ids.values())
     what = [f"rows with the same {table.title(j)}" for j in ids]
 

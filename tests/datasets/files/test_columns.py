@@ -48,6 +48,74 @@ def test_where_it_does_not_we_ask(columns):
         table(*columns)
 
 
+def test_a_few_numbers_at_the_end_do_not_outrank_a_yes_or_no():
+    with pytest.raises(BadInput, match="died or rank"):
+        table(X, BITS, Z, drawn([1, 2, 3, 4], seed=1), header="age,died,mass,rank")
+
+
+def test_a_class_amid_the_features_may_be_one_of_them():
+    with pytest.raises(BadInput, match=r"label=Class or .*label=satisfied"):
+        table(X, TEXT, Z, AB, header="age,Class,miles,satisfied")
+    assert table(X, TEXT, Z, AB, header="age,label,miles,member").encoding.label == "label"
+
+
+def test_a_label_by_name_may_look_like_an_id():
+    kinds = [f"kind number {n % 30}" for n in COUNT]
+    assert len(table(X, Z, kinds, header="a,b,class").classes) == 30
+
+
+def test_a_common_word_among_a_few_numbers_is_a_category():
+    found = table(X, drawn(["2", "3", "4", "5more"]), AB, header="size,doors,label")
+    assert found.encoding.categories == {"doors": ["2", "3", "4", "5more"]}
+    with pytest.raises(BadInput, match="e is not a number"):
+        table(X, [*COUNTS[1:], "e"], AB, header="size,doors,label")
+
+
+@pytest.mark.parametrize("dates", [45000 + COUNT**2, 1_600_000_000 + 60 * COUNT])
+def test_dates_as_numbers_are_left_out(dates):
+    assert table(X, dates, AB, header="size,order date,label").encoding.columns == ["size"]
+
+
+def test_thousands_of_texts_are_left_out_unless_asked_for():
+    count = 30_000
+    notes = [f"n{i // 2}x" for i in range(count)]
+    found = table(notes, measured(count), drawn(["a", "b"], count), header="note,size,label")
+    assert found.encoding.columns == ["size"]
+    with pytest.raises(BadInput, match="drop=note"):
+        split(file_config(categorical="note"))
+
+
+@pytest.mark.parametrize(
+    ("name", "spell"),
+    [
+        ("who", lambda person, _: f"{person}-{person % 7}th of us"),
+        ("patient_nbr", lambda person, _: 7 * person),
+        ("pt", lambda person, _: person + 1),
+        ("mrn", lambda person, _: 1_000_003 + 7919 * person),
+        ("name", lambda person, take: f"voice_S{person}_{take}"),
+    ],
+)
+def test_an_individual_is_known_however_it_is_written(name, spell):
+    people = np.arange(120) // 4
+    ids = [spell(person, row % 4) for row, person in enumerate(people)]
+    found = table(ids, measured(120), drawn(["a", "b"], 30)[people], header=f"{name},size,label")
+    assert found.encoding.columns == ["size"]
+    assert not set(people[found.train.rows]) & set(people[found.test.rows])
+
+
+def test_many_categories_that_leave_the_class_open_are_kept():
+    towns = [f"{n % 30}-{n % 30}th town" for n in range(120)]
+    found = table(towns, measured(120), drawn(["a", "b"], 120), header="town,size,label")
+    assert found.encoding.columns == ["town", "size"]
+
+
+def test_texts_that_chain_most_rows_together_are_no_groups():
+    names = [drawn([f"n{n}x" for n in range(450)], 600, seed) for seed in range(3)]
+    found = table(*names, measured(600), drawn(["a", "b"], 600), header="a,b,c,size,label")
+    assert abs(len(found.test) - 120) < 10
+    assert not set(names[0][found.train.rows]) & set(names[0][found.test.rows])
+
+
 def test_a_last_column_that_looks_like_an_id_may_be_the_label():
     with pytest.raises(BadInput, match="smoker or kind_id"):
         table(X, BITS, COUNTS, header="size,smoker,kind_id")
@@ -75,6 +143,8 @@ def test_scikit_learns_tables(name):
     "column",
     [
         COUNT + 1,
+        np.where(COUNT == 9, 8, COUNT),
+        np.where(COUNT == 9, "", COUNT.astype(str)),
         np.random.default_rng(0).permutation(60),
         np.delete(np.arange(100, 170), np.s_[::7]),
         [f"Person {n}b" for n in COUNT],

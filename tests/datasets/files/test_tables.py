@@ -123,11 +123,23 @@ SAME = {
     "quotes after spaces": text(quoting=csv.QUOTE_ALL).replace(",", ", "),
     "a timestamp first": text([f"2020-03-01 00:{i:02}:00", *row] for i, row in enumerate(ROWS)),
     "JSON": FRAME.to_json(orient="records", indent=1),
+    "JSON under a key": FRAME.to_json(orient="table", index=False),
     "JSON Lines": FRAME.to_json(orient="records", lines=True, force_ascii=False),
     "ARFF": ARFF + text(ROWS),
     "ARFF as typed": (ARFF + text(ROWS).replace(",", ", ") + "%\n\n").replace("\n", "\r\n "),
     "ARFF with names": ARFF.replace("@attribute", "@attribute who string\n@attribute", 1)
     + "".join(f"'O\\'Neil, no. {i}',{text([row])}" for i, row in enumerate(ROWS)),
+    "ARFF with sparse rows": ARFF
+    + "".join(f"{{0 {a}, 1 {b},2 {c}{', 3 2' if d == 2 else ''}}}\n" for a, b, c, d in ROWS),
+    "ARFF from KEEL": ARFF.replace("@data", "@inputs age\n@outputs class\n@data") + text(ROWS),
+    "ARFF with awkward names": ARFF.replace("'body mass'", '"my mass"').replace("age", "date")
+    + text(ROWS),
+    "both kinds of quote": text([HEADER], quoting=csv.QUOTE_ALL)
+    + text(ROWS, quoting=csv.QUOTE_ALL, quotechar="'"),
+    "DOS's end mark": text() + "\x1a",
+    "MATLAB with one-hot columns": saved(
+        lambda file: matlab.savemat(file, {"inputs": X.T, "targets": np.eye(3)[Y].T})
+    ),
     "MATLAB": saved(lambda file: matlab.savemat(file, {"X": X, "y": Y})),
     "MATLAB by columns": saved(
         lambda file: matlab.savemat(file, {"set": {"data": sparse.csc_array(X.T), "labels": Y}})
@@ -182,7 +194,8 @@ def test_every_form_gives_the_same_data(form):
         (ARFF + text(ROWS) + "1,2,1\n", "row 39 has 3 cells"),
         (ARFF.replace("real", "rael") + text(ROWS), "not valid ARFF"),
         ("// mine\n" + SAME["JSON Lines"], "line 1 is not valid JSON"),
-        (ARFF + "{0 1, 3 2}\n", "its rows are sparse"),
+        (ARFF + "{0 1, 4 2}\n", "row 9 is not a sparse row of its 4"),
+        (ARFF + "{0 1, 3}\n", "row 9 is not a sparse row"),
         ("<html><table>", "it is XML or a web page"),
         (
             text([[1, 2, 3, 4, "a"], *([c, c, c, c, "ab"[d - 1]] for *_, c, d in ROWS)]),
@@ -194,10 +207,6 @@ def test_every_form_gives_the_same_data(form):
         ),
         ("1 1:1 2000000000:1\n2 1:2\n", "limit"),
         ("1 1:1 99999999999:1\n2 1:2\n", "limit"),
-        (
-            text([["note", "class"], *([f"n{i // 2}x", i % 2] for i in range(30_000))]),
-            "dataset.drop=note",
-        ),
     ],
     ids=lambda _: "",
 )
@@ -258,6 +267,9 @@ def test_classes_keep_their_names_and_merge_by_case():
         (("是", "否"), "gbk"),
         (("良性", "恶性"), "gbk"),
         (("été", "bénin"), "cp1252"),
+        (("não", "sim"), "cp1252"),
+        (("µg", "°C"), "cp1252"),
+        (("北京", "苹果"), "gbk"),
         (("猫", "狗"), "utf-16"),
         (("é", "猫"), "utf-8"),
     ],
@@ -265,6 +277,26 @@ def test_classes_keep_their_names_and_merge_by_case():
 def test_labels_alone_tell_the_encoding(names, encoding):
     content = text([*row[:3], names[row[3] - 1]] for row in ROWS).encode(encoding)
     assert set(read(content).classes) == set(names)
+
+
+def test_a_guessed_encoding_shows_what_it_gives():
+    notes = " ".join(read(text().encode("cp1252")).notes)
+    assert "Read as cp1252, which gives größe." in notes
+
+
+def test_quotes_of_one_kind_are_plain_inside_the_other():
+    cells = ["'3\" pipe'", "\"it's, 'so'\"", "'a, b'"]
+    rows = "".join(f"{a},{cells[i % 3]},{d}\n" for i, (a, *_, d) in enumerate(ROWS))
+    found = read("size,what,class\n" + rows).encoding.categories["what"]
+    assert found == ['3" pipe', "a, b", "it's, 'so'"]
+
+
+def test_matlab_may_count_images_last_or_be_old():
+    images = np.random.default_rng(0).integers(0, 256, (30, 4, 5), np.uint8)
+    last = saved(lambda file: matlab.savemat(file, {"X": np.moveaxis(images, 0, -1), "y": Y}))
+    assert read(last).sha256 == read(saved(lambda file: np.savez(file, x=images, y=Y))).sha256
+    old = saved(lambda file: matlab.savemat(file, {"X": X, "y": Y}, format="4"))
+    assert read(old, name="old.mat").sha256 == read(text()).sha256
 
 
 def test_all_is_fitted_on_the_training_part_alone():
