@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock
 
 from pipeline.config import Tracking
-from pipeline.experiments import exporting
+from pipeline.experiments import describing, exporting
 from pipeline.runtime import interrupts, progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed, shortened
@@ -97,6 +97,9 @@ def _import(store: Store, file: Archive) -> Imported:
             adding.jobs(file, missing[1:], here)
             adding.close(head, first)
     _mend_reruns(store, imported, set(missing), inward)
+    if head.is_sweep:  # its description links to views of its jobs, which the experiment keeps
+        with suppress(BadInput):  # its plan is damaged, which `verify` and `compare` will say
+            describing.refreshed(store, store.get(head.id))
     return Imported(store.get(head.id), len(missing), added_data)
 
 

@@ -48,7 +48,11 @@ def test_a_sweep_arrives_whole_and_works_with_its_data(perceptron, move_to, tmp_
     assert here[sweep].run_id == new and len(children(new)) == 2
     new_job, experiment = here[job].run_id, here[job].experiment_id
     link = f"[{new_job[:8]}](#/experiments/{experiment}/runs/{new_job}) 0.{job[:8]}"
-    assert client().get_run(new).data.tags[NOTE] == link
+    note = client().get_run(new).data.tags[NOTE]
+    [view] = set(re.findall(r"viewStateShareKey=([\w-]+)", note))
+    assert link in note
+    assert new in client().get_experiment(experiment).tags[f"mlflow.sharedViewState.{view}"]
+    assert f"#/experiments/{experiment}/runs/{new}" in client().get_run(new_job).data.tags[NOTE]
     assert sorted(re.findall(r"\d\.\d+", perceptron("compare", new).out)) == sorted(
         re.findall(r"\d\.\d+", table)
     )
