@@ -40,15 +40,34 @@ class Predictions:
         chosen = (self.fold == fold for fold in np.unique(self.fold))
         return [type(self)(*(array[rows] for array in vars(self).values())) for rows in chosen]
 
+    def by_fold(self, n_classes: int) -> dict[str, Array]:
+        """Each metric in each fold. The AUC of a fold with a single class is NaN.
+
+        A fold that lacks a class can't show that a model ignores it. Then the metrics that weigh
+        the classes come from the rows of all folds, and a fold's values differ from those by what
+        leaving it out would change (the jackknife).
+        """
+        folds = self.folds()
+        counts = np.array([metrics.confusion(f.true, f.predicted, n_classes) for f in folds])
+        each = _of_each(counts) | {"auc": np.minimum([fold.auc.sum() for fold in folds], 1.0)}
+        is_present = counts.sum(axis=2) > 0
+        if (is_present != is_present[0]).any():
+            whole = metrics.of_confusion(counts.sum(axis=0))
+            for name, without in _of_each(counts.sum(axis=0) - counts).items():
+                if name != "accuracy":
+                    each[name] = whole[name] + (len(folds) - 1) * (without.mean() - without)
+        return each
+
     def metrics(self, n_classes: int) -> dict[str, float]:
-        """The mean over the folds. One with a single class has no AUC."""
-        each = [
-            metrics.of_confusion(metrics.confusion(fold.true, fold.predicted, n_classes))
-            | {"auc": min(float(fold.auc.sum()), 1.0)}
-            for fold in self.folds()
-        ]
-        values = {name: [m[name] for m in each if not np.isnan(m[name])] for name in metrics.NAMES}
-        return {name: float(np.mean(found)) for name, found in values.items() if found}
+        """The mean over the folds."""
+        values = {name: each[~np.isnan(each)] for name, each in self.by_fold(n_classes).items()}
+        means = {name: float(found.mean()) for name, found in values.items() if len(found)}
+        return {name: min(max(mean, 0.0), 1.0) for name, mean in means.items()}  # of rounding
+
+
+def _of_each(confusions: Array) -> dict[str, Array]:
+    found = [metrics.of_confusion(counts) for counts in confusions]
+    return {name: np.array([one[name] for one in found]) for name in found[0]}
 
 
 class Held(NamedTuple):

@@ -1,7 +1,8 @@
 """Comparing what a store holds, and the files that sum up a sweep."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from pipeline.evaluation.predictions import Held
 from pipeline.reports import comparison, tables
@@ -20,7 +21,7 @@ MAX_SEEDS = 30  # in the band of one learning curve
 def compare(store: Store, runs: Sequence[Record], metric: str | None = None) -> Table:
     """Of sweeps and single runs. Only what has finished counts."""
     sweeps = [_sweep(store, run) for run in runs if run.is_sweep]
-    singles = [run for run in runs if run.finished and not run.is_sweep]
+    singles = [_single(store, run) for run in runs if run.finished and not run.is_sweep]
     counted = [*singles, *(job for sweep in sweeps for job in sweep.finished.values())]
     held = {}
     for done, run in enumerate(counted):
@@ -35,9 +36,24 @@ def compare(store: Store, runs: Sequence[Record], metric: str | None = None) -> 
 def _sweep(store: Store, run: Record) -> Sweep:
     jobs = lookup.jobs(store, run)
     plan = [planned.config.params() for planned in stored.plan(store, run)]
-    return Sweep(
-        run, plan, jobs, lookup.deleted_jobs(store, run) if len(jobs) < len(plan) else set()
-    )
+    deleted = lookup.deleted_jobs(store, run) if len(jobs) < len(plan) else set()
+    planned = {place: params for place, params in enumerate(plan) if place in jobs}
+    if any(_lacks_keys(jobs[place], params) for place, params in planned.items()):
+        jobs |= {place: replace(jobs[place], params=params) for place, params in planned.items()}
+    return Sweep(run, plan, jobs, deleted)
+
+
+def _single(store: Store, run: Record) -> Record:
+    try:
+        params = stored.config(store, run).params()
+    except BadInput:  # its numbers can be shown all the same
+        return run
+    return replace(run, params=params) if _lacks_keys(run, params) else run
+
+
+def _lacks_keys(run: Record, replayed: Mapping[str, str]) -> bool:
+    """A run from before some keys existed is known by the params that it is replayed with."""
+    return run.finished and not replayed.keys() <= run.params.keys()
 
 
 def find(store: Store, word: str, for_model: bool = False) -> Record:

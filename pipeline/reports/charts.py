@@ -69,10 +69,10 @@ def _along(table: Table, key: str, names: list[str]) -> bytes:
     axes = panels.grid(sheet, [title for title, _, _ in shown], share_y=len(datasets) == 1)
     for ax, (_, rows, name) in zip(axes, shown, strict=True):
         lines = defaultdict(list)
-        for row in sorted(rows, key=lambda row: float(row.settings[key])):
+        for row in sorted(rows, key=lambda row: panels.number(row, key)):
             lines[names.index(_line(table, rows, row, key))].append(row)
         for k, line in lines.items():
-            x = [float(row.settings[key]) for row in line]
+            x = [panels.number(row, key) for row in line]
             ax.errorbar(
                 x, *_points(table, line, name), color=colour(k), marker=marker(k), capsize=3
             )
@@ -89,7 +89,7 @@ def _scattered(table: Table) -> bytes:
     sheet, keys = Sheet("Scores against what was searched"), table.keys[:3]
     axes, names = panels.grid(sheet, [""] * len(keys), True), panels.scores_of(table, table.rows)
     for ax, key in zip(axes, keys, strict=True):
-        x = [float(row.settings[key]) for row in table.rows]
+        x = [panels.number(row, key) for row in table.rows]
         for name in names:
             ax.plot(x, [row.mean(name) for row in table.rows], **_look(name), markersize=7)
         _number_axis(ax, panels.numbers(table.rows, key), key)

@@ -18,6 +18,10 @@ RATE_CANNOT_MATTER = (
     "rate predicts the same. It matters with train.init=random or train.margin."
 )
 NOT_A_TEST = "* No rows were held out, so this is the score on the training rows, not a test."
+UNEVEN = (
+    "The classes are uneven, so a model that ignores a rare one can have the highest accuracy. "
+    "`perceptron compare --metric auto` does not reward that."
+)
 FACTS = ("data/separable", "data/max_margin")
 
 
@@ -104,6 +108,8 @@ class Table:
         notes = [*self.verdicts(), *self.gaps]
         if any(row.tested_on_training for row in self.rows):
             notes.append(NOT_A_TEST)
+        if any(contest.hides_rare_class for contest in self.contests):
+            notes.append(UNEVEN)
         rates = {row.settings.get(RATE) for row in self.rows if _only_rescales(row.settings)}
         if len(rates) > 1:
             notes.append(RATE_CANNOT_MATTER)
@@ -144,7 +150,8 @@ def tabulate(
     """A sweep's jobs are pooled over their seeds. Each of the `singles` has a row of its own."""
     jobs = [job for sweep in sweeps for job in sweep.finished.values()]
     unfinished = {run: count for sweep in sweeps for run, count in _unfinished(sweep).items()}
-    found = rows.of(jobs, singles, unfinished)
+    pooled = {job.id for job in jobs}
+    found = rows.of(jobs, [run for run in singles if run.id not in pooled], unfinished)
     keys = _keys(sweeps, found)
     shown = {tuple(labels.shown(key, row.settings.get(key, "")) for key in keys) for row in found}
     if len(shown) < len(found) and len({row.version for row in found}) > 1:

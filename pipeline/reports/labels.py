@@ -17,8 +17,10 @@ def varying(settings: Sequence[Mapping[str, Any]], within_kinds: bool = True) ->
     news only if it varies `within_kinds`.
     """
     values = defaultdict(set)
+    arguments = {key for one in settings for key in one if key.startswith("train.params.")}
     for one in settings:
-        for key, value in one.items():
+        left_out = dict.fromkeys(arguments if "train.estimator" in one else (), "")
+        for key, value in {**left_out, **one}.items():
             section, _, field = key.partition(".")
             is_implied = (within_kinds or key == "train.keep") and field != "name"
             values[key, one.get(f"{section}.name") if is_implied else None].add(str(value))

@@ -38,7 +38,7 @@ def of_two_numbers(table: Table) -> dict[str, bytes]:
     for ax, rows in zip(panels.grid(sheet, list(groups)), groups.values(), strict=True):
         name, grid = panels.scores_of(table, rows)[0], np.full((len(down), len(across)), np.nan)
         for row in rows:
-            first, second = (float(row.settings[key]) for key in keys)
+            first, second = (panels.number(row, key) for key in keys)
             if panels.is_held_out(row, name):
                 grid[down.index(first), across.index(second)] = row.mean(name)
         norm = Normalize()

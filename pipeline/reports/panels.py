@@ -1,6 +1,7 @@
 """What the plots of a sweep share: a panel for each dataset."""
 
 import math
+import textwrap
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -47,10 +48,17 @@ def name(table: Table, rows: Sequence[Row], row: Row) -> str:
     return f"{labels.of_dataset(row.settings)} {rest}".strip()
 
 
+def number(row: Row, key: str) -> float:
+    """A training size may be a count, a share or `all`, so it stands at its number of rows."""
+    if key == "dataset.train_size":
+        return row.mean("data/train_rows")
+    return float(row.settings[key])
+
+
 def numbers(rows: Sequence[Row], key: str) -> list[float]:
     """The values of a key in order, if every row has a number for it."""
     try:
-        return sorted({float(row.settings[key]) for row in rows})
+        return sorted({number(row, key) for row in rows})
     except (KeyError, ValueError):
         return []
 
@@ -73,7 +81,8 @@ def grid(sheet: Sheet, titles: Sequence[str], share_y: bool = False) -> list[Axe
     sheet.figure.set_layout_engine("constrained", rect=(0.015, 0.03, 0.97, 0.82))
     panels = list(sheet.figure.subplots(down, across, sharey=share_y, squeeze=False).ravel())
     for ax, title in zip(panels, titles, strict=False):
-        ax.set_title(words(title, 80 // across), size=12)
+        size = 12 if len(title) <= 70 // across else 9
+        ax.set_title(textwrap.fill(words(title, 180 // across), 90 // across), size=size)
         ax.tick_params(labelsize=11 if len(titles) <= 2 else 9)
         ax.grid(color="#EEEEEE")
     for ax in panels[len(titles) :]:

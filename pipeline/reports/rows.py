@@ -2,9 +2,10 @@
 
 import json
 import math
+import re
 import statistics
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ PREPARING = {
         *Reading.model_fields,
     )
 }
+WIDE = 32  # units in a hidden layer
 
 Stored = Mapping[str, Held]  # by a run's id
 
@@ -58,6 +60,11 @@ class Row:
         return any(run.tested_on_training for run in self.runs)
 
     @property
+    def config(self) -> frozenset[tuple[str, str]]:
+        """Runs that were named by themselves may have the same one."""
+        return _as_key({k: v for k, v in unpooled(self.settings).items() if k != "run"})
+
+    @property
     def arena(self) -> tuple[object, ...]:
         """The same for configs that have the same rows, and split them in the same way."""
         data = {k: v for k, v in unpooled(self.settings).items() if k.startswith("dataset.")}
@@ -80,13 +87,15 @@ def _trial(run: Record, name: str, stored: Stored) -> Trial:
     folds, share = int(params.get("dataset.folds", 0)), float(params.get("dataset.val_fraction", 0))
     if part != "val":
         rows = run.metrics.get(f"data/{part}_rows", 1)
+        trained = max(trained, rows)
     elif folds:
         rows = (
             len(predictions.row) / (predictions.fold.max() + 1) if predictions else trained / folds
         )
-        trained = min(trained, rows * (folds - 1))
+        trained = rows * (folds - 1)
     else:
         rows = len(predictions.row) if predictions else trained * share / (1 - share)
+        trained = rows * (1 - share) / share if share else trained
     return Trial(
         metric=metric,
         score=run.metrics[name],
@@ -97,7 +106,15 @@ def _trial(run: Record, name: str, stored: Stored) -> Trial:
         train_rows=trained,
         n_classes=len(held.classes),
         predictions=predictions,
+        starts_at_random=starts_at_random(params),
     )
+
+
+def starts_at_random(params: Mapping[str, str]) -> bool:
+    """Whether the initial weights can decide a run. In wide layers their luck evens out."""
+    layers = params.get("train.hidden") or params.get("train.params.hidden_layer_sizes", "")
+    is_narrow = any(int(width) < WIDE for width in re.findall(r"\d+", layers))
+    return is_narrow or params.get("train.init") == "random"
 
 
 def asked(run: Record) -> dict[str, str]:
@@ -141,15 +158,15 @@ def of(
     return rows
 
 
-def _versions(runs: Iterable[Record]) -> dict[str, str]:
+def _versions(runs: Sequence[Record]) -> dict[str, str]:
     """By id. Where a run has no digest of its rows, other data for the same keys is a change."""
-    versions: dict[str, str] = {}
+    files = [run for run in runs if run.params.get("dataset.name") == "file" and ROWS in run.tags]
+    versions = {run.id: run.tags[ROWS] for run in files}
+    by_data = {run.tags.get("data_sha256"): run.tags[ROWS] for run in files}
     first: dict[object, str] = {}
-    for run in runs:
+    for run in (run for run in runs if run.id not in versions):
         keys = _as_key({k: v for k, v in run.params.items() if k.startswith("dataset.")})
         digest = run.tags.get("data_sha256", "")
-        if run.params.get("dataset.name") == "file" and ROWS in run.tags:
-            versions[run.id] = run.tags[ROWS]
-        else:
-            versions[run.id] = "" if first.setdefault(keys, digest) == digest else digest
+        is_first = first.setdefault(keys, digest) == digest
+        versions[run.id] = by_data.get(digest, "" if is_first else digest)
     return versions

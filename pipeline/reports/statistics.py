@@ -6,7 +6,7 @@ Three things are drawn at random: the validation rows, the seeds, and with folds
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from scipy.special import stdtrit
 
 from pipeline.evaluation import metrics
 from pipeline.evaluation.predictions import Predictions
-from pipeline.model import Array
+from pipeline.reports.credit import added_by_group, credit_for
 
 LEVEL = 0.05
 
@@ -31,9 +31,10 @@ class Trial:
     split: str  # its `dataset.seed`
     source: str  # the digest of the rows that were split
     rows: float  # how many were held out, or in each fold
-    train_rows: float  # that each model was trained on
+    train_rows: float  # the rest, from which each model's training rows were taken
     n_classes: int = 2
     predictions: Predictions | None = None
+    starts_at_random: bool = False  # so the luck of its seed is the same in every part
 
     @cached_property
     def folds(self) -> list[Predictions]:
@@ -42,10 +43,10 @@ class Trial:
     @cached_property
     def parts(self) -> dict[tuple[str, int], float]:
         """The score on each validation part."""
-        if len(self.folds) < 2:
+        if not self.predictions or len(self.folds) < 2:
             return {(self.split, 0): self.score}
-        scores = (fold.metrics(self.n_classes).get(self.metric) for fold in self.folds)
-        return {(self.split, n): score for n, score in enumerate(scores) if score is not None}
+        scores = self.predictions.by_fold(self.n_classes)[self.metric].tolist()
+        return {(self.split, n): score for n, score in enumerate(scores) if not math.isnan(score)}
 
 
 class Noise(NamedTuple):
@@ -87,12 +88,42 @@ class Difference(NamedTuple):
         return self.p_value is not None and self.low > 0
 
 
-def difference(a: Sequence[Trial], b: Sequence[Trial], comparisons: int = 1) -> Difference:
-    """How far `a` is ahead of `b`. Making several `comparisons` widens each (Bonferroni)."""
+class Lead(NamedTuple):
+    """A difference, and the tests that it must all pass."""
+
+    value: float
+    tests: Sequence[Test]
+    is_known: bool  # whether they cover the luck of the seeds
+
+
+def difference(a: Sequence[Trial], b: Sequence[Trial]) -> Difference:
+    """How far `a` is ahead of `b`, where there are only these two."""
+    return differences(a, [b])[0]
+
+
+def differences(a: Sequence[Trial], others: Sequence[Sequence[Trial]]) -> list[Difference]:
+    """How far `a` is ahead of each of the others, allowing for their number by Holm's steps.
+
+    The plainest of `m` leads is tested at `LEVEL / m`, and each that passes takes one off `m`.
+    """
+    leads = [_lead(a, b) for b in others]
+    alone = [max(test.p_value(lead.value) for test in lead.tests) for lead in leads]
+    found, divisor, p_value = {}, len(leads), 0.0
+    for step, place in enumerate(sorted(range(len(leads)), key=alone.__getitem__)):
+        value, tests, is_known = leads[place]
+        reach = max(test.reach(LEVEL / divisor) for test in tests)
+        p_value = min(1.0, max(p_value, (len(leads) - step) * alone[place]))
+        low, high = max(value - reach, -1.0), min(value + reach, 1.0)
+        found[place] = Difference(value, low, high, p_value if is_known else None)
+        if p_value < LEVEL:
+            divisor -= 1
+    return [found[place] for place in range(len(leads))]
+
+
+def _lead(a: Sequence[Trial], b: Sequence[Trial]) -> Lead:
     shared = {trial.split for trial in a} & {trial.split for trial in b}
     if shared:
         a, b = ([trial for trial in side if trial.split in shared] for side in (a, b))
-    value = _mean_score(a) - _mean_score(b)
     rows, slack = _of_rows(a, b)
     tests = [Test([rows, *_of_seeds(a), *_of_seeds(b)], slack)]
 
@@ -100,10 +131,9 @@ def difference(a: Sequence[Trial], b: Sequence[Trial], comparisons: int = 1) -> 
     leads = [first[part] - second[part] for part in first if part in second]
     if len(leads) > 1:
         tests.append(Test([of_parts(leads, _overlap(a))]))
-    reach = max(test.reach(LEVEL / comparisons) for test in tests)
-    is_known = len(leads) > 1 or all(side[0].seed is None or _of_seeds(side) for side in (a, b))
-    p_value = min(1.0, comparisons * max(test.p_value(value) for test in tests))
-    return Difference(value, value - reach, value + reach, p_value if is_known else None)
+    with_one_seed = [side[0] for side in (a, b) if side[0].seed is not None and not _of_seeds(side)]
+    is_known = all(len(leads) > 1 and not trial.starts_at_random for trial in with_one_seed)
+    return Lead(_mean_score(a) - _mean_score(b), tests, is_known)
 
 
 def interval(trials: Sequence[Trial]) -> tuple[float, float]:
@@ -129,15 +159,17 @@ def of_parts(values: Sequence[float], overlap: float) -> Noise:
 
 def _overlap(trials: Sequence[Trial]) -> float:
     """Data that was generated anew for each `dataset.seed` shares nothing with the others."""
-    return trials[0].rows / trials[0].train_rows / len({trial.source for trial in trials})
+    sources = {trial.source for trial in trials if trial.source}
+    return trials[0].rows / trials[0].train_rows / max(len(sources), 1)
 
 
 def _of_seeds(trials: Sequence[Trial]) -> list[Noise]:
-    """Empty with only one seed."""
+    """Empty with only one seed. One that only orders the rows has new luck in each part."""
     scores = list(_means((trial.seed, trial.score) for trial in trials).values())
     if len(scores) < 2:
         return []
-    return [Noise(float(np.var(scores, ddof=1)) / len(scores), len(scores) - 1)]
+    draws = 1 if trials[0].starts_at_random else len(_part_scores(trials))
+    return [Noise(float(np.var(scores, ddof=1)) / len(scores), (len(scores) - 1) * draws)]
 
 
 def _of_rows(a: Sequence[Trial], b: Sequence[Trial]) -> tuple[Noise, float]:
@@ -150,7 +182,7 @@ def _of_rows(a: Sequence[Trial], b: Sequence[Trial]) -> tuple[Noise, float]:
         # At worst, the two never get the same row wrong, or right.
         both, rows = _mean_score(a) + _mean_score(b), min(trial.rows for trial in (*a, *b))
         return Noise(min(both, 2 - both) / rows, max(rows - 1, 1)), 1 / rows
-    credit = _credit([*a, *b])
+    credit = credit_for(a[0].metric, a[0].n_classes, [f for t in (*a, *b) for f in t.folds])
     added = []
     for source in {trial.source for trial in (*a, *b)}:
         folds = [
@@ -160,50 +192,9 @@ def _of_rows(a: Sequence[Trial], b: Sequence[Trial]) -> tuple[Noise, float]:
             for fold in trial.folds
             if trial.source == source
         ]
-        added.append(_added_by_group(folds, credit))
+        added.append(added_by_group(folds, credit))
     sizes = np.abs(np.concatenate(added))
     return Noise(float(sizes @ sizes), max(len(sizes) - 1, 1)), float(sizes.max())
-
-
-def _added_by_group(
-    folds: Sequence[tuple[Predictions, float]], credit: Callable[[Predictions], Array]
-) -> Array:
-    """A row that was held out several times is still one row."""
-    size = 1 + max(int(fold.row.max()) for fold, _ in folds)
-    added, group = np.zeros(size), np.full(size, -1)
-    for fold, weight in folds:
-        added[fold.row] += weight * credit(fold)
-        group[fold.row] = fold.group
-    _, index = np.unique(group[group >= 0], return_inverse=True)
-    return np.bincount(index, added[group >= 0])
-
-
-def _credit(trials: Sequence[Trial]) -> Callable[[Predictions], Array]:
-    """The function that gives what each row adds to the metric, beyond its class's average.
-
-    The average cancels where both configs held out the same row. F1 is no sum over rows, so it
-    is taken to first order around the mean of all the runs.
-    """
-    metric, n_classes = trials[0].metric, trials[0].n_classes
-    folds = [fold for trial in trials for fold in trial.folds]
-    shares = np.mean(
-        [metrics.confusion(f.true, f.predicted, n_classes) / len(f.true) for f in folds], axis=0
-    )
-    hits, truly, called = np.diag(shares), shares.sum(axis=1), shares.sum(axis=0)
-    if metric == "auc":
-        sums = sum(np.bincount(f.true, np.nan_to_num(f.auc), n_classes) for f in folds)
-        usual = _ratio(np.asarray(sums) / len(folds), truly)
-        # A row has half the credit for each of its pairs, but decides the whole of it.
-        return lambda fold: 2 * (np.nan_to_num(fold.auc) - usual[fold.true] / len(fold.true))
-    worth = np.eye(n_classes)  # of a row, by its true class and its predicted one
-    if metric == "balanced_accuracy":
-        worth = _ratio(worth, truly[:, None]) / np.count_nonzero(truly)
-    elif metric == "f1":
-        judged = np.array([True, False]) if n_classes == 2 else truly + called > 0
-        f1 = _ratio(2 * hits, truly + called)
-        worth = _ratio(2 * worth - f1, truly + called) * judged / judged.sum()
-    worth -= _ratio((worth * shares).sum(axis=1), truly)[:, None]
-    return lambda fold: worth[fold.true, fold.predicted] / len(fold.true)
 
 
 def _independent_rows(trials: Sequence[Trial]) -> float:
@@ -237,8 +228,3 @@ def _means(pairs: Iterable[tuple[Hashable, float]]) -> dict[Hashable, float]:
 
 def _mean_score(trials: Sequence[Trial]) -> float:
     return math.fsum(trial.score for trial in trials) / len(trials)
-
-
-def _ratio(above: Array, below: Array) -> Array:
-    """0 for a class with no rows."""
-    return np.asarray(above / np.where(below > 0, below, np.inf))

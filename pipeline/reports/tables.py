@@ -7,7 +7,7 @@ from pipeline.reports import labels
 from pipeline.reports.comparison import Table
 from pipeline.reports.rows import Row
 from pipeline.reports.verdicts import Contest
-from pipeline.runtime.text import for_latex, for_markdown
+from pipeline.runtime.text import for_latex, for_markdown, listed
 
 MAX_ACROSS = 8  # configs side by side
 
@@ -116,15 +116,28 @@ def markdown(table: Table) -> str:
 
 
 def latex(table: Table) -> str:
-    """It needs no package. The notes are its caption."""
+    """It needs no package. The notes stand below it, as a long caption would overflow TeX."""
     header, *body = (
         " & ".join(line) + r" \\" for line in _marked_up(table, for_latex, r"\textbf{%s}")
     )
     columns = "l" * len(grid(table)[0])
-    caption = " ".join(["Mean ± standard deviation over n runs.", *table.notes()])
     lines = [
-        *(r"\begin{table}", r"\centering\small", rf"\begin{{tabular}}{{{columns}}}"),
-        *(r"\hline", header, r"\hline", *body, r"\hline"),
-        *(r"\end{tabular}", rf"\caption{{{for_latex(caption)}}}", r"\end{table}"),
+        *(r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"),
+        rf"\caption{{{for_latex(_caption(table))}}}",
+        *(rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *body, r"\hline"),
+        r"\end{tabular}",
+        *(rf"\par\smallskip\raggedright {for_latex(note)}" for note in table.notes()),
+        r"\end{table}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def _caption(table: Table) -> str:
+    datasets = listed(dict.fromkeys(labels.of_dataset(row.settings) for row in table.rows), 3)
+    caption = f"Scores on {datasets}"
+    if any(row.runs[1:] for row in table.rows):
+        caption += ": mean ± standard deviation over n runs"
+    folds, *others = {row.settings.get("dataset.folds", "0") for row in table.rows}
+    if folds != "0" and not others:
+        caption += f". Validation is by {folds}-fold cross-validation"
+    return caption + "."

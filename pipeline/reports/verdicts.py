@@ -1,13 +1,17 @@
 """Which config leads on the validation data, and whether the lead is more than luck."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from pipeline.evaluation import metrics
 from pipeline.reports import statistics
-from pipeline.reports.rows import Row, Stored
-from pipeline.reports.statistics import Difference
+from pipeline.reports.rows import Row, Stored, starts_at_random
+from pipeline.reports.statistics import Difference, Trial
 from pipeline.runtime.text import counted, listed
+from pipeline.tracking.contents import PREDICTIONS
 from pipeline.tracking.records import AUTO_METRIC, VALIDATED_ON
 
 NO_VALIDATION = (
@@ -35,6 +39,12 @@ class Contest:
         is_clear = self.leads and all(lead.is_clear for lead in self.leads.values())
         return self.leader if is_clear and not self.obstacle else None
 
+    @property
+    def hides_rare_class(self) -> bool:
+        if not (self.leader and self.leads and self.metric == "accuracy"):
+            return False
+        return any(run.tags.get(AUTO_METRIC) == "balanced_accuracy" for run in self.leader.runs)
+
 
 def judge(rows: Sequence[Row], stored: Stored, metric: str | None = None) -> Contest:
     """Only validation scores are looked at. With no `metric`, it is the one that the runs name."""
@@ -56,14 +66,16 @@ def judge(rows: Sequence[Row], stored: Stored, metric: str | None = None) -> Con
         return Contest(list(rows), metric, None, {}, lacking)
 
     leader, *others = sorted(rows, key=lambda row: -row.mean(name))
-    ahead = leader.trials(name, stored)
-    leads = {
-        row: statistics.difference(ahead, row.trials(name, stored), len(others)) for row in others
-    }
-    return Contest(list(rows), metric, leader, leads, _obstacle(rows, leader))
+    trials = {row: row.trials(name, stored) for row in rows}
+    found = statistics.differences(trials[leader], [trials[row] for row in others])
+    leads = dict(zip(others, found, strict=True))
+    obstacle = _obstacle(rows, leader) or _flaw(trials, leader, leads)
+    return Contest(list(rows), metric, leader, leads, obstacle)
 
 
 def _obstacle(rows: Sequence[Row], leader: Row) -> str:
+    if any(row is not leader and row.config == leader.config for row in rows):
+        return "another row is the same config, so only luck sets them apart"
     if any(row.unfinished for row in rows):
         return "some of these configs lack jobs, and those that are left may flatter them"
     # Runs that don't say how even their classes are, or how each class fared on validation rows.
@@ -71,6 +83,33 @@ def _obstacle(rows: Sequence[Row], leader: Row) -> str:
     if is_vague and min(leader.mean(f"train/{side}_accuracy") for side in ("pos", "neg")) < 0.5:
         return "it gets most of one class wrong, which accuracy hides"
     return ""
+
+
+def _flaw(trials: Mapping[Row, list[Trial]], leader: Row, leads: Mapping[Row, Difference]) -> str:
+    """What the validation rows themselves say against a winner."""
+    held = [trial.predictions for row in trials for trial in trials[row]]
+    if trials[leader][0].metric != "accuracy":
+        if not all(held):
+            return f"some runs lack their {PREDICTIONS}, without which only accuracy can be tested"
+        if any(part and part.true.min() == part.true.max() for part in held):
+            return "the validation rows are all of one class. Use dataset.folds"
+    own = _in_groups(trials[leader])
+    if any(_in_groups(trials[row]) - own > max(lead.low, 0) for row, lead in leads.items()):
+        return (
+            "it may have trained on the twins of its validation rows, which another config sees "
+            "as copies and keeps together. Name an id that they share in dataset.group or, if "
+            "they are independent, set dataset.group_copies=false"
+        )
+    return ""
+
+
+def _in_groups(trials: Sequence[Trial]) -> float:
+    """The share of the validation rows that are not alone in their group."""
+    shares = []
+    for fold in (fold for trial in trials for fold in trial.folds):
+        _, sizes = np.unique(fold.group, return_counts=True)
+        shares.append(sizes[sizes > 1].sum() / sizes.sum())
+    return float(np.mean(shares)) if shares else math.nan
 
 
 def in_words(contest: Contest, label: Callable[[Row], str]) -> str:
@@ -102,10 +141,12 @@ def in_words(contest: Contest, label: Callable[[Row], str]) -> str:
         close = f" These can't be told from them: {names(rest)}." if rest else ""
         return f"A tie at {score}: {names([leader, *tied])}.{close}"
     if contest.leads[rivals[0]].p_value is None:
+        needs_seeds = any(starts_at_random(row.settings) for row in (leader, rivals[0]))
+        luck, way = ("initial weights", "") if needs_seeds else ("seed", "add dataset.folds=5, or ")
         return (
-            f"{start}, by {lead_over(rivals[0])} over {names(rivals[:1])}. That interval allows "
-            "for the rows only, and one seed can't tell a win from luck: add dataset.folds=5, or "
-            'sweep the leading configs with "seed=range(5)".'
+            f"{start}, by {lead_over(rivals[0])} over {names(rivals[:1])}. That interval leaves "
+            f"out the luck of the {luck}, which one seed can't show: {way}sweep the leading "
+            'configs with "seed=range(5)".'
         )
     more = " More seeds would measure that luck better." if 1 < len(leader.runs) < 5 else ""
     which = (

@@ -34,12 +34,22 @@ def predictions(true, z, folds=1, group=None):
 
 
 def simulated(
-    random, leads, seeds=1, folds=1, rows=200, luck=0.3, metric="accuracy", positives=0.5, group=1
+    random,
+    leads,
+    seeds=1,
+    folds=1,
+    rows=200,
+    luck=0.3,
+    metric="accuracy",
+    positives=0.5,
+    group=1,
+    init="zeros",
 ):
     """A run gets a row right if its skill, the row's ease and chance add up to more than 0.
 
-    `leads` is added to each config's skill, and `luck` is how much the seed moves it. With no
-    luck, all seeds give the same predictions. Rows of a `group` share their ease and chance.
+    `leads` is added to each config's skill, and `luck` is how much the seed moves it: anew in each
+    fold or, if `init` is `random`, alike in all. With no luck, all seeds give the same predictions.
+    Rows of a `group` share their ease and chance.
     """
     cases = rows // group
     true = (np.arange(cases) >= positives * cases).astype(int).repeat(group)
@@ -47,12 +57,13 @@ def simulated(
     for config, lead in enumerate(leads):
         own = ease + random.normal(size=cases)
         for seed in range(seeds):
-            chance = luck * (random.normal() + random.normal(size=cases))
+            skill = np.resize(random.normal(size=1 if init == "random" else folds), cases)
+            chance = luck * (skill + random.normal(size=cases))
             z = (1 + lead + own + chance).repeat(group) * (1 - 2 * true)
             found = predictions(true, z, folds, np.arange(rows) // group)
             scores = {f"val/{name}": value for name, value in found.metrics(2).items()}
             params = {"train.margin": str(config), "seed": str(seed), "report.metric": metric}
-            params["dataset.folds"] = str(folds if folds > 1 else 0)
+            params |= {"dataset.folds": str(folds if folds > 1 else 0), "train.init": init}
             jobs.append(job(params, scores, **{ROWS: "same"}))
             stored[jobs[-1].id] = Held(("a", "b"), {"val": found})
     return jobs, stored

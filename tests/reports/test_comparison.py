@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,12 +13,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import pipeline
-from pipeline.reports import charts, maps, tables
-from pipeline.reports.comparison import RATE_CANNOT_MATTER
+from pipeline.reports import charts, maps, panels, tables
+from pipeline.reports.comparison import RATE_CANNOT_MATTER, UNEVEN, tabulate
 from pipeline.runtime.progress import Notice
 from pipeline.runtime.text import as_csv
-from tests.reports.made_up import job, table
-from tests.support import QUICK, artifacts, children, client
+from tests.reports.made_up import job, simulated, table
+from tests.support import QUICK, ROOT, artifacts, children, client
 
 FILE = ("dataset=file", "dataset.path=a.csv", *QUICK)
 
@@ -107,6 +108,71 @@ def test_a_rate_that_cannot_matter_is_told_once(init, told):
     common = {"train.init": init, "train.margin": "0.0"}
     jobs = [run for rate in "123" for run in runs(common | {"train.learning_rate": rate}, [1])]
     assert table(jobs).notes().count(RATE_CANNOT_MATTER) == told
+
+
+def far_apart(**how):
+    return simulated(np.random.default_rng(0), [0, 2], rows=1000, luck=0, **how)
+
+
+@pytest.mark.parametrize(
+    ("params", "wins"),
+    [
+        ({}, True),
+        ({"train.hidden": "256"}, True),
+        ({"train.hidden": "[256, 3]"}, False),
+        ({"train.init": "random"}, False),
+    ],
+)
+def test_folds_do_not_stand_in_for_seeds_where_all_start_from_the_same_weights(params, wins):
+    jobs, stored = far_apart(folds=5)
+    jobs[0].params.update(params)
+    [note] = table(jobs, stored).notes()
+    assert note.startswith("Best") == wins
+    assert wins or ("initial weights" in note and "dataset.folds" not in note)
+
+
+def test_a_run_does_not_beat_its_own_config_with_another_seed():
+    jobs, stored = far_apart(folds=5)
+    assert tabulate([], jobs, stored).contests[0].winner
+    jobs[1].params.update({"train.margin": "0", "seed": "1"})
+    found = tabulate([], jobs, stored)
+    assert not found.contests[0].winner and "same config" in found.notes()[0]
+
+
+def test_a_metric_that_weighs_the_classes_needs_predictions_of_two():
+    jobs, stored = far_apart(seeds=2, metric="balanced_accuracy")
+    assert table(jobs, stored).contests[0].winner
+    for run in jobs:
+        run.params["dataset.val_fraction"] = "0.5"
+    assert "lack their predictions.npz" in table(jobs, {}).notes()[0]
+    one_class = far_apart(seeds=2, metric="balanced_accuracy", positives=0)
+    assert "all of one class" in table(*one_class).notes()[0]
+
+
+def test_fewer_training_rows_do_not_widen_the_interval_of_equal_folds():
+    jobs, stored = far_apart(folds=5)
+    before = table(jobs, stored).plain()
+    for run in jobs:
+        run.metrics["data/train_rows"] = 10
+    assert table(jobs, stored).plain() == before
+
+
+def test_an_argument_that_only_one_config_sets_is_in_its_label():
+    svc = {"train.name": "sklearn", "train.estimator": "SVC"}
+    found = table([*runs(svc, [0.5]), *runs(svc | {"train.params.C": "10"}, [0.6])])
+    assert [found.config(row) for row in found.rows] == ["sklearn", "C=10"]
+
+
+def test_training_sizes_are_plotted_at_their_number_of_rows():
+    sizes = {"20": 20, "0.5": 50, "null": 100}
+    jobs = [job({"dataset.train_size": k}, {"data/train_rows": n}) for k, n in sizes.items()]
+    assert panels.numbers(table(jobs).rows, "dataset.train_size") == [20, 50, 100]
+
+
+def test_the_verdicts_stay_out_of_the_latex_caption():
+    lines = tables.latex(table(crossed())).splitlines()
+    [caption] = [line for line in lines if line.startswith(r"\caption")]
+    assert "Best" not in caption and sum("Best" in line for line in lines) == 2
 
 
 def test_users_text_stays_text_and_labels_are_short():
@@ -208,9 +274,34 @@ def test_a_model_that_ignores_a_rare_class_does_not_win(perceptron):
         return row
 
     assert leader("--metric", "accuracy")["train.name"] == "averaged"
+    assert UNEVEN in perceptron("compare", "--metric", "accuracy").out
+    assert UNEVEN not in perceptron("compare").out
     assert (leader()["train.name"], leader()["metric"]) == ("lesson", "balanced_accuracy")
     with pytest.warns(Notice, match="not a clear winner"):
         assert leader()["run"][:8] in perceptron("predict", f"{sweep[:8]}:best", "a.csv").err
+
+
+def test_no_config_wins_by_a_leak_that_its_rival_was_kept_from(perceptron):
+    random = np.random.default_rng(0)
+    twins = np.column_stack([random.normal(size=(150, 8)), random.integers(2, size=150)])
+    rows = np.column_stack([random.normal(size=750), twins.repeat(5, axis=0)])
+    np.savetxt("a.csv", rows, "%.5g", ",", header="jitter,a,b,c,d,e,f,g,h,class", comments="")
+    words = ("train=sklearn", "train.estimator=KNeighborsClassifier", "train.params.n_neighbors=1")
+    said = perceptron("-m", *FILE, *words, "dataset.folds=5", "dataset.drop=[],[jitter]").out
+    assert "No clear winner: [drop=none]" in said and "twins" in said
+
+
+def test_a_job_that_is_named_beside_its_sweep_counts_once(perceptron):
+    sweep = perceptron("-m", "train=lesson,classic", *QUICK).id
+    rows = perceptron("compare", sweep, children(sweep)[0].info.run_id, "--format", "json").out
+    assert len(json.loads(rows)) == 2
+
+
+def test_a_grown_sweep_of_the_first_release_keeps_its_rows(command):
+    shutil.unpack_archive(ROOT / "tests/stores/format-1.tar.gz", filter="data")
+    command("resume", "learners", "seed=range(3)", "--force")
+    rows = json.loads(command("compare", "learners", "--format", "json").out)
+    assert [row["n"] for row in rows] == [3] * 4
 
 
 def test_best_needs_one_dataset_and_validation_data(perceptron):

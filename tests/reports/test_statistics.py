@@ -38,13 +38,41 @@ def test_rows_alone_are_mcnemars_test(only_a, only_b):
     assert (p_value < 0.05) == (stats.binomtest(only_a, only_a + only_b).pvalue < 0.05)
 
 
-def test_seeds_alone_are_students_test():
+def test_seeds_alone_are_students_test_in_holms_steps():
     scores = [0.91, 0.95, 0.93, 0.9]
     a = [Trial("accuracy", score, str(n), "1", "", 1e18, 1) for n, score in enumerate(scores)]
-    found = difference(a, [Trial("accuracy", 0.88, None, "1", "", 1e18, 1)], comparisons=3)
-    expected = stats.ttest_1samp(np.array(scores) - 0.88, 0)
-    assert found.p_value == pytest.approx(3 * expected.pvalue, rel=1e-4)
-    assert found[1:3] == pytest.approx(expected.confidence_interval(1 - 0.05 / 3), abs=1e-6)
+    others = [0.88, 0.5, 0.92, 0.919]
+    found = statistics.differences(
+        a, [[Trial("accuracy", score, None, "1", "", 1e18, 1)] for score in others]
+    )
+    # Holm: 0.5 passes as one of four, 0.88 fails as one of three, and there the steps end.
+    for lead, other, factor, divisor in zip(found, others, (3, 4, 2, 2), (3, 4, 3, 3), strict=True):
+        expected = stats.ttest_1samp(np.array(scores) - other, 0)
+        assert lead.p_value == pytest.approx(min(factor * expected.pvalue, 1), rel=1e-4)
+        assert lead[1:3] == pytest.approx(
+            expected.confidence_interval(1 - 0.05 / divisor), abs=1e-6
+        )
+
+
+def test_hopeless_configs_do_not_hide_a_lead():
+    rows = np.arange(1000)
+    leader, close, hopeless = ([trial(rows >= wrong)] for wrong in (100, 108, 500))
+    alone = difference(leader, close)
+    assert alone.is_clear and statistics.differences(leader, [close, *[hopeless] * 18])[0] == alone
+    assert not any(lead.is_clear for lead in statistics.differences(leader, [close] * 19))
+
+
+@pytest.mark.parametrize("folds", [5, 20, 100])
+def test_folds_without_the_rare_class_do_not_flatter_a_model_that_ignores_it(folds):
+    true = (np.arange(100) >= 4).astype(int)
+    blind = predictions(true, -np.ones(100), folds).metrics(2)
+    assert (blind["balanced_accuracy"], blind["f1"]) == pytest.approx((0.5, 0))
+    z = np.where(np.arange(100) % 7 < 3, 1.0, -1.0)
+    found, said = predictions(true, z, folds).metrics(2), (z < 0).astype(int)
+    assert found["balanced_accuracy"] == pytest.approx(
+        reference.balanced_accuracy_score(true, said)
+    )
+    assert found["f1"] == pytest.approx(reference.f1_score(true, said, pos_label=0))
 
 
 def test_the_interval_of_an_accuracy_is_wilsons():
@@ -92,28 +120,44 @@ def winners(trials, leads, with_predictions=True, **how):
     return found
 
 
-@pytest.mark.parametrize(
-    "how",
-    [
-        {"seeds": 1},
-        {"seeds": 2},
-        {"seeds": 2, "luck": 1.0, "rows": 2000},
-        {"seeds": 5},
-        {"seeds": 5, "luck": 0},
-        {"seeds": 2, "luck": 0, "rows": 12},
-        {"seeds": 2, "luck": 0, "group": 10},
-        {"folds": 5, "luck": 0},
-        {"folds": 5, "seeds": 2},
-        *(
-            {"seeds": 2, "luck": 0, "positives": 0.04, "metric": m}
-            for m in ("balanced_accuracy", "f1", "auc")
-        ),
-    ],
-    ids=str,
-)
+COMMON = [
+    {"seeds": 1},
+    {"seeds": 2},
+    {"seeds": 5},
+    {"seeds": 2, "luck": 0},
+    {"folds": 5, "luck": 0.5},
+]
+HARD = [
+    {"seeds": 2, "luck": 1.0, "rows": 2000},
+    {"seeds": 2, "luck": 0, "rows": 12},
+    {"seeds": 2, "luck": 0, "group": 10},
+    {"folds": 5, "luck": 0},
+    {"folds": 5, "seeds": 2, "luck": 1.0},
+    {"folds": 5, "luck": 1.0, "init": "random"},
+    {"folds": 5, "luck": 1.0, "init": "random", "seeds": 2},
+    {"folds": 10, "luck": 0, "positives": 0.04, "metric": "balanced_accuracy"},
+    *(
+        {"seeds": 2, "luck": 0, "positives": 0.04, "metric": metric}
+        for metric in ("balanced_accuracy", "f1", "auc")
+    ),
+]
+
+
+@pytest.mark.parametrize("how", COMMON, ids=str)
 @pytest.mark.parametrize(("configs", "trials"), [(2, 200), (20, 20)])
 def test_equal_configs_seldom_have_a_winner(how, configs, trials):
     assert sum(w is not None for w in winners(trials, [0] * configs, **how)) <= 0.05 * trials
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("how", COMMON + HARD, ids=str)
+@pytest.mark.parametrize(
+    ("leads", "trials"),
+    [([0] * 2, 300), ([0] * 20, 20), ([0, 0, 0, -2, -2], 60)],
+    ids=["2", "20", "3 among worse"],
+)
+def test_equal_configs_seldom_have_a_winner_in_any_setting(how, leads, trials):
+    assert sum(w is not None for w in winners(trials, leads, **how)) <= 0.05 * trials
 
 
 @pytest.mark.parametrize(
@@ -122,6 +166,7 @@ def test_equal_configs_seldom_have_a_winner(how, configs, trials):
         {"seeds": 5, "luck": 0.1},
         {"seeds": 2, "luck": 0},
         {"folds": 10, "luck": 0},
+        {"folds": 5, "seeds": 2, "luck": 0.1},
         *({"seeds": 5, "luck": 0.1, "metric": m} for m in ("balanced_accuracy", "f1", "auc")),
     ],
     ids=str,
