@@ -139,6 +139,8 @@ def in_words(contest: Contest, label: Callable[[Row], str]) -> str:
     if tied:
         rest = [row for row in rivals if row not in tied]
         close = f" These can't be told from them: {names(rest)}." if rest else ""
+        if any(contest.leads[row].p_value is None for row in rest):
+            close += ' One seed is too few for that: sweep them with "seed=range(5)".'
         return f"A tie at {score}: {names([leader, *tied])}.{close}"
     if contest.leads[rivals[0]].p_value is None:
         needs_seeds = any(starts_at_random(row.settings) for row in (leader, rivals[0]))

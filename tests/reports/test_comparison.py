@@ -62,6 +62,11 @@ def test_only_a_real_lead_on_the_validation_part_wins(a, b, said):
     assert ("**" in tables.markdown(found), "textbf" in tables.latex(found)) == (is_best, is_best)
 
 
+def test_a_tie_says_why_a_far_lower_score_is_not_ruled_out():
+    [note] = table([*two([1], [1]), *runs({"train.name": "c"}, [0.5])]).notes()
+    assert note.startswith("A tie") and "[c]. One seed is too few" in note
+
+
 def test_the_test_set_never_chooses():
     [note] = table(two((0.1, 0.1), (0.9, 0.9), metric="test/accuracy")).notes()
     assert note.startswith("No config is named best")
