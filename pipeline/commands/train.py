@@ -5,6 +5,10 @@ from collections.abc import Sequence
 
 from pipeline import compose
 from pipeline.commands import SUBCOMMANDS
+from pipeline.runtime import environ
+
+# To find its plugins, pydantic reads every installed package's metadata. A refusal need not wait.
+NO_PYDANTIC_PLUGINS = {"PYDANTIC_DISABLE_PLUGINS": "1"}
 
 
 def main(words: Sequence[str]) -> int:
@@ -18,7 +22,8 @@ def main(words: Sequence[str]) -> int:
         compose.answer(flags)
         return 0
     composer = compose.Composer(flags)
-    request = composer.request()
+    with environ.changed(NO_PYDANTIC_PLUGINS):
+        request = composer.request()
 
     from pipeline.commands import running
 

@@ -1,18 +1,20 @@
-"""From the words of a command line to validated configs. Hydra's objects go no further in."""
+"""From the words of a command line to validated configs. Hydra's objects go no further in.
+
+The names load on first use: `Composer` brings in pydantic, which `--help` does not need.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pipeline.compose.flags import answer, only_asks, parse_flags
-
 if TYPE_CHECKING:
     from pipeline.compose.composer import Composer, Request
+    from pipeline.compose.flags import answer, only_asks, parse_flags
 
 __all__ = ["Composer", "Request", "answer", "only_asks", "parse_flags"]
 
 
 def __getattr__(name: str) -> Any:
-    """These bring in pydantic, which would take a fifth of the time of `--help`."""
-    if name in ("Composer", "Request"):
-        return getattr(import_module(f"{__name__}.composer"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    home = "composer" if name in ("Composer", "Request") else "flags"
+    return getattr(import_module(f"{__name__}.{home}"), name)

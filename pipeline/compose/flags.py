@@ -19,6 +19,7 @@ def parse_flags(words: Sequence[str], subcommand: Sequence[str] = ()) -> argpars
             raise BadInput(PASSWORD_IN_CONFIG)
     parser = private.flag_parser()
     parser.error = _refuse  # type: ignore[method-assign]
+    parser.usage = argparse.SUPPRESS  # or it is laid out for every command, and never shown
     flags = parser.parse_intermixed_args(words)
     flags.command = shell.command([*subcommand, *plugins.words(), *words])
     if flags.experimental_rerun:

@@ -52,13 +52,13 @@ def _commit() -> tuple[str | None, bool | None]:
 
 
 def changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    """What differs between two environments, in words."""
+    """What differs between two environments, in words. An older release listed fewer packages."""
 
     def facts(environment: dict[str, Any]) -> dict[str, Any]:
         commit = str(environment.get("commit") or "")[:8]
-        where = f" at commit {commit}" * bool(commit) + " with edits" * bool(
-            environment.get("dirty")
-        )
+        where = f" at commit {commit}" if commit else ""
+        if environment.get("dirty"):
+            where += " with edits"
         digest = str(environment.get("code_sha256"))[:8]
         code = f"{environment.get('version')}{where} (digest {digest})"
         system = {"Python": environment.get("python"), "the platform": environment.get("platform")}
@@ -66,7 +66,7 @@ def changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
 
     before, now = facts(old), facts(new)
     return [
-        f"{name} was {before.get(name, 'absent')} and is {value}"
+        f"{name} was {before[name]} and is {value}"
         for name, value in now.items()
-        if before.get(name) != value
+        if before.get(name, value) != value
     ]

@@ -51,6 +51,7 @@ def test_other_weights_are_explained_by_the_code_and_the_packages(perceptron):
     client().set_tag(job, "weights_sha256", "0" * 64)
     file = artifacts(job) / "environment.json"
     then = json.loads(file.read_text())
+    del then["packages"]["numpy"]  # not listed is not changed
     file.write_text(
         json.dumps(then | {"version": "0.0.1", "packages": then["packages"] | {"numba": "0.1"}})
     )
