@@ -1,6 +1,7 @@
 """The `perceptron` command: find out what is asked, and turn failures into exit statuses."""
 
 import argparse
+import functools
 import gc
 import io
 import keyword
@@ -138,7 +139,8 @@ def entry() -> NoReturn:
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", Notice)
-        warnings.showwarning = lambda message, *_, **__: _complain(message)
+        once = functools.cache(_complain)  # every fold and job may have the same to say
+        warnings.showwarning = lambda message, *_, **__: once(str(message))
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file or a pipe gets UTF-8, whatever the system's code page, which may lack a name.
         encoding = None if sys.stdout.isatty() else "utf-8"

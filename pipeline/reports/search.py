@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 MAX_RISES = 6  # in a line of text
 MAX_KEYS = 10  # in the plot
+TRIALS_PER_KEY = 10
+FEW = "With so few trials, the shares are little more than a guess."
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,11 @@ class Course:
     @property
     def leader(self) -> int:
         return max(sorted(self.scores), key=self.scores.__getitem__)
+
+    @property
+    def is_short(self) -> bool:
+        """One key can then take the credit for another that happened to vary with it."""
+        return len(self.scores) < TRIALS_PER_KEY * len(self.importance)
 
     def highest(self) -> dict[int, float]:
         """So far, after each job."""
@@ -53,6 +60,8 @@ class Course:
         if self.importance:
             shares = [f"{key} {share:.0%}" for key, share in self.importance.items()]
             found["Mattered"] = [f"{', '.join(shares)} (a rough share of the score's variation)"]
+            if self.is_short:
+                found["Mattered"].append(FEW)
         return found
 
     def files(self, with_plots: bool) -> dict[str, bytes]:
@@ -70,7 +79,9 @@ class Course:
         if with_plots:
             from pipeline.plots.sheet import style  # Matplotlib is slow to import
 
-            caption = f"{len(self.scores):,} finished trials. The highest score is partly luck"
+            caption = f"{len(self.scores):,} finished trials. The highest score is partly luck."
+            if self.is_short:
+                caption += f" {FEW}"
             with style(self.importance):
                 files["search.png"] = self.sheet().png(caption)
         return files
