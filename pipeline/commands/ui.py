@@ -15,6 +15,11 @@ from pipeline.tracking.records import Record
 from pipeline.tracking.store import Store, open_store
 from pipeline.tracking.uris import address, is_server
 
+RUNNING = (
+    "The UI is running. Ctrl-C stops it. If MLflow's Assistant panel opens, close it: on a laptop "
+    "it pushes the description down the page."
+)
+
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     with open_store(options.tracking(overrides), write=True) as store:
@@ -38,7 +43,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
         return 0
     with suppress(KeyboardInterrupt), server.running(store, port) as process:
         show(f"http://{server.HOST}:{port}")
-        terminal.warn("The UI is running. Ctrl-C stops it.")
+        terminal.warn(RUNNING)
         while process.poll() is None:  # on Windows, Ctrl-C does not end a plain wait
             time.sleep(0.2)
         raise Failure(f"The UI stopped by itself, with status {process.returncode}.")

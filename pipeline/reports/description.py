@@ -134,8 +134,9 @@ def _table(grid: tables.Grid, most: int) -> list[str]:
 
 
 def _cell(cell: tables.Cell) -> str:
+    """The UI leaves no room between columns."""
     text = _within(cell.text, 100)
-    return f"**{text}**" if cell.is_best else text
+    return f"**{text}** &emsp;" if cell.is_best else f"{text} &emsp;"
 
 
 def _fitted(run: Record, blocks: Callable[[int], list[str]]) -> str:

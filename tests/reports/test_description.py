@@ -56,7 +56,7 @@ def test_a_sweep_is_described_anew_and_keeps_what_people_wrote(perceptron):
     sweep, first = said.id, client().get_run(said.id).data.tags[NOTE]
     assert re.search("^Best: .*", said.out, re.MULTILINE)[0] in note(sweep)
     leader = json.loads(perceptron("compare", "--format", "json").out)[1]["run"]
-    assert f"[Leading run](#/experiments/1/runs/{leader}?" in first and "| kernel |" in first
+    assert f"[Leading run](#/experiments/1/runs/{leader}?" in first and "| kernel " in first
     assert "no result" not in first and f"runs/{sweep}?" in note(leader)
     refreshed(sweep)
     assert client().get_run(sweep).data.tags[NOTE] == first
@@ -68,7 +68,7 @@ def test_a_sweep_is_described_anew_and_keeps_what_people_wrote(perceptron):
     assert now.startswith("Mine above") and now.endswith("Mine below")
     assert "Best:" not in now and "(1 deleted)" in now
 
-    client().set_tag(sweep, NOTE, first.replace("| kernel |", "| kernel, my pick |"))
+    client().set_tag(sweep, NOTE, first.replace("| kernel ", "| kernel, my pick "))
     refreshed(sweep)
     refreshed(sweep)
     assert note(sweep).count("(1 deleted)") == 1
