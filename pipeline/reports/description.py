@@ -20,7 +20,7 @@ from pipeline.tracking.records import PARENT, RERUN_OF, Record
 MAX_LENGTH = 7600  # of MLflow's 8,000. Links may grow when a run is imported
 MAX_LINES = 40  # of each list, and of the table
 OURS = re.compile(r"<!-- perceptron -->\n\n(.*?)\n\n<!-- (\w{8}) -->", re.DOTALL)
-ACTIVE = re.compile(r"[\\`<>|&~$@]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
+ACTIVE = re.compile(r"[\\`<>|&~$@]|:(?=\S)|(?<=www)\.|\.(?=\.\.)", re.IGNORECASE)
 
 
 def escaped(text: str) -> str:
@@ -101,7 +101,7 @@ def _of_rerun(run: Record, causes: Sequence[str], most: int) -> list[str]:
 def _command(run: Record) -> list[str]:
     """A block of code would not wrap, and would push the verdict out of the window."""
     command = run.tags.get("command")
-    return [f"**Command** <code>{_within(command, 1500)}</code>"] if command else []
+    return [f"**Command** <samp>{_within(command, 1500)}</samp>"] if command else []
 
 
 def _within(text: str, limit: int) -> str:

@@ -41,7 +41,7 @@ def shown_by(link):
 
 def test_a_run_says_what_the_terminal_said_and_a_rerun_its_verdict(perceptron):
     run = perceptron("dataset=moons", *QUICK)
-    assert "<code>perceptron dataset=moons" in note(run.id)
+    assert "<samp>perceptron dataset=moons" in note(run.id)
     assert all(line[11:] in note(run.id) for line in run.out.splitlines()[:-2])
     same = note(perceptron("rerun", run.id).id)
     assert "is identical" in same and f"[The original](#/experiments/1/runs/{run.id}?" in same

@@ -114,9 +114,11 @@ def test_the_link_of_a_sweep_shows_who_won_and_by_how_much(perceptron, page):
         expect(opened.value.get_by_role("heading", name="circles-kernel-s")).to_be_visible()
         opened.value.close()
 
+        page.goto("about:blank")
         page.goto(link.partition("/runs/")[0] + "/models?workflowType=machine_learning")
+        expect(page.get_by_role("link", name="model", exact=True)).to_have_count(6)
         page.get_by_role("button", name="Sort: Created").click()
-        page.get_by_role("menuitemcheckbox", name="val/accuracy").click()
+        page.get_by_role("menuitemcheckbox", name="val/accuracy").first.click()
         runs = page.get_by_role("link", name=re.compile("^circles-"))
         for learner in ("kernel", "averaged"):
             expect(page.locator("[row-index='0']").locator(runs).first).to_contain_text(learner)
@@ -143,7 +145,7 @@ def test_a_rerun_shows_its_verdict_and_leads_to_its_original_where_text_stays_te
         with page.expect_popup() as opened:
             in_sight(page.get_by_role("link", name="The original")).click()
         assert run in opened.value.url
-        text = opened.value.locator("div:has(> p > code)")
+        text = opened.value.locator("div:has(> p > samp)")
         expect(text).to_contain_text(odd)
         expect(text).to_contain_text(client().get_run(run).data.tags["command"])
         expect(text.locator("a, img, b, em")).to_have_text(["Plots and files"])
@@ -182,7 +184,7 @@ def test_a_report_sorts_replays_fits_a_phone_and_asks_for_nothing(perceptron, pa
     assert page.evaluate("document.documentElement.scrollWidth") == 375
     assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
     for order in (["kernel", "averaged"], ["averaged", "kernel"]):
-        page.get_by_role("button", name=re.compile("val/ ?accuracy")).click()
+        page.locator("th", has_text="val/accuracy").get_by_role("button").click()
         expect(page.locator("td:first-child")).to_have_text(order)
     page.locator("iframe").scroll_into_view_if_needed()
     frame = in_sight(page.frame_locator("iframe").locator("#frame"))
