@@ -85,6 +85,7 @@ def test_a_rate_that_cannot_matter_is_told_once(perceptron):
 
 
 RECIPES = {"lesson": 4, "learning_rate": 18, "learners": 20, "all_pairs": 6, "optuna": 20}
+RECIPES |= {"mlp_rate": 12, "mnist_99": 1}
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ RECIPES = {"lesson": 4, "learning_rate": 18, "learners": 20, "all_pairs": 6, "op
 )
 def test_every_recipe_runs_on_the_sample(recipe, perceptron):
     fewer = ["dataset.pair=0v1,0v2,0v3,1v2,1v3,2v3"] * (recipe == "all_pairs")  # the docs run all
-    sweep = perceptron(f"+experiment={recipe}", SAMPLE, *fewer).id
+    sweep = perceptron("-m", f"+experiment={recipe}", SAMPLE, *fewer).id
     assert len(weights_by_job(sweep)) == RECIPES[recipe]
     assert ({"pairs_accuracy.png", "pairs_margin.png"} <= names(sweep)) == (recipe == "all_pairs")
 
