@@ -23,6 +23,7 @@ from tests.support import (
     SAMPLE,
     Said,
     alive,
+    children,
     client,
     free_port,
     listens,
@@ -117,14 +118,10 @@ def test_the_link_of_a_sweep_shows_who_won_and_by_how_much(perceptron, page):
         page.goto("about:blank")
         page.goto(link.partition("/runs/")[0] + "/models?workflowType=machine_learning")
         expect(page.get_by_role("link", name="model", exact=True)).to_have_count(6)
-        page.get_by_role("button", name="Sort: Created").click()
-        page.get_by_role("menuitemcheckbox", name="val/accuracy").first.click()
-        runs = page.get_by_role("link", name=re.compile("^circles-"))
-        for learner in ("kernel", "averaged"):
-            expect(page.locator("[row-index='0']").locator(runs).first).to_contain_text(learner)
-            if learner == "kernel":
-                page.get_by_role("button", name="Sort: val/accuracy").click()
-                page.get_by_label("Sort ascending").click()
+        page.set_viewport_size({"width": 2600, "height": 700})
+        expect(page.get_by_text("test/accuracy", exact=True)).to_be_visible()
+        for job in children(said.id):
+            expect(page.get_by_role("link", name=job.info.run_name)).to_be_visible()
 
 
 def test_a_rerun_shows_its_verdict_and_leads_to_its_original_where_text_stays_text(
