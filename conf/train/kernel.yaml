@@ -1,7 +1,7 @@
 # The averaged perceptron in its dual form: the rows that it got wrong vote on each new one.
 name: kernel
 kernel: poly        # or rbf
-degree: 7           # of poly; 1 is the plain dot product
+degree: auto        # 7 for poly, where 1 is the plain dot product; rbf has none
 gamma: auto         # 1 for poly; for rbf, from the spread of the data
 margin: 0.3         # also update when t·z is below this
 learning_rate: 1.0

@@ -3,15 +3,17 @@
 import glob
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.config import Tracking
 from pipeline.config.data import Reading
 from pipeline.learners import classifiers
+from pipeline.learners.kernel import StoredVoters
 from pipeline.model import Array, Model
 from pipeline.model.fitted import Fitted
+from pipeline.model.kernel import Voters
 from pipeline.runtime.errors import BadInput
 
 if TYPE_CHECKING:
@@ -30,6 +32,8 @@ class Predicted:
 def model_of(word: str, place: Tracking) -> tuple[Model, "Record | None"]:
     """`word` is a RUN, or the path of a `weights.npz`, which needs no store and no MLflow."""
     model, run = _stored(word, place)
+    if isinstance(model.predictor, Voters):
+        model = replace(model, predictor=StoredVoters(**vars(model.predictor)))
     if isinstance(model.predictor, Fitted):
         what = f"Run {run.id[:8]}" if run else word
         try:

@@ -18,6 +18,10 @@ def _should_be(words: str) -> WrapValidator:
 
 
 Epochs = Annotated[Whole | Literal["auto"], _should_be("auto, or a whole number from 0 on")]
+Degree = Annotated[
+    Annotated[Count, Field(le=100)] | Literal["auto"],
+    _should_be("auto, or a whole number from 1 to 100"),
+]
 Gamma = Annotated[Positive | Literal["auto"], _should_be("auto, or a number above 0")]
 Width = Annotated[Count, Field(le=100_000)]
 Widths = Annotated[

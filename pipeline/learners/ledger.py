@@ -84,7 +84,7 @@ class CompiledVoters(Voters):
     """The same scores, to the last bit, many times faster."""
 
     def scores(self, x: Array) -> Array:
-        return Tally(self.kernel, x, self.vectors, self.votes).z
+        return Tally(self.kernel, self.narrowed(x), self.vectors, self.votes).z
 
 
 class Ledger:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .encoding import Array
-from .maths import decay, product, squares
+from .maths import decay, product, product_of_bytes, squares
 from .predictor import Predictor, Support
 
 
@@ -53,20 +53,36 @@ class Voters(Predictor):
     scale: float
 
     def scores(self, x: Array) -> Array:
+        x, sizes = self.narrowed(x), self.kernel.sizes(self.vectors)
         z = np.zeros((len(x), self.votes.shape[1]))
-        if not len(self.vectors):
-            return z
-        columns, sizes = self.vectors.T.astype(np.float64, "C"), self.kernel.sizes(self.vectors)
-        step = max(1, 2**21 // len(self.vectors))
-        for start in range(0, len(x), step):
-            rows = x[start : start + step].astype(np.float64)
-            is_exact = self.vectors.dtype == np.uint8 and (rows == rows.clip(0, 255).round()).all()
-            dots = rows @ columns if is_exact else product(rows, columns)
-            alike = self.kernel.of(dots, self.kernel.sizes(rows)[:, None], sizes)
-            for k, votes in enumerate(self.votes.T):
-                if len(voting := np.flatnonzero(votes)):
-                    terms = alike[:, voting] * votes[voting]
-                    z[start : start + step, k] = terms.cumsum(axis=1)[:, -1]  # in a fixed order
+        for start in range(0, len(x), 512):
+            z[start : start + 512] = self._scores(x[start : start + 512], sizes).T
+        return z
+
+    def narrowed(self, x: Array) -> Array:
+        """As bytes, if the rows fit them and the vectors do. The scores are the same, sooner."""
+        if x.shape[1] != self.vectors.shape[1]:
+            raise ValueError("The model's support vectors are not as long as its rows.")
+        if self.vectors.dtype != np.uint8 or x.dtype == np.uint8:
+            return x
+        with np.errstate(invalid="ignore"):
+            whole = x.astype(np.uint8)
+        return whole if np.array_equal(whole, x) else x
+
+    def _scores(self, x: Array, sizes: Array) -> Array:
+        """A column for each row. The votes are added in order, from a few vectors at a time."""
+        used, own_sizes = np.flatnonzero(x.any(axis=0)), self.kernel.sizes(x)
+        is_bytes = x.dtype == self.vectors.dtype == np.uint8
+        kind, multiply = (np.float32, product_of_bytes) if is_bytes else (np.float64, product)
+        columns = x[:, used].T.astype(kind, "C")
+        z, step = np.zeros((self.votes.shape[1], len(x))), min(2**16 // len(x), 4096)
+        for start in range(0, len(self.vectors), step):
+            some = slice(start, start + step)
+            dots = multiply(self.vectors[some].take(used, axis=1).astype(kind), columns)
+            alike = self.kernel.of(dots, own_sizes, sizes[some, None])
+            for k, votes in enumerate(self.votes[some].T):
+                voting = np.flatnonzero(votes)
+                z[k] = np.vstack([z[k], alike[voting] * votes[voting, None]]).cumsum(axis=0)[-1]
         return z
 
     def rescaled(self, z: Array) -> Array:
@@ -87,4 +103,7 @@ class Voters(Predictor):
     def from_arrays(cls, arrays: Mapping[str, Array], unit: float) -> Self:
         degree, gamma = arrays["kernel"].tolist()
         kernel = Kernel(int(degree), gamma, unit**2)
-        return cls(kernel, arrays["vectors"], arrays["votes"], float(arrays["scale"]))
+        vectors, votes = arrays["vectors"], arrays["votes"]
+        if not vectors.ndim == votes.ndim == 2 or len(vectors) != len(votes):
+            raise ValueError("It is damaged.")
+        return cls(kernel, vectors, votes, float(arrays["scale"]))

@@ -38,6 +38,14 @@ def product(x: Array, w: Array) -> Array:
     return z
 
 
+def product_of_bytes(x: Array, w: Array) -> Array:
+    """`x @ w` for float32 that holds bytes. 258 terms stay within 2²⁴: exact in any order."""
+    z = np.zeros((len(x), w.shape[1]))
+    for start in range(0, len(w), 258):
+        z += x[:, start : start + 258] @ w[start : start + 258]
+    return z
+
+
 def squares(x: Array) -> Array:
     """Each row's `x · x`."""
     if x.dtype == np.uint8:

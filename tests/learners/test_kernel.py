@@ -7,16 +7,16 @@ from functools import partial
 import numpy as np
 import pytest
 
-from pipeline import KernelPerceptron
+from pipeline import KernelPerceptron, load_model
 from pipeline.datasets.data import Examples, random_stream
 from pipeline.evaluation.curve import follow
 from pipeline.learners import ledger, textbook_kernel
-from pipeline.model import maths
+from pipeline.model import Model, maths
 from pipeline.model.kernel import Voters
 from pipeline.model.predictor import decide
 from pipeline.runtime import progress
 from pipeline.runtime.errors import Failure
-from tests.support import SAMPLE, config, result
+from tests.support import QUICK, SAMPLE, children, client, config, result
 
 
 def problem(kind, n_classes, rows, width=11, seed=0):
@@ -159,3 +159,35 @@ def test_noise_that_would_take_hours_is_told_early():
 def test_overflow_is_a_failure():
     with pytest.raises(Failure, match="overflowed"):
         KernelPerceptron(degree=1).fit([[1e200], [-1e200]], [0, 1])
+
+
+def test_rbf_has_no_degree(perceptron):
+    words = ("dataset=xor", "train=kernel", *QUICK)
+    said = perceptron(*words, "train.kernel=rbf", "train.degree=7", status=2)
+    assert "rbf has no train.degree" in said.err
+    jobs = children(perceptron("-m", *words, "train.kernel=poly,rbf", "train.degree=2,3").id)
+    by_degree = {job.data.params.get("train.degree"): job.info.run_id for job in jobs}
+    assert len(jobs) == 3 and set(by_degree) == {"2", "3", None}
+    assert "identical" in perceptron("rerun", by_degree[None]).out
+    for old, kernel, new in (("2", "rbf", None), (None, "poly", "7")):
+        run = perceptron("rerun", by_degree[old], f"train.kernel={kernel}").id
+        assert client().get_run(run).data.params.get("train.degree") == new
+
+
+def test_a_loaded_model_uses_the_compiled_code_for_much_work_only(monkeypatch, tmp_path):
+    found = result("dataset=mnist", "dataset.source=sample", "train=kernel", "train.epochs=1")
+    (tmp_path / "weights.npz").write_bytes(found.model.to_bytes())
+    loaded, x = load_model(str(tmp_path / "weights.npz")), found.data.train.x[:2000]
+    expected, asked = Model.from_bytes(found.model.to_bytes()).scores(x), []
+    plain = ledger.CompiledVoters.scores
+    monkeypatch.setattr(
+        ledger.CompiledVoters, "scores", lambda self, x: asked.append(len(x)) or plain(self, x)
+    )
+    assert np.array_equal(loaded.scores(x), expected)
+    assert np.array_equal(loaded.scores(x[:5]), expected[:5]) and asked == [2000]
+
+
+def test_a_product_of_bright_bytes_is_exact():
+    x = np.random.default_rng(0).integers(254, 256, (9, 2000))
+    found = maths.product_of_bytes(x.astype(np.float32), x.T.astype(np.float32))
+    assert np.array_equal(found, x @ x.T)
