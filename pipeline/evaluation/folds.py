@@ -16,7 +16,8 @@ def predict(rows: Rows, config: Config) -> Predictions | None:
     for number, fold in enumerate(splitting.folds(rows, config.dataset)):
         progress.report("Cross-validating", number, config.dataset.folds * config.dataset.repeats)
         examples = features.augment(fold, config.features)
-        with progress.listening(lambda *_: None):
+        # The training on all the rows has already given any advice.
+        with progress.listening(lambda *_: None), progress.collected():
             checkpoints = config.train.checkpoints(examples.train, len(fold.classes), config.seed)
             [last] = deque(checkpoints, maxlen=1)
         z = finite(last.predictor.scores(examples.test.x))

@@ -13,6 +13,8 @@ from pipeline.learners.mlp import Mlp
 from pipeline.model import Array
 from pipeline.model.maths import squares
 from pipeline.model.network import Network
+from pipeline.model.predictor import Predictor, decide
+from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput, Failure
 
 # Other numbers here would change the weights of stored runs.
@@ -25,6 +27,7 @@ LONG = 4.0  # a row whose square is above this many typical ones takes a shorter
 SURE = 0.97  # an example whose class gets this probability makes no update
 
 DIVERGED = 100  # sound weights stay below about 10, whatever the scale of the data
+HIGH_RATE = 0.05  # up to this, units that die are bad luck in a narrow layer
 
 
 class CompiledNetwork(Network):
@@ -103,11 +106,38 @@ class Layers:
     def last(self) -> CompiledNetwork:
         limit = DIVERGED + self.seen / 10_000  # on noisy data even sound weights creep up
         if not all(np.abs(w).max() < limit for w in self.network.layers):
-            raise Failure(
-                f"The weights diverged. Lower train.learning_rate from {self.rate:g}: "
-                f"try {min(self.rate / 10, 0.01):g}."
-            )
+            raise Failure(f"The weights diverged. {_lower(self.rate)}")
         return self.network.copy()
+
+
+def check_alive(rule: Mlp, network: Predictor, examples: Examples) -> None:
+    """Too high a rate can ruin a network whose weights stay small: ReLUs stop firing for good."""
+    assert isinstance(network, CompiledNetwork)
+    classes = [np.flatnonzero(examples.y == k) for k in np.unique(examples.y)]
+    rows = np.concatenate([own[:: len(own) // 200 + 1] for own in classes])
+    x, y = examples.x[rows], examples.y[rows]
+    weight = 1 / np.bincount(y)[y] / len(classes)  # each class counts the same
+    is_wrong, is_unseen = decide(network.scores(x)) != y, np.zeros(len(y), bool)
+    if not network.is_tanh:
+        for depth in range(1, len(network.layers)):
+            sums = replace(network, layers=network.layers[:depth]).outputs(x)
+            is_unseen |= (sums <= 0).all(axis=1)
+
+    unseen, is_high = weight[is_unseen].sum(), rule.learning_rate > HIGH_RATE
+    is_guessing = weight[~is_wrong].sum() < 1 / len(classes) + 0.02
+    died = f"Hidden units died: for {is_unseen.mean():.0%} of the rows, a whole layer stays at 0."
+    if is_high and is_guessing and unseen > 0.9:
+        raise Failure(f"{died} {_lower(rule.learning_rate)}")
+    if weight[is_unseen & is_wrong].sum() > 0.05:
+        progress.tell(f"{died} {_lower(rule.learning_rate) if is_high else 'Widen train.hidden.'}")
+    elif is_guessing:
+        more = "Try more train.epochs, a wider train.hidden or another train.learning_rate."
+        advice = _lower(rule.learning_rate) if is_high else more
+        progress.tell(f"The network tells the classes apart no better than a guess. {advice}")
+
+
+def _lower(rate: float) -> str:
+    return f"Lower train.learning_rate from {rate:g}: try {min(rate / 10, 0.01):g}."
 
 
 def initial(stream: np.random.RandomState, inputs: int, units: int) -> Array:

@@ -45,9 +45,13 @@ class Mlp(InPasses):
 
     def checkpoints(self, examples: Examples, n_classes: int, seed: int) -> Iterator[Checkpoint]:
         """A late pass is little more work than a point of the curve, so every other gets one."""
+        from pipeline.learners.layers import check_alive
+
         is_brief = self.length <= 4 and len(examples) <= 10_000
         every = 1 if self.log_every or is_brief else 2
         for now in super().checkpoints(examples, n_classes, seed):
+            if now.stop_reason and now.position:
+                check_alive(self, now.predictor, examples)
             if now.position % every == 0 or now.stop_reason:
                 yield now
 

@@ -8,6 +8,7 @@ import pytest
 from pipeline.datasets.data import Examples, random_stream
 from pipeline.learners import layers, textbook_mlp
 from pipeline.model.network import Network
+from pipeline.runtime.progress import Notice
 from tests.support import QUICK, all_runs, config, result
 
 ACTIVATIONS = pytest.mark.parametrize("activation", ["relu", "tanh"])
@@ -100,3 +101,24 @@ def test_weights_that_diverge_fail_the_run(perceptron, activation, rate):
 @pytest.mark.parametrize("hidden", ["0", "[]", "[8,0]", "2.5", "true"])
 def test_a_wrong_width_is_refused(command, hidden):
     assert "or a list of" in command("train=mlp", f"train.hidden={hidden}", status=2).err
+
+
+DIGITS = ("dataset=mnist", "dataset.source=sample", "train=mlp", "train.epochs=1")
+
+
+def test_units_that_die_fail_the_run(perceptron):
+    said = perceptron(*DIGITS, "train.hidden=32", "train.learning_rate=0.7", *QUICK, status=1)
+    assert "Hidden units died" in said.err and "Lower train.learning_rate from 0.7" in said.err
+
+
+@pytest.mark.parametrize(
+    ("words", "advice"),
+    [
+        ("train.hidden=64 train.learning_rate=0.3", "units died.*Lower train.learning_rate"),
+        ("train.hidden=16 train.activation=tanh train.learning_rate=3", "a guess. Lower"),
+    ],
+)
+def test_a_network_that_its_rate_has_ruined_gets_advice_once(words, advice):
+    with pytest.warns(Notice, match=advice) as told:
+        found = result(*DIGITS, *words.split(), "dataset.folds=2")
+    assert found.metrics["test/accuracy"] < 0.7 and len(told) == 1
