@@ -70,7 +70,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def decision_function(self, X: Any) -> Array:
         """Each row's score for each class, or of two classes for the later one."""
         z = self._scores(X)
-        z = self._course.kept.rescaled(z)
+        z = self._predictor.rescaled(z)
         return z[:, 0] if len(self.classes_) == 2 else z
 
     def predict(self, X: Any) -> Array:
@@ -110,7 +110,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         pupil = self._course.pupil
         pupil.examples = Examples(pupil.examples.x[:0].copy(), np.empty(0, np.int32), 1.0)
         self.n_iter_, self.n_updates_ = last.position, last.updates
-        self.stop_reason_ = last.stop_reason
+        self.stop_reason_, self._predictor = last.stop_reason, last.predictor
         self._describe(last.predictor)
         return self
 
@@ -120,7 +120,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self, "n_iter_")
         X = validate_data(self, X, reset=False, **AS_THEY_ARE)
-        return finite(self._course.kept.scores(X))
+        return finite(self._predictor.scores(X))
 
     def _positive_first(self, index: Array) -> Array:
         """Between scikit-learn's order of two classes and ours, either way."""

@@ -1,6 +1,6 @@
 """Finishing what was broken off, and growing a sweep: only what has not finished is run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pipeline import compose
@@ -10,13 +10,14 @@ from pipeline.experiments.driver import Driver
 from pipeline.experiments.searches import Trials
 from pipeline.experiments.setup import Setup
 from pipeline.model import FORMAT_VERSION
-from pipeline.runtime import interrupts
+from pipeline.runtime import interrupts, plugins
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
 from pipeline.tracking import lookup, runs, stored
 from pipeline.tracking.records import (
     FOLDER,
     PARENT,
+    PLUGIN,
     PROCESS,
     TRIALS,
     USER,
@@ -55,6 +56,7 @@ def resume(store: Store, word: str, overrides: Sequence[str], force: bool = Fals
     if run.finished:
         return Resumed(run)
     _check_free(store, run, force)
+    _tell_if_plugin_changed([run], f"run {run.id[:8]}")
     config = stored.config(store, run)  # it keeps no checkpoints, and starts over
     if run.stored_status == "RUNNING":
         runs.close(store, run, "KILLED")
@@ -77,6 +79,7 @@ def _sweep(store: Store, composer: Composer, sweep: Record, force: bool) -> Resu
     if sweep.finished and len(finished) >= total:
         return Resumed(sweep)
     _check_free(store, sweep, force)
+    _tell_if_plugin_changed(lookup.jobs(store, sweep).values(), f"sweep {sweep.id[:8]}")
 
     missing = [index for index in range(len(plan)) if index not in finished]
     first = trials.example(composer) if trials and not plan else plan[0].config
@@ -119,6 +122,11 @@ def _search(store: Store, composer: Composer, sweep: Record, plan: list[Planned]
     if trials and trials.search.trials > len(plan):
         trials.check_replay(composer, plan)
     return trials
+
+
+def _tell_if_plugin_changed(earlier: Iterable[Record], what: str) -> None:
+    for digest in {run.tags[PLUGIN] for run in earlier if PLUGIN in run.tags}:
+        plugins.tell_if_changed(digest, what)
 
 
 def _finished(store: Store, sweep: Record) -> dict[int, Record]:

@@ -1,25 +1,43 @@
 """`train=sklearn`: one of scikit-learn's classifiers, or one from the user's plugin."""
 
 import copy
+import random
+import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 import numpy as np
 from pydantic import field_validator
 
+from pipeline.config import MAX_POINTS
 from pipeline.config.learner import Learner
 from pipeline.config.values import Text
 from pipeline.datasets.data import Examples, random_stream
-from pipeline.learners import classifiers
+from pipeline.learners import classifiers, keeping
 from pipeline.learners.checkpoint import Checkpoint, report
 from pipeline.model import Array
 from pipeline.model.fitted import Fitted
 from pipeline.runtime import plugins, progress
 from pipeline.runtime.errors import BadInput
 
-PASSES = 10  # for a class with `partial_fit` that has no argument `epochs` or `max_iter`
+# The arguments that can give the number of calls of `partial_fit`, and the number without one.
+COUNTS = (
+    "epochs",
+    "n_epochs",
+    "num_epochs",
+    "max_epochs",
+    "passes",
+    "n_passes",
+    "max_iter",
+    "n_iter",
+    "n_iters",
+    "iterations",
+    "n_iterations",
+)
+PASSES = 10
 PLAIN = (bool, int, float, str, type(None))
 
 
@@ -53,8 +71,9 @@ class Borrowed(Learner):
 
     @property
     def length(self) -> int:
-        passes = self.params.get("epochs", self.params.get("max_iter"))
-        return passes if isinstance(passes, int) else PASSES
+        """It is asked of stored configs too, whose class may not be at hand."""
+        passes = next((self.params[key] for key in COUNTS if key in self.params), None)
+        return passes if isinstance(passes, int) else MAX_POINTS
 
     @property
     def uses_seed(self) -> bool:
@@ -63,39 +82,98 @@ class Borrowed(Learner):
 
     def check(self) -> None:
         estimator = classifiers.made(self.estimator, self.params, 0)
-        if self.log_every and not self._learns_in_passes(estimator):
+        passes = self._passes(estimator)
+        if self.log_every and not passes:
             raise BadInput(f"{self.estimator} has no curve, so it takes no train.log_every.")
 
-    def _learns_in_passes(self, estimator: Any) -> bool:
-        """scikit-learn's own are baselines, and so are fitted as everybody fits them."""
-        return bool(self.plugin) and hasattr(estimator, "partial_fit")
+    def _passes(self, estimator: Any) -> int:
+        """How often `partial_fit` is called, or 0 for one call of `fit`.
+
+        scikit-learn's own are baselines, and so are fitted as everybody fits them.
+        """
+        if not self.plugin or not hasattr(estimator, "partial_fit"):
+            return 0
+        key, passes = self._count(estimator)
+        is_count = isinstance(passes, int) and passes >= 1
+        if hasattr(estimator, "fit") and (not is_count or _replaces_fit(type(estimator))):
+            return 0
+        if not is_count:
+            raise BadInput(
+                f"train.params.{key} is {passes}, but should be a whole number from 1 on."
+            )
+        return int(passes)
+
+    def _count(self, estimator: Any) -> tuple[str | None, Any]:
+        """The argument that counts its passes, if any, and their number."""
+        given = classifiers.arguments(type(estimator)) | self.params
+        return next(((key, given[key]) for key in COUNTS if key in given), (None, PASSES))
 
     def checkpoints(self, examples: Examples, n_classes: int, seed: int) -> Iterator[Checkpoint]:
-        estimator = classifiers.made(self.estimator, self.params, seed)
+        plugin = self.plugin.sha256 if self.plugin else ""
+        with _as_a_guest(seed, 0):
+            if plugin:
+                classifiers.start_afresh()
+            estimator = classifiers.made(self.estimator, self.params, seed)
         x = examples.x.astype(np.float64) / examples.bias
         y = 1 - examples.y if n_classes == 2 else examples.y.copy()
-        plugin = self.plugin.sha256 if self.plugin else ""
-        if not self._learns_in_passes(estimator):
-            _fit(estimator, x, y)
-            yield Checkpoint(
-                1, len(y), None, Fitted(estimator, n_classes, examples.bias, plugin), "fitted"
-            )
-            return
+        trained, passes = (
+            Fitted(estimator, n_classes, examples.bias, plugin),
+            self._passes(estimator),
+        )
+        if passes:
+            for epoch in self._make_passes(estimator, x, y, n_classes, seed):
+                if epoch < passes:
+                    now = Fitted(copy.deepcopy(estimator), n_classes, examples.bias, plugin)
+                    yield Checkpoint(epoch, epoch * len(y), None, now)
+        else:
+            with _as_a_guest(seed, 1):
+                _fit(estimator, x, y)
+        if plugin:
+            arguments = classifiers.seeded(self.estimator, self.params, seed)
+            with _as_a_guest(seed, 0):
+                trained = keeping.as_stored(trained, arguments, examples.x)
+        position, reason = (passes, "max_epochs") if passes else (1, "fitted")
+        yield Checkpoint(position, position * len(y), None, trained, reason)
 
-        given = classifiers.arguments(type(estimator)) | self.params
-        passes = max(1, int(given.get("epochs") or given.get("max_iter") or PASSES))
-        stream, classes = random_stream(seed, "order"), np.arange(n_classes)
+    def _make_passes(
+        self, estimator: Any, x: Array, y: Array, n_classes: int, seed: int
+    ) -> Iterator[int]:
+        passes, stream = self._passes(estimator), random_stream(seed, "order")
+        if hasattr(estimator, "fit") and not self._count(estimator)[0]:
+            progress.tell(
+                f"{self.estimator} is trained by {passes} calls of partial_fit, and not by its "
+                "fit. For another number, give it an argument `epochs`."
+            )
         takes_classes = "classes" in classifiers.arguments(estimator.partial_fit)
+        more = {"classes": np.arange(n_classes)} if takes_classes else {}
         for epoch in range(1, passes + 1):
             order = stream.permutation(len(y))
-            estimator.partial_fit(
-                x[order], y[order], **({"classes": classes} if takes_classes else {})
-            )
+            if self.params.get("shuffle") is False:
+                order.sort()
+            with _as_a_guest(seed, epoch):
+                estimator.partial_fit(x[order], y[order], **more)
             report(epoch, passes)
-            now = Fitted(copy.deepcopy(estimator), n_classes, examples.bias, plugin)
-            yield Checkpoint(
-                epoch, epoch * len(y), None, now, "max_epochs" if epoch == passes else None
-            )
+            yield epoch
+
+
+def _replaces_fit(kind: type) -> bool:
+    """Whether its `fit` is newer than its `partial_fit`, which then knows nothing of its rule."""
+    methods = next(filter(None, ({"fit", "partial_fit"} & set(vars(k)) for k in kind.__mro__)))
+    return methods == {"fit"}
+
+
+@contextmanager
+def _as_a_guest(seed: int, step: int) -> Iterator[None]:
+    """Others' code finds `random` and `np.random` seeded, and prints to stderr."""
+    before = random.getstate(), np.random.get_state()
+    random.seed(f"{seed} {step}")
+    np.random.seed([seed, step])
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        random.setstate(before[0])
+        np.random.set_state(before[1])
 
 
 def _fit(estimator: Any, x: Array, y: Array) -> None:
@@ -113,7 +191,7 @@ def _fit(estimator: Any, x: Array, y: Array) -> None:
         progress.report(progress.TRAINING, 0, None)
     done.result()
     limit = getattr(estimator, "max_iter", None)
-    used = np.array(getattr(estimator, "n_iter_", 0), float).max()
+    used = np.array(getattr(estimator, "n_iter_", 0), float).max(initial=0)
     if isinstance(limit, int) and 0 < limit <= used:
         name = type(estimator).__name__
         progress.tell(

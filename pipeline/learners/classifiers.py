@@ -3,14 +3,18 @@
 import inspect
 import sys
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from difflib import get_close_matches
 from functools import cache
+from types import ModuleType
 from typing import Any
 
 from pipeline.model.fitted import Fitted
 from pipeline.runtime import plugins
 from pipeline.runtime.errors import BadInput, KeyOfAnotherKind, describe
 from pipeline.runtime.text import listed, shortened
+
+SEEDS = ("random_state", "seed")  # arguments that get the run's seed
 
 
 @cache
@@ -20,12 +24,24 @@ def _of_scikit_learn() -> dict[str, type]:
     return dict(all_estimators("classifier"))
 
 
+def _module(plugin: plugins.Plugin) -> ModuleType:
+    with redirect_stdout(sys.stderr):  # stdout may be CSV or JSON
+        return plugin.module()
+
+
+def start_afresh() -> None:
+    """Run the file anew, so that no fold or job finds what another left in its globals."""
+    if plugin := plugins.current():
+        sys.modules.pop(plugins.module_name(plugin.sha256), None)
+        _module(plugin)
+
+
 def of_plugin() -> dict[str, type]:
     """The classes that the file itself defines, and that can learn and predict."""
     plugin = plugins.current()
     if not plugin:
         return {}
-    module = plugin.module()
+    module = _module(plugin)
     found = {
         name: kind
         for name, kind in vars(module).items()
@@ -56,30 +72,40 @@ def named(name: str) -> type:
 
 
 def arguments(kind: Callable[..., Any]) -> dict[str, Any]:
-    """With their defaults."""
-    return {name: p.default for name, p in inspect.signature(kind).parameters.items()}
+    """Those that have a name, with their defaults."""
+    return {
+        name: p.default
+        for name, p in inspect.signature(kind).parameters.items()
+        if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    }
+
+
+def seeded(name: str, params: Mapping[str, Any], seed: int) -> dict[str, Any]:
+    """All that its class is called with."""
+    return dict(params) | {key: seed for key in SEEDS if key in arguments(named(name))}
 
 
 def made(name: str, params: Mapping[str, Any], seed: int) -> Any:
     """Raises BadInput for a wrong argument or value."""
-    kind = named(name)
+    kind, given = named(name), seeded(name, params, seed)
     known = arguments(kind)
     for key in params:
-        if key == "random_state":
-            raise BadInput("A classifier's random_state is the run's seed: set seed in its place.")
+        if key in SEEDS:
+            raise BadInput(f"A classifier's {key} is the run's seed: set seed in its place.")
         if key not in known:
             near = get_close_matches(key, known, 3) or known
             message = (
                 f"{name} has no argument {shortened(key)}. It has {listed(near, 20) or 'none'}."
             )
             raise KeyOfAnotherKind(message, f"train.params.{key}")
-    needed = [key for key in known if known[key] is inspect.Parameter.empty and key not in params]
+    needed = [key for key in known if known[key] is inspect.Parameter.empty and key not in given]
     if needed:
         raise BadInput(
             f"{name} needs train.params.{needed[0]}. If that is more than a plain value, put it "
             "in a class of your own, and add --plugin FILE.py."
         )
-    estimator = kind(**params, **({"random_state": seed} if "random_state" in known else {}))
+    with redirect_stdout(sys.stderr):
+        estimator = kind(**given)
     if hasattr(estimator, "_parameter_constraints"):
         try:
             estimator._validate_params()  # private, as scikit-learn's only public way is to fit
@@ -100,7 +126,7 @@ def load(predictor: Fitted, what: str) -> None:
             "The run's plugin.py is a copy, which you should read first."
         )
     plugins.tell_if_changed(predictor.plugin, what)
-    module, before = plugin.module(), sys.modules.get(name)
+    module, before = _module(plugin), sys.modules.get(name)
     sys.modules[name] = module  # skops finds a class by the name of its module back then
     try:
         _ = predictor.estimator

@@ -38,6 +38,8 @@ def plots(run: Result, memo: Memo) -> Iterator[tuple[str, Plot]]:
     caption = accuracy
     if run.training.last.updates is not None:
         caption += f", after {counted(run.training.last.updates, 'update')}"
+    if run.training.last.stop_reason == "fitted":
+        caption += ", after one call of fit"
 
     yield "data.png", memo.of(pictures.samples if data.encoding.image else scatter.overview, data)
     yield "learning_curve.png", results.learning_curve(data, curve, caption, memo)

@@ -1,5 +1,7 @@
 """The weights of the planes, or else of the first hidden layer: as pictures, or by feature."""
 
+import math
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
@@ -29,9 +31,11 @@ MAX_UNITS = 40
 
 def of(data: Dataset, model: Model) -> Array | None:
     """The weights of the plain features, without products or bias, if the model has any."""
+    width = data.train.x.shape[1]
     for found in (model.predictor.class_weights(), model.predictor.hidden_weights()):
-        if found is not None:
-            return found[:, : data.train.x.shape[1]]
+        # A plugin's `coef_` may be of other features, or hold a bias at either end.
+        if found is not None and found.shape[1] == math.comb(width + model.degree, width):
+            return found[:, :width]
     return None
 
 

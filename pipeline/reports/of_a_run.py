@@ -7,6 +7,7 @@ from pipeline.evaluation import metrics
 from pipeline.evaluation.result import Result
 from pipeline.evaluation.separability import TOLERANCE, Inseparable, Separable
 from pipeline.learners.rule import Rule
+from pipeline.runtime import plugins
 from pipeline.runtime.text import counted, listed, shortened
 
 
@@ -58,7 +59,10 @@ def _training(config: Config, result: Result) -> list[str]:
         work += f"; it keeps {counted(len(support.x), 'support vector')}"
     shown = sorted({round(share * (len(curve) - 1)) for share in (0, 0.1, 0.3, 0.6, 1)})
     rise = " → ".join(f"{curve[at].metrics['train/accuracy']:.4f}" for at in shown)
-    return [work, f"accuracy {rise}"]
+    lines, plugin = [work, f"accuracy {rise}"], plugins.current()
+    if plugin and not config.train.plugin:
+        lines.append(f"{plugin.path} was not used. Add train=sklearn train.estimator=YOUR_CLASS.")
+    return lines
 
 
 def _validation(config: Config, result: Result) -> list[str]:

@@ -147,6 +147,8 @@ def test_an_error_in_it_shows_the_users_own_traceback(
 @pytest.mark.system
 @pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
 def test_it_reaches_the_workers_and_is_served_without_us(launcher, perceptron, rule):
+    edit(rule, "rate, epochs\n", "rate, epochs\n        self.scaled = lambda z: rate * z\n")
+    edit(rule, "with_bias(X) @ self.w.T", "self.scaled(with_bias(X) @ self.w.T)")
     sweep = perceptron("-m", *MINE, "seed=0,1", f"hydra/launcher={launcher}").id
     run = children(sweep)[0].info.run_id
     expected = pipeline.load_model(run, plugin="rule.py").predict([[2, 0], [-2, 0]])
