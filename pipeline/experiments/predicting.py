@@ -14,6 +14,7 @@ from pipeline.learners.kernel import StoredVoters
 from pipeline.model import Array, Model
 from pipeline.model.fitted import Fitted
 from pipeline.model.kernel import Voters
+from pipeline.runtime import plugins
 from pipeline.runtime.errors import BadInput
 
 if TYPE_CHECKING:
@@ -67,7 +68,8 @@ def predict(model: Model, names: Sequence[str], reading: Reading) -> list[Predic
     for file in expanded(names):
         rows = unseen.load(Path(file).expanduser(), model, reading)
         try:
-            classes, z = model.classify(model.encoding.encode(rows.numbers))
+            with plugins.using(plugins.current()):  # its own ValueError keeps its traceback
+                classes, z = model.classify(model.encoding.encode(rows.numbers))
         except ValueError as error:
             raise BadInput(f"{file}: {error}") from None
         found.append(Predicted(file, rows, classes, z.max(axis=1)))

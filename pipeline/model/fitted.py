@@ -89,7 +89,10 @@ class Fitted(Predictor):
             kind = type(bare)
             if not kind.__module__.startswith("perceptron_plugin_"):
                 raise ValueError("It is damaged.")
-            whole = kind(**arguments)
+            try:
+                whole = kind(**arguments)
+            except TypeError as error:  # the file has changed since
+                raise ValueError(f"Its classifier can't be loaded ({error}).") from error
         vars(whole).update(vars(bare))
         return whole
 

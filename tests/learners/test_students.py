@@ -11,6 +11,7 @@ import skops.io
 from sklearn.datasets import make_blobs
 
 from pipeline import MultilayerPerceptron
+from pipeline.cli import main
 from pipeline.datasets.data import Examples
 from pipeline.learners import classifiers
 from pipeline.learners.borrowed import Borrowed
@@ -220,3 +221,18 @@ def test_scores_that_mean_something_else_do_not_decide(name, params):
     learner = Borrowed(name="sklearn", estimator=name, params=params, log_every=None)
     [last] = learner.checkpoints(Examples(x, y, 1.0), 3, 0)
     assert np.array_equal(decide(last.predictor.scores(x)), last.predictor.estimator.predict(x))
+
+
+def test_a_changed_plugin_that_cannot_predict_says_why(perceptron, capfd):
+    source = KEEPS.format("lambda z: z >= 0")
+    Path("mine.py").write_bytes(plugin(source).source)
+    Path("rows.csv").write_text("0,1\n", encoding="utf-8")
+    perceptron(*MINE, "train.params.side=1")
+    for old, new, shown in (
+        ("step(X @", "step(X.T @", "in predict"),
+        ("side=1", "other=1", "unexpected keyword argument 'side'"),
+    ):
+        Path("mine.py").write_bytes(plugin(source.replace(old, new)).source)
+        with pytest.warns(Notice, match="differs"):
+            assert main(["predict", "last", "rows.csv", *MINE[:2]])
+        assert shown in capfd.readouterr().err
