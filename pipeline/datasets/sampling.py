@@ -1,5 +1,7 @@
 """Which rows go where. Stored runs replay these draws, so none of them may ever change."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pipeline.datasets.data import Part, random_stream
@@ -10,6 +12,11 @@ from pipeline.runtime.text import counted
 
 def hold_out(part: Part, fraction: float, seed: int, key: str) -> Array:
     """Mark a random `fraction` of each class, in whole groups: at least one, and never all."""
+    if part.groups is not None and np.bincount(part.y).max() > 1:
+        # A few groups should not change a split that already keeps them whole.
+        marked = hold_out(replace(part, groups=None), fraction, seed, key)
+        if not np.intersect1d(part.groups[marked], part.groups[~marked]).size:
+            return marked
     groups, rarest_first, strata = _shuffled_groups(part, random_stream(seed, key))
     sizes, counts = np.bincount(groups), np.bincount(part.y)
     wanted = np.minimum(np.maximum(np.rint(fraction * counts), 1), counts - 1).clip(0)

@@ -19,15 +19,14 @@ from pipeline.reports import labels
 from pipeline.runtime import plugins, provenance
 from pipeline.runtime.errors import describe
 from pipeline.runtime.text import counted, listed, shortened
-from pipeline.tracking import stored
+from pipeline.tracking import format1, stored
 from pipeline.tracking.contents import PREDICTIONS, Contents
 from pipeline.tracking.records import AUTO_METRIC, PLUGIN, SEEDLESS, TESTED_ON, VALIDATED_ON, Record
 
 # Only some settings of `report` give these, and BLAS computes them, so the last digits vary.
-OPTIONAL = {
-    **dict.fromkeys(("data/pca_variance_1", "data/pca_variance_2"), 1e-2),
-    **dict.fromkeys(("data/separable", "data/max_margin", "data/mistake_bound"), 5e-3),
-}
+PCA = dict.fromkeys(("data/pca_variance_1", "data/pca_variance_2"), 1e-2)
+PROOF = dict.fromkeys(("data/separable", "data/max_margin", "data/mistake_bound"), 5e-3)
+OPTIONAL = PCA | PROOF
 ROUNDED = {"train/loss": 1e-6, "val/auc": 1e-12, "test/auc": 1e-12}  # sums of many floats
 OF_THE_FILE = ("decimal", "label_position", "dropped_positions")  # and not of the table in it
 NAMES = {"columns": "the columns", "label": "the label", "categories": "the categories"}
@@ -167,8 +166,10 @@ def _agree(name: str, then: float | None, now: float | None, exact: bool) -> boo
 def _compared(old: Claim, new: Contents) -> list[str]:
     """Timings vary, and users may log metrics of their own."""
     then, now = set(old.record.metrics), set(new.latest)
-    names = then | now if old.is_current else then | {"train/accuracy", "test/accuracy"}
-    names -= set(OPTIONAL) - (then & now)
+    names = then | (now if old.is_current else now & format1.METRICS)
+    report = old.config.report
+    could_have = {*(PCA if report.plots else ()), *(PROOF if report.separability else ())}
+    names -= (set(OPTIONAL) - then) | (could_have - now)
     return sorted(name for name in names if name.startswith(("test/", "val/", "train/", "data/")))
 
 
@@ -229,11 +230,7 @@ def _params(old: Claim) -> Iterator[str]:
     """People read the params, and the config is what was replayed."""
     shown: Mapping[str, str] = old.record.params
     for key, value in old.config.params().items():
-        # An older format stored what was typed, where the config now has what was chosen.
-        may_differ = key not in shown or key == "train.name" or key.startswith("dataset.")
-        if key in ("dataset.seed", "dataset.val_fraction", "dataset.test_fraction"):
-            may_differ = False
-        if may_differ and not old.is_current:
+        if not old.is_current and (key not in shown or key in format1.REWRITTEN):
             continue
         if key in labels.PATHS and labels.file_name(shown.get(key, "")) == labels.file_name(value):
             continue  # the config has the place where the file is now

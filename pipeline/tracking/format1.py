@@ -1,6 +1,6 @@
 """Configs as release 0.1.0 stored them, with the choices that it made for them left open.
 
-Nothing else knows that this format existed.
+Nothing else knows what is particular to this format.
 """
 
 import io
@@ -16,6 +16,13 @@ from pipeline.datasets.disk import read_bytes
 from pipeline.runtime.errors import BadInput
 
 VERSION = "1"
+METRICS = {  # that it stored, where a run had them at all
+    *(f"test/{name}" for name in ("accuracy", "precision", "recall", "f1")),
+    *(f"train/{name}" for name in ("accuracy", "pos_accuracy", "neg_accuracy", "loss", "updates")),
+    *("train/iteration", "train/epoch", "train/examples_seen", "val/accuracy"),
+    *("data/train_rows", "data/test_rows", "data/features"),
+}
+REWRITTEN = {"train.name", "dataset.label", "dataset.scale"}  # params that it stored as typed
 ALWAYS = {  # what it did with every file
     "group": "none",
     "missing": ("#n/a", "?", "n/a", "na", "nan", "null"),

@@ -120,6 +120,7 @@ TAMPERING = {
     "train/accuracy at step 48 was 0.5 and is": lambda run: sql(
         "UPDATE metrics SET value = 0.5 WHERE key = 'train/accuracy' AND step = 48"
     ),
+    "data/separable was 1 and is absent": lambda run: client().log_metric(run, "data/separable", 1),
     "weights.npz is damaged": lambda run: (artifacts(run) / "weights.npz").write_text("junk"),
     "weights.npz is missing": lambda run: (artifacts(run) / "weights.npz").unlink(),
     "`direction` in weights.npz differs": lambda run: change_arrays(
@@ -182,7 +183,9 @@ def test_a_sweep_with_one_seed_runs_each_config_once(perceptron):
     assert sorted(job.data.params["train.margin"] for job in jobs) == ["0.0", "1.0"]
 
 
-@pytest.mark.parametrize("cause", list(TAMPERING)[:1] + list(TAMPERING)[3:7] + list(TAMPERING)[-2:])
+@pytest.mark.parametrize(
+    "cause", [*list(TAMPERING)[:2], *list(TAMPERING)[4:7], *list(TAMPERING)[-3:]]
+)
 def test_a_run_of_format_1_is_held_to_the_same_standard(cause, command):
     shutil.unpack_archive(ROOT / "tests/stores/format-1.tar.gz", filter="data")
     [old] = [
