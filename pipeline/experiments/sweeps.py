@@ -13,7 +13,7 @@ from pipeline.experiments.worker import Outcome
 from pipeline.launch import search
 from pipeline.reports import comparison
 from pipeline.reports.search import Course
-from pipeline.runtime import interrupts, progress
+from pipeline.runtime import interrupts, plugins, progress
 from pipeline.runtime.text import counted, listed
 from pipeline.tracking import lookup, runs, stored
 from pipeline.tracking.records import ERROR, KIND, TRIALS, VERIFIES, Record
@@ -38,6 +38,9 @@ def requested(composer: Composer, request: Request) -> Report:
     setup = Setup(composer, uri_for(request.tracking), request.configs[0])
     trials = searches.Trials(search.requested(composer)) if request.is_search else None
     setup.check(request.configs)
+    plugin = plugins.current()
+    if plugin and not any(config.train.plugin for config in request.configs):
+        progress.tell(f"No job uses {plugin.path}. Add train=sklearn train.estimator=YOUR_CLASS.")
     name = f"{request.recipe}-sweep" if request.recipe else _name_for(request.configs)
     name = request.tracking.name or sweeper.study_name(composer) or name
     with open_store(request.tracking, create=True) as store:
