@@ -15,7 +15,9 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").g
 
 def with_blocks(language):
     pages = [page for page in PAGES if f"```{language}" in page.read_text()]
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+    quick = {"README.md": ()}
+    marked = [pytest.param(page, marks=quick.get(page.name, pytest.mark.system)) for page in pages]
+    return pytest.mark.parametrize("page", marked, ids=lambda page: page.name)
 
 
 @with_blocks("console")

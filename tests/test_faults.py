@@ -53,7 +53,9 @@ def test_eight_commands_start_at_once_in_an_empty_folder():
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 @pytest.mark.parametrize(
-    ("words", "running"), [((), 1), (("-m", "seed=range(6)", *JOBLIB), 3)], ids=["run", "sweep"]
+    ("words", "running"),
+    [((), 1), pytest.param(("-m", "seed=range(6)", *JOBLIB), 3, marks=pytest.mark.system)],
+    ids=["run", "sweep"],
 )
 def test_a_signal_ends_all_as_killed(number, words, running, perceptron):
     with started(*PERCEPTRON, ENDLESS, "dataset=xor", *words) as process:
@@ -76,7 +78,9 @@ def test_training_stops_though_a_library_swallowed_the_interrupt(learner):
             result("dataset=xor", f"train={learner}")
 
 
-@pytest.mark.parametrize("launcher", [(), JOBLIB], ids=["basic", "joblib"])
+@pytest.mark.parametrize(
+    "launcher", [(), pytest.param(JOBLIB, marks=pytest.mark.system)], ids=["basic", "joblib"]
+)
 def test_after_sigkill_resume_finishes_each_job_once(launcher, perceptron):
     words = ("-m", "dataset=xor", "train.iterations=3e5", "seed=range(24)", "report.plots=false")
     with started(*PERCEPTRON, *words, *launcher) as process:
@@ -103,6 +107,7 @@ def test_after_sigkill_resume_finishes_each_job_once(launcher, perceptron):
         (signal.SIGINT, "mlruns/.draft.db"),
     ],
 )
+@pytest.mark.system
 def test_the_first_creation_of_the_store_can_be_cut_off(number, file, command):
     with started(*PERCEPTRON, ENDLESS, "dataset=xor") as process:
         wait_for(Path(file).exists)

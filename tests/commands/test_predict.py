@@ -139,7 +139,14 @@ def test_users_text_stays_text(perceptron):
 
 
 @pytest.mark.parametrize(
-    "form", ["as it is", "a scan", "a photo", "transparent", "framed", "ruled"]
+    "form",
+    [
+        "a photo",
+        *(
+            pytest.param(form, marks=pytest.mark.system)
+            for form in ("as it is", "a scan", "transparent", "framed", "ruled")
+        ),
+    ],
 )
 def test_pictures_are_read_about_as_well_as_the_images_they_show(form, perceptron):
     model = pipeline.run("dataset=mnist", SAMPLE, *QUICK).model

@@ -143,6 +143,7 @@ def test_help_version_config_and_completion(command, monkeypatch):
         assert offered in command("-sc", "query=bash").out.split()
 
 
+@pytest.mark.system
 def test_the_same_weights_on_a_plain_cpu_with_other_threads(perceptron, tmp_path):
     words = (
         "-m",
@@ -158,6 +159,7 @@ def test_the_same_weights_on_a_plain_cpu_with_other_threads(perceptron, tmp_path
     assert "identical" in said.out and said.err == ""
 
 
+@pytest.mark.system
 def test_the_kernel_is_cached_where_the_package_cannot_be_written(tmp_path):
     shutil.copytree(ROOT / "pipeline", "pipeline", ignore=shutil.ignore_patterns("__pycache__"))
     open("pipeline/learners/fast/__pycache__", "w").close()  # noqa: PTH123 (this stops root too)

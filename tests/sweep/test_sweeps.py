@@ -42,7 +42,9 @@ def test_one_parent_one_table_and_jobs_that_store_all_a_run_does(perceptron):
     assert set(jobs[0].data.metrics) == set(alone.data.metrics) and jobs[0].outputs.model_outputs
 
 
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+@pytest.mark.parametrize(
+    "launcher", ["joblib", pytest.param("submitit_local", marks=pytest.mark.system)]
+)
 def test_other_launchers_give_the_same_weights_and_outlast_failures(launcher, perceptron, folder):
     words = (
         "-m",
@@ -91,6 +93,7 @@ RECIPES |= {"mlp_rate": 12, "mnist_99": 1}
 @pytest.mark.parametrize(
     "recipe", sorted(file.stem for file in ROOT.glob("conf/experiment/*.yaml"))
 )
+@pytest.mark.system
 def test_every_recipe_runs_on_the_sample(recipe, perceptron):
     fewer = ["dataset.pair=0v1,0v2,0v3,1v2,1v3,2v3"] * (recipe == "all_pairs")  # the docs run all
     sweep = perceptron("-m", f"+experiment={recipe}", SAMPLE, *fewer).id
