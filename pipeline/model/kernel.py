@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -53,11 +54,15 @@ class Voters(Predictor):
     scale: float
 
     def scores(self, x: Array) -> Array:
-        x, sizes = self.narrowed(x), self.kernel.sizes(self.vectors)
+        x = self.narrowed(x)
         z = np.zeros((len(x), self.votes.shape[1]))
         for start in range(0, len(x), 512):
-            z[start : start + 512] = self._scores(x[start : start + 512], sizes).T
+            z[start : start + 512] = self._scores(x[start : start + 512]).T
         return z
+
+    @cached_property
+    def _own_sizes(self) -> Array:
+        return self.kernel.sizes(self.vectors)
 
     def narrowed(self, x: Array) -> Array:
         """As bytes, if the rows fit them and the vectors do. The scores are the same, sooner."""
@@ -69,9 +74,9 @@ class Voters(Predictor):
             whole = x.astype(np.uint8)
         return whole if np.array_equal(whole, x) else x
 
-    def _scores(self, x: Array, sizes: Array) -> Array:
+    def _scores(self, x: Array) -> Array:
         """A column for each row. The votes are added in order, from a few vectors at a time."""
-        used, own_sizes = np.flatnonzero(x.any(axis=0)), self.kernel.sizes(x)
+        used, sizes = np.flatnonzero(x.any(axis=0)), self.kernel.sizes(x)
         is_bytes = x.dtype == self.vectors.dtype == np.uint8
         kind, multiply = (np.float32, product_of_bytes) if is_bytes else (np.float64, product)
         columns = x[:, used].T.astype(kind, "C")
@@ -79,7 +84,7 @@ class Voters(Predictor):
         for start in range(0, len(self.vectors), step):
             some = slice(start, start + step)
             dots = multiply(self.vectors[some].take(used, axis=1).astype(kind), columns)
-            alike = self.kernel.of(dots, own_sizes, sizes[some, None])
+            alike = self.kernel.of(dots, sizes, self._own_sizes[some, None])
             for k, votes in enumerate(self.votes[some].T):
                 voting = np.flatnonzero(votes)
                 z[k] = np.vstack([z[k], alike[voting] * votes[voting, None]]).cumsum(axis=0)[-1]

@@ -55,10 +55,14 @@ def files(model: Model, weights: bytes, plugin: plugins.Plugin | None = None) ->
 
 
 def _signature(model: Model) -> dict[str, str]:
-    """MLflow would refuse 39 for a `double` and true for a `string`, so the model checks types."""
-    inputs = [
-        {"type": "any", "required": True, **({"name": name} if model.encoding.named else {})}
-        for name in model.encoding.columns
-    ]
+    """MLflow would refuse 39 for a `double` and true for a `string`, so the model checks types.
+
+    MLflow then looks at each value in Python, which takes a hundred times as long as predicting.
+    So inputs are listed only where their names tell something.
+    """
     outputs = [{"type": "long" if model.labels.dtype.kind == "i" else "string", "required": True}]
-    return {"inputs": json.dumps(inputs), "outputs": json.dumps(outputs)}
+    signature = {"outputs": json.dumps(outputs)}
+    if model.encoding.named and not model.encoding.image:
+        inputs = [{"type": "any", "required": True, "name": n} for n in model.encoding.columns]
+        signature["inputs"] = json.dumps(inputs)
+    return signature

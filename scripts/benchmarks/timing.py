@@ -64,8 +64,12 @@ def compare(work: str, peer: str, ours: Measure, theirs: Measure, rounds: int) -
     pairs = [(ours(), theirs()) for _ in range(rounds)]
     ratios = [their / our for our, their in pairs]
     our, their = (f"{statistics.median(side):.3g} s" for side in zip(*pairs, strict=True))
-    spread = f"{min(ratios):.1f}–{max(ratios):.1f}"
-    row(work, peer, our, their, f"**{statistics.median(ratios):.1f} ×** ({spread})")
+    spread = "" if rounds == 1 else f" ({_times(min(ratios))}–{_times(max(ratios))})"
+    row(work, peer, our, their, f"**{_times(statistics.median(ratios))} ×**{spread}")
+
+
+def _times(ratio: float) -> str:
+    return f"{ratio:.1f}" if ratio >= 1 else f"{ratio:.2f}"
 
 
 def header(*names: str) -> None:

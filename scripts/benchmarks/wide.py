@@ -1,5 +1,6 @@
 """Every feature, on a small and a large input, beside what one would do without us."""
 
+import logging
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -66,6 +67,7 @@ def files(rounds: int) -> None:
             words = ["dataset=file", f"dataset.path={path}"]
             data = _config(*words).dataset
             read = timed(lambda: sources.read(data, Memo()))  # noqa: B023
+            read()
             compare(
                 f"reading {name}", "`read_csv`", read, timed(partial(pd.read_csv, path)), rounds
             )
@@ -86,6 +88,7 @@ def serving(rounds: int) -> None:
     """Trained on the bundled sample, and loaded by MLflow."""
     import mlflow
 
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
     header(*COLUMNS)
     sample = stages.load(_config("dataset=mnist", "dataset.source=sample"), Memo()).train
     peers = {
@@ -109,6 +112,7 @@ def serving(rounds: int) -> None:
             ours, theirs = (mlflow.pyfunc.load_model(str(path)) for path in (folder, learner))
             for count in (1, 2000):
                 x = mnist().test.x[:count]
+                ours.predict(x), theirs.predict(x / 255)
                 compare(
                     f"the served `{learner}`, {count:,} of the digits",
                     f"a served `{type(peer).__name__}`",

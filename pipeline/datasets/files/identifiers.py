@@ -88,8 +88,10 @@ def _counts_rows(values: Array) -> bool:
 
 def _are_serial_numbers(values: Array, named: bool) -> bool:
     """Given out one by one, or long and seldom round. Under a name, only if they repeat."""
+    if not _are_whole(values):
+        return False
     different, first = np.unique(values, return_index=True)
-    if len(different) < FEWEST_IDS or not _are_whole(values):
+    if len(different) < FEWEST_IDS:
         return False
     if named and 2 * len(different) > len(values):
         return False
