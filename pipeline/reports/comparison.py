@@ -97,16 +97,21 @@ class Table:
         return f"{labels.of_dataset(settings)} {labels.label(settings, others)}".strip()
 
     def verdicts(self) -> list[str]:
-        said = []
-        for contest in (contest for contest in self.contests if len(contest.rows) > 1):
-            where = f"On {self.dataset(contest)}. " if self.contests[1:] and contest.leader else ""
-            said.append(where + verdicts.in_words(contest, self.config))
-        return list(dict.fromkeys(said))
+        """Each names the datasets that it is about, unless it is about them all."""
+        datasets = defaultdict(list)
+        for contest in self.contests:
+            if len(contest.rows) > 1:
+                said = verdicts.in_words(contest, self.config)
+                datasets[said, contest.leader].append(self.dataset(contest))
+        return [
+            said if len(names) == len(self.contests) else f"On {listed(names, 4, 200)}. {said}"
+            for (said, _), names in datasets.items()
+        ]
 
     def notes(self) -> list[str]:
         """The verdicts, and all else that a reader of the table must know."""
         notes = [*self.verdicts(), *self.gaps]
-        if any(row.tested_on_training for row in self.rows):
+        if any(row.tested_on_training or row.validated_on_training for row in self.rows):
             notes.append(NOT_A_TEST)
         if any(contest.hides_rare_class for contest in self.contests):
             notes.append(UNEVEN)

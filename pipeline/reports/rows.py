@@ -13,7 +13,7 @@ from pipeline.config.data import AUTOMATIC, Reading
 from pipeline.evaluation.predictions import Held
 from pipeline.reports import labels
 from pipeline.reports.statistics import Trial
-from pipeline.tracking.records import PLUGIN, ROWS, SEEDLESS, Record
+from pipeline.tracking.records import PLUGIN, ROWS, SEEDLESS, VALIDATED_ON, Record
 
 POOLED = ("seed", "dataset.seed", "report.", "train.log_every")  # these never split a row
 RECORDED = ("dataset.guessed", "dataset.read_as", "dataset.test_read_as")  # nor do these
@@ -58,6 +58,10 @@ class Row:
     @property
     def tested_on_training(self) -> bool:
         return any(run.tested_on_training for run in self.runs)
+
+    @property
+    def validated_on_training(self) -> bool:
+        return any(VALIDATED_ON in run.tags for run in self.runs)
 
     @property
     def config(self) -> frozenset[tuple[str, str]]:

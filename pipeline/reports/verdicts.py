@@ -12,7 +12,7 @@ from pipeline.reports.rows import Row, Stored, starts_at_random
 from pipeline.reports.statistics import Difference, Trial
 from pipeline.runtime.text import counted, listed
 from pipeline.tracking.contents import PREDICTIONS
-from pipeline.tracking.records import AUTO_METRIC, VALIDATED_ON
+from pipeline.tracking.records import AUTO_METRIC
 
 NO_VALIDATION = (
     "No config is named best, because the test set must not choose. Add dataset.folds=5 or "
@@ -54,7 +54,7 @@ def judge(rows: Sequence[Row], stored: Stored, metric: str | None = None) -> Con
         metric = max(named, key=metrics.NAMES.index)  # any other goes before plain accuracy
     assert metric
     name = f"val/{metric}"
-    if any(VALIDATED_ON in run.tags for run in runs):
+    if any(row.validated_on_training for row in rows):
         return Contest(list(rows), metric, None, {}, NO_ROWS_TO_SPARE)
     if not all(row.spread("val/accuracy") for row in rows):
         return Contest(list(rows), metric, None, {}, NO_VALIDATION)

@@ -72,6 +72,24 @@ def test_the_test_set_never_chooses():
     assert note.startswith("No config is named best")
 
 
+def test_a_dataset_with_no_rows_to_spare_is_named_and_its_scores_are_marked(perceptron):
+    sweep = ("-m", "dataset=xor,circles", "dataset.val_fraction=0.3", "train=averaged,kernel")
+    lines = perceptron(*sweep, *QUICK).out.splitlines()
+    marks = [(line.split()[0], line.count("*")) for line in lines if "  val/accuracy" in line]
+    assert marks == [("xor", 2), ("circles", 0)]
+    assert any(line.startswith("On xor. No config is named best") for line in lines)
+
+
+def test_what_holds_for_every_dataset_is_said_once():
+    jobs = [
+        job({"dataset.name": dataset, "train.name": learner}, {"test/accuracy": 0.5})
+        for dataset in ("moons", "circles")
+        for learner in ("a", "b")
+    ]
+    [note] = table(jobs).verdicts()
+    assert note.startswith("No config is named best")
+
+
 @pytest.mark.parametrize(
     ("key", "compete"),
     [
