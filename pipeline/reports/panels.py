@@ -72,7 +72,7 @@ def scores_of(table: Table, rows: Sequence[Row]) -> list[str]:
 
 
 def is_held_out(row: Row, name: str) -> bool:
-    return bool(row.spread(name)) and not (name.startswith("test/") and row.tested_on_training)
+    return bool(row.spread(name)) and not row.lacks_own_rows(name)
 
 
 def grid(sheet: Sheet, titles: Sequence[str], share_y: bool = False) -> list[Axes]:

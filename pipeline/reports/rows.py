@@ -63,6 +63,11 @@ class Row:
     def validated_on_training(self) -> bool:
         return any(VALIDATED_ON in run.tags for run in self.runs)
 
+    def lacks_own_rows(self, name: str) -> bool:
+        """Whether a validation or test score, such as `val/f1`, is really of the training rows."""
+        parts = {"val": self.validated_on_training, "test": self.tested_on_training}
+        return parts.get(name.partition("/")[0], False)
+
     @property
     def config(self) -> frozenset[tuple[str, str]]:
         """Runs that were named by themselves may have the same one."""

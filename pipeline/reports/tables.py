@@ -35,8 +35,7 @@ def _score(row: Row, name: str, contest: Contest) -> Cell:
     spread = row.spread(name)
     if not spread:
         return Cell("")
-    on_training = {"val": row.validated_on_training, "test": row.tested_on_training}
-    mark = " *" if on_training.get(name.partition("/")[0]) else ""
+    mark = " *" if row.lacks_own_rows(name) else ""
     is_best = row is contest.winner and name == f"val/{contest.metric}"
     return Cell(f"{spread}{mark}", is_best, spread.mean)
 

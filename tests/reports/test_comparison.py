@@ -17,6 +17,7 @@ from pipeline.reports import charts, maps, panels, tables
 from pipeline.reports.comparison import RATE_CANNOT_MATTER, UNEVEN, tabulate
 from pipeline.runtime.progress import Notice
 from pipeline.runtime.text import as_csv
+from pipeline.tracking.records import TESTED_ON, VALIDATED_ON
 from tests.reports.made_up import job, simulated, table
 from tests.support import QUICK, ROOT, artifacts, children, client
 
@@ -78,6 +79,12 @@ def test_a_dataset_with_no_rows_to_spare_is_named_and_its_scores_are_marked(perc
     marks = [(line.split()[0], line.count("*")) for line in lines if "  val/accuracy" in line]
     assert marks == [("xor", 2), ("circles", 0)]
     assert any(line.startswith("On xor. No config is named best") for line in lines)
+
+
+def test_no_chart_shows_training_rows_as_validation():
+    scores = dict.fromkeys(("train/accuracy", "val/accuracy", "test/accuracy"), 0.5)
+    found = table([job({}, scores, **{VALIDATED_ON: "training", TESTED_ON: "training"})])
+    assert panels.scores_of(found, found.rows) == ["train/accuracy"]
 
 
 def test_what_holds_for_every_dataset_is_said_once():
