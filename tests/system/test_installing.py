@@ -47,7 +47,10 @@ def test_installed(source, clone, tmp_path):
 
     perceptron = tmp_path / "env/bin/perceptron"
     assert "4 of 4 jobs" in run(perceptron, "+experiment=lesson", SAMPLE, "hydra/launcher=joblib")
-    place = run(perceptron, "dataset=file", "dataset.path=fruit.csv").split()[-1]
+    run(perceptron, "report", "last", "--out", "lesson.html")
+    assert "0.9250" in Path("lesson.html").read_text("utf-8")  # the tumours' training accuracy
+    fruit = ("dataset=file", "dataset.path=fruit.csv", "train=kernel", "report.replay=true")
+    place = run(perceptron, *fruit).split()[-1]
     assert "identical" in run(perceptron, "rerun", "last")
     assert (commit in Path(place, "environment.json").read_text()) == (source == "git")
     [package] = tmp_path.glob("env/lib/*/site-packages/pipeline")

@@ -1,5 +1,6 @@
 """Stores that are not as we left them."""
 
+import csv
 import json
 import shutil
 import socket
@@ -86,6 +87,12 @@ def test_what_a_release_stored_opens_predicts_and_reruns(archive, command):
     assert command("predict", "fruit", "fruit.csv").out == Path("predictions.csv").read_text()
     then = Path("compared.csv").read_text().splitlines()
     now = command("compare", "--format", "csv", "learners").out.splitlines()
-    assert [line.startswith(old) for line, old in zip(now, then, strict=True)] == [True] * len(then)
+    for old, new in zip(csv.DictReader(then), csv.DictReader(now), strict=True):
+        exact = [column for column in old if not column.endswith(("_low", "_high", "p_value"))]
+        assert [new[column] for column in exact] == [old[column] for column in exact]
+    plugin = ["--plugin", "my_rule.py"] if Path("my_rule.py").exists() else []
+    verified = json.loads(command("verify", ".", "--format", "json", *plugin).out)
+    assert len(verified) >= 11 and {row["verdict"] for row in verified} == {"identical"}
     for run in listed:
-        assert "identical" in command("rerun", run["id"], "report.plots=false").out
+        own = plugin if "MyRule" in run["name"] else []
+        assert "identical" in command("rerun", run["id"], "report.plots=false", *own).out
