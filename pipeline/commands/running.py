@@ -9,7 +9,7 @@ from pipeline.runtime.errors import Stopped
 
 if TYPE_CHECKING:
     from pipeline.experiments.single import Done
-    from pipeline.experiments.sweeps import Report
+    from pipeline.experiments.sweeps import Ended
 
 
 @contextmanager
@@ -28,7 +28,7 @@ def tell_run(done: "Done") -> int:
     return 0
 
 
-def tell_sweep(report: "Report", words: Sequence[str]) -> int:
+def tell_sweep(report: "Ended", words: Sequence[str]) -> int:
     """Gives the exit status."""
     status = summaries.of_sweep(report, report.place, words)
     if report.course:

@@ -11,7 +11,7 @@ from pipeline.runtime.text import counted
 from pipeline.tracking.records import TRIALS, Record
 
 if TYPE_CHECKING:
-    from pipeline.experiments.sweeps import Report
+    from pipeline.experiments.sweeps import Ended
 
 
 def of_run(config: Config, result: Result, run: Record, place: str) -> None:
@@ -21,7 +21,7 @@ def of_run(config: Config, result: Result, run: Record, place: str) -> None:
     )
 
 
-def of_sweep(report: "Report", place: str, words: Sequence[str]) -> int:
+def of_sweep(report: "Ended", place: str, words: Sequence[str]) -> int:
     """Gives the exit status."""
     from pipeline.reports import tables  # a single run needs none of it
 

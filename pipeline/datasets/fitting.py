@@ -16,14 +16,14 @@ GAPS_TO_PANDAS = ("None", "NA", "N/A", "n/a", "null", "NULL", "nan", "NaN")
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
+class Encoded:
     encoding: Encoding
     parts: list[Part]
     scale: str  # never `auto`
     notes: list[str]
 
 
-def fit(rows: Rows, parts: list[Part], scale: str) -> Fitted:
+def fit(rows: Rows, parts: list[Part], scale: str) -> Encoded:
     """The first of the `parts` is the training part."""
     encoding, notes = rows.encoding, []
     if encoding.categories:
@@ -55,7 +55,7 @@ def fit(rows: Rows, parts: list[Part], scale: str) -> Fitted:
         if not complete:
             notes.append(_about_gaps(encoding, parts))
         encoding, scale = _scaled(_with_statistics(encoding, x), x, scale, notes)
-    return Fitted(encoding, [_encoded(part, encoding, rows.name) for part in parts], scale, notes)
+    return Encoded(encoding, [_encoded(part, encoding, rows.name) for part in parts], scale, notes)
 
 
 def _about_gaps(encoding: Encoding, parts: list[Part]) -> str:

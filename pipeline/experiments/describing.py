@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from pipeline.experiments import originals, summary
 from pipeline.reports import answers, description, labels, rows
-from pipeline.reports.comparison import Table
+from pipeline.reports.comparison import Comparison
 from pipeline.tracking import lookup, runs, views
 from pipeline.tracking.links import DESCRIPTION
 from pipeline.tracking.records import Record
@@ -27,7 +27,7 @@ def ended(store: Store, run: Record) -> None:
 
 
 def of_sweep(
-    store: Store, sweep: Record, table: Table, jobs: Sequence[Record]
+    store: Store, sweep: Record, table: Comparison, jobs: Sequence[Record]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """Saves the views of its jobs. Gives its description as a tag, and the links to the views."""
     keys = labels.varying([job.params for job in jobs]) or ["seed"]

@@ -7,9 +7,9 @@ import yaml
 
 from pipeline.experiments import originals, summary
 from pipeline.reports import answers, page, tables
-from pipeline.reports.comparison import Table
+from pipeline.reports.comparison import Comparison
 from pipeline.reports.page import Featured, Page
-from pipeline.reports.search import Course
+from pipeline.reports.search import History
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
 from pipeline.tracking import lookup, stored
@@ -54,13 +54,13 @@ def report(store: Store, runs: Sequence[Record], metric: str | None = None) -> P
     )
 
 
-def _no_verdict(table: Table) -> str:
+def _no_verdict(table: Comparison) -> str:
     if not table.rows:
         return "No finished job is left."
     return "No configs compete here, so none is named best. The scores are below."
 
 
-def _leading(table: Table) -> Iterator[tuple[str, Record]]:
+def _leading(table: Comparison) -> Iterator[tuple[str, Record]]:
     """Under their headings. Where nothing leads, one run still shows what a run looks like."""
     contests = [contest for contest in table.contests if contest.leader]
     for contest in contests[:MAX_FEATURED]:
@@ -96,7 +96,7 @@ def _search_plot(store: Store, sweep: Record, finished: Mapping[int, Record]) ->
             results = yaml.safe_load(store.read(sweep, "optimization_results.yaml"))
             importance = {str(k): float(v) for k, v in dict(results["importance"]).items()}
     name = " or ".join(sorted({f"val/{finished[n].metric}" for n in scores}))
-    course = Course(name, scores, dict.fromkeys(scores, ()), importance)
+    course = History(name, scores, dict.fromkeys(scores, ()), importance)
     return {"search.png": course.files(with_plots=True)["search.png"]}
 
 

@@ -16,7 +16,7 @@ from pipeline.tracking.stored import Planned
 @dataclass(frozen=True)
 class Rerun:
     original: Record
-    outcome: sweeps.Report | single.Done
+    outcome: sweeps.Ended | single.Done
     changes: list[str]  # that make it a variation, which has nothing to verify
     causes: dict[str, list[str]] = field(default_factory=dict)  # by the id of each that differs
     left_out: int = 0  # jobs of the original that had no result to verify
@@ -43,7 +43,7 @@ def rerun(store: Store, word: str, overrides: Sequence[str], tracking: Tracking)
     store.experiment = tracking.experiment
     experiment_id = store.experiment_id() if store.experiment else store.usable(old.experiment_id)
     name = tracking.name or _name(old, configs[0], bool(changes))
-    outcome: sweeps.Report | single.Done
+    outcome: sweeps.Ended | single.Done
     if old.is_sweep:
         outcome = sweeps.start(store, composer, plan, name, experiment_id, original.id, tags)
         news = outcome.finished

@@ -32,7 +32,7 @@ from pipeline.tracking.stored import Planned
 @dataclass(frozen=True)
 class Resumed:
     run: Record
-    outcome: sweeps.Report | single.Done | None = None  # None if there was nothing to do
+    outcome: sweeps.Ended | single.Done | None = None  # None if there was nothing to do
     again: int = 0  # jobs that had not finished
     new: int = 0
 

@@ -9,7 +9,7 @@ from pipeline.config import Config
 from pipeline.experiments.driver import Driver
 from pipeline.launch import search as searching
 from pipeline.launch.search import Proposal, Search
-from pipeline.reports.search import Course
+from pipeline.reports.search import History
 from pipeline.runtime.errors import BadInput, describe
 from pipeline.tracking import stored
 from pipeline.tracking.records import Record
@@ -98,11 +98,11 @@ class Trials:
             if failures > search.max_failure_rate * len(numbers):
                 return
 
-    def course(self, finished: Mapping[int, Record]) -> Course | None:
+    def course(self, finished: Mapping[int, Record]) -> History | None:
         scored = {number: run for number, run in finished.items() if run.val_score is not None}
         if not scored:
             return None
-        return Course(
+        return History(
             metric=" or ".join(sorted({f"val/{run.metric}" for run in scored.values()})),
             scores={number: run.val_score or 0.0 for number, run in scored.items()},
             words={number: self.search.words(self.search.proposals[number]) for number in scored},

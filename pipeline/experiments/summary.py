@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pipeline.evaluation.predictions import Held
 from pipeline.reports import comparison, tables
-from pipeline.reports.comparison import Sweep, Table
+from pipeline.reports.comparison import Comparison, Roster
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import as_csv
@@ -18,7 +18,7 @@ from pipeline.tracking.store import Store
 MAX_SEEDS = 30  # in the band of one learning curve
 
 
-def compare(store: Store, runs: Sequence[Record], metric: str | None = None) -> Table:
+def compare(store: Store, runs: Sequence[Record], metric: str | None = None) -> Comparison:
     """Of sweeps and single runs. Only what has finished counts."""
     sweeps = [_sweep(store, run) for run in runs if run.is_sweep]
     singles = [_single(store, run) for run in runs if run.finished and not run.is_sweep]
@@ -33,14 +33,14 @@ def compare(store: Store, runs: Sequence[Record], metric: str | None = None) -> 
     return comparison.tabulate(sweeps, singles, held, metric)
 
 
-def _sweep(store: Store, run: Record) -> Sweep:
+def _sweep(store: Store, run: Record) -> Roster:
     jobs = lookup.jobs(store, run)
     plan = [planned.config.params() for planned in stored.plan(store, run)]
     deleted = lookup.deleted_jobs(store, run) if len(jobs) < len(plan) else set()
     planned = {place: params for place, params in enumerate(plan) if place in jobs}
     if any(_lacks_keys(jobs[place], params) for place, params in planned.items()):
         jobs |= {place: replace(jobs[place], params=params) for place, params in planned.items()}
-    return Sweep(run, plan, jobs, deleted)
+    return Roster(run, plan, jobs, deleted)
 
 
 def _single(store: Store, run: Record) -> Record:
@@ -76,7 +76,7 @@ def find(store: Store, word: str, for_model: bool = False) -> Record:
     return contest.leader.leading_run(contest.metric)
 
 
-def texts(table: Table) -> dict[str, bytes]:
+def texts(table: Comparison) -> dict[str, bytes]:
     """`verify` holds a stored sweep of today's format to these."""
     return {
         "summary.csv": as_csv(table.plain()).encode(),
@@ -84,11 +84,11 @@ def texts(table: Table) -> dict[str, bytes]:
     }
 
 
-def files(store: Store, table: Table, with_plots: bool) -> dict[str, bytes]:
+def files(store: Store, table: Comparison, with_plots: bool) -> dict[str, bytes]:
     return texts(table) | plots(store, table) if with_plots else texts(table)
 
 
-def plots(store: Store, table: Table) -> dict[str, bytes]:
+def plots(store: Store, table: Comparison) -> dict[str, bytes]:
     if not table.rows:
         return {}
     from pipeline.plots import sheet  # Matplotlib is slow to import

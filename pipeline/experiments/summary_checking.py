@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -13,15 +14,18 @@ from pipeline.experiments import summary
 from pipeline.model import FORMAT_VERSION
 from pipeline.reports import comparison, labels
 from pipeline.reports.rows import Row
+from pipeline.runtime import provenance
 from pipeline.runtime.text import counted, for_spreadsheet, shortened
 from pipeline.tracking.records import Record
+from pipeline.tracking.stored import ENVIRONMENT
 
 CSV, MARKDOWN, OF_SEARCH = "summary.csv", "summary.md", "optimization_results.yaml"
+CLAIMS = rb"\d\.\d{4}|Best: [^\]]*"  # the scores, and the winners
 Line = Mapping[str, str]
 
 
 def differences(
-    sweep: comparison.Sweep, files: Mapping[str, bytes], held: Mapping[str, Held]
+    sweep: comparison.Roster, files: Mapping[str, bytes], held: Mapping[str, Held]
 ) -> Iterator[str]:
     for name in (CSV, MARKDOWN):
         if name not in files:
@@ -32,7 +36,7 @@ def differences(
     if is_current or not stored or "best" in stored[0]:  # a resume writes today's in any sweep
         today = summary.texts(comparison.tabulate([sweep], [], held, None))
         expected = _lines(today[CSV])
-        text_agrees = files[MARKDOWN] == today[MARKDOWN] or not (is_current or stored)
+        text_agrees = _says_the_same(files, today[MARKDOWN]) or not (is_current or stored)
     else:
         expected = _by_its_own_columns(list(stored[0]), list(sweep.finished.values()))
         text_agrees = _shows(files[MARKDOWN], expected)
@@ -42,6 +46,14 @@ def differences(
         yield f"its {MARKDOWN} is not what its jobs give"
     if OF_SEARCH in files and not _names_the_leader(files[OF_SEARCH], sweep):
         yield f"its {OF_SEARCH} is not of its leading trial"
+
+
+def _says_the_same(files: Mapping[str, bytes], today: bytes) -> bool:
+    """Word for word if this code wrote it. Other code may have put the same in other words."""
+    ours = provenance.environment()["code_sha256"].encode()
+    if ours in files.get(ENVIRONMENT, ours):
+        return files[MARKDOWN] == today
+    return re.findall(CLAIMS, files[MARKDOWN]) == re.findall(CLAIMS, today)
 
 
 def _lines(content: bytes) -> list[Line]:
@@ -113,7 +125,7 @@ def _shows(markdown: bytes, lines: Sequence[Line]) -> bool:
     return True
 
 
-def _names_the_leader(content: bytes, sweep: comparison.Sweep) -> bool:
+def _names_the_leader(content: bytes, sweep: comparison.Roster) -> bool:
     """By its score, and by those of its values that are numbers: words have several spellings."""
     scores = {n: job.val_score for n, job in sweep.finished.items() if job.val_score is not None}
     try:

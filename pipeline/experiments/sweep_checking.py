@@ -36,7 +36,7 @@ def differences(
     plan, jobs = _plan(sweep, files), by_place(attempts)
     found = [*_counts(sweep, len(plan), attempts), *_planned(plan, jobs)]
     if not found:
-        found += summary_checking.differences(comparison.Sweep(sweep, plan, jobs), files, held)
+        found += summary_checking.differences(comparison.Roster(sweep, plan, jobs), files, held)
     if not found and len(jobs) < len(plan):
         raise BadInput(f"The sweep has no run for {counted(len(plan) - len(jobs), 'job')}.")
     return found

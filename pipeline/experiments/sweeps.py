@@ -12,7 +12,7 @@ from pipeline.experiments.setup import Setup
 from pipeline.experiments.worker import Outcome
 from pipeline.launch import search
 from pipeline.reports import comparison
-from pipeline.reports.search import Course
+from pipeline.reports.search import History
 from pipeline.runtime import interrupts, plugins, progress
 from pipeline.runtime.text import counted, listed
 from pipeline.tracking import lookup, runs, stored
@@ -23,17 +23,17 @@ from pipeline.tracking.uris import uri_for
 
 
 @dataclass(frozen=True)
-class Report:
+class Ended:
     sweep: Record
     plan: list[Planned]
     finished: dict[int, Record]  # by their place in the plan
     errors: dict[int, str]
-    table: comparison.Table
-    course: Course | None  # of a search
+    table: comparison.Comparison
+    course: History | None  # of a search
     place: str  # where people find its files
 
 
-def requested(composer: Composer, request: Request) -> Report:
+def requested(composer: Composer, request: Request) -> Ended:
     """The grid or the search that a command asks for, in a store that is made if need be."""
     setup = Setup(composer, uri_for(request.tracking), request.configs[0])
     trials = searches.Trials(search.requested(composer)) if request.is_search else None
@@ -57,7 +57,7 @@ def start(
     experiment_id: str,
     rerun_of: str | None = None,
     tags: Mapping[str, str] | None = None,
-) -> Report:
+) -> Ended:
     """Given jobs as a new sweep, with the composer's launcher and other Hydra settings."""
     sweeper.refuse_search(composer)
     setup = Setup(composer, store.uri, plan[0].config)
@@ -72,7 +72,7 @@ def _run(
     rerun_of: str | None,
     trials: searches.Trials | None,
     more_tags: Mapping[str, str] | None = None,
-) -> Report:
+) -> Ended:
     store, setup = driver.store, driver.setup
     tags = {KIND: "sweep", "command": setup.composer.flags.command, **(more_tags or {})}
     files = stored.plan_file(driver.plan) | stored.environment_file()
@@ -91,7 +91,7 @@ def _run(
         return finish(driver, trials, output.folder)
 
 
-def finish(driver: Driver, trials: searches.Trials | None, folder: Path | None) -> Report:
+def finish(driver: Driver, trials: searches.Trials | None, folder: Path | None) -> Ended:
     """Sum up and close the sweep. `folder` gets a copy of its files."""
     store, sweep, plan = driver.store, driver.sweep, driver.plan
     driver.close_stragglers("FAILED", "Its worker could not close it.")
@@ -121,7 +121,7 @@ def finish(driver: Driver, trials: searches.Trials | None, folder: Path | None) 
     runs.log(store, sweep, tags=verdict | described, points=[(0, counts)])
     runs.close(store, sweep, status, error)
     single.copy_files(store, sweep, folder)
-    return Report(store.get(sweep.id), plan, finished, errors, table, course, store.place(sweep))
+    return Ended(store.get(sweep.id), plan, finished, errors, table, course, store.place(sweep))
 
 
 def _name_for(configs: Sequence[Config]) -> str:

@@ -26,7 +26,8 @@ def canonical(value: object, merge_case: bool = True) -> str:
     """
     text = unicodedata.normalize("NFKC", str(value)).strip()
     try:
-        if math.isfinite(number := float(text)) and "_" not in text and abs(number) < 2**53:
+        number = float(text)
+        if math.isfinite(number) and "_" not in text and abs(number) < 2**53:
             return repr(number + 0.0).removesuffix(".0")
     except ValueError:
         pass

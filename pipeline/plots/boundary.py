@@ -88,7 +88,8 @@ def panel(ax: Axes, data: Dataset) -> Panel:
         classes, _ = model.classify(x)
         regions, z = _survey(model, steps, x, classes)
         marks: list[Mark] = [Picture(ax, tints[regions[::-1]])]
-        if len(units := _units(model)):
+        units = _units(model)
+        if len(units):
             weight = min(1, 2 / len(units) ** 0.5)  # many lines are fainter
             ends = scatter.in_own_units(data, _lines(units, corners))
             lines = LineCollection(list(ends), **UNIT, linewidth=0.6 + 0.6 * weight, alpha=weight)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from pipeline.reports import labels
-from pipeline.reports.comparison import Table
+from pipeline.reports.comparison import Comparison
 from pipeline.reports.rows import Row
 from pipeline.reports.verdicts import Contest
 from pipeline.runtime.text import counted, listed, shortened
@@ -14,7 +14,7 @@ LEARNER = ("train.name", "train.estimator")
 MAX_DATASETS = 4  # whose scores are told in words. The table has all
 
 
-def question(table: Table) -> str:
+def question(table: Comparison) -> str:
     """Of a table that has rows."""
     first = table.rows[0].settings
     datasets = list(dict.fromkeys(labels.of_dataset(c.rows[0].settings) for c in table.contests))
@@ -41,7 +41,7 @@ def _joined(words: Sequence[str]) -> str:
     return f"{', '.join(words[:-1])} and {words[-1]}" if words[1:] else words[0]
 
 
-def test_scores(table: Table) -> list[str]:
+def test_scores(table: Comparison) -> list[str]:
     """Of each config that leads or has no rival. The other ones were not chosen."""
     if len(table.contests) > MAX_DATASETS:
         return []
@@ -53,7 +53,7 @@ def test_scores(table: Table) -> list[str]:
     return said
 
 
-def _test_score(table: Table, contest: Contest, row: Row) -> str:
+def _test_score(table: Comparison, contest: Contest, row: Row) -> str:
     name = f"test/{contest.metric}"
     who = f"[{table.config(row)}]" if len(table.rows) > 1 else learner(row)
     where = f" of {table.dataset(contest)}" if table.contests[1:] else ""

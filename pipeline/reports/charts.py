@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from pipeline.model import Array
 from pipeline.plots.sheet import COLOURS, Sheet, colour, dots, legend, marker, words
 from pipeline.reports import panels
-from pipeline.reports.comparison import Table
+from pipeline.reports.comparison import Comparison
 from pipeline.reports.rows import Row
 
 MAX_NAMED = 50  # configs along an axis
@@ -20,7 +20,7 @@ CAPTION = "The mean, and its 95% interval"
 PARTS = ("val", "test", "train")  # each keeps its colour
 
 
-def scores(table: Table) -> bytes:
+def scores(table: Comparison) -> bytes:
     """Along a swept number if there is one that makes a few lines, and else config by config."""
     datasets = panels.by_dataset(table)
     for key in sorted(table.keys, key=lambda key: -len(panels.numbers(table.rows, key))):
@@ -34,11 +34,11 @@ def scores(table: Table) -> bytes:
     return _by_config(table)
 
 
-def _line(table: Table, rows: Sequence[Row], row: Row, key: str) -> str:
+def _line(table: Comparison, rows: Sequence[Row], row: Row, key: str) -> str:
     return table.label(row, [other for other in panels.keys_within(table, rows) if other != key])
 
 
-def _points(table: Table, rows: Sequence[Row], name: str) -> tuple[Array, Array]:
+def _points(table: Comparison, rows: Sequence[Row], name: str) -> tuple[Array, Array]:
     """The means, and how far their intervals reach down and up."""
     means = np.array([row.mean(name) if panels.is_held_out(row, name) else np.nan for row in rows])
     ends = np.array([table.interval(row, name) or (np.nan, np.nan) for row in rows])
@@ -57,7 +57,7 @@ def _number_axis(ax: Axes, values: Sequence[float], key: str) -> None:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _along(table: Table, key: str, names: list[str]) -> bytes:
+def _along(table: Comparison, key: str, names: list[str]) -> bytes:
     """One dataset gets a panel for validation and one for the test. Several get the first."""
     sheet, datasets = Sheet(f"Scores against {words(key, 40)}"), panels.by_dataset(table)
     if len(datasets) == 1:
@@ -84,7 +84,7 @@ def _along(table: Table, key: str, names: list[str]) -> bytes:
     return sheet.png(CAPTION + panels.left_out(table))
 
 
-def _scattered(table: Table) -> bytes:
+def _scattered(table: Comparison) -> bytes:
     """For a search, where every trial differs in every number."""
     sheet, keys = Sheet("Scores against what was searched"), table.keys[:3]
     axes, names = panels.grid(sheet, [""] * len(keys), True), panels.scores_of(table, table.rows)
@@ -102,7 +102,7 @@ def _look(name: str) -> dict[str, Any]:
     return dots(PARTS.index(name.partition("/")[0]))
 
 
-def _by_config(table: Table) -> bytes:
+def _by_config(table: Comparison) -> bytes:
     """The configs stand one below the other, so that their names can be read."""
     sheet, datasets = Sheet("The score of each config"), panels.by_dataset(table)
     named = {row: panels.name(table, rows, row) for rows in datasets.values() for row in rows}

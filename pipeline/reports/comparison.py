@@ -26,7 +26,7 @@ FACTS = ("data/separable", "data/max_margin")
 
 
 @dataclass(frozen=True)
-class Sweep:
+class Roster:
     """What a sweep set out to run, and what became of it. Jobs are by their place in the plan."""
 
     run: Record
@@ -53,7 +53,7 @@ class Sweep:
 
 
 @dataclass(frozen=True)
-class Table:
+class Comparison:
     keys: list[str]  # the settings that vary
     rows: list[Row]
     contests: list[Contest]  # one for each dataset
@@ -150,8 +150,8 @@ class Table:
 
 
 def tabulate(
-    sweeps: Sequence[Sweep], singles: Sequence[Record], stored: Stored, metric: str | None = None
-) -> Table:
+    sweeps: Sequence[Roster], singles: Sequence[Record], stored: Stored, metric: str | None = None
+) -> Comparison:
     """A sweep's jobs are pooled over their seeds. Each of the `singles` has a row of its own."""
     jobs = [job for sweep in sweeps for job in sweep.finished.values()]
     unfinished = {run: count for sweep in sweeps for run, count in _unfinished(sweep).items()}
@@ -167,10 +167,12 @@ def tabulate(
     for row in found:
         arenas[row.arena].append(row)
     contests = [verdicts.judge(arena, stored, metric) for arena in arenas.values()]
-    return Table(keys, found, contests, stored, [_gap(sweep) for sweep in sweeps if sweep.lacking])
+    return Comparison(
+        keys, found, contests, stored, [_gap(sweep) for sweep in sweeps if sweep.lacking]
+    )
 
 
-def _keys(sweeps: Sequence[Sweep], found: Sequence[Row]) -> list[str]:
+def _keys(sweeps: Sequence[Roster], found: Sequence[Row]) -> list[str]:
     """Those that were swept, finished or not, and those that differ between the runs named."""
     keys = {key for sweep in sweeps for key in _swept(sweep)}
     is_one_sweep = len(sweeps) == 1 and not any("run" in row.settings for row in found)
@@ -189,15 +191,15 @@ def _distinct(found: Sequence[Row], keys: Sequence[str]) -> int:
     return len({tuple(rows.unpooled(row.settings).get(key) for key in keys) for row in found})
 
 
-def _swept(sweep: Sweep) -> list[str]:
+def _swept(sweep: Roster) -> list[str]:
     return labels.varying([rows.unpooled(params) for params in sweep.plan])
 
 
-def _config_at(sweep: Sweep, place: int) -> tuple[tuple[str, str], ...]:
+def _config_at(sweep: Roster, place: int) -> tuple[tuple[str, str], ...]:
     return tuple(sorted(rows.unpooled(sweep.plan[place]).items()))
 
 
-def _unfinished(sweep: Sweep) -> dict[str, int]:
+def _unfinished(sweep: Roster) -> dict[str, int]:
     """For each finished job, how many jobs of its config are not."""
     if not sweep.lacking:
         return {}
@@ -205,7 +207,7 @@ def _unfinished(sweep: Sweep) -> dict[str, int]:
     return {job.id: counts[_config_at(sweep, place)] for place, job in sweep.finished.items()}
 
 
-def _gap(sweep: Sweep) -> str:
+def _gap(sweep: Roster) -> str:
     fates = Counter(map(sweep.fate, sweep.lacking))
     which = ", ".join(f"{count:,} {fate}" for fate, count in fates.items())
     said = (

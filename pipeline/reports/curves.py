@@ -11,13 +11,13 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 from pipeline.plots.results import accuracy_floor
 from pipeline.plots.sheet import COLOURS, Sheet, colour, legend, marker, words
 from pipeline.reports import panels
-from pipeline.reports.comparison import Table
+from pipeline.reports.comparison import Comparison
 from pipeline.reports.rows import Row
 
 Histories = list[list[tuple[int, float]]]  # for each run: the examples seen, and the accuracy
 
 
-def _names(table: Table) -> dict[Row, str]:
+def _names(table: Comparison) -> dict[Row, str]:
     """As many configs as there are colours, from all over the table."""
     datasets = panels.by_dataset(table).values()
     named = {row: panels.name(table, rows, row) for rows in datasets for row in rows}
@@ -27,11 +27,11 @@ def _names(table: Table) -> dict[Row, str]:
     return {row: name for row, name in named.items() if name in kept}
 
 
-def chosen(table: Table) -> list[Row]:
+def chosen(table: Comparison) -> list[Row]:
     return list(_names(table))
 
 
-def learning_curves(table: Table, histories: Mapping[Row, Histories]) -> bytes:
+def learning_curves(table: Comparison, histories: Mapping[Row, Histories]) -> bytes:
     sheet, datasets, named = Sheet("Learning curves"), panels.by_dataset(table), _names(table)
     looks = {
         name: {"color": colour(k), "marker": marker(k), "markersize": 6}

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 
 from pipeline.reports import answers, tables
-from pipeline.reports.comparison import Table
+from pipeline.reports.comparison import Comparison
 from pipeline.runtime.text import counted, printable, shortened
 from pipeline.tracking import views
 from pipeline.tracking.links import DESCRIPTION, ID
@@ -54,7 +54,7 @@ def of_run(run: Record, sections: Mapping[str, Sequence[str]], causes: Sequence[
 
 def of_sweep(
     sweep: Record,
-    table: Table,
+    table: Comparison,
     jobs: Sequence[Record],
     causes: Sequence[str],
     links: Mapping[str, str],

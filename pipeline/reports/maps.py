@@ -12,14 +12,14 @@ from pipeline.datasets.mnist import class_name
 from pipeline.model import Array
 from pipeline.plots.sheet import Sheet, words
 from pipeline.reports import labels, panels
-from pipeline.reports.comparison import Table
+from pipeline.reports.comparison import Comparison
 from pipeline.reports.rows import Row
 
 MIN_PAIRS = 6
 MAX_STEPS = 16  # of a swept number
 
 
-def of_two_numbers(table: Table) -> dict[str, bytes]:
+def of_two_numbers(table: Comparison) -> dict[str, bytes]:
     """A map for each dataset, and for each value of any other key."""
     values = {key: panels.numbers(table.rows, key) for key in table.keys}
     keys = [key for key in table.keys if 1 < len(values[key]) <= MAX_STEPS][:2]
@@ -59,7 +59,7 @@ def _ink(norm: Normalize, value: float) -> str:
     return "white" if np.isfinite(value) and norm(value) < 0.55 else "black"
 
 
-def of_pairs(table: Table) -> dict[str, bytes]:
+def of_pairs(table: Comparison) -> dict[str, bytes]:
     digits = all(row.settings.get("dataset.name") == "mnist_pair" for row in table.rows)
     if not digits or table.keys != ["dataset.pair"] or len(table.rows) < MIN_PAIRS:
         return {}
@@ -77,7 +77,7 @@ def _cell(row: Row) -> tuple[int, int]:
     return int(positive), int(negative)
 
 
-def _grid(table: Table, metric: str) -> Array:
+def _grid(table: Comparison, metric: str) -> Array:
     """A pair that was run one way round also fills the cell of the other."""
     grid = np.full((10, 10), np.nan)
     for turn in (-1, 1):
@@ -87,7 +87,7 @@ def _grid(table: Table, metric: str) -> Array:
 
 
 def _map(
-    table: Table, title: str, grid: Array, norm: Normalize, text: Callable[[float], str]
+    table: Comparison, title: str, grid: Array, norm: Normalize, text: Callable[[float], str]
 ) -> bytes:
     sheet, inseparable = Sheet(title), _grid(table, "data/separable") == 0
     ax = sheet.axes((0.14, 0.11, 0.7, 0.73))

@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 
 from pipeline.plots.sheet import Sheet, words
 from pipeline.reports import labels
-from pipeline.reports.comparison import Table
+from pipeline.reports.comparison import Comparison
 from pipeline.reports.rows import Row
 
 MAX_PANELS = 12
 
 
-def by_dataset(table: Table) -> dict[str, list[Row]]:
+def by_dataset(table: Comparison) -> dict[str, list[Row]]:
     """By title. Datasets that have one config each share a panel, which has no title."""
     found = defaultdict(list)
     for row in table.rows:
@@ -25,13 +25,13 @@ def by_dataset(table: Table) -> dict[str, list[Row]]:
     return dict(list(found.items())[:MAX_PANELS])
 
 
-def left_out(table: Table) -> str:
+def left_out(table: Comparison) -> str:
     """For the end of a caption."""
     shown = sum(map(len, by_dataset(table).values()))
     return f"; the first {MAX_PANELS} datasets" if shown < len(table.rows) else ""
 
 
-def keys_within(table: Table, rows: Sequence[Row]) -> list[str]:
+def keys_within(table: Comparison, rows: Sequence[Row]) -> list[str]:
     """Those that tell the rows of one panel apart."""
     if len(by_dataset(table)) == 1:
         return table.keys
@@ -39,7 +39,7 @@ def keys_within(table: Table, rows: Sequence[Row]) -> list[str]:
     return [key for key in table.keys if key in varied or key in table.config_keys]
 
 
-def name(table: Table, rows: Sequence[Row], row: Row) -> str:
+def name(table: Comparison, rows: Sequence[Row], row: Row) -> str:
     """Of a row, among those of its panel."""
     keys = keys_within(table, rows)
     if not any(key in labels.DATASET_NAMES for key in keys):
@@ -63,7 +63,7 @@ def numbers(rows: Sequence[Row], key: str) -> list[float]:
         return []
 
 
-def scores_of(table: Table, rows: Sequence[Row]) -> list[str]:
+def scores_of(table: Comparison, rows: Sequence[Row]) -> list[str]:
     """The deciding metric, on the validation data and on the test data, as far as they exist."""
     metric = next(contest.metric for contest in table.contests if rows[0] in contest.rows)
     names = [f"val/{metric}", f"test/{metric}"]

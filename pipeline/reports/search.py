@@ -18,7 +18,7 @@ FEW = "With so few trials, the shares are little more than a guess."
 
 
 @dataclass(frozen=True)
-class Course:
+class History:
     """Trials are counted from 1 for people, and from 0 as jobs."""
 
     metric: str

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pipeline.reports import labels
-from pipeline.reports.comparison import Table
+from pipeline.reports.comparison import Comparison
 from pipeline.reports.rows import Row
 from pipeline.reports.verdicts import Contest
 from pipeline.runtime.text import for_latex, for_markdown, listed
@@ -21,7 +21,7 @@ class Cell(NamedTuple):
 Grid = list[list[Cell]]  # the first line is the header
 
 
-def grid(table: Table, short: bool = False) -> Grid:
+def grid(table: Comparison, short: bool = False) -> Grid:
     """A line for each config or, over several datasets, datasets × configs."""
     configs = list(dict.fromkeys(map(table.config, table.rows)))
     is_crossed = 1 < len(table.contests) < len(table.rows) and "run" not in table.keys
@@ -48,7 +48,7 @@ def _count(row: Row) -> str:
     )
 
 
-def _listed(table: Table, short: bool) -> Grid:
+def _listed(table: Comparison, short: bool) -> Grid:
     contests = {row: contest for contest in table.contests for row in contest.rows}
     has_proofs = table.has("data/separable")
     names = [_heading(key, table.keys) for key in table.keys] if short else table.keys
@@ -75,7 +75,7 @@ def _heading(key: str, keys: Sequence[str]) -> str:
     return words.get(key, field.replace("_", " ") if is_unique else key)
 
 
-def _crossed(table: Table, configs: list[str]) -> Grid:
+def _crossed(table: Comparison, configs: list[str]) -> Grid:
     """Each dataset has its validation scores, which choose, and its test scores."""
     counts = set(map(_count, table.rows))
     corner = f"score, n = {_count(table.rows[0])}" if len(counts) == 1 else "score"
@@ -98,24 +98,24 @@ def _crossed(table: Table, configs: list[str]) -> Grid:
     )
 
 
-def texts(table: Table) -> list[list[str]]:
+def texts(table: Comparison) -> list[list[str]]:
     return [[cell.text for cell in line] for line in grid(table)]
 
 
-def _marked_up(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+def _marked_up(table: Comparison, escape: Callable[[str], str], bold: str) -> list[list[str]]:
     return [
         [bold % escape(cell.text) if cell.is_best else escape(cell.text) for cell in line]
         for line in grid(table, short=True)
     ]
 
 
-def markdown(table: Table) -> str:
+def markdown(table: Comparison) -> str:
     header, *body = _marked_up(table, for_markdown, "**%s**")
     lines = [f"| {' | '.join(line)} |" for line in (header, ["---"] * len(header), *body)]
     return "\n\n".join(["\n".join(lines), *map(for_markdown, table.notes())]) + "\n"
 
 
-def latex(table: Table) -> str:
+def latex(table: Comparison) -> str:
     """It needs no package. The notes stand below it, as a long caption would overflow TeX."""
     header, *body = (
         " & ".join(line) + r" \\" for line in _marked_up(table, for_latex, r"\textbf{%s}")
@@ -132,7 +132,7 @@ def latex(table: Table) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _caption(table: Table) -> str:
+def _caption(table: Comparison) -> str:
     datasets = listed(dict.fromkeys(labels.of_dataset(row.settings) for row in table.rows), 3)
     caption = f"Scores on {datasets}"
     if any(row.runs[1:] for row in table.rows):

@@ -110,7 +110,8 @@ def plan(store: Store, sweep: Record) -> list[Planned]:
 def _sound_weights(store: Store, run: Record) -> bytes | None:
     """A run can be replayed without them. Its verdict then says what is wrong with the file."""
     try:
-        Model.from_bytes(content := store.read(run, WEIGHTS))
+        content = store.read(run, WEIGHTS)
+        Model.from_bytes(content)
     except ValueError:
         return None
     return content
@@ -130,7 +131,8 @@ def _replayed(
     locate: Callable[[str], str],
 ) -> Config:
     found = validate(plain)
-    if not isinstance(data := found.dataset, File):
+    data = found.dataset
+    if not isinstance(data, File):
         return found
     # As they were stored: validation takes another system's paths for relative ones.
     paths = {key: plain["dataset"][key] for key in ("path", "test_path")}

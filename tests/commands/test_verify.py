@@ -242,3 +242,21 @@ def test_the_result_of_a_search_is_checked(perceptron):
     file = artifacts(sweep) / "optimization_results.yaml"
     file.write_text(file.read_text().replace("best_value: ", "best_value: 1"))
     assert file.name in rows(perceptron, ".", status=1)[-1]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "status"),
+    [(b"examples seen", b"rows shown", 0), (b"No clear winner", b"Best", 1)],
+)
+def test_another_versions_summary_may_have_other_words_but_no_other_claims(
+    command, made, old, new, status
+):
+    found = members(made / "sweep.zip")
+    for name in found:
+        if name.endswith("environment.json"):
+            found[name] = json.dumps(json.loads(found[name]) | {"code_sha256": "0"}).encode()
+        elif name.endswith("summary.md"):
+            found[name] = found[name].replace(b"A tie at", b"No clear winner:")
+            assert old in found[name]
+            found[name] = found[name].replace(old, new)
+    assert len(rows(command, pack("x.zip", found), status=status)) == 4 + status

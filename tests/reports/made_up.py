@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from pipeline.evaluation.predictions import Held, Predictions
-from pipeline.reports.comparison import Sweep, tabulate
+from pipeline.reports.comparison import Roster, tabulate
 from pipeline.tracking.records import AUTO_METRIC, ROWS, Record
 
 ids = itertools.count()
@@ -21,7 +21,7 @@ def job(params, metrics, status="FINISHED", **tags):
 
 def table(jobs, stored=None, metric=None, deleted=()):
     kept = {place: run for place, run in enumerate(jobs) if place not in deleted}
-    sweep = Sweep(job({}, {}), [run.params for run in jobs], kept, set(deleted))
+    sweep = Roster(job({}, {}), [run.params for run in jobs], kept, set(deleted))
     return tabulate([sweep], [], stored or {}, metric)
 
 

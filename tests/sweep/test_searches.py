@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from pipeline.experiments import worker
-from pipeline.reports.search import Course
+from pipeline.reports.search import History
 from tests.support import QUICK, artifacts, children, client
 
 SEARCH = ("-m", "hydra/sweeper=optuna", "dataset.val_fraction=0.3", *QUICK)
@@ -57,7 +57,7 @@ def test_it_maximises_the_chosen_metric_over_folds_and_says_what_mattered(percep
 
 def test_the_plot_shows_the_scores_their_highest_and_the_shares():
     scores = {0: 0.6, 1: 0.8, 3: 0.7, 4: 0.9}
-    course = Course("val/f1", scores, {4: ["a=1"]}, {"a": 0.75, "b": 0.25})
+    course = History("val/f1", scores, {4: ["a=1"]}, {"a": 0.75, "b": 0.25})
     left, right = course.sheet().figure.axes
     assert [line.get_xydata().tolist() for line in left.lines] == [
         [[1, 0.6], [2, 0.8], [4, 0.7], [5, 0.9]],
