@@ -53,7 +53,7 @@ def test_a_full_disk_fails_the_run_and_spares_earlier_ones(kilobytes, small_disk
 
 def test_a_sweep_that_filled_the_disk_can_be_resumed(small_disk):
     in_a_process(*QUICK)
-    leave_room(6000)
+    leave_room(2000)
     assert "perceptron resume" in in_a_process("-m", "seed=range(16)", status=1).err
     Path("ballast").unlink()
     sweep = in_a_process("resume", "last").id
