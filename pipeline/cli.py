@@ -16,7 +16,7 @@ from typing import NoReturn
 
 from pipeline import __version__
 from pipeline.commands import SUBCOMMANDS
-from pipeline.runtime import interrupts, plugins, shell
+from pipeline.runtime import interrupts, shell
 from pipeline.runtime.errors import BadInput, Failure, describe
 from pipeline.runtime.progress import Notice
 from pipeline.runtime.text import printable, shortened
@@ -75,6 +75,8 @@ def parser_of(name: str) -> Parser:
 
 def with_plugin(words: Sequence[str]) -> int:
     """`--plugin FILE.py` may stand anywhere, in any command."""
+    from pipeline.runtime import plugins
+
     parser = Parser("perceptron", add_help=False, allow_abbrev=False)
     parser.add_argument("--plugin", action="append", default=[])
     flags, rest = parser.parse_known_args(words)
@@ -85,9 +87,6 @@ def with_plugin(words: Sequence[str]) -> int:
 
 
 def dispatch(words: Sequence[str]) -> int:
-    if "--version" in words:
-        print(f"perceptron-lab {__version__}")
-        return 0
     if not words or not words[0][:1].isalnum() or "=" in words[0]:
         return int(import_module("pipeline.commands.train").main(words))
     name, *rest = words
@@ -108,6 +107,9 @@ def _is_override(word: str) -> bool:
 
 
 def main(words: Sequence[str]) -> int:
+    if "--version" in words:
+        print(f"perceptron-lab {__version__}")
+        return 0
     with interrupts.caught():
         try:
             status = with_plugin(shell.unquoted(words))
