@@ -68,7 +68,7 @@ def run(store: Store, job: Job, memo: Memo) -> tuple[Record, Result]:
         try:
             with store.guarded():
                 interrupts.check()
-                runs.fill(store, record, end | Contents(tags=described))
+                runs.fill(store, done, end | Contents(tags=described))
                 check_wanted(store, job)
                 runs.close(store, record)
         except StoreFailure as error:

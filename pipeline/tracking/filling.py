@@ -24,14 +24,14 @@ def in_bulk(store: Store, run: Record, batch: Batch, files: Mapping[str, bytes] 
     if files:
         model_id, root = f"m-{uuid.uuid4().hex}", run.artifact_uri.rpartition(f"/{run.id}/")[0]
         location = f"{root}/models/{model_id}/artifacts"
-        model = NewModel(model_id, MODEL, location, {"run": run.name}, _scores(store, run, batch))
+        model = NewModel(model_id, MODEL, location, {"run": run.name}, _scores(run, batch))
         _write_model(store, run, model_id, location, files)
     insisting(lambda: private.insert_all(store.client, run, batch, model))
 
 
 def by_calls(store: Store, run: Record, batch: Batch, files: Mapping[str, bytes] | None) -> None:
     if files:
-        model_id, scores = _log_model(store, run, files), _scores(store, run, batch)
+        model_id, scores = _log_model(store, run, files), _scores(run, batch)
         tied = {id(m): Metric(m.key, m.value, m.timestamp, m.step, model_id) for m in scores}
         batch = replace(batch, metrics=[tied.get(id(m), m) for m in batch.metrics])
     _log_batch(store, run, batch)
@@ -39,9 +39,9 @@ def by_calls(store: Store, run: Record, batch: Batch, files: Mapping[str, bytes]
         _log_dataset(store, run, Dataset(*batch.dataset))
 
 
-def _scores(store: Store, run: Record, batch: Batch) -> list[Metric]:
+def _scores(run: Record, batch: Batch) -> list[Metric]:
     """The Models page ranks by these, and has no room to say that one is of the training rows."""
-    tags = store.get(run.id).tags | {tag.key: tag.value for tag in batch.tags}
+    tags = run.tags | {tag.key: tag.value for tag in batch.tags}
     parts = {"val/": VALIDATED_ON, "test/": TESTED_ON}
     return batch.scores(tuple(part for part, tag in parts.items() if tags.get(tag) != "training"))
 

@@ -203,6 +203,18 @@ def test_export_loses_nothing_and_packs_only_the_runs_data(perceptron, fruit):
     }
 
 
+def test_an_older_model_arrives_without_the_score_of_its_training_rows(perceptron, move_to):
+    run = perceptron("dataset.test_fraction=0", "report.plots=false").id
+    client().delete_tag(run, "perceptron.tested_on")  # as in format 1
+    client().set_tag(run, "format_version", "1")
+    perceptron("export", run, "../old.zip")
+    move_to("other")
+    perceptron("import", "../old.zip")
+    [run] = all_runs()
+    [model] = client().search_logged_models([run.info.experiment_id])
+    assert "test/accuracy" in run.data.metrics and not model.metrics
+
+
 def test_runs_of_format_1_are_verified_and_travel(command, move_to, fruit):
     with tarfile.open(ROOT / "tests/stores/format-1.tar.gz") as file:
         file.extractall(filter="data")
