@@ -6,6 +6,7 @@ import math
 import zipfile
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -80,7 +81,7 @@ class Model:
         indices, _ = self.classify(self.encoding.encode(self.encoding.numbers(rows)))
         return np.asarray(self.labels[indices])
 
-    @property
+    @cached_property
     def labels(self) -> Array:
         whole = all(
             name.lstrip("-").isdecimal() and name == canonical(name) for name in self.classes
