@@ -19,6 +19,7 @@ PARTS = {
     "serving": wide.serving,
     "training": wide.training,
     "jobs": wide.many_jobs,
+    "listing": wide.listing,
     "separability": training.proving,
 }
 

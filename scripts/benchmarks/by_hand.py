@@ -53,7 +53,16 @@ def compare(sweep: str, page: str = "") -> None:
         Path(page).write_text(table.to_html(), "utf-8")
 
 
-TASKS: dict[str, Callable[..., None]] = {"train": train, "predict": predict, "compare": compare}
+def runs() -> None:
+    import mlflow
+
+    mlflow.set_tracking_uri("sqlite:///mlflow.db")
+    found = mlflow.search_runs(search_all_experiments=True)
+    assert not isinstance(found, list)
+    found.to_csv(sys.stdout)
+
+
+TASKS: list[Callable[..., None]] = [train, predict, compare, runs]
 
 if __name__ == "__main__":
-    TASKS[sys.argv[1]](*sys.argv[2:])
+    {task.__name__: task for task in TASKS}[sys.argv[1]](*sys.argv[2:])

@@ -1,10 +1,11 @@
 """Every feature, on a small and a large input, beside what one would do without us."""
 
 import logging
+import sqlite3
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import chdir, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -35,8 +36,8 @@ def _scratch() -> Iterator[None]:
         yield
 
 
-def _seconds(*words: str, folder: str = ".") -> float:
-    return command(words, Path(folder))[0]
+def _seconds(*words: str, folder: str = ".", status: int = 0) -> float:
+    return command(words, Path(folder), status)[0]
 
 
 def _config(*words: str) -> Config:
@@ -186,3 +187,33 @@ def many_jobs(rounds: int) -> None:
                 row(f"`{name}`, {jobs}", "", f"{_seconds(*PERCEPTRON, name, *words):.3g} s", "", "")
         seconds = _seconds(*PERCEPTRON, "+experiment=all_pairs", "hydra/launcher=joblib")
         row("all 45 pairs with separability, joblib on two", "", f"{seconds:.3g} s", "", "")
+
+
+def listing(rounds: int) -> None:
+    header(*COLUMNS)
+    for count in (2_000, 20_000):
+        with _scratch():
+            _seconds(*PERCEPTRON, *BARE, "tracking.name=same")
+            _copy_the_run(count - 1)
+            ours = partial(_seconds, *PERCEPTRON, "runs", "--format", "csv")
+            work, theirs = (
+                f"`runs --format csv`, {count:,} runs",
+                partial(_seconds, *BY_HAND, "runs"),
+            )
+            compare(work, "`search_runs` and pandas", ours, theirs, min(rounds, 2))
+            refuse = partial(_seconds, *PERCEPTRON, "rerun", "same", status=2)
+            page = partial(_seconds, *PERCEPTRON, "runs")
+            compare(
+                "refusing a name that they all share", "one page of `runs`", refuse, page, rounds
+            )
+
+
+def _copy_the_run(copies: int) -> None:
+    """Its rows in the tables that a listing reads, under new ids."""
+    ids = [np.random.default_rng(seed).bytes(16).hex() for seed in range(copies)]
+    with closing(sqlite3.connect("mlflow.db")) as db, db:
+        db.row_factory = sqlite3.Row
+        for table in ("runs", "params", "tags", "latest_metrics"):
+            rows = [dict(found) for found in db.execute(f"SELECT * FROM {table}")]
+            insert = f"INSERT INTO {table} VALUES ({', '.join(f':{name}' for name in rows[0])})"
+            db.executemany(insert, (one | {"run_uuid": new} for new in ids for one in rows))
