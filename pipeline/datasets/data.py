@@ -82,6 +82,7 @@ class Rows:
     encoding: Encoding
     part: Part
     test: Part | None = None  # the source's own, numbered after the others
+    leaked: int = 0  # how many of its rows are also in `part`, unless repeats are natural
     cycle: int = 0  # of generated rows: the test part is the last ones, in multiples of this
     exhaustive: bool = False  # no other rows can exist, so these serve as every part
     choices: Mapping[str, Any] = field(default_factory=dict)  # keys that the reading settled
@@ -105,6 +106,7 @@ class Dataset:
     notes: tuple[str, ...] = ()  # what users should know about how it was read
     tested_on_training: bool = False
     validated_on_training: bool = False
+    leaked: int = 0  # the rows of a test file that the training file has too, if not all
 
     @cached_property
     def sha256(self) -> str:

@@ -48,7 +48,9 @@ def split(rows: Rows, config: DataConfig) -> Dataset:
         notes.append(f"Made {counted(wrong, 'training label')} wrong on purpose.")
     data = _encoded(rows, config, train, val, whole if test is None else test, notes)
     validated = rows.exhaustive and val is not None
-    return replace(data, tested_on_training=test is None, validated_on_training=validated)
+    if test is None or rows.leaked == len(test):
+        return replace(data, tested_on_training=True, validated_on_training=validated)
+    return replace(data, leaked=rows.leaked)
 
 
 def folds(rows: Rows, config: DataConfig) -> Iterator[Dataset]:

@@ -21,7 +21,15 @@ from pipeline.runtime.errors import describe
 from pipeline.runtime.text import counted, listed, shortened
 from pipeline.tracking import format1, stored
 from pipeline.tracking.contents import PREDICTIONS, Contents
-from pipeline.tracking.records import AUTO_METRIC, PLUGIN, SEEDLESS, TESTED_ON, VALIDATED_ON, Record
+from pipeline.tracking.records import (
+    AUTO_METRIC,
+    LEAKED,
+    PLUGIN,
+    SEEDLESS,
+    TESTED_ON,
+    VALIDATED_ON,
+    Record,
+)
 
 # Only some settings of `report` give these, and BLAS computes them, so the last digits vary.
 PCA = dict.fromkeys(("data/pca_variance_1", "data/pca_variance_2"), 1e-2)
@@ -67,7 +75,7 @@ def _tags(old: Claim, new: Contents, exact: bool) -> Iterator[str]:
         was, is_now = then.get(f"{what}_sha256", "none"), now[f"{what}_sha256"]
         if was != is_now:
             yield f"the {what} changed (digest {was[:8]}, now {is_now[:8]})"
-    newer = (TESTED_ON, VALIDATED_ON, SEEDLESS, AUTO_METRIC)  # comparisons rest on these
+    newer = (TESTED_ON, VALIDATED_ON, LEAKED, SEEDLESS, AUTO_METRIC)  # comparisons rest on these
     for tag in ("stop_reason", *(tag for tag in newer if old.is_current or tag in then)):
         was, is_now = then.get(tag, "absent"), now.get(tag, "absent")
         if was != is_now:

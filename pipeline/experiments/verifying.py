@@ -170,10 +170,12 @@ class _Verifier:
         causes = checking.differences(
             claim, config, result, start | contents.at_end(config, result)
         )
+        now = replace(claim.record, tags=start.tags)  # a run of format 1 did not count its leaks
+        remarks = [] if config.train.is_exact else [ON_PREDICTIONS]
         return replace(
             finding,
             verdict=DIFFERS if causes else IDENTICAL,
-            reasons=causes or ([] if config.train.is_exact else [ON_PREDICTIONS]),
+            reasons=causes or [*remarks, *now.leaks],
             tested_on_training=finding.tested_on_training or result.data.tested_on_training,
         )
 

@@ -164,7 +164,7 @@ def _scores(run: Record, part: str) -> list[str]:
 def _test(run: Record) -> list[str]:
     if run.tested_on_training:
         return ["None: no rows were held out."]
-    lines = _scores(run, "test")
+    lines = [*_scores(run, "test"), *run.leaks]
     if "test/baseline" in run.metrics:
         baseline = run.metrics["test/baseline"]
         lines.append(f"Always guessing the commonest class has accuracy {baseline:.4f}.")

@@ -113,6 +113,7 @@ class Comparison:
         notes = [*self.verdicts(), *self.gaps]
         if any(row.tested_on_training or row.validated_on_training for row in self.rows):
             notes.append(NOT_A_TEST)
+        notes += dict.fromkeys(leak for row in self.rows for run in row.runs for leak in run.leaks)
         if any(contest.hides_rare_class for contest in self.contests):
             notes.append(UNEVEN)
         rates = {row.settings.get(RATE) for row in self.rows if _only_rescales(row.settings)}

@@ -61,6 +61,8 @@ def at_start(config: Config, data: Dataset) -> Contents:
     tags[records.TESTED_ON] = "training" if data.tested_on_training else "test"
     if data.validated_on_training:
         tags[records.VALIDATED_ON] = "training"
+    if data.leaked:
+        tags[records.LEAKED] = str(data.leaked)
     if not config.train.uses_seed:
         tags[records.SEEDLESS] = "true"
     files = stored.config_file(settled) | stored.environment_file()

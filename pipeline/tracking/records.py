@@ -11,6 +11,8 @@ from dataclasses import dataclass
 
 import psutil
 
+from pipeline.runtime.text import shortened
+
 KIND = "perceptron.kind"  # run, sweep or job. A run without it is someone else's.
 JOB = "perceptron.job"  # a job's place in its sweep's plan
 LAUNCH = "perceptron.launch"  # a job goes on only while its own is the same as its sweep's
@@ -19,6 +21,7 @@ FOLDER = "perceptron.folder"  # where the store was, to find data that has moved
 TRIALS = "perceptron.trials"  # how many jobs a search set out to run
 REQUEST = "perceptron.request"  # to find a run on a server whose reply was lost
 TESTED_ON = "perceptron.tested_on"  # `training`, if the run had no test rows of its own
+LEAKED = "perceptron.leaked"  # how many rows of its test file are in its training file too
 ROWS = "perceptron.rows"  # a digest of the source's rows, however they were prepared and split
 VALIDATED_ON = "perceptron.validated_on"  # `training`, if no rows could be held out
 SEEDLESS = "perceptron.seedless"  # no seed would change the run
@@ -71,11 +74,21 @@ class Record:
         return "training" if self.tested_on_training else "test"
 
     @property
+    def leaks(self) -> list[str]:
+        """What must stand beside its test score, if anything."""
+        if LEAKED not in self.tags:
+            return []
+        shared, rows = shortened(self.tags[LEAKED]), self.metrics.get("data/test_rows", 0)
+        return [f"Training has {shared} of the {rows:.0f} test rows too, which flatters the score."]
+
+    @property
     def tested_on_training(self) -> bool:
         """Whether its `test/` results are of the very rows that it was trained on."""
         if TESTED_ON in self.tags or self.tags.get("format_version") != "1":
             return self.tags.get(TESTED_ON) == "training"
         params, rows = self.params, self.metrics.get("data/test_rows")
+        if params.get("dataset.test_path", "null") == params.get("dataset.path"):
+            return True
         if rows is None or rows != self.metrics.get("data/train_rows"):
             return False
         fraction = float(params.get("dataset.test_fraction", 1))

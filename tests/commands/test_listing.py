@@ -128,6 +128,7 @@ def test_sorting_never_takes_a_training_score_for_a_test_score(perceptron):
         ({"name": "file", "test_fraction": "0.0", "test_path": "null"}, 50, True),
         ({"name": "file", "test_fraction": "0.0", "test_path": "null"}, 9, False),
         ({"name": "file", "test_fraction": "0.0", "test_path": "b.csv"}, 50, False),
+        ({"name": "file", "path": "a.csv", "test_path": "a.csv"}, 60, True),
         ({"name": "file", "test_fraction": "0.5", "test_path": "null"}, 50, False),
         ({"name": "synthetic", "test_fraction": "0.001", "n_samples": "50"}, 50, True),
         ({"name": "synthetic", "test_fraction": "0.5", "n_samples": "100"}, 50, False),

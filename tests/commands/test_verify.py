@@ -260,3 +260,25 @@ def test_another_versions_summary_may_have_other_words_but_no_other_claims(
             assert old in found[name]
             found[name] = found[name].replace(old, new)
     assert len(rows(command, pack("x.zip", found), status=status)) == 4 + status
+
+
+def test_rows_that_a_test_file_shares_stand_beside_every_score(perceptron):
+    lines = (ROOT / "examples/fruit.csv").read_text("utf-8").splitlines()
+    Path("train.csv").write_text("\n".join(lines[:-10]))
+    Path("test.csv").write_text("\n".join([lines[0], *lines[-20:]]))
+    data = ("dataset=file", "dataset.path=train.csv", *QUICK)
+    said = "Training has 10 of the 20 test rows too"
+    sweep = perceptron("-m", *data, "dataset.test_path=test.csv", "train=classic,averaged")
+    assert said in sweep.out and said in perceptron("compare").out
+    assert all(said in row["reason"] for row in rows(perceptron, "."))
+    job = children(sweep.id)[0].info.run_id
+    for run in (sweep.id, job):
+        perceptron("report", run, "--out", f"{run}.html")
+        assert said in Path(f"{run}.html").read_text("utf-8")
+    client().delete_tag(job, "perceptron.leaked")
+    assert "perceptron.leaked was absent" in perceptron("rerun", job, status=1).out
+
+    same = perceptron(*data, "dataset.test_path=train.csv")
+    assert "no rows were held out" in same.out and "95% interval" not in same.out
+    perceptron("export", same.id, "same.zip", "--with-data")
+    assert rows(perceptron, "same.zip")[0]["tested_on"] == "training"

@@ -180,6 +180,24 @@ def test_rows_that_a_test_file_shares_are_counted():
     write([*measured()[:3], 9.5], ["a", "b"] * 2, name="test.csv")
     found = table(measured(), ["a", "b"] * 30, test_path="test.csv")
     assert "shares 3 of its 4 rows" in " ".join(found.notes)
+    assert (found.leaked, found.tested_on_training) == (3, False)
+
+
+@pytest.mark.parametrize(
+    ("values", "tested", "is_no_test"),
+    [
+        (measured(), 60, True),
+        (measured(), 20, True),
+        ([0, 1, 2] * 20, 60, True),
+        ([0, 1, 2] * 20, 20, False),
+    ],
+    ids=["a copy", "a part", "a copy, of few values", "natural repeats"],
+)
+def test_a_test_file_of_training_rows_is_no_test(values, tested, is_no_test):
+    labels = ["a", "b"] * 30
+    write(values[:tested], labels[:tested], name="test.csv")
+    found = table(values, labels, test_path="test.csv", label="2")
+    assert (found.leaked, found.tested_on_training) == (0, is_no_test)
 
 
 @pytest.mark.parametrize("shape", [(7, 1), (300, 3), (5000, 500)])

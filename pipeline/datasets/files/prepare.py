@@ -74,7 +74,7 @@ def rows(config: File) -> Rows:
         first, second = formats.read(Path(config.test_path), config, encoding, config.test_read_as)
         own_test = second or first
         choices["test_read_as"] = _layout(own_test)
-    test, files = None, [layout.sha256, layout.sheet]
+    test, leaked, files = None, 0, [layout.sha256, layout.sheet]
     if own_test:
         test = _test_part(own_test, encoding, classes, config, notes)
         test = replace(test, rows=test.rows + len(table))
@@ -84,6 +84,10 @@ def rows(config: File) -> Rows:
             notes.append(
                 f"The test part shares {shared:,} of its {len(test):,} rows with training."
             )
+            different = len(np.unique(kinds[: len(part)]))
+            is_a_copy = np.array_equal(np.sort(kinds[: len(part)]), np.sort(kinds[len(part) :]))
+            if is_a_copy or not grouping.repeats_are_natural(part.x, different):
+                leaked = int(shared)
 
     part, grouped, group_note = _grouped(table, part, chosen, config, missing)
     return Rows(
@@ -94,6 +98,7 @@ def rows(config: File) -> Rows:
         encoding=encoding,
         part=part,
         test=test,
+        leaked=leaked,
         choices=choices | grouped,
         notes=tuple(notes),
         group_note=group_note,
