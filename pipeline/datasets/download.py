@@ -1,7 +1,6 @@
 """Fetch a file from the first mirror that has it whole."""
 
 import hashlib
-import ssl
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,17 +11,12 @@ import requests
 from filelock import FileLock
 
 from pipeline.datasets.disk import read_bytes
-from pipeline.runtime import progress
+from pipeline.runtime import network, progress
 from pipeline.runtime.errors import BadInput
 
 TIMEOUT = (10, 30)  # seconds to connect, and to wait for more bytes
 PAUSES = (0, 0.2, 1)  # seconds before each try of a mirror
 MAX_BYTES = 64 * 2**20  # more than any of the files, even unpacked
-CERTIFICATE = (
-    "its certificate is not trusted, so if your network inspects HTTPS, point REQUESTS_CA_BUNDLE "
-    "at that network's certificate"
-)
-PROXY = "the proxy did not let us through, so check HTTPS_PROXY and HTTP_PROXY"
 
 
 class Problem(NamedTuple):
@@ -72,7 +66,7 @@ def _try(url: str, partial: Path, sha256: str) -> Problem | None:
     try:
         with requests.get(url, stream=True, timeout=TIMEOUT) as reply, partial.open("wb") as file:
             if reply.status_code == requests.codes.proxy_authentication_required:
-                return Problem(PROXY)
+                return Problem(network.PROXY)
             if not reply.ok:
                 return Problem(f"HTTP {reply.status_code}", may_pass=reply.status_code >= 500)
             length = reply.headers.get("Content-Length", "")
@@ -83,22 +77,11 @@ def _try(url: str, partial: Path, sha256: str) -> Problem | None:
                 name = url.rpartition("/")[2]
                 progress.report(f"Downloading {name}", file.tell(), int(length or 0) or None)
         whole = hashlib.sha256(read_bytes(partial)).hexdigest() == sha256
-    except (requests.exceptions.ProxyError, requests.exceptions.InvalidProxyURL):
-        return Problem(PROXY)
-    except requests.exceptions.SSLError as error:
-        if _is_about_certificate(error):
-            return Problem(CERTIFICATE)
-        return Problem("no secure connection", may_pass=True)
-    except (requests.ConnectionError, requests.Timeout):
-        return Problem("no answer", may_pass=True)
-    except requests.RequestException:
-        return Problem("broken download", may_pass=True)
+    except requests.RequestException as error:
+        if cause := network.obstacle(error):
+            return Problem(cause, may_pass=cause == network.INSECURE)
+        is_silent = isinstance(error, requests.ConnectionError | requests.Timeout)
+        return Problem("no answer" if is_silent else "broken download", may_pass=True)
     except BadInput:
         return Problem("broken download")
     return None if whole else Problem("wrong checksum")
-
-
-def _is_about_certificate(error: BaseException | None) -> bool:
-    while error and not isinstance(error, ssl.SSLCertVerificationError):
-        error = error.__cause__ or error.__context__
-    return error is not None

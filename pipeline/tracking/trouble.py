@@ -11,6 +11,7 @@ from mlflow import environment_variables as variables
 from mlflow.exceptions import MlflowException
 from urllib3.exceptions import MaxRetryError
 
+from pipeline.runtime import network
 from pipeline.runtime.errors import describe
 
 Reply = TypeVar("Reply")
@@ -26,6 +27,7 @@ LOGIN = "Check MLFLOW_TRACKING_USERNAME and MLFLOW_TRACKING_PASSWORD, or MLFLOW_
 REFUSALS = {
     401: f"it did not accept the login (HTTP 401). {LOGIN}",
     403: f"it does not allow this (HTTP 403). {LOGIN}, or ask its owner",
+    407: network.PROXY,
 }
 
 
@@ -84,8 +86,8 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
 def cause_of(error: BaseException) -> str:
     """The innermost reason, without the layers of SQL and HTTP around it."""
     for cause in _chain(error):
-        if isinstance(cause, requests.exceptions.SSLError):
-            return "its certificate is not trusted"
+        if obstacle := network.obstacle(cause):
+            return obstacle
         if isinstance(cause, requests.ConnectionError | requests.Timeout):
             return "it does not answer"
         if isinstance(cause, OSError) and cause.strerror:

@@ -9,6 +9,7 @@ import sqlalchemy
 from mlflow.exceptions import MlflowException
 
 from pipeline.config import Tracking
+from pipeline.runtime import network
 from pipeline.runtime.errors import BadInput, StoreFailure, redact
 from pipeline.runtime.text import shortened
 from pipeline.tracking import private, sqlite
@@ -116,7 +117,7 @@ def _ping_server(uri: str) -> None:
 
 
 def _unreachable(uri: str, problem: str) -> StoreFailure:
-    return StoreFailure(
-        f"Can't reach the store at {address(uri)}: {problem}. Start it, or correct tracking.uri "
-        "or MLFLOW_TRACKING_URI."
-    )
+    way_out = " Start it, or correct tracking.uri or MLFLOW_TRACKING_URI."
+    if problem in (network.CERTIFICATE, network.PROXY):  # these have their own
+        way_out = ""
+    return StoreFailure(f"Can't reach the store at {address(uri)}: {problem}.{way_out}")

@@ -149,3 +149,15 @@ def test_a_proxy_that_refuses_is_named(scheme, folder, monkeypatch):
     with serving(407) as host, pytest.raises(BadInput, match="the proxy did not let us"):
         monkeypatch.setenv(f"{scheme}_proxy", f"http://{host}")
         fetch(f"{scheme}://{host}/", folder)
+
+
+def test_a_store_names_a_proxy_and_a_port_without_tls(command, monkeypatch):
+    with serving(*[407] * 9) as host:
+        error = command("runs", f"tracking.uri=https://{host}", status=1).err
+        assert "no secure connection" in error
+        for name in ("no_proxy", "NO_PROXY"):
+            monkeypatch.delenv(name, raising=False)
+        for scheme in ("http", "https"):
+            monkeypatch.setenv(f"{scheme}_proxy", f"http://{host}")
+            error = command("runs", f"tracking.uri={scheme}://{host}", status=1).err
+            assert "the proxy did not let us" in error and "Start it" not in error

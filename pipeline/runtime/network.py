@@ -1,0 +1,23 @@
+"""Why a connection failed, where the cause lies between us and the other side."""
+
+import ssl
+
+import requests
+
+CERTIFICATE = (
+    "its certificate is not trusted, so if your network inspects HTTPS, point REQUESTS_CA_BUNDLE "
+    "at that network's certificate"
+)
+INSECURE = "no secure connection"
+PROXY = "the proxy did not let us through, so check HTTPS_PROXY and HTTP_PROXY"
+
+
+def obstacle(error: BaseException) -> str | None:
+    if isinstance(error, requests.exceptions.ProxyError | requests.exceptions.InvalidProxyURL):
+        return PROXY
+    if not isinstance(error, requests.exceptions.SSLError):
+        return None
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, ssl.SSLCertVerificationError):
+        cause = cause.__cause__ or cause.__context__
+    return CERTIFICATE if cause else INSECURE
