@@ -17,7 +17,7 @@ from typing import NoReturn
 from pipeline import __version__
 from pipeline.commands import SUBCOMMANDS
 from pipeline.runtime import interrupts, shell
-from pipeline.runtime.errors import BadInput, Failure, describe
+from pipeline.runtime.errors import BadInput, Failure, describe, is_broken_pipe
 from pipeline.runtime.progress import Notice
 from pipeline.runtime.text import printable, shortened
 
@@ -115,10 +115,10 @@ def main(words: Sequence[str]) -> int:
             status = with_plugin(shell.unquoted(words))
             sys.stdout.flush()
             return status
-        except BrokenPipeError:  # as with `| head`
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            return BROKEN_PIPE
         except (KeyboardInterrupt, Exception) as error:
+            if is_broken_pipe(error):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                return BROKEN_PIPE
             if os.environ.get("HYDRA_FULL_ERROR") == "1":
                 raise
             if interrupts.received or isinstance(error, KeyboardInterrupt):

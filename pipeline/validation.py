@@ -41,7 +41,7 @@ def validate(plain: Any) -> Config:
 def _learner(plain: dict[str, Any]) -> Learner:
     keys = plain.get("train")
     if not isinstance(keys, dict) or "name" not in keys:
-        raise BadInput("train has no value. Give it one.")
+        raise BadInput("train.name has no value. Add train=…, or `name: …` to your learner's YAML.")
     name = str(keys["name"])
     if name not in learners.LEARNERS:
         raise BadInput(
@@ -78,7 +78,7 @@ def _explain(problem: Mapping[str, Any], path: list[str | int], plain: Any) -> B
     if key == "dataset.path" and value is None:
         return BadInput("dataset=file needs a file: add dataset.path=…")
     if key == "dataset.pair" and kind != "value_error":
-        return BadInput("dataset.pair should be two classes: 2v5, or 'dataset.pair=[cat,dog]'.")
+        return BadInput('dataset.pair should be two classes: 2v5, or "dataset.pair=[cat,dog]".')
     if kind in ("missing", "union_tag_not_found") or value == "":
         return BadInput(f"{key} has no value. Give it one.")
     if isinstance(value, dict):

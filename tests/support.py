@@ -1,5 +1,6 @@
 """What many tests need. The store is read with MLflow and SQLite, never with our own code."""
 
+import os
 import re
 import socket
 import sqlite3
@@ -26,6 +27,9 @@ ENDLESS = "train.iterations=1e12"
 needs_shared = pytest.mark.skipif(
     not SHARED.is_dir(), reason="the full MNIST and the public tables are not in ../shared/data"
 )
+
+
+POSIX = pytest.mark.skipif(os.name != "posix", reason="Windows lacks what this test uses")
 
 
 class Said(NamedTuple):

@@ -2,7 +2,6 @@
 
 import json
 import os
-import pty
 import re
 import signal
 import time
@@ -29,6 +28,7 @@ from tests.support import (
     weights_by_job,
 )
 
+pty = pytest.importorskip("pty", reason="Windows lacks these signals and terminals")
 JOBLIB = ("hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
 
 

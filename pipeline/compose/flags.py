@@ -45,6 +45,8 @@ def answer(flags: argparse.Namespace) -> None:
     if flags.help and not flags.shell_completion:
         print(Conf(flags).help())
         return
+    if flags.cfg:
+        Conf(flags)  # it says what is wrong, where Hydra would print its own error and exit
     if not flags.shell_completion:
         flags.overrides = [as_typed(word, flags.multirun) for word in flags.overrides]
     flags.multirun = False

@@ -28,7 +28,8 @@ def explained() -> Iterator[None]:
         if group.startswith("hydra/") and option in EXTRAS:
             raise BadInput(
                 f"{group}={option} needs the {EXTRAS[option]} extra. In the project's folder, "
-                f'run `scripts/setup {EXTRAS[option]}` or `pip install ".[{EXTRAS[option]}]"`.'
+                f"run `python scripts/setup {EXTRAS[option]}` or "
+                f'`pip install ".[{EXTRAS[option]}]"`.'
             ) from None
         choices = f" Choose from: {listed(error.options)}." if error.options else ""
         raise BadInput(

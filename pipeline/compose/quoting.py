@@ -8,7 +8,8 @@ from hydra.core.override_parser.types import Quote, QuotedString
 # The values of these keys are users' own words, and are taken as typed.
 MARKS = {"dataset.delimiter", "dataset.decimal", "tracking.uri"}
 PATHS = {"dataset.path", "dataset.test_path"}
-NAMES = {"dataset.label", "dataset.sheet", "tracking.name", "tracking.experiment"}
+FOLDERS = {"hydra.run.dir", "hydra.sweep.dir"}
+NAMES = {"dataset.label", "dataset.sheet", "tracking.name", "tracking.experiment"} | FOLDERS
 LISTS = {"dataset.pair", "dataset.drop", "dataset.categorical"}
 LISTS |= {"dataset.group", "dataset.missing", "dataset.left_out", "dataset.keep_na"}
 
@@ -44,7 +45,7 @@ def as_typed(word: str, sweeping: bool = False) -> str:
             if name != "dataset.pair" and not sweeping
             else f"{key}={each(value)}"
         )
-    whole = not sweeping or name in MARKS or name.startswith("tracking") or _exists(value)
+    whole = not sweeping or name in MARKS | FOLDERS or name.startswith("tracking") or _exists(value)
     return f"{key}={quoted(value) if whole else each(value)}"
 
 

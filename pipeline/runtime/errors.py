@@ -1,7 +1,9 @@
 """Failures that users can act on. Each message names the cause and the way out."""
 
+import errno
 import os
 import re
+import sys
 from urllib.parse import unquote
 
 PASSWORD = re.compile(r"(://[^/:\s]*:)([^\s]+)(@)")
@@ -57,3 +59,10 @@ def redact(text: str) -> str:
         for spelling in (found[2], unquote(found[2])):
             text = re.sub(rf"(?<!\w){re.escape(spelling)}(?!\w)", "***", text)
     return PASSWORD.sub(r"\1***\3", text)
+
+
+def is_broken_pipe(error: BaseException) -> bool:
+    """The reader has gone, as with `| head`. Windows calls that an invalid argument."""
+    if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
+        return error.filename is None and not sys.stdout.isatty()
+    return isinstance(error, BrokenPipeError)

@@ -15,7 +15,7 @@ import psutil
 
 from pipeline.runtime import interrupts
 from pipeline.runtime.errors import BadInput, Failure, redact
-from pipeline.tracking import QUIET, sqlite
+from pipeline.tracking import QUIET, moves, sqlite
 from pipeline.tracking.store import Store
 
 HOST = "127.0.0.1"
@@ -58,7 +58,7 @@ def running(store: Store, port: int) -> Iterator["subprocess.Popen[bytes]"]:
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
     command += ["--host", HOST, "--port", str(port), "--no-serve-artifacts"]
     root = sqlite.artifact_root(store.database or store.folder / "mlflow.db")
-    command += ["--default-artifact-root", root.as_uri()]
+    command += ["--default-artifact-root", moves.location_of(root)]
     variables = {**os.environ, **QUIET, **LIGHT, "MLFLOW_BACKEND_STORE_URI": store.uri}
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(

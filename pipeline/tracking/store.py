@@ -14,7 +14,7 @@ from mlflow.entities import Experiment, Run, ViewType
 from mlflow.exceptions import MlflowException
 
 from pipeline.config import Tracking
-from pipeline.runtime.errors import BadInput, StoreFailure, redact
+from pipeline.runtime.errors import BadInput, StoreFailure, is_broken_pipe, redact
 from pipeline.runtime.text import shortened
 from pipeline.tracking import files, moves, private, settings, sqlite, uris
 from pipeline.tracking.records import Record
@@ -169,9 +169,9 @@ class Store:
         """Turn whatever goes wrong with the store into one of our failures."""
         try:
             yield
-        except BrokenPipeError:  # that is our own output
-            raise
         except ERRORS as error:
+            if is_broken_pipe(error):  # that is our own output
+                raise
             where = self.folder if self.database else address(self.uri)
             raise StoreFailure(f"The store at {where} failed: {cause_of(error)}.") from error
 

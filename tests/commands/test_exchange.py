@@ -11,7 +11,7 @@ import pytest
 
 from pipeline.tracking import runs
 from tests.exchange import FRUIT, edited, facts, imported, members, pack, rows, snapshot
-from tests.support import QUICK, ROOT, all_runs, artifacts, children, client
+from tests.support import POSIX, QUICK, ROOT, all_runs, artifacts, children, client
 
 NOTE = "mlflow.note.content"
 
@@ -154,6 +154,7 @@ def test_the_model_is_rebuilt_and_its_code_never_runs(perceptron, move_to, fruit
     assert list(model.predict(pd.read_csv(fruit))) == ours and not Path("ran").exists()
 
 
+@POSIX
 def test_no_secret_and_no_host_is_exported(perceptron, monkeypatch):
     run = perceptron(*QUICK).id
     monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", "t0ken-value")

@@ -190,3 +190,15 @@ def test_what_has_no_model_or_no_digit_is_refused(perceptron):
     assert "only a model of digits" in perceptron("predict", "last", "blank.png", status=2).err
     perceptron("dataset=mnist_pair", SAMPLE, *QUICK)
     assert "is blank" in perceptron("predict", "last", "blank.png", status=2).err
+
+
+def test_a_pattern_that_the_shell_left_is_expanded(perceptron, folder):
+    perceptron("dataset=mnist_pair", SAMPLE, *QUICK)
+    (folder / "my digits").mkdir()
+    files = [Path("my digits", f"{n}.png") for n in range(2)]
+    for file in files:
+        picture = Image.new("L", (50, 50), 255)
+        picture.paste(0, (23, 8, 28, 42))
+        picture.save(file)
+    found = perceptron("predict", "last", "my digits/*.png").out
+    assert found == perceptron("predict", "last", *files).out and found.count(".png") == 2

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import pipeline
-from tests.support import QUICK, ROOT, SAMPLE, all_runs, artifacts, client, in_a_process
+from tests.support import POSIX, QUICK, ROOT, SAMPLE, all_runs, artifacts, client, in_a_process
 
 
 def test_a_run_stores_all_that_is_promised(perceptron, folder, monkeypatch):
@@ -79,7 +79,10 @@ def test_a_run_stores_all_that_is_promised(perceptron, folder, monkeypatch):
         (f"dataset=mnist {SAMPLE} features.degree=3", "80,931,144 features"),
         (f"dataset=mnist {SAMPLE} report.separability=true", "two classes"),
         ("tracking.uri=some/folder", "sqlite:///"),
-        ("tracking.uri=sqlite:////proc/none/mlflow.db", "Can't write the store"),
+        pytest.param(
+            "tracking.uri=sqlite:////proc/none/mlflow.db", "Can't write the store", marks=POSIX
+        ),
+        ("train=nope --cfg job", "There is no train named nope"),
         ("-m train.learning_rate=1,-1", "greater than 0"),
         ("-m seed=range(1000000000)", "limit"),
         (f"-m dataset=xor,mnist {SAMPLE} features.degree=1,4", "features"),
@@ -90,7 +93,7 @@ def test_a_run_stores_all_that_is_promised(perceptron, folder, monkeypatch):
         ("-m train=classic,pocket train.iterations=3", "set train.epochs"),
         ("-m seed=0,1 hydra.launcher.n_jobs=2", "hydra/launcher="),
         ("train.lr=0.1", "Did you mean train.learning_rate?"),
-        ("~train", "train has no value"),
+        ("~train", "train.name has no value"),
         ("--bogus", "--bogus"),
         ("rnus", "Did you mean runs?"),
         ("compare", "no runs here"),

@@ -8,13 +8,16 @@ import socket
 import sys
 from collections import Counter
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import psutil
 import pytest
 import requests
 
 import pipeline
+from pipeline.config import Tracking
+from pipeline.tracking import server, sqlite
+from pipeline.tracking.store import open_store
 from tests.reports.test_page import CLEAR_WIN
 from tests.support import (
     PERCEPTRON,
@@ -213,6 +216,14 @@ def test_a_plain_mlflow_ui_shows_the_run(perceptron, page):
             page,
             f"http://127.0.0.1:{port}/#/experiments/1/runs/{run}?workflowType=machine_learning",
         )
+
+
+def test_the_ui_starts_on_a_mapped_drive(perceptron, monkeypatch):
+    perceptron(*QUICK)
+    with open_store(Tracking(uri=None, experiment=None, name=None)) as store:
+        monkeypatch.setattr(sqlite, "artifact_root", lambda _: PureWindowsPath("//host/share/runs"))
+        with server.running(store, free_port()) as process:
+            assert process.poll() is None
 
 
 def test_a_port_in_use(perceptron):

@@ -38,11 +38,9 @@ def make_older(empty):
 
 def die_after(*statements):
     """Another program runs these on the store, and is killed before it can tidy up."""
-    code = "import os, signal, sqlite3, sys; c = sqlite3.connect('mlflow.db', isolation_level=None)"
-    code += (
-        "; [c.execute(s).fetchall() for s in sys.argv[1:]]; os.kill(os.getpid(), signal.SIGKILL)"
-    )
-    assert subprocess.run([sys.executable, "-c", code, *statements]).returncode == -9
+    code = "import os, sqlite3, sys; c = sqlite3.connect('mlflow.db', isolation_level=None)"
+    code += "; [c.execute(s).fetchall() for s in sys.argv[1:]]; os._exit(9)"
+    assert subprocess.run([sys.executable, "-c", code, *statements]).returncode == 9
 
 
 def copy_the_two_names(target):

@@ -15,7 +15,7 @@ import pipeline
 from pipeline import tracking
 from pipeline.runtime import environ
 from pipeline.tracking import credentials, records
-from tests.support import QUICK, client, count
+from tests.support import POSIX, QUICK, client, count
 
 
 def test_blocks_may_end_in_any_order():
@@ -73,6 +73,7 @@ def test_workers_get_the_login_and_no_other_secret(monkeypatch, tmp_path):
     }
 
 
+@POSIX
 @pytest.mark.parametrize(("hardware", "dead"), [("this Mac", True), ("its namesake", False)])
 def test_a_mac_knows_its_dead_runs_under_another_name(hardware, dead, monkeypatch, folder):
     def become(name, hardware):

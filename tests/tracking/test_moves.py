@@ -9,7 +9,7 @@ from pathlib import Path, PureWindowsPath
 import pytest
 
 from pipeline.tracking import files, moves, private, trouble
-from tests.support import QUICK, artifacts, client, count, sql, started
+from tests.support import POSIX, QUICK, artifacts, client, count, sql, started
 from tests.tracking.support import copy_the_two_names, die_after, every_byte
 
 MODEL = ("dataset=xor", "report.plots=false")
@@ -113,6 +113,7 @@ def test_a_store_from_another_system_finds_its_files(root, perceptron, folder):
     ]
 
 
+@POSIX
 def test_a_mapped_drive_gets_a_location_that_mlflow_takes(perceptron, folder):
     """Here, too, a path may start with two slashes: the "host" is then our first folder."""
     share = PureWindowsPath(f"/{folder}/my share")
