@@ -148,7 +148,7 @@ def proving(rounds: int) -> None:
             f"HiGHS, stopped at {HIGHS_LIMIT} s",
             ours,
             highs,
-            min(rounds, 3),
+            rounds,
         )
 
 

@@ -74,7 +74,9 @@ def files(rounds: int) -> None:
             )
             ours = partial(_seconds, *PERCEPTRON, *words, *BARE)
             theirs = partial(_seconds, *BY_HAND, "train", path, folder="theirs")
-            compare("a run on it, no plots", "pandas, scikit-learn and MLflow", ours, theirs, 1)
+            compare(
+                "a run on it, no plots", "pandas, scikit-learn and MLflow", ours, theirs, rounds
+            )
 
             weights = max(
                 Path().glob("mlruns/*/artifacts/weights.npz"), key=lambda f: f.stat().st_mtime
@@ -82,7 +84,7 @@ def files(rounds: int) -> None:
             theirs = partial(_seconds, *BY_HAND, "predict", path, folder="theirs")
             for what, model in (("weights.npz", str(weights)), ("RUN", "last")):
                 ours = partial(_seconds, *PERCEPTRON, "predict", model, path)
-                compare(f"`predict {what}` on it", "pandas and a joblib file", ours, theirs, 1)
+                compare(f"`predict {what}` on it", "pandas and a joblib file", ours, theirs, rounds)
 
 
 def serving(rounds: int) -> None:
@@ -181,7 +183,7 @@ def many_jobs(rounds: int) -> None:
                     peer,
                     partial(_seconds, *PERCEPTRON, name, sweep, *ours),
                     partial(_seconds, *BY_HAND, "compare", sweep, *theirs),
-                    min(rounds, 2),
+                    rounds,
                 )
             for name, words in (("export", [sweep, f"{seeds}.zip"]), ("verify", [f"{seeds}.zip"])):
                 row(f"`{name}`, {jobs}", "", f"{_seconds(*PERCEPTRON, name, *words):.3g} s", "", "")
@@ -200,7 +202,7 @@ def listing(rounds: int) -> None:
                 f"`runs --format csv`, {count:,} runs",
                 partial(_seconds, *BY_HAND, "runs"),
             )
-            compare(work, "`search_runs` and pandas", ours, theirs, min(rounds, 2))
+            compare(work, "`search_runs` and pandas", ours, theirs, rounds)
             refuse = partial(_seconds, *PERCEPTRON, "rerun", "same", status=2)
             page = partial(_seconds, *PERCEPTRON, "runs")
             compare(
