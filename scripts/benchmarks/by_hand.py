@@ -32,12 +32,13 @@ def predict(file: str) -> None:
     import pandas as pd
 
     model, x = joblib.load("model.joblib"), pd.read_csv(file).drop(columns="label")
-    scores = model.decision_function(x).reshape(len(x), -1).max(axis=1)
-    pd.DataFrame({"class": model.predict(x), "score": scores}).to_csv(sys.stdout, index=False)
+    z = model.decision_function(x).reshape(len(x), -1)
+    classes = model.classes_[z.argmax(axis=1) if z.shape[1] > 1 else (z[:, 0] > 0).astype(int)]
+    pd.DataFrame({"class": classes, "score": z.max(axis=1)}).to_csv(sys.stdout, index=False)
 
 
 def compare(sweep: str, page: str = "") -> None:
-    """Means over seeds, and a t-test. With `page`, also a plot and the table as HTML."""
+    """Means over seeds, and an F-test. With `page`, also a plot and the table as HTML."""
     import mlflow
     from scipy import stats
 

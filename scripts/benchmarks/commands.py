@@ -6,9 +6,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 
 import psutil
@@ -21,9 +22,17 @@ BASELINE = [sys.executable, str(Path(__file__).with_name("baseline.py"))]
 JOBLIB = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=2"]
 
 
-def further(words: list[str], folder: Path, runs: int) -> float:
+def seeds(count: int) -> str:
+    return f"seed=range({count})"
+
+
+def pairs(key: str, count: int) -> str:
+    return f"{key}=" + ",".join(f"[{a},{b}]" for a, b in [*combinations(range(10), 2)][:count])
+
+
+def further(words: list[str], folder: Path, runs: int, over: Callable[[int], str] = seeds) -> float:
     """A long sweep less a short one, so that starting up cancels out."""
-    short, long = (command([*words, f"seed=range({n})", "-m"], folder)[0] for n in (4, 4 + runs))
+    short, long = (command([*words, over(n), "-m"], folder)[0] for n in (4, 4 + runs))
     return (long - short) / runs
 
 
@@ -41,6 +50,9 @@ def tracked(rounds: int) -> None:
         serial = partial(further, BASELINE, there, 8)
         with cores(1):
             compare(f"{work}, one core", peer, partial(further, OURS, here, 40), serial, rounds)
+            ours_anew = partial(further, OURS, here, 16, partial(pairs, "dataset.pair"))
+            anew = partial(further, BASELINE, there, 8, partial(pairs, "pair"))
+            compare("the same, each on another pair", peer, ours_anew, anew, rounds)
         with cores(2):
             parallel = partial(further, [*OURS, *JOBLIB], here, 60)
             compare(f"{work}, joblib on two", peer, parallel, serial, rounds)
@@ -100,6 +112,7 @@ def growth(rounds: int) -> None:
             ("rows", "train=classic dataset.n_samples={}", (500_000, 5_000_000)),
             ("iterations", "dataset=mnist_2v5 train.iterations={}", (10**7, 10**8)),
             ("passes", "dataset=mnist train.epochs={}", (10, 100)),
+            ("rows, for the kernel", "train=kernel dataset.n_samples={}", (20_000, 200_000)),
             ("runs", "-m seed=range({})", (40, 400)),
         ):
             small, large = (run([*PERCEPTRON, *words.format(size).split()]) for size in sizes)

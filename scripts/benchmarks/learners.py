@@ -40,6 +40,8 @@ def _kernel(data: Dataset, rounds: int) -> None:
     work = f"kernel, ten digits to {model.score(test.x, test.y):.4f} (passes: {model.n_iter_})"
     fit = timed(partial(model.fit, train.x, train.y))
     compare(work, f"`SVC()`, to {accuracy:.4f}", fit, lambda: to_fit, rounds)
+    fit = timed(partial(model.fit, np.divide(train.x, 255, dtype=np.float32), train.y))
+    compare("the same, from float32", "`SVC()`", fit, lambda: to_fit, rounds)
     predict = timed(partial(KernelPerceptron().fit(train.x, train.y).predict, test.x))
     compare("kernel, predicting the test images", "`SVC()`", predict, lambda: to_predict, rounds)
 
@@ -60,6 +62,13 @@ def _mlp(data: Dataset, rounds: int) -> None:
     _, theirs, peer = min(found, key=lambda entry: entry[0])
     work = f"mlp, ten digits to {model.score(test.x, test.y):.4f} (passes: {model.n_iter_})"
     compare(work, peer, timed(partial(model.fit, train.x, train.y)), theirs, rounds)
+
+    x = np.random.default_rng(0).standard_normal((20_000, 784), np.float32)
+    y = x[:, :10].argmax(axis=1)
+    ours, theirs = (
+        timed(partial(one.fit, x, y)) for one in (model, new_peer(max_iter=model.n_iter_))
+    )
+    compare("mlp, as many passes over 20,000 × 784 dense floats", "the same", ours, theirs, rounds)
 
 
 def accuracies(rounds: int) -> None:

@@ -23,7 +23,16 @@ from pipeline.datasets import sources
 from pipeline.evaluation import folds
 from pipeline.plots import draw
 from pipeline.runtime.memo import Memo
-from scripts.benchmarks.timing import PERCEPTRON, command, compare, header, mnist, row, timed
+from scripts.benchmarks.timing import (
+    PERCEPTRON,
+    Measure,
+    command,
+    compare,
+    header,
+    mnist,
+    row,
+    timed,
+)
 
 BY_HAND = [sys.executable, str(Path(__file__).with_name("by_hand.py"))]
 BARE = ["report.plots=false", "report.model=false"]
@@ -88,10 +97,7 @@ def files(rounds: int) -> None:
 
 
 def serving(rounds: int) -> None:
-    """Trained on the bundled sample, and loaded by MLflow."""
-    import mlflow
-
-    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    """Trained on the bundled sample or on a table, and loaded by MLflow."""
     header(*COLUMNS)
     sample = stages.load(_config("dataset=mnist", "dataset.source=sample"), Memo()).train
     peers = {
@@ -102,27 +108,41 @@ def serving(rounds: int) -> None:
     }
     with _scratch():
         for learner, peer in peers.items():
-            run = pipeline.run(
-                "dataset=mnist", "dataset.source=sample", f"train={learner}", BARE[0]
-            )
-            [folder] = (f.parent for f in Path().rglob("MLmodel") if run.id in f.read_text("utf-8"))
-            peer.fit(sample.x / 255, sample.y)
-            options: dict[str, Any] = {
-                "serialization_format": "cloudpickle",
-                "pip_requirements": [],
-            }
-            mlflow.sklearn.save_model(peer, learner, **options)
-            ours, theirs = (mlflow.pyfunc.load_model(str(path)) for path in (folder, learner))
+            words = ["dataset=mnist", "dataset.source=sample", f"train={learner}"]
+            ours, theirs = _served(words, peer.fit(sample.x / 255, sample.y))
             for count in (1, 2000):
                 x = mnist().test.x[:count]
-                ours.predict(x), theirs.predict(x / 255)
                 compare(
                     f"the served `{learner}`, {count:,} of the digits",
                     f"a served `{type(peer).__name__}`",
-                    timed(partial(ours.predict, x)),
-                    timed(partial(theirs.predict, x / 255)),
+                    _warmed(ours, x),
+                    _warmed(theirs, x / 255),
                     rounds,
                 )
+        name, path = next(_tables())
+        frame = pd.read_csv(path)
+        label = frame.pop("label")
+        words = ["dataset=file", f"dataset.path={path}"]
+        models = _served(words, linear_model.Perceptron().fit(frame, label))
+        for some in (frame[:1], frame):
+            ours, theirs = (_warmed(model, some) for model in models)
+            work = f"the served `averaged`, {len(some):,} of {name}"
+            compare(work, "a served `Perceptron`", ours, theirs, rounds)
+
+
+def _served(words: list[str], peer: Any) -> list[Any]:
+    import mlflow
+
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+    run = pipeline.run(*words, BARE[0])
+    [folder] = (f.parent for f in Path().rglob("MLmodel") if run.id in f.read_text("utf-8"))
+    mlflow.sklearn.save_model(peer, run.id, serialization_format="cloudpickle", pip_requirements=[])
+    return [mlflow.pyfunc.load_model(str(path)) for path in (folder, run.id)]
+
+
+def _warmed(model: Any, rows: Any) -> Measure:
+    model.predict(rows)
+    return timed(partial(model.predict, rows))
 
 
 def training(rounds: int) -> None:
