@@ -28,7 +28,7 @@ class Run:
     model: Model
     metrics: dict[str, float]  # the results, and the last point of each curve
     history: list[dict[str, float]]  # the curves, point by point; `step` is the examples seen
-    tested_on: str  # `test`, or `training` if no rows were held out for the `test/` results
+    tested_on: str  # what the `test/` results are of: `test` rows, `training` rows or both, `mixed`
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,7 +49,6 @@ def _plain(finding: Finding) -> dict[str, Any]:
     run, score = finding.run, finding.score
     if score is not None and not math.isfinite(score):
         score = None
-    tested_on = "training" if finding.tested_on_training else "test"
     return {
         "source": finding.source,
         "id": run.id if run else None,
@@ -57,7 +56,7 @@ def _plain(finding: Finding) -> dict[str, Any]:
         "user": run.tags.get(USER) if run else None,
         "name": run.name if run else None,
         "score": score,
-        "tested_on": None if score is None else tested_on,
+        "tested_on": None if score is None else finding.tested_on,
         "verdict": finding.verdict,
         "reason": "; ".join(finding.reasons),
     }

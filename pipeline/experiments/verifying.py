@@ -32,7 +32,7 @@ class Finding:
     run: Record | None  # None if the finding is of the whole file or store
     verdict: str = UNCHECKED
     reasons: Sequence[str] = ()
-    tested_on_training: bool = False
+    tested_on: str = "test"
 
     @property
     def score(self) -> float | None:
@@ -96,7 +96,7 @@ class _Verifier:
         """Its stored predictions are added to `held`, for its sweep's summary."""
         finding = Finding(self.source, run)
         try:
-            finding = replace(finding, tested_on_training=run.tested_on_training)
+            finding = replace(finding, tested_on=run.tested_on)
             if not run.finished:
                 raise BadInput(f"It is {run.status}, and has no result.")
             found = self.submission.contents(run)
@@ -176,7 +176,7 @@ class _Verifier:
             finding,
             verdict=DIFFERS if causes else IDENTICAL,
             reasons=causes or [*remarks, *now.leaks],
-            tested_on_training=finding.tested_on_training or result.data.tested_on_training,
+            tested_on=finding.tested_on if now.tested_on == "test" else now.tested_on,
         )
 
 

@@ -163,7 +163,7 @@ def _scores(run: Record, part: str) -> list[str]:
 
 def _test(run: Record) -> list[str]:
     if run.tested_on_training:
-        return ["None: no rows were held out."]
+        return ["None: no rows were held out for a test."]
     lines = [*_scores(run, "test"), *run.leaks]
     if "test/baseline" in run.metrics:
         baseline = run.metrics["test/baseline"]

@@ -17,7 +17,7 @@ RATE_CANNOT_MATTER = (
     "From zero weights with no margin, the learning rate only rescales the weights, so every "
     "rate predicts the same. It matters with train.init=random or train.margin."
 )
-NOT_A_TEST = "* No rows were held out, so this is the score on the training rows, not a test."
+NOT_A_TEST = "* No rows were held out for it, so this is a score on the training data, not a test."
 UNEVEN = (
     "The classes are uneven, so a model that ignores a rare one can have the highest accuracy. "
     "`perceptron compare --metric auto` does not reward that."
@@ -108,12 +108,22 @@ class Comparison:
             for (said, _), names in datasets.items()
         ]
 
+    def _leaks(self) -> list[str]:
+        whose = defaultdict(list)
+        for row in self.rows:
+            for leak in dict.fromkeys(leak for run in row.runs for leak in run.leaks):
+                whose[leak].append(f"[{self.label(row, self.keys)}]")
+        return [
+            leak if len(names) == len(self.rows) else f"For {listed(names, 4, 200)}. {leak}"
+            for leak, names in whose.items()
+        ]
+
     def notes(self) -> list[str]:
         """The verdicts, and all else that a reader of the table must know."""
         notes = [*self.verdicts(), *self.gaps]
         if any(row.tested_on_training or row.validated_on_training for row in self.rows):
             notes.append(NOT_A_TEST)
-        notes += dict.fromkeys(leak for row in self.rows for run in row.runs for leak in run.leaks)
+        notes += self._leaks()
         if any(contest.hides_rare_class for contest in self.contests):
             notes.append(UNEVEN)
         rates = {row.settings.get(RATE) for row in self.rows if _only_rescales(row.settings)}
@@ -141,7 +151,7 @@ class Comparison:
             "p_value": lead.p_value if lead else None,
             "run": row.leading_run(contest.metric).id,
             "metric": contest.metric,
-            "tested_on": "training" if row.tested_on_training else "test",
+            "tested_on": row.tested_on,
             "unfinished": row.unfinished,
         }
 

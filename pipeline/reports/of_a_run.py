@@ -30,8 +30,8 @@ def _data(result: Result) -> list[str]:
         sizes.append(f"{len(data.val):,} validation")
     if not data.tested_on_training:
         sizes.append(f"{len(data.test):,} test")
-    if result.rows.test:
-        labels.append(result.rows.test.y)
+        if result.rows.test:
+            labels.append(result.rows.test.y)
     counts = np.bincount(np.concatenate(labels), minlength=len(data.classes))
     classes = [f"{shortened(name)} ({n:,})" for name, n in zip(data.classes, counts, strict=True)]
     positive = f"; positive: {shortened(data.classes[0])}" if len(classes) == 2 else ""
@@ -80,8 +80,12 @@ def _test(result: Result) -> list[str]:
     accuracy = (
         f"accuracy {scores['test/accuracy']:.4f} ({np.trace(confusion):,} of {confusion.sum():,})"
     )
+    if result.data.tested_on_training and result.rows.test:
+        return [f"None: the training file has every test row's features. On those, {accuracy}."]
     if result.data.tested_on_training:
         return [f"None: no rows were held out. On the training rows themselves, {accuracy}."]
+    if shared := result.data.leaked:
+        accuracy = f"Not clean, with {counted(shared, 'row')} of the training file: {accuracy}"
     rows = metrics.independent_rows(result.scored.predictions["test"].group)
     low, high = metrics.interval(scores["test/accuracy"], rows)
     names = {"balanced_accuracy": "balanced accuracy", "precision": "precision", "recall": "recall"}

@@ -56,6 +56,11 @@ class Row:
         return spread.mean if spread else math.nan
 
     @property
+    def tested_on(self) -> str:
+        """Of the run that is least of a test."""
+        return max((run.tested_on for run in self.runs), key=("test", "mixed", "training").index)
+
+    @property
     def tested_on_training(self) -> bool:
         return any(run.tested_on_training for run in self.runs)
 

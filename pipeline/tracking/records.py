@@ -71,7 +71,9 @@ class Record:
 
     @property
     def tested_on(self) -> str:
-        return "training" if self.tested_on_training else "test"
+        if self.tested_on_training:
+            return "training"
+        return "mixed" if LEAKED in self.tags else "test"
 
     @property
     def leaks(self) -> list[str]:
@@ -79,7 +81,7 @@ class Record:
         if LEAKED not in self.tags:
             return []
         shared, rows = shortened(self.tags[LEAKED]), self.metrics.get("data/test_rows", 0)
-        return [f"Training has {shared} of the {rows:.0f} test rows too, which flatters the score."]
+        return [f"The training file has {shared} of the {rows:.0f} test rows: not a clean test."]
 
     @property
     def tested_on_training(self) -> bool:

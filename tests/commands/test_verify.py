@@ -267,10 +267,16 @@ def test_rows_that_a_test_file_shares_stand_beside_every_score(perceptron):
     Path("train.csv").write_text("\n".join(lines[:-10]))
     Path("test.csv").write_text("\n".join([lines[0], *lines[-20:]]))
     data = ("dataset=file", "dataset.path=train.csv", *QUICK)
-    said = "Training has 10 of the 20 test rows too"
+    said = "The training file has 10 of the 20 test rows"
     sweep = perceptron("-m", *data, "dataset.test_path=test.csv", "train=classic,averaged")
     assert said in sweep.out and said in perceptron("compare").out
-    assert all(said in row["reason"] for row in rows(perceptron, "."))
+    assert all(said in r["reason"] and r["tested_on"] == "mixed" for r in rows(perceptron, "."))
+    assert perceptron("runs", "--jobs").out.count("mixed") == 2
+    assert perceptron("compare", "--format", "csv").out.count("mixed") == 2
+    alone = perceptron(*data, "dataset.test_path=test.csv")
+    assert "Not clean, with 10 rows of the training file: accuracy" in alone.out
+    both = perceptron("compare", alone.id, perceptron(*data).id).out
+    assert f"]. {said}" in both
     job = children(sweep.id)[0].info.run_id
     for run in (sweep.id, job):
         perceptron("report", run, "--out", f"{run}.html")
@@ -279,6 +285,7 @@ def test_rows_that_a_test_file_shares_stand_beside_every_score(perceptron):
     assert "perceptron.leaked was absent" in perceptron("rerun", job, status=1).out
 
     same = perceptron(*data, "dataset.test_path=train.csv")
-    assert "no rows were held out" in same.out and "95% interval" not in same.out
+    assert f"train.csv: {len(lines) - 11} rows" in same.out
+    assert "None: the training file has" in same.out and "95% interval" not in same.out
     perceptron("export", same.id, "same.zip", "--with-data")
     assert rows(perceptron, "same.zip")[0]["tested_on"] == "training"
