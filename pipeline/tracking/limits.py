@@ -98,8 +98,9 @@ def check_names(names: Iterable[str]) -> None:
 def _is_plain(part: str) -> bool:
     if part in ("", ".", "..") or re.search(r"^\w:|[\\\x00-\x1f]", part):
         return False
-    is_odd = ":" in part or part.endswith((".", " ")) or PureWindowsPath(part).is_reserved()
-    return not (is_odd and sys.platform == "win32")
+    return sys.platform != "win32" or not (
+        ":" in part or part.endswith((".", " ")) or PureWindowsPath(part).is_reserved()
+    )
 
 
 def passes_for_a_model(name: str) -> bool:
