@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import sys
+from collections.abc import Iterator
 from urllib.parse import unquote
 
 PASSWORD = re.compile(r"(://[^/:\s]*:)([^\s]+)(@)")
@@ -43,6 +44,13 @@ class Stopped(KeyboardInterrupt):
     def __init__(self, run_id: str) -> None:
         super().__init__()
         self.run_id = run_id
+
+
+def chain(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, then what it was raised from, and so on."""
+    while error:
+        yield error
+        error = error.__cause__ or error.__context__
 
 
 def describe(error: BaseException) -> str:

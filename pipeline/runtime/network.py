@@ -4,6 +4,8 @@ import ssl
 
 import requests
 
+from pipeline.runtime.errors import chain
+
 CERTIFICATE = (
     "its certificate is not trusted, so if your network inspects HTTPS, point REQUESTS_CA_BUNDLE "
     "at that network's certificate"
@@ -17,7 +19,5 @@ def obstacle(error: BaseException) -> str | None:
         return PROXY
     if not isinstance(error, requests.exceptions.SSLError):
         return None
-    cause: BaseException | None = error
-    while cause and not isinstance(cause, ssl.SSLCertVerificationError):
-        cause = cause.__cause__ or cause.__context__
-    return CERTIFICATE if cause else INSECURE
+    is_untrusted = any(isinstance(cause, ssl.SSLCertVerificationError) for cause in chain(error))
+    return CERTIFICATE if is_untrusted else INSECURE

@@ -3,7 +3,7 @@
 import itertools
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import requests
@@ -12,7 +12,7 @@ from mlflow.exceptions import MlflowException
 from urllib3.exceptions import MaxRetryError
 
 from pipeline.runtime import network
-from pipeline.runtime.errors import describe
+from pipeline.runtime.errors import chain, describe
 
 Reply = TypeVar("Reply")
 PACKAGES = {
@@ -61,7 +61,7 @@ def once(write: Callable[[], Reply], arrived: Callable[[], Sequence[Reply]]) -> 
 
 
 def _was_cut_off(error: MlflowException) -> bool:
-    for cause in _chain(error):
+    for cause in chain(error):
         if isinstance(cause, requests.RequestException):
             return not any(isinstance(reason, MaxRetryError) for reason in cause.args)
         if isinstance(cause, sqlite3.OperationalError):
@@ -77,15 +77,9 @@ def _pause(attempt: int) -> bool:
     return True
 
 
-def _chain(error: BaseException | None) -> Iterator[BaseException]:
-    while error:
-        yield error
-        error = error.__cause__ or error.__context__
-
-
 def cause_of(error: BaseException) -> str:
     """The innermost reason, without the layers of SQL and HTTP around it."""
-    for cause in _chain(error):
+    for cause in chain(error):
         if obstacle := network.obstacle(cause):
             return obstacle
         if isinstance(cause, requests.ConnectionError | requests.Timeout):

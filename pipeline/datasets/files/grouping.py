@@ -31,6 +31,11 @@ def kinds(x: Array) -> Array:
     return found
 
 
+def different(kinds: Array) -> int:
+    """How many rows are the first of their kind."""
+    return int(np.count_nonzero(kinds == np.arange(len(kinds))))
+
+
 def _plain(x: Array) -> Array:
     """With one way to write zero, and one to write NaN."""
     if x.dtype.kind == "f":

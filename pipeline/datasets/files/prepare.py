@@ -80,13 +80,13 @@ def rows(config: File) -> Rows:
         test = replace(test, rows=test.rows + len(table))
         files += [own_test.sha256, digest(None, test.y, test.rows)]
         kinds = grouping.kinds(np.concatenate([part.x, test.x]))
-        if shared := np.count_nonzero(kinds[len(part) :] < len(part)):
+        trained, tested = kinds[: len(part)], kinds[len(part) :]
+        if shared := np.count_nonzero(tested < len(part)):
             notes.append(
                 f"The test part shares {shared:,} of its {len(test):,} rows with training."
             )
-            different = len(np.unique(kinds[: len(part)]))
-            is_a_copy = np.array_equal(np.sort(kinds[: len(part)]), np.sort(kinds[len(part) :]))
-            if is_a_copy or not grouping.repeats_are_natural(part.x, different):
+            is_a_copy = np.array_equal(np.sort(trained), np.sort(tested))
+            if is_a_copy or not grouping.repeats_are_natural(part.x, grouping.different(trained)):
                 leaked = int(shared)
 
     part, grouped, group_note = _grouped(table, part, chosen, config, missing)
@@ -198,7 +198,7 @@ def _grouped(
     together = config.group_copies
     if together is not False:
         kinds = grouping.kinds(part.x)
-        different = int(np.count_nonzero(kinds == np.arange(len(part))))
+        different = grouping.different(kinds)
         if together is None:
             together = different == len(part) or not grouping.repeats_are_natural(part.x, different)
         if together and different < len(part):
