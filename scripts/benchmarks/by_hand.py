@@ -63,7 +63,12 @@ def runs() -> None:
     found.to_csv(sys.stdout)
 
 
-TASKS: list[Callable[..., None]] = [train, predict, compare, runs]
+TASKS: dict[str, Callable[..., None]] = {
+    "train": train,
+    "predict": predict,
+    "compare": compare,
+    "runs": runs,
+}
 
 if __name__ == "__main__":
-    {task.__name__: task for task in TASKS}[sys.argv[1]](*sys.argv[2:])
+    TASKS[sys.argv[1]](*sys.argv[2:])

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from pipeline import KernelPerceptron, MultilayerPerceptron, compose, stages
 from pipeline.datasets.data import Dataset
 from pipeline.runtime.memo import Memo
-from scripts.benchmarks.timing import compare, header, mnist, row, timed
+from scripts.benchmarks.timing import compare, header, mnist, row, scaled, timed
 
 MLP_ACCURACY = 0.977
 RUNS = ("train=kernel", "train=kernel features.deskew=true", "+experiment=mnist_99", "train=mlp")
@@ -40,7 +40,7 @@ def _kernel(data: Dataset, rounds: int) -> None:
     work = f"kernel, ten digits to {model.score(test.x, test.y):.4f} (passes: {model.n_iter_})"
     fit = timed(partial(model.fit, train.x, train.y))
     compare(work, f"`SVC()`, to {accuracy:.4f}", fit, lambda: to_fit, rounds)
-    fit = timed(partial(model.fit, np.divide(train.x, 255, dtype=np.float32), train.y))
+    fit = timed(partial(model.fit, scaled(train.x), train.y))
     compare("the same, from float32", "`SVC()`", fit, lambda: to_fit, rounds)
     predict = timed(partial(KernelPerceptron().fit(train.x, train.y).predict, test.x))
     compare("kernel, predicting the test images", "`SVC()`", predict, lambda: to_predict, rounds)
@@ -53,7 +53,7 @@ def _mlp(data: Dataset, rounds: int) -> None:
     new_peer = partial(MLPClassifier, (model.hidden,), random_state=0)
     found = []
     for dtype in (np.float32, np.float64):
-        x, test_x = (np.divide(part.x, 255, dtype=dtype) for part in (train, test))
+        x, test_x = (scaled(part.x, dtype) for part in (train, test))
         passes = 1
         while new_peer(max_iter=passes).fit(x, train.y).score(test_x, test.y) < MLP_ACCURACY:
             passes += 1

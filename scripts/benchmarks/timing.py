@@ -8,10 +8,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from pipeline.config.data import Mnist, MnistPair
 from pipeline.datasets import sources, splitting
 from pipeline.datasets.data import Dataset
+from pipeline.model import Array
 from pipeline.runtime.memo import Memo
 
 PERCEPTRON = [sys.executable, "-m", "pipeline"]
@@ -23,6 +27,10 @@ def mnist(pair: str | None = None) -> Dataset:
     if pair:
         config = MnistPair(name="mnist_pair", pair=pair, source="mnist", seed=1, val_fraction=0)
     return splitting.split(sources.read(config, Memo()), config)
+
+
+def scaled(x: Array, dtype: Any = np.float32) -> Array:
+    return np.asarray(x.astype(dtype) / 255)
 
 
 def timed(work: Callable[[], object]) -> Measure:

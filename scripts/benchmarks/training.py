@@ -23,7 +23,7 @@ from pipeline.datasets.data import Dataset
 from pipeline.evaluation import separability
 from pipeline.learners.fast import linear
 from pipeline.model import Array
-from scripts.benchmarks.timing import Measure, compare, header, mnist, row, timed
+from scripts.benchmarks.timing import Measure, compare, header, mnist, row, scaled, timed
 
 HIGHS_LIMIT = 120  # seconds
 # The name alone only tunes the code: Numba would still use all that this CPU has.
@@ -46,7 +46,7 @@ def _passes(rounds: int, note: str = "") -> None:
             data = mnist(pair)
             peer = linear_model.Perceptron(max_iter=passes, tol=None)
             theirs = _on_best_dtype(peer, data)
-            for kind, x in (("bytes", data.train.x), ("float32", _scaled(data.train.x))):
+            for kind, x in (("bytes", data.train.x), ("float32", scaled(data.train.x))):
                 model = Perceptron(epochs=passes).fit(x, data.train.y)
                 assert model.n_iter_ == passes
                 ours = timed(partial(model.fit, x, data.train.y))
@@ -59,12 +59,8 @@ def _passes(rounds: int, note: str = "") -> None:
                 )
 
 
-def _scaled(x: Array, dtype: Any = np.float32) -> Array:
-    return np.asarray(x.astype(dtype) / 255)
-
-
 def _on_best_dtype(peer: Any, data: Dataset) -> Measure:
-    fits = (timed(partial(peer.fit, _scaled(data.train.x, dtype), data.train.y)) for dtype in "fd")
+    fits = (timed(partial(peer.fit, scaled(data.train.x, dtype), data.train.y)) for dtype in "fd")
     return min(fits, key=lambda fit: min(fit(), fit()))
 
 
@@ -90,14 +86,14 @@ def _to_accuracy(data: Dataset, rounds: int) -> None:
     theirs = _on_best_dtype(peer, data)
     compare(
         work,
-        f"averaged `SGDClassifier`, to {peer.score(_scaled(test.x), test.y):.4f}",
+        f"averaged `SGDClassifier`, to {peer.score(scaled(test.x), test.y):.4f}",
         ours,
         theirs,
         rounds,
     )
 
-    fit = partial(mlpack.perceptron, training=_scaled(x, "d"), labels=y, max_iterations=1)
-    accuracy = (fit(test=_scaled(test.x, "d"))["predictions"] == test.y).mean()
+    fit = partial(mlpack.perceptron, training=scaled(x, "d"), labels=y, max_iterations=1)
+    accuracy = (fit(test=scaled(test.x, "d"))["predictions"] == test.y).mean()
     compare(
         "the same", f"mlpack's perceptron, one pass, to {accuracy:.4f}", ours, timed(fit), rounds
     )
@@ -116,7 +112,7 @@ def limit(rounds: int) -> None:
     for name, pair in (("2v5", "2v5"), ("ten digits", None)):
         data = mnist(pair).train
         order = np.random.default_rng(0).permutation(len(data))
-        for kind, x in (("bytes", data.x), ("float32", _scaled(data.x))):
+        for kind, x in (("bytes", data.x), ("float32", scaled(data.x))):
             w = linear.aligned(np.zeros((1 if pair else 10, 785)))
             learn = timed(partial(linear.learn, w, 0, x, 1.0, data.y, order, 0.0, w[:0], 0))
             read = timed(partial(_read, x.reshape(-1).view(np.uint64)))

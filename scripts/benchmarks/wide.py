@@ -31,6 +31,7 @@ from scripts.benchmarks.timing import (
     header,
     mnist,
     row,
+    scaled,
     timed,
 )
 
@@ -154,7 +155,7 @@ def training(rounds: int) -> None:
             sources.read(config.dataset, Memo()),
             linear_model.Perceptron(max_iter=10, tol=None),
         )
-        x, y = rows.part.x.astype(np.float32) / 255, rows.part.y
+        x, y = scaled(rows.part.x), rows.part.y
         ours = timed(partial(folds.predict, rows, config))
         theirs = timed(partial(model_selection.cross_validate, peer, x, y))
         ours()
