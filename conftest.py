@@ -28,7 +28,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def empty_store(tmp_path_factory):
-    from pipeline.tracking import sqlite
+    from pipeline.store import sqlite
 
     database = tmp_path_factory.mktemp("empty") / "mlflow.db"
     sqlite.prepare(database)

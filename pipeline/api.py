@@ -6,16 +6,17 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from pipeline import compose
 from pipeline.config import Config, Tracking
-from pipeline.experiments import predicting, single, summary, sweeps
+from pipeline.experiments import comparing, predicting, single
+from pipeline.experiments.sweep import sweeps
+from pipeline.hydra_app import compose
 from pipeline.model import Model
+from pipeline.runs.stored_run import ERROR, StoredRun
 from pipeline.runtime import notebook, plugins, progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted
-from pipeline.tracking import lookup, stored
-from pipeline.tracking.records import ERROR, Record
-from pipeline.tracking.store import open_store
+from pipeline.store import loading, lookup
+from pipeline.store.store import open_store
 from pipeline.validation import validate_tracking
 
 if TYPE_CHECKING:
@@ -118,19 +119,19 @@ def _results(word: str, place: Tracking, errors: Mapping[int, str]) -> Sweep:
     from pandas import DataFrame
 
     with open_store(place) as store:
-        found = summary.find(store, word)
+        found = comparing.find(store, word)
         if found.is_sweep:
-            configs = [planned.config for planned in stored.plan(store, found)]
+            configs = [planned.config for planned in loading.plan(store, found)]
             jobs = lookup.jobs(store, found)
         else:
-            configs, jobs = [stored.config(store, found)], {0: found}
-        table = summary.compare(store, [found])
+            configs, jobs = [loading.config(store, found)], {0: found}
+        table = comparing.compare(store, [found])
     rows = [_row(config, jobs.get(n), errors.get(n)) for n, config in enumerate(configs)]
     frame = DataFrame(rows).rename_axis("job")
     return Sweep(found.id, frame, DataFrame(table.plain()), table.notes())
 
 
-def _row(config: Config, run: Record | None, error: str | None) -> dict[str, Any]:
+def _row(config: Config, run: StoredRun | None, error: str | None) -> dict[str, Any]:
     """The store has params as text. The config knows which of them are numbers."""
     values = config.dotted()
     if not run:

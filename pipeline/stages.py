@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from pipeline.config import Config
-from pipeline.datasets import features, sources, splitting
+from pipeline.datasets import sources, splitting, transforms
 from pipeline.datasets.data import Dataset
 from pipeline.evaluation import curve, folds, scoring, separability
 from pipeline.evaluation.result import Result
@@ -21,7 +21,7 @@ def run(
         rows = sources.read(config.dataset, memo)
         data = memo.of(splitting.split, rows, config.dataset)
     with timed("augment"):
-        examples = memo.of(features.augment, data, config.features)
+        examples = memo.of(transforms.augment, data, config.features)
     with timed("train"):
         checkpoints = config.train.checkpoints(examples.train, len(data.classes), config.seed)
         training = curve.follow(
@@ -42,9 +42,9 @@ def load(config: Config, memo: Memo) -> Dataset:
     """The first stages alone. All bad input shows itself here, before a run is opened."""
     config.train.check()
     data = memo.of(splitting.split, sources.read(config.dataset, memo), config.dataset)
-    count = features.count(data, config.features.degree)
+    count = transforms.count(data, config.features.degree)
     if config.features.deskew:
-        features.check_deskew(data)
+        transforms.check_deskew(data)
     if config.report.separability:
         separability.check_applies(data, count)
     return data
@@ -52,5 +52,5 @@ def load(config: Config, memo: Memo) -> Dataset:
 
 def prove(config: Config, memo: Memo) -> separability.Answer:
     """The proof alone, which a sweep finds once and hands to all its jobs on that data."""
-    examples = memo.of(features.augment, load(config, memo), config.features)
+    examples = memo.of(transforms.augment, load(config, memo), config.features)
     return memo.of(separability.decide, examples.train)

@@ -1,22 +1,28 @@
 """From plain data to a config, or to a message that names the key and the way out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from difflib import get_close_matches
-from typing import Any, TypeVar, get_args
+from functools import cache
+from typing import Any, TypeVar
 
 from pydantic import (
     ValidationError,
 )
 
 from pipeline import learners
-from pipeline.config import Config, Tracking, flatten
-from pipeline.config.data import DataConfig
+from pipeline.config import Config, Features, Report, Tracking, flatten
+from pipeline.config.keys import Meaning, Section
 from pipeline.config.learner import Learner
-from pipeline.config.values import Section
+from pipeline.datasets.sources import SOURCES
 from pipeline.runtime.errors import PASSWORD_IN_CONFIG, BadInput, KeyOfAnotherKind
 from pipeline.runtime.text import listed, shortened
 
 AnySection = TypeVar("AnySection", bound=Section)
+# The sections that are chosen by name: the names, and the function that gives each one's class.
+CHOICES: dict[str, tuple[Collection[str], Callable[[str], type[Section]]]] = {
+    "train": (learners.LEARNERS, learners.named),
+    "dataset": (SOURCES, lambda name: SOURCES[name].keys),
+}
 PLAINER = {  # than pydantic's words
     "int_from_float": "should be a whole number (in a search, use range() for it)",
     "bool_parsing": "should be true or false",
@@ -27,31 +33,60 @@ def validate(plain: Any) -> Config:
     """Check plain data. Nothing in it is interpolated, imported or called."""
     if not isinstance(plain, dict):
         raise BadInput("A config is made of keys and their values.")
-    train = _learner(plain)
+    chosen = {section: _chosen_section(section, plain) for section in CHOICES}
     try:
-        return Config.model_validate(plain | {"train": train})
+        return Config.model_validate(plain | chosen)
     except ValidationError as error:
         problem = error.errors()[0]
-        path = list(problem["loc"])
-        if path[:1] == ["dataset"]:
-            del path[1:2]  # pydantic's name for the kind of section
-        raise _explain(problem, path, plain) from None
+        raise _explain(problem, list(problem["loc"]), plain) from None
 
 
-def _learner(plain: dict[str, Any]) -> Learner:
-    keys = plain.get("train")
+def _chosen_section(section: str, plain: dict[str, Any]) -> Section:
+    """The `train` or `dataset` section, whose `name` says which keys it has."""
+    keys = plain.get(section)
     if not isinstance(keys, dict) or "name" not in keys:
-        raise BadInput("train.name has no value. Add train=…, or `name: …` to your learner's YAML.")
-    name = str(keys["name"])
-    if name not in learners.LEARNERS:
-        raise BadInput(
-            f"train.name is {shortened(name)}. Choose from: {listed(learners.LEARNERS)}."
-        )
+        raise BadInput(f"{section}.name has no value. Add {section}=…, or `name: …` to your YAML.")
+    name, (names, class_of) = str(keys["name"]), CHOICES[section]
+    if name not in names:
+        raise BadInput(f"{section}.name is {shortened(name)}. Choose from: {listed(names)}.")
+    kind = class_of(name)
+    if section == "dataset" and "source" not in kind.model_fields:
+        # Every dataset accepts `source`, so that one sweep can mix MNIST with the others.
+        keys = dict(keys)
+        if keys.pop("source", "mnist") not in ("mnist", "fashion", "sample"):
+            raise BadInput("dataset.source should be mnist, fashion or sample.")
     try:
-        return learners.named(name).model_validate(keys)
+        return kind.model_validate(keys)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise _explain(problem, ["train", *problem["loc"]], plain) from None
+        raise _explain(problem, [section, *problem["loc"]], plain) from None
+
+
+@cache
+def keys_with(meaning: Meaning) -> tuple[str, ...]:
+    """The dotted keys that have this meaning, in any dataset and in what all learners share.
+
+    >>> keys_with(Meaning.SEED), keys_with(Meaning.PATH)
+    (('seed', 'dataset.seed'), ('dataset.path', 'dataset.test_path'))
+    """
+    sections: list[tuple[str, type[Section]]] = [
+        ("", Config),
+        *(("dataset.", source.keys) for source in SOURCES.values()),
+        *(
+            ("features.", Features),
+            ("train.", Learner),
+            ("report.", Report),
+            ("tracking.", Tracking),
+        ),
+    ]
+    keys = (prefix + key for prefix, kind in sections for key in kind.keys_with(meaning))
+    return tuple(dict.fromkeys(keys))
+
+
+@cache
+def has_meaning(key: str, meaning: Meaning) -> bool:
+    """The same question for one key, which may lie within another: `dataset.read_as.quote`."""
+    return ".".join(key.split(".")[:2]) in keys_with(meaning)
 
 
 def validate_tracking(plain: Any) -> Tracking:
@@ -79,7 +114,7 @@ def _explain(problem: Mapping[str, Any], path: list[str | int], plain: Any) -> B
         return BadInput("dataset=file needs a file: add dataset.path=…")
     if key == "dataset.pair" and kind != "value_error":
         return BadInput('dataset.pair should be two classes: 2v5, or "dataset.pair=[cat,dog]".')
-    if kind in ("missing", "union_tag_not_found") or value == "":
+    if kind == "missing" or value == "":
         return BadInput(f"{key} has no value. Give it one.")
     if isinstance(value, dict):
         return BadInput(f"{reason}." if kind == "value_error" else f"{key}: {reason}.")
@@ -88,7 +123,8 @@ def _explain(problem: Mapping[str, Any], path: list[str | int], plain: Any) -> B
 
 def _unknown_key(key: str, plain: Any) -> BadInput:
     section, _, field = key.rpartition(".")
-    owners = _owners(section, field)
+    names, class_of = CHOICES.get(section, ((), learners.named))
+    owners = [name for name in names if field in class_of(name).model_fields]
     if owners:
         chosen = plain[section]["name"]
         message = f"{section}={chosen} has no {key}. It is for {section}={' or '.join(owners)}."
@@ -102,12 +138,3 @@ def _unknown_key(key: str, plain: Any) -> BadInput:
     near = near or get_close_matches(key, known, 1, cutoff=0.75)
     hint = f"Did you mean {listed(near)}?" if near else "`perceptron --help` lists the keys."
     return BadInput(f"There is no key {shortened(key)}. {hint}")
-
-
-def _owners(section: str, field: str) -> list[str]:
-    """The learners or the datasets that have this key."""
-    if section == "train":
-        return [name for name in learners.LEARNERS if field in learners.named(name).model_fields]
-    kinds = get_args(DataConfig) if section == "dataset" else ()
-    fitting = [kind for kind in kinds if field in kind.model_fields]
-    return [name for kind in fitting for name in get_args(kind.model_fields["name"].annotation)]

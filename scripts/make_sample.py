@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pipeline.datasets import mnist
+from pipeline.datasets.sources import mnist
 from pipeline.model import Array
 
 

@@ -14,7 +14,8 @@ from typing import NamedTuple
 import psutil
 import pytest
 
-from pipeline import compose, stages
+from pipeline import stages
+from pipeline.hydra_app import compose
 from pipeline.runtime.memo import Memo
 
 ROOT = Path(__file__).parent.parent
@@ -56,7 +57,7 @@ def load(path, *words):
 def client(uri=None):
     from mlflow import MlflowClient
 
-    from pipeline.tracking.sqlite import uri_of
+    from pipeline.store.sqlite import uri_of
 
     return MlflowClient(uri or uri_of(Path("mlflow.db").absolute()))
 

@@ -6,7 +6,7 @@ from hydra import initialize_config_module
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf
 
-from pipeline import compose
+from pipeline.hydra_app import compose
 from pipeline.runtime.errors import BadInput
 from pipeline.validation import validate
 from tests.support import config

@@ -4,18 +4,18 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from pipeline.commands import options, terminal
-from pipeline.experiments import summary
-from pipeline.reports import tables
+from pipeline.experiments import comparing
+from pipeline.reports.text import tables
 from pipeline.runtime.errors import BadInput
-from pipeline.tracking import lookup
-from pipeline.tracking.store import open_store
+from pipeline.store import lookup
+from pipeline.store.store import open_store
 
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     with open_store(options.tracking(overrides)) as store, terminal.progress_bar():
-        named = [summary.find(store, word) for word in arguments.runs]
+        named = [comparing.find(store, word) for word in arguments.runs]
         runs = list({run.id: run for run in named}.values()) or [lookup.latest_sweep(store)]
-        table = summary.compare(store, runs, arguments.metric)
+        table = comparing.compare(store, runs, arguments.metric)
     for run in runs:
         if not (run.finished or run.is_sweep):
             terminal.warn(f"{run.id[:8]} is {run.status}, so it is left out.")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.commands import options, terminal
-from pipeline.experiments import exporting
+from pipeline.experiments.sharing import exporting
 from pipeline.runtime.text import counted, listed
-from pipeline.tracking.store import open_store
+from pipeline.store.store import open_store
 
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.commands import options, terminal
-from pipeline.experiments import importing, predicting
+from pipeline.experiments import predicting
+from pipeline.experiments.sharing import importing
+from pipeline.runs.stored_run import USER
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted
-from pipeline.tracking.records import USER
 
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:

@@ -8,18 +8,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from pipeline.commands import options, terminal
-from pipeline.experiments import reporting, summary
+from pipeline.experiments import comparing, reporting
+from pipeline.runs.stored_run import StoredRun
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
-from pipeline.tracking import lookup
-from pipeline.tracking.records import Record
-from pipeline.tracking.store import open_store
+from pipeline.store import lookup
+from pipeline.store.store import open_store
 
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     out = None if arguments.out is None else _checked(Path(arguments.out).expanduser())
     with open_store(options.tracking(overrides)) as store, terminal.progress_bar():
-        named = [summary.find(store, word) for word in arguments.runs]
+        named = [comparing.find(store, word) for word in arguments.runs]
         runs = list({run.id: run for run in named}.values()) or [lookup.find(store, "last")]
         content = reporting.report(store, runs, arguments.metric).html()
     try:
@@ -43,7 +43,7 @@ def _checked(out: Path) -> Path:
     return out
 
 
-def _new_file(run: Record) -> Path:
+def _new_file(run: StoredRun) -> Path:
     """It is made here, under a name that no file had."""
     stem = "-".join([*re.findall(r"\w+", run.name[:50]), run.id[:8]])
     for number in itertools.count(1):

@@ -5,17 +5,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from pipeline.commands import options, running, terminal
-from pipeline.experiments import reruns, single
+from pipeline.experiments import single
+from pipeline.experiments.reproduce import rerun
 from pipeline.runtime.text import counted, listed
-from pipeline.tracking.store import open_store
+from pipeline.store.store import open_store
 
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     tracking = options.tracking(overrides, also=("",))
     everywhere = tracking.model_copy(update={"experiment": None})
     with open_store(everywhere, write=True) as store, running.watched(overrides):
-        done = reruns.rerun(store, arguments.run, overrides, tracking)
-    if isinstance(done.outcome, single.Done):
+        done = rerun.rerun(store, arguments.run, overrides, tracking)
+    if isinstance(done.outcome, single.FinishedRun):
         status, jobs, configs = running.tell_run(done.outcome), "", [done.outcome.config]
     else:
         status = running.tell_sweep(done.outcome, overrides)

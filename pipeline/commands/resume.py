@@ -4,10 +4,11 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from pipeline.commands import options, running, terminal
-from pipeline.experiments import resuming, single
+from pipeline.experiments import single
+from pipeline.experiments.sweep import resuming
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted
-from pipeline.tracking.store import open_store
+from pipeline.store.store import open_store
 
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
@@ -19,7 +20,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     if not resumed.outcome:
         terminal.say(f"{resumed.run.id[:8]} has finished: there is nothing to resume.")
         return 0
-    if isinstance(resumed.outcome, single.Done):
+    if isinstance(resumed.outcome, single.FinishedRun):
         return running.tell_run(resumed.outcome)
     if resumed.again or not resumed.new:
         terminal.warn(f"Ran {counted(resumed.again, 'job')} that had not finished.")

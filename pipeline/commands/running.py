@@ -8,8 +8,8 @@ from pipeline.commands import options, summaries, terminal
 from pipeline.runtime.errors import Stopped
 
 if TYPE_CHECKING:
-    from pipeline.experiments.single import Done
-    from pipeline.experiments.sweeps import Ended
+    from pipeline.experiments.single import FinishedRun
+    from pipeline.experiments.sweep.sweeps import FinishedSweep
 
 
 @contextmanager
@@ -23,12 +23,12 @@ def watched(words: Sequence[str]) -> Iterator[None]:
         raise KeyboardInterrupt(f"To finish it: {command}") from None
 
 
-def tell_run(done: "Done") -> int:
+def tell_run(done: "FinishedRun") -> int:
     summaries.of_run(done.config, done.result, done.record, done.place)
     return 0
 
 
-def tell_sweep(report: "Ended", words: Sequence[str]) -> int:
+def tell_sweep(report: "FinishedSweep", words: Sequence[str]) -> int:
     """Gives the exit status."""
     status = summaries.of_sweep(report, report.place, words)
     if report.course:

@@ -9,12 +9,12 @@ from datetime import datetime
 from typing import Any
 
 from pipeline.commands import options, terminal
+from pipeline.runs.stored_run import KIND, PARENT, USER, StoredRun
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed, shortened
-from pipeline.tracking import lookup
-from pipeline.tracking.records import KIND, PARENT, USER, Record
-from pipeline.tracking.store import PAGE, Store, open_store
-from pipeline.tracking.uris import is_missing
+from pipeline.store import lookup
+from pipeline.store.store import PAGE, Store, open_store
+from pipeline.store.uris import is_missing
 
 TABLE_LIMIT = 20
 ALWAYS = ("test/accuracy", "sweep/jobs", "sweep/finished")  # columns that scripts can count on
@@ -28,7 +28,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     if limit < 0:
         raise BadInput("--limit is a number of runs, or 0 for all.")
     needed = limit + 1 if limit and not metric else None
-    found: list[Record] = []
+    found: list[StoredRun] = []
     nothing = "There are no runs here yet. `perceptron` makes one."
     if not is_missing(tracking):
         with open_store(tracking) as store:
@@ -51,7 +51,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     return 0
 
 
-def _as_they_are_now(store: Store, runs: list[Record]) -> list[Record]:
+def _as_they_are_now(store: Store, runs: list[StoredRun]) -> list[StoredRun]:
     """A sweep stored its count when it ended, and jobs may have been deleted since."""
     left = lookup.thinned(store, runs)
     return [
@@ -62,7 +62,7 @@ def _as_they_are_now(store: Store, runs: list[Record]) -> list[Record]:
     ]
 
 
-def _ranked(runs: list[Record], metric: str) -> list[Record]:
+def _ranked(runs: list[StoredRun], metric: str) -> list[StoredRun]:
     """The highest first. Those that have no true value of it come last, the latest first."""
     names = {name for run in runs for name in run.metrics}
     if metric not in names:
@@ -72,7 +72,7 @@ def _ranked(runs: list[Record], metric: str) -> list[Record]:
             "--jobs lists the jobs of sweeps too."
         )
 
-    def place(run: Record) -> float:
+    def place(run: StoredRun) -> float:
         value = run.metrics.get(metric, math.nan)
         is_true = run.finished and not math.isnan(value) and not _flatters(run, metric)
         return -value if is_true else math.inf
@@ -80,15 +80,15 @@ def _ranked(runs: list[Record], metric: str) -> list[Record]:
     return sorted(runs, key=place)
 
 
-def _flatters(run: Record, metric: str) -> bool:
+def _flatters(run: StoredRun, metric: str) -> bool:
     return metric.startswith("test/") and run.tested_on_training
 
 
-def _started(run: Record) -> datetime:
+def _started(run: StoredRun) -> datetime:
     return datetime.fromtimestamp(run.started / 1000).astimezone()
 
 
-def _plain(runs: list[Record]) -> list[dict[str, Any]]:
+def _plain(runs: list[StoredRun]) -> list[dict[str, Any]]:
     """Every line has the same columns: each param and result that any of the runs has."""
     params = sorted({name for run in runs for name in run.params})
     results = sorted({name for run in runs for name in run.metrics})
@@ -113,7 +113,7 @@ def _plain(runs: list[Record]) -> list[dict[str, Any]]:
     return lines
 
 
-def _table(runs: list[Record], metric: str | None) -> None:
+def _table(runs: list[StoredRun], metric: str | None) -> None:
     lines = [["id", "started", "name", "status", "result"], *map(_cells, runs)]
     if metric and metric != "test/accuracy":
         lines[0].append(metric)
@@ -123,7 +123,7 @@ def _table(runs: list[Record], metric: str | None) -> None:
     terminal.table(lines)
 
 
-def _cells(run: Record) -> list[str]:
+def _cells(run: StoredRun) -> list[str]:
     result = "a sweep" if run.is_sweep else ""
     if "sweep/jobs" in run.metrics and run.status in ("FINISHED", "FAILED"):
         result = f"{run.metrics['sweep/finished']:,.0f} of {run.metrics['sweep/jobs']:,.0f} jobs"

@@ -6,24 +6,25 @@ from typing import TYPE_CHECKING
 from pipeline.commands import options, terminal
 from pipeline.config import Config
 from pipeline.evaluation.result import Result
-from pipeline.reports import labels, of_a_run
+from pipeline.reports.comparison import labels
+from pipeline.reports.text import run_summary
+from pipeline.runs.stored_run import TRIALS, StoredRun
 from pipeline.runtime.text import counted
-from pipeline.tracking.records import TRIALS, Record
 
 if TYPE_CHECKING:
-    from pipeline.experiments.sweeps import Ended
+    from pipeline.experiments.sweep.sweeps import FinishedSweep
 
 
-def of_run(config: Config, result: Result, run: Record, place: str) -> None:
+def of_run(config: Config, result: Result, run: StoredRun, place: str) -> None:
     files = "Plots" if config.report.plots else "Files"
     terminal.fields(
-        of_a_run.sections(config, result) | {"Run": [f"{run.id}  {run.name}"], files: [place]}
+        run_summary.sections(config, result) | {"Run": [f"{run.id}  {run.name}"], files: [place]}
     )
 
 
-def of_sweep(report: "Ended", place: str, words: Sequence[str]) -> int:
+def of_sweep(report: "FinishedSweep", place: str, words: Sequence[str]) -> int:
     """Gives the exit status."""
-    from pipeline.reports import tables  # a single run needs none of it
+    from pipeline.reports.text import tables  # a single run needs none of it
 
     sweep = report.sweep
     if report.table.rows:

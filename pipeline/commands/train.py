@@ -3,8 +3,8 @@
 import os
 from collections.abc import Sequence
 
-from pipeline import compose
 from pipeline.commands import SUBCOMMANDS
+from pipeline.hydra_app import compose
 from pipeline.runtime import environ
 
 # To find its plugins, pydantic reads every installed package's metadata. A refusal need not wait.
@@ -29,7 +29,7 @@ def main(words: Sequence[str]) -> int:
 
     if request.is_sweep:
         with running.watched(words):
-            from pipeline.experiments import sweeps
+            from pipeline.experiments.sweep import sweeps
 
             report = sweeps.requested(composer, request)
         return running.tell_sweep(report, words)

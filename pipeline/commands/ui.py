@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from pipeline.commands import options, terminal
-from pipeline.experiments import describing, summary
+from pipeline.experiments import comparing, describing
+from pipeline.runs.stored_run import StoredRun
 from pipeline.runtime.errors import BadInput, Failure
-from pipeline.tracking import lookup, server, views
-from pipeline.tracking.records import Record
-from pipeline.tracking.store import Store, open_store
-from pipeline.tracking.uris import address, is_server
+from pipeline.store import lookup, ui_server, views
+from pipeline.store.store import Store, open_store
+from pipeline.store.uris import address, is_server
 
 RUNNING = (
     "The UI is running. Ctrl-C stops it. If MLflow's Assistant panel opens, close it: on a laptop "
@@ -25,8 +25,8 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     with open_store(options.tracking(overrides), write=True) as store:
         if is_server(store.uri) and arguments.port is not None:
             raise BadInput("This store is a server, which has a UI of its own. Leave out --port.")
-        port = 0 if is_server(store.uri) else server.free_port(arguments.port)
-        run = summary.find(store, arguments.run) if arguments.run else None
+        port = 0 if is_server(store.uri) else ui_server.free_port(arguments.port)
+        run = comparing.find(store, arguments.run) if arguments.run else None
         with suppress(BadInput):  # with no run of one's own, the UI opens on its first page
             run = run or lookup.find(store, "last")
         pages = _pages(store, run) if run else {"Runs": views.FIRST_PAGE}
@@ -41,8 +41,8 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     if is_server(store.uri):
         show(address(store.uri))
         return 0
-    with suppress(KeyboardInterrupt), server.running(store, port) as process:
-        show(f"http://{server.HOST}:{port}")
+    with suppress(KeyboardInterrupt), ui_server.running(store, port) as process:
+        show(f"http://{ui_server.HOST}:{port}")
         terminal.warn(RUNNING)
         while process.poll() is None:  # on Windows, Ctrl-C does not end a plain wait
             time.sleep(0.2)
@@ -50,7 +50,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     return 0
 
 
-def _pages(store: Store, run: Record) -> dict[str, str]:
+def _pages(store: Store, run: StoredRun) -> dict[str, str]:
     """By what they show. The first is the one to open."""
     pages = {"Sweep" if run.is_sweep else "Run": views.of_run(run.experiment_id, run.id)}
     try:

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from pipeline.commands import terminal
-from pipeline.experiments import verifying
-from pipeline.experiments.verifying import DIFFERS, UNCHECKED, Finding
+from pipeline.experiments.reproduce import verify
+from pipeline.experiments.reproduce.verify import DIFFERS, UNCHECKED, Finding
+from pipeline.runs.stored_run import PARENT, USER
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
-from pipeline.tracking.records import PARENT, USER
 
 SHOWN_REASONS = 3  # in a table. CSV and JSON have all
 
@@ -25,7 +25,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     findings: list[Finding] = []
     try:
         with terminal.progress_bar():
-            for finding in verifying.verify(arguments.paths):
+            for finding in verify.verify(arguments.paths):
                 findings.append(finding)
     finally:  # after Ctrl-C too
         _show(findings, arguments.format)

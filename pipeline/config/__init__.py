@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -12,18 +11,13 @@ from pydantic import (
     model_validator,
 )
 
-from pipeline.config.data import DataConfig, File, Mnist, MnistPair
+from pipeline.config.data import DataConfig
+from pipeline.config.keys import Count, Meaning, Section, Seed, Text
 from pipeline.config.learner import Learner
-from pipeline.config.values import (
-    Count,
-    Section,
-    Seed,
-    Text,
-)
 from pipeline.runtime.errors import PASSWORD, PASSWORD_IN_CONFIG, BadInput
-from pipeline.runtime.text import shortened
 
 MAX_POINTS = 10_000  # on a learning curve
+ShortText = Annotated[Text, Field(max_length=200)]
 
 
 class Features(Section):
@@ -32,31 +26,23 @@ class Features(Section):
 
 
 class Report(Section):
-    plots: bool
-    model: bool
-    replay: bool
-    separability: bool
-    metric: Literal["auto", "accuracy", "balanced_accuracy", "f1", "auc"] = "auto"
+    plots: Annotated[bool, Meaning.DISPLAY]
+    model: Annotated[bool, Meaning.DISPLAY]
+    replay: Annotated[bool, Meaning.DISPLAY]
+    separability: Annotated[bool, Meaning.DISPLAY]
+    metric: Annotated[
+        Literal["auto", "accuracy", "balanced_accuracy", "f1", "auc"], Meaning.DISPLAY
+    ] = "auto"
 
 
 class Config(Section):
     """All that a run stores and a rerun replays."""
 
-    dataset: Annotated[DataConfig, Field(discriminator="name")]
+    dataset: SerializeAsAny[DataConfig]
     features: Features
     train: SerializeAsAny[Learner]
     seed: Seed
     report: Report
-
-    @field_validator("dataset", mode="before")
-    @classmethod
-    def _source_is_for_mnist(cls, value: Any) -> Any:
-        """Every dataset accepts `source`, so that one sweep can mix them."""
-        if not isinstance(value, dict) or value.get("name") in ("mnist", "mnist_pair"):
-            return value
-        if value.get("source", "mnist") not in ("mnist", "fashion", "sample"):
-            raise ValueError("dataset.source should be mnist, fashion or sample")
-        return {key: item for key, item in value.items() if key != "source"}
 
     @model_validator(mode="after")
     def _bounded_curve(self) -> Self:
@@ -83,24 +69,17 @@ class Config(Section):
     @property
     def run_name(self) -> str:
         """Such as `mnist-2v5-lesson-s0`."""
-        data = self.dataset
-        if isinstance(data, File):
-            subject = shortened(Path(data.path).name.lstrip(".").partition(".")[0])
-        elif isinstance(data, Mnist | MnistPair):
-            subject = data.source + (f"-{data.pair}" if isinstance(data, MnistPair) else "")
-        else:
-            subject = data.name
         degree = f"-degree{self.features.degree}" if self.features.degree > 1 else ""
         deskew = "-deskew" if self.features.deskew else ""
-        return f"{subject}{deskew}{degree}-{self.train.title}-s{self.seed}"
+        return f"{self.dataset.title}{deskew}{degree}-{self.train.title}-s{self.seed}"
 
 
 class Tracking(Section):
     """Where a run goes. It is no part of what the run stores."""
 
-    uri: Text | None = None
-    experiment: Annotated[Text, Field(max_length=200)] | None = None
-    name: Annotated[Text, Field(max_length=200)] | None = None
+    uri: Annotated[Text | None, Meaning.LITERAL] = None
+    experiment: Annotated[ShortText | None, Meaning.NAME] = None
+    name: Annotated[ShortText | None, Meaning.NAME] = None
 
     @field_validator("uri")
     @classmethod

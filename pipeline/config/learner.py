@@ -2,9 +2,9 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
-from pipeline.config.values import Count, Section
+from pipeline.config.keys import Count, Meaning, Section
 
 if TYPE_CHECKING:
     from pipeline.datasets.data import Examples
@@ -21,7 +21,7 @@ class Learner(Section):
     is_exact: ClassVar[bool] = True  # the same training gives the same bits on every machine
 
     name: str
-    log_every: Count | None
+    log_every: Annotated[Count | None, Meaning.DISPLAY]
 
     @abstractmethod
     def checkpoints(

@@ -107,6 +107,8 @@ class Dataset:
     tested_on_training: bool = False
     validated_on_training: bool = False
     leaked: int = 0  # the rows of a test file that the training file has too, if not all
+    split_note: str = ""  # one sentence on how the rows were split, and why
+    test_note: str = ""  # what must be said beside the test score, or why there is none
 
     @cached_property
     def sha256(self) -> str:

@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pipeline.config.data import DataConfig, File, Mnist, MnistPair
-from pipeline.datasets import fitting, sampling
+from pipeline.config.data import DataConfig
+from pipeline.config.file import File
+from pipeline.datasets import preprocessing, sampling
 from pipeline.datasets.data import Dataset, Part, Rows
 from pipeline.model import Array
 from pipeline.runtime.errors import BadInput
@@ -69,19 +70,20 @@ def _set_test_aside(rows: Rows, config: DataConfig) -> tuple[Part, Part | None, 
         part = replace(part, groups=None)
     elif rows.group_note:
         notes.append(rows.group_note)
-    if rows.test or rows.exhaustive or isinstance(config, Mnist | MnistPair):
+    if rows.test or rows.exhaustive:
         return part, rows.test, notes
+    fraction = getattr(config, "test_fraction", 0)
     if rows.cycle:
-        end = len(part) - rows.cycle * round(config.test_fraction * len(part) / rows.cycle)
+        end = len(part) - rows.cycle * round(fraction * len(part) / rows.cycle)
         if len(np.unique(part.y[:end])) < 2:
             raise BadInput(
                 "The training part lacks a class. Raise dataset.n_samples, or lower "
                 "dataset.test_fraction."
             )
         return part.take(slice(end)), part.take(slice(end, None)) or None, notes
-    if not config.test_fraction:
+    if not fraction:
         return part, None, notes
-    held = sampling.hold_out(part, config.test_fraction, config.seed, "test_fraction")
+    held = sampling.hold_out(part, fraction, config.seed, "test_fraction")
     return part.take(~held), part.take(held), notes
 
 
@@ -105,10 +107,13 @@ def _encoded(
     encoding, settled = rows.encoding, config
     if isinstance(config, File):  # the other sources are ready as they are
         distinct = list(dict.fromkeys(part for part in (train, val, test) if part))
-        fitted = fitting.fit(rows, distinct, config.scale)
+        fitted = preprocessing.fit(rows, distinct, config.scale)
         ready = dict(zip(distinct, fitted.parts, strict=True))
         train, val, test = ready[train], ready[val] if val else None, ready[test]
-        encoding, settled = fitted.encoding, config.settled({**rows.choices, "scale": fitted.scale})
+        encoding, settled = (
+            fitted.encoding,
+            config.with_choices({**rows.choices, "scale": fitted.scale}),
+        )
         notes = [*notes, *fitted.notes]
     return Dataset(
         name=rows.name,

@@ -14,7 +14,7 @@ from pipeline import learners
 from pipeline.datasets.data import Examples
 from pipeline.evaluation.curve import follow
 from pipeline.learners.checkpoint import Checkpoint, finite
-from pipeline.learners.course import InPasses
+from pipeline.learners.training import EpochLearner
 from pipeline.model import Array
 from pipeline.model.predictor import decide
 from pipeline.validation import validate_section
@@ -43,10 +43,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_classification_targets(y)
         examples = self._begin(rule, X, y, y)
         if rule.log_every:
-            training = follow(self._course.checkpoints(), rule, examples, None)
+            training = follow(self._trainer.checkpoints(), rule, examples, None)
             self.history_ = [{"step": point.step, **point.metrics} for point in training.curve]
             return self._end(training.last)
-        return self._end(deque(self._course.checkpoints(), maxlen=1)[0])
+        return self._end(deque(self._trainer.checkpoints(), maxlen=1)[0])
 
     @available_if(_can_go_on)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
@@ -61,10 +61,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         else:
             if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
                 raise ValueError(f"classes is not the same as before: {self.classes_}.")
-            changed = {key for key, _ in set(rule) - set(self._course.learner)} - self._may_change
+            changed = {key for key, _ in set(rule) - set(self._trainer.learner)} - self._may_change
             if changed:
                 raise ValueError(f"{min(changed)} can't change during a training. Call fit.")
-            self._course.learner, self._course.pupil.examples = rule, self._examples(X, y)
+            self._trainer.learner, self._trainer.state.examples = rule, self._examples(X, y)
         return self._end(self._one_pass())
 
     def decision_function(self, X: Any) -> Array:
@@ -78,14 +78,14 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         index = self._positive_first(decide(self._scores(X)))
         return np.asarray(self.classes_[index])
 
-    def _rule(self) -> InPasses:
+    def _rule(self) -> EpochLearner:
         kind = learners.named(self._learner)
         keys = {key: getattr(self, key) for key in kind.model_fields if key != "name"}
         rule = validate_section(kind, type(self).__name__, {"name": self._learner, **keys})
-        assert isinstance(rule, InPasses)
+        assert isinstance(rule, EpochLearner)
         return rule
 
-    def _begin(self, rule: InPasses, X: Array, y: Array, classes: Any) -> Examples:
+    def _begin(self, rule: EpochLearner, X: Array, y: Array, classes: Any) -> Examples:
         self.classes_ = np.unique(classes)
         if len(self.classes_) < 2:
             raise ValueError("Training needs two classes or more, but y has one class.")
@@ -93,7 +93,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         examples = self._examples(X, y)
-        self._course, self.history_ = rule.begin(examples, len(self.classes_), int(seed)), []
+        self._trainer, self.history_ = rule.begin(examples, len(self.classes_), int(seed)), []
         return examples
 
     def _examples(self, X: Array, y: Array) -> Examples:
@@ -103,12 +103,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return Examples(X, self._positive_first(index).astype(np.int32), 1.0)
 
     def _one_pass(self) -> Checkpoint:
-        return self._course.make_pass(planned=0, is_last=True)
+        return self._trainer.make_pass(planned=0, is_last=True)
 
     def _end(self, last: Checkpoint) -> Self:
         """Set the fitted attributes, and let go of the user's rows."""
-        pupil = self._course.pupil
-        pupil.examples = Examples(pupil.examples.x[:0].copy(), np.empty(0, np.int32), 1.0)
+        state = self._trainer.state
+        state.examples = Examples(state.examples.x[:0].copy(), np.empty(0, np.int32), 1.0)
         self.n_iter_, self.n_updates_ = last.position, last.updates
         self.stop_reason_, self._predictor = last.stop_reason, last.predictor
         self._describe(last.predictor)

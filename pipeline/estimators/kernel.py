@@ -1,7 +1,7 @@
 """`train=kernel` as a scikit-learn classifier."""
 
 from pipeline.estimators.base import Classifier, RandomState
-from pipeline.model.kernel import Voters
+from pipeline.model.kernel import SupportVectors
 
 
 class KernelPerceptron(Classifier):
@@ -89,6 +89,6 @@ class KernelPerceptron(Classifier):
         self.log_every = log_every
         self.random_state = random_state
 
-    def _describe(self, predictor: Voters) -> None:
+    def _describe(self, predictor: SupportVectors) -> None:
         self.support_vectors_ = predictor.vectors
         self.dual_coef_ = predictor.rescaled(predictor.votes.T)

@@ -89,7 +89,7 @@ class MultilayerPerceptron(Classifier):
         return np.asarray(shares[:, self._positive_first(np.arange(len(self.classes_)))])
 
     def _one_pass(self) -> Checkpoint:
-        layers: Any = self._course.pupil
+        layers: Any = self._trainer.state
         layers.rate, layers.planned = float(self.learning_rate), 0
         return super()._one_pass()
 

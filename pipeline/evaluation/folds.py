@@ -3,7 +3,7 @@
 from collections import deque
 
 from pipeline.config import Config
-from pipeline.datasets import features, splitting
+from pipeline.datasets import splitting, transforms
 from pipeline.datasets.data import Rows
 from pipeline.evaluation.predictions import Predictions
 from pipeline.learners.checkpoint import finite
@@ -15,7 +15,7 @@ def predict(rows: Rows, config: Config) -> Predictions | None:
     found = []
     for number, fold in enumerate(splitting.folds(rows, config.dataset)):
         progress.report("Cross-validating", number, config.dataset.folds * config.dataset.repeats)
-        examples = features.augment(fold, config.features)
+        examples = transforms.augment(fold, config.features)
         # The training on all the rows has already given any advice.
         with progress.listening(lambda *_: None), progress.collected():
             checkpoints = config.train.checkpoints(examples.train, len(fold.classes), config.seed)

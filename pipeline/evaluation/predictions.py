@@ -70,7 +70,7 @@ def _of_each(confusions: Array) -> dict[str, Array]:
     return {name: np.array([one[name] for one in found]) for name in found[0]}
 
 
-class Held(NamedTuple):
+class StoredPredictions(NamedTuple):
     """The content of `predictions.npz`."""
 
     classes: Sequence[str]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from pipeline.datasets.data import Dataset, Rows
-from pipeline.datasets.features import Augmented
+from pipeline.datasets.transforms import Augmented
 from pipeline.evaluation import separability
 from pipeline.evaluation.curve import Training
 from pipeline.evaluation.scoring import Evaluation

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.datasets.data import Dataset
-from pipeline.datasets.features import Augmented
+from pipeline.datasets.transforms import Augmented
 from pipeline.evaluation import metrics
 from pipeline.evaluation.curve import Training
 from pipeline.evaluation.predictions import Predictions

@@ -5,29 +5,31 @@ import random
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
-from pipeline.experiments import originals, summary
-from pipeline.reports import answers, description, labels, rows
-from pipeline.reports.comparison import Comparison
-from pipeline.tracking import lookup, runs, views
-from pipeline.tracking.links import DESCRIPTION
-from pipeline.tracking.records import Record
-from pipeline.tracking.store import Store
+from pipeline.experiments import comparing
+from pipeline.experiments.reproduce import originals
+from pipeline.experiments.sharing.links import DESCRIPTION
+from pipeline.reports.comparison import labels, rows
+from pipeline.reports.comparison.comparison import Comparison
+from pipeline.reports.text import answers, description
+from pipeline.runs.stored_run import StoredRun
+from pipeline.store import lifecycle, lookup, views
+from pipeline.store.store import Store
 
 
-def of_run(run: Record, sections: Mapping[str, Sequence[str]] | None = None) -> dict[str, str]:
+def of_run(run: StoredRun, sections: Mapping[str, Sequence[str]] | None = None) -> dict[str, str]:
     """As a tag. It asks nothing of the store."""
     said = sections or answers.sections(run)
     return {DESCRIPTION: description.of_run(run, said, originals.causes(run))}
 
 
-def ended(store: Store, run: Record) -> None:
+def ended(store: Store, run: StoredRun) -> None:
     """Of a run that broke off, once it is closed."""
-    with runs.last_try():
-        runs.log(store, run, tags=of_run(store.get(run.id)))
+    with lifecycle.last_try():
+        lifecycle.log(store, run, tags=of_run(store.get(run.id)))
 
 
 def of_sweep(
-    store: Store, sweep: Record, table: Comparison, jobs: Sequence[Record]
+    store: Store, sweep: StoredRun, table: Comparison, jobs: Sequence[StoredRun]
 ) -> tuple[dict[str, str], dict[str, str]]:
     """Saves the views of its jobs. Gives its description as a tag, and the links to the views."""
     keys = labels.varying([job.params for job in jobs]) or ["seed"]
@@ -37,7 +39,7 @@ def of_sweep(
     return {DESCRIPTION: text}, links
 
 
-def _evenly(jobs: Sequence[Record]) -> list[Record]:
+def _evenly(jobs: Sequence[StoredRun]) -> list[StoredRun]:
     """One job of each config, then a second of each, and so on. No score has a say."""
     configs = defaultdict(list)
     for job in jobs:
@@ -47,15 +49,15 @@ def _evenly(jobs: Sequence[Record]) -> list[Record]:
     return [job for turn in itertools.zip_longest(*groups) for job in turn if job]
 
 
-def refreshed(store: Store, run: Record) -> dict[str, str]:
+def refreshed(store: Store, run: StoredRun) -> dict[str, str]:
     """Brings what the UI shows of a run up to date. Gives the links to the views of its jobs."""
     tags: dict[str, str] = {}
     links: dict[str, str] = {}
     if run.is_sweep:  # jobs may have been deleted, or have finished, since it was described
         jobs = list(lookup.jobs(store, run).values())
-        tags, links = of_sweep(store, run, summary.compare(store, [run]), jobs)
+        tags, links = of_sweep(store, run, comparing.compare(store, [run]), jobs)
     elif DESCRIPTION not in run.tags or run.status in ("FAILED", "KILLED"):
         tags = of_run(run)
     if not tags.items() <= run.tags.items():
-        runs.log(store, run, tags=tags)
+        lifecycle.log(store, run, tags=tags)
     return links

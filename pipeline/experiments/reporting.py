@@ -5,23 +5,25 @@ from contextlib import suppress
 
 import yaml
 
-from pipeline.experiments import originals, summary
-from pipeline.reports import answers, page, tables
-from pipeline.reports.comparison import Comparison
-from pipeline.reports.page import Featured, Page
-from pipeline.reports.search import History
+from pipeline.experiments import comparing
+from pipeline.experiments.reproduce import originals
+from pipeline.reports.charts.search import History
+from pipeline.reports.comparison.comparison import Comparison
+from pipeline.reports.html import page
+from pipeline.reports.html.page import Featured, Page
+from pipeline.reports.text import answers, tables
+from pipeline.runs.stored_run import RERUN_OF, TRIALS, StoredRun
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
-from pipeline.tracking import lookup, stored
-from pipeline.tracking.records import RERUN_OF, TRIALS, Record
-from pipeline.tracking.store import Store
+from pipeline.store import loading, lookup
+from pipeline.store.store import Store
 
 MAX_FEATURED = 4  # datasets whose leading runs are shown
 MAX_FILES = 5_000_000  # bytes, of all the runs shown. In a page they take a third more
 
 
-def report(store: Store, runs: Sequence[Record], metric: str | None = None) -> Page:
-    table = summary.compare(store, runs, metric)
+def report(store: Store, runs: Sequence[StoredRun], metric: str | None = None) -> Page:
+    table = comparing.compare(store, runs, metric)
     families = {run.id: lookup.jobs(store, run) for run in runs if run.is_sweep}
     jobs = [job for family in families.values() for job in family.values()]
     is_one_run = len(runs) == 1 and not families
@@ -32,7 +34,7 @@ def report(store: Store, runs: Sequence[Record], metric: str | None = None) -> P
     verdicts += [*table.verdicts(), *answers.test_scores(table)]
     verdicts += [line for run in runs for line in answers.trouble(run)]
     notes = [] if is_one_run else [note for note in table.notes() if note not in verdicts]
-    failures, plots = [], {} if is_one_run else summary.plots(store, table)
+    failures, plots = [], {} if is_one_run else comparing.plots(store, table)
     for sweep in (run for run in runs if run.is_sweep):
         finished = {n: job for n, job in families[sweep.id].items() if job.finished}
         failures += answers.failures(sweep, families[sweep.id].values())
@@ -60,7 +62,7 @@ def _no_verdict(table: Comparison) -> str:
     return "No configs compete here, so none is named best. The scores are below."
 
 
-def _leading(table: Comparison) -> Iterator[tuple[str, Record]]:
+def _leading(table: Comparison) -> Iterator[tuple[str, StoredRun]]:
     """Under their headings. Where nothing leads, one run still shows what a run looks like."""
     contests = [contest for contest in table.contests if contest.leader]
     for contest in contests[:MAX_FEATURED]:
@@ -71,7 +73,7 @@ def _leading(table: Comparison) -> Iterator[tuple[str, Record]]:
         yield "The first run, as an example", table.rows[0].runs[0]
 
 
-def _featured(store: Store, heading: str, run: Record, room: int) -> Featured:
+def _featured(store: Store, heading: str, run: StoredRun, room: int) -> Featured:
     there = {file.path for file in store.client.list_artifacts(run.id)}
     replay = page.REPLAY if page.REPLAY in there else page.OLD_REPLAY
     files, left_out = {}, []
@@ -85,14 +87,16 @@ def _featured(store: Store, heading: str, run: Record, room: int) -> Featured:
     return Featured(heading, run, files, left_out)
 
 
-def _search_plot(store: Store, sweep: Record, finished: Mapping[int, Record]) -> dict[str, bytes]:
+def _search_plot(
+    store: Store, sweep: StoredRun, finished: Mapping[int, StoredRun]
+) -> dict[str, bytes]:
     """By the score that the search went by. What mattered holds only for all of its trials."""
     scores = {n: job.val_score for n, job in finished.items() if job.val_score is not None}
     if not scores:
         return {}
     importance = {}
     if len(finished) == sweep.metrics.get("sweep/finished"):
-        with suppress(BadInput, yaml.YAMLError, *stored.DAMAGE):
+        with suppress(BadInput, yaml.YAMLError, *loading.DAMAGE):
             results = yaml.safe_load(store.read(sweep, "optimization_results.yaml"))
             importance = {str(k): float(v) for k, v in dict(results["importance"]).items()}
     name = " or ".join(sorted({f"val/{finished[n].metric}" for n in scores}))
@@ -100,7 +104,7 @@ def _search_plot(store: Store, sweep: Record, finished: Mapping[int, Record]) ->
     return {"search.png": course.files(with_plots=True)["search.png"]}
 
 
-def _commands(store: Store, runs: Sequence[Record], jobs: Sequence[Record]) -> list[str]:
+def _commands(store: Store, runs: Sequence[StoredRun], jobs: Sequence[StoredRun]) -> list[str]:
     """In their order: those of the originals of reruns, and those that grew a sweep, too."""
     earlier = [lookup.by_id(store, run.tags[RERUN_OF]) for run in runs if RERUN_OF in run.tags]
     typed = [run for run in (*earlier, *runs, *jobs) if run and run.tags.get("command")]
@@ -108,9 +112,9 @@ def _commands(store: Store, runs: Sequence[Record], jobs: Sequence[Record]) -> l
     return list(dict.fromkeys(run.tags["command"] for run in typed))
 
 
-def _made_with(store: Store, run: Record) -> list[str]:
+def _made_with(store: Store, run: StoredRun) -> list[str]:
     try:
-        found = stored.environment(store, run)
+        found = loading.environment(store, run)
     except BadInput:  # it was stopped at its very start
         return []
     commit = f" at commit {str(found['commit'])[:8]}" if found.get("commit") else ""

@@ -11,17 +11,19 @@ from pipeline import stages
 from pipeline.config import Config
 from pipeline.evaluation import separability
 from pipeline.evaluation.result import Result
-from pipeline.experiments import checking, describing, originals
-from pipeline.reports import of_a_run
+from pipeline.experiments import describing
+from pipeline.experiments.reproduce import originals, run_checks
+from pipeline.reports.text import run_summary
+from pipeline.runs import contents
+from pipeline.runs.contents import Contents
+from pipeline.runs.stored_run import KIND, LAUNCH, PARENT, VERDICT, VERIFIES, StoredRun
 from pipeline.runtime import interrupts, plugins
 from pipeline.runtime.errors import Failure, Stopped, StoreFailure, describe
 from pipeline.runtime.memo import Memo
-from pipeline.tracking import contents, runs, stored
-from pipeline.tracking.contents import Contents
-from pipeline.tracking.records import KIND, LAUNCH, PARENT, VERDICT, VERIFIES, Record
-from pipeline.tracking.store import Store
+from pipeline.store import lifecycle, loading
+from pipeline.store.store import Store
 
-RESCUED = (stored.WEIGHTS, stored.CONFIG)
+RESCUED = (loading.WEIGHTS, loading.CONFIG)
 
 
 class Rescued(StoreFailure):
@@ -40,7 +42,7 @@ class Job:
     plugin: plugins.Plugin | None = field(default_factory=plugins.current)
 
 
-def run(store: Store, job: Job, memo: Memo) -> tuple[Record, Result]:
+def run(store: Store, job: Job, memo: Memo) -> tuple[StoredRun, Result]:
     """The run ends FINISHED, FAILED or KILLED. Bad input is raised before it begins.
 
     The record has the params, metrics and tags that were stored.
@@ -53,7 +55,7 @@ def run(store: Store, job: Job, memo: Memo) -> tuple[Record, Result]:
         result = stages.run(job.config, memo, job.proof, job.name)
         end = contents.at_end(job.config, result)
         if claim:
-            causes = checking.differences(claim, job.config, result, start | end)
+            causes = run_checks.differences(claim, job.config, result, start | end)
             if claim.record.tags.get(VERDICT) == "differs":  # or it would not be the first
                 causes.append("it is itself a rerun that differed, from a run that is not here")
             end = replace(end, tags=end.tags | originals.verdict(causes))
@@ -64,13 +66,13 @@ def run(store: Store, job: Job, memo: Memo) -> tuple[Record, Result]:
             metrics=end.latest,
             tags=record.tags | start.tags | end.tags,
         )
-        described = describing.of_run(done, of_a_run.sections(job.config, result))
+        described = describing.of_run(done, run_summary.sections(job.config, result))
         try:
             with store.guarded():
                 interrupts.check()
-                runs.fill(store, done, end | Contents(tags=described))
+                lifecycle.fill(store, done, end | Contents(tags=described))
                 check_wanted(store, job)
-                runs.close(store, record)
+                lifecycle.close(store, record)
         except StoreFailure as error:
             interrupts.check()
             files = {name: (start | end).files[name] for name in RESCUED}
@@ -78,7 +80,7 @@ def run(store: Store, job: Job, memo: Memo) -> tuple[Record, Result]:
     return replace(done, tags=done.tags | described), result
 
 
-def _claim(store: Store, job: Job) -> checking.Claim | None:
+def _claim(store: Store, job: Job) -> run_checks.Claim | None:
     """What the job is to verify, if anything."""
     if VERIFIES not in job.tags or not job.rerun_of:
         return None
@@ -87,7 +89,7 @@ def _claim(store: Store, job: Job) -> checking.Claim | None:
 
 
 @contextmanager
-def _opened(store: Store, job: Job, start: Contents) -> Iterator[Record]:
+def _opened(store: Store, job: Job, start: Contents) -> Iterator[StoredRun]:
     """If the block breaks off, the run does not stay RUNNING."""
     record = None
     tags = job.tags | ({"command": job.command} if job.command else {})
@@ -95,14 +97,14 @@ def _opened(store: Store, job: Job, start: Contents) -> Iterator[Record]:
         with store.guarded():
             check_wanted(store, job)
             with interrupts.deferred():
-                record = runs.create(store, job.experiment_id, job.name, tags, job.rerun_of)
-                runs.fill(store, record, start | Contents(tags=describing.of_run(record)))
+                record = lifecycle.create(store, job.experiment_id, job.name, tags, job.rerun_of)
+                lifecycle.fill(store, record, start | Contents(tags=describing.of_run(record)))
         yield record
     except BaseException as error:
         if not record:
             raise
         cause = KeyboardInterrupt() if interrupts.received else error  # libraries rewrap them
-        runs.abandon(store, record, cause)
+        lifecycle.abandon(store, record, cause)
         if not isinstance(cause, StoreFailure):
             describing.ended(store, record)
         if isinstance(cause, KeyboardInterrupt):
@@ -121,7 +123,7 @@ def check_wanted(store: Store, job: Job) -> None:
             raise KeyboardInterrupt
 
 
-def _rescue(record: Record, files: dict[str, bytes]) -> str:
+def _rescue(record: StoredRun, files: dict[str, bytes]) -> str:
     for place in (Path.cwd, tempfile.gettempdir):
         with suppress(OSError):
             folder = Path(place(), f"unsaved-{record.id[:8]}")
@@ -134,5 +136,7 @@ def _rescue(record: Record, files: dict[str, bytes]) -> str:
                     (folder / name).unlink(missing_ok=True)
                 folder.rmdir()
                 raise
-            return f"The weights are saved in {folder / stored.WEIGHTS}, on {socket.gethostname()}."
+            return (
+                f"The weights are saved in {folder / loading.WEIGHTS}, on {socket.gethostname()}."
+            )
     return "There was no room for the weights anywhere else."

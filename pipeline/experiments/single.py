@@ -6,34 +6,34 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline import stages
-from pipeline.compose import Composer, Request
 from pipeline.config import Config
 from pipeline.evaluation.result import Result
-from pipeline.launch.hooks import Hooks
+from pipeline.hydra_app.compose import Composer, Request
+from pipeline.hydra_app.launch.hooks import Hooks
 from pipeline.runtime import progress
 from pipeline.runtime.errors import describe
 from pipeline.runtime.memo import Memo
 
 if TYPE_CHECKING:
     from pipeline.experiments.run import Job
-    from pipeline.tracking.records import Record
-    from pipeline.tracking.store import Store
+    from pipeline.runs.stored_run import StoredRun
+    from pipeline.store.store import Store
 
 
 @dataclass(frozen=True)
-class Done:
+class FinishedRun:
     config: Config
-    record: "Record"
+    record: "StoredRun"
     result: Result
     place: str  # where people find its files
 
 
-def requested(composer: Composer, request: Request) -> Done:
+def requested(composer: Composer, request: Request) -> FinishedRun:
     """The run that a command asks for, in a store that is made if need be."""
     [config], memo = request.configs, Memo()
     hooks = _checked(composer, config, memo)
 
-    from pipeline.tracking.store import open_store
+    from pipeline.store.store import open_store
 
     with open_store(request.tracking, create=True) as store:
         name = request.tracking.name or config.run_name
@@ -49,7 +49,7 @@ def start(
     experiment_id: str,
     rerun_of: str | None = None,
     tags: Mapping[str, str] | None = None,
-) -> Done:
+) -> FinishedRun:
     """A run of a given config, with the composer's Hydra settings."""
     memo = Memo()
     hooks = _checked(composer, config, memo)
@@ -73,17 +73,17 @@ def run_with_hooks(
     hooks: Hooks,
     words: Sequence[str] | None = None,
     number: int | None = None,
-) -> Done:
+) -> FinishedRun:
     from pipeline.experiments.run import run
 
     with hooks.job(run, job.config, words, number) as output:
         record, result = run(store, job, memo)
         output.value = {"run": record.id, **record.metrics}
         copy_files(store, record, output.folder)
-    return Done(job.config, record, result, store.place(record))
+    return FinishedRun(job.config, record, result, store.place(record))
 
 
-def copy_files(store: "Store", run: "Record", folder: Path | None) -> None:
+def copy_files(store: "Store", run: "StoredRun", folder: Path | None) -> None:
     """The run is whole in the store by now, so a copy that fails is no reason to fail it."""
     if folder:
         try:

@@ -11,13 +11,13 @@ from importlib import import_module
 from pipeline.config.learner import Learner
 
 LEARNERS = {  # train.name: the module, and the class in it
-    "lesson": ("lesson", "Lesson"),
-    "classic": ("passes", "Passes"),
-    "averaged": ("passes", "Passes"),
-    "pocket": ("passes", "Passes"),
-    "kernel": ("kernel", "KernelRule"),
-    "mlp": ("mlp", "Mlp"),
-    "sklearn": ("borrowed", "Borrowed"),
+    "lesson": ("linear.lesson", "Lesson"),
+    "classic": ("linear.passes", "Passes"),
+    "averaged": ("linear.passes", "Passes"),
+    "pocket": ("linear.passes", "Passes"),
+    "kernel": ("kernel.learner", "KernelRule"),
+    "mlp": ("mlp.learner", "Mlp"),
+    "sklearn": ("sklearn.learner", "SklearnLearner"),
 }
 
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
-from pipeline.config.values import Count, Positive, Whole
+from pipeline.config.keys import Count, Positive, Whole
 
 
 def _should_be(words: str) -> WrapValidator:

@@ -32,9 +32,9 @@ WITH_A_PLUGIN = {
     "collections.Counter",
     "collections.OrderedDict",
     "collections.defaultdict",
-    "pipeline.learners.layers.CompiledNetwork",
-    "pipeline.learners.ledger.CompiledVoters",
-    "pipeline.learners.planes.CompiledLinear",
+    "pipeline.learners.mlp.state.CompiledNetwork",
+    "pipeline.learners.kernel.state.CompiledSupportVectors",
+    "pipeline.learners.linear.state.CompiledLinear",
     "pipeline.model.kernel.Kernel",
 }
 # Predicting is dear for these, and differs from their best score only where that leads by under 1.
@@ -67,7 +67,7 @@ def _is_trusted(name: str, plugin: str) -> bool:
     return bool(getattr(getattr(module, member), "__module__", None) == module.__name__)
 
 
-class Fitted(Predictor):
+class SklearnPredictor(Predictor):
     """The classifier knows our classes by number: of two, the positive one is its 1."""
 
     kind = "sklearn"

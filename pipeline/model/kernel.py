@@ -43,7 +43,7 @@ class Kernel(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Voters(Predictor):
+class SupportVectors(Predictor):
     """A score is `Σ votes[i] · kernel(vectors[i], x)`, and users get it times `scale`."""
 
     kind = "kernel"

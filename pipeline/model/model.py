@@ -13,8 +13,8 @@ import numpy as np
 
 from .encoding import Array, Encoding, canonical
 from .features import deskew, expand
-from .fitted import Fitted
-from .kernel import Voters
+from .fitted import SklearnPredictor
+from .kernel import SupportVectors
 from .linear import Linear
 from .network import Network
 from .predictor import Predictor, decide
@@ -22,9 +22,9 @@ from .predictor import Predictor, decide
 FORMAT_VERSION = 2
 PREDICTORS: dict[str, type[Predictor]] = {
     "linear": Linear,
-    "kernel": Voters,
+    "kernel": SupportVectors,
     "network": Network,
-    "sklearn": Fitted,
+    "sklearn": SklearnPredictor,
 }
 
 

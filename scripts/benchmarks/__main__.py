@@ -4,7 +4,7 @@ import argparse
 import os
 import warnings
 
-from pipeline.datasets import mnist
+from pipeline.datasets.sources import mnist
 from scripts.benchmarks import commands, learners, training, wide
 
 PARTS = {

@@ -8,8 +8,9 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
-from pipeline import KernelPerceptron, MultilayerPerceptron, compose, stages
+from pipeline import KernelPerceptron, MultilayerPerceptron, stages
 from pipeline.datasets.data import Dataset
+from pipeline.hydra_app import compose
 from pipeline.runtime.memo import Memo
 from scripts.benchmarks.timing import compare, header, mnist, row, scaled, timed
 

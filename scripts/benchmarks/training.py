@@ -18,10 +18,10 @@ from threadpoolctl import threadpool_limits
 
 from pipeline import Perceptron
 from pipeline.config import Features
-from pipeline.datasets import features
+from pipeline.datasets import transforms
 from pipeline.datasets.data import Dataset
 from pipeline.evaluation import separability
-from pipeline.learners.fast import linear
+from pipeline.learners.linear import fast
 from pipeline.model import Array
 from scripts.benchmarks.timing import Measure, compare, header, mnist, row, scaled, timed
 
@@ -113,8 +113,8 @@ def limit(rounds: int) -> None:
         data = mnist(pair).train
         order = np.random.default_rng(0).permutation(len(data))
         for kind, x in (("bytes", data.x), ("float32", scaled(data.x))):
-            w = linear.aligned(np.zeros((1 if pair else 10, 785)))
-            learn = timed(partial(linear.learn, w, 0, x, 1.0, data.y, order, 0.0, w[:0], 0))
+            w = fast.aligned(np.zeros((1 if pair else 10, 785)))
+            learn = timed(partial(fast.learn, w, 0, x, 1.0, data.y, order, 0.0, w[:0], 0))
             read = timed(partial(_read, x.reshape(-1).view(np.uint64)))
             times = [(learn(), read()) for _ in range(rounds + 1)][1:]
             each = (statistics.median(side) / len(x) * 1e9 for side in zip(*times, strict=True))
@@ -124,7 +124,7 @@ def limit(rounds: int) -> None:
 def proving(rounds: int) -> None:
     header("work", "beside", "ours", "theirs", "ratio")
     for pair in ("1v0", "2v5", "4v9"):
-        examples = features.augment(mnist(pair), Features(degree=1)).train
+        examples = transforms.augment(mnist(pair), Features(degree=1)).train
         t = np.where(examples.y == 0, 1.0, -1.0)[:, None]
         rows = sparse.csr_array(-t * np.column_stack([examples.x / 255, np.ones(len(t))]))
 

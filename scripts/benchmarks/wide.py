@@ -17,10 +17,11 @@ from matplotlib.figure import Figure
 from sklearn import linear_model, model_selection, neural_network, svm
 
 import pipeline
-from pipeline import compose, stages
+from pipeline import stages
 from pipeline.config import Config
 from pipeline.datasets import sources
 from pipeline.evaluation import folds
+from pipeline.hydra_app import compose
 from pipeline.plots import draw
 from pipeline.runtime.memo import Memo
 from scripts.benchmarks.timing import (

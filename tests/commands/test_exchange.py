@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from pipeline.tracking import runs
+from pipeline.store import lifecycle
 from tests.exchange import FRUIT, edited, facts, imported, members, pack, rows, snapshot
 from tests.support import POSIX, QUICK, ROOT, all_runs, artifacts, children, client
 
@@ -123,7 +123,7 @@ def test_an_interrupted_import_is_finished_by_the_next(
     perceptron("export", perceptron("-m", "seed=0,1", "report.plots=false").id, "../s.zip")
     before = {run.info.run_id: facts(run.info.run_id, tmp_path) for run in all_runs()}
     move_to("other")
-    fill, calls = runs.fill, []
+    fill, calls = lifecycle.fill, []
 
     def interrupted(*arguments):
         fill(*arguments)
@@ -131,7 +131,7 @@ def test_an_interrupted_import_is_finished_by_the_next(
         if len(calls) == stop_at:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(runs, "fill", interrupted)
+    monkeypatch.setattr(lifecycle, "fill", interrupted)
     assert "again to finish" in perceptron("import", "../s.zip", status=130).err
     assert [run.info.status for run in all_runs()].count("FINISHED") == stop_at - 1
     assert "broken off" in perceptron("export", "last", "half.zip", status=2).err

@@ -8,9 +8,9 @@ import uuid
 import pytest
 
 from pipeline.config import Tracking
-from pipeline.tracking import lookup
-from pipeline.tracking.records import Record
-from pipeline.tracking.store import open_store
+from pipeline.runs.stored_run import StoredRun
+from pipeline.store import lookup
+from pipeline.store.store import open_store
 from tests.support import QUICK, children, client, sql
 
 
@@ -139,7 +139,7 @@ def test_sorting_never_takes_a_training_score_for_a_test_score(perceptron):
 def test_a_run_of_format_1_tells_by_its_config_what_it_was_tested_on(params, test_rows, expected):
     params = {f"dataset.{key}": value for key, value in params.items()}
     rows = {"data/train_rows": 50.0, "data/test_rows": test_rows}
-    run = Record("", "", "", "FINISHED", 0, "", params, rows, {"format_version": "1"})
+    run = StoredRun("", "", "", "FINISHED", 0, "", params, rows, {"format_version": "1"})
     assert run.tested_on_training == expected
 
 

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageOps
 
 import pipeline
-from pipeline.datasets.mnist import SAMPLE as SAMPLE_FILE
+from pipeline.datasets.sources.mnist import SAMPLE as SAMPLE_FILE
 from tests.support import QUICK, ROOT, SAMPLE, artifacts, client
 
 FRUIT = pd.read_csv(ROOT / "examples/fruit.csv")

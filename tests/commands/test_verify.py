@@ -9,8 +9,8 @@ import pytest
 
 from pipeline import stages
 from pipeline.cli import main
+from pipeline.experiments.sharing import limits
 from pipeline.runtime.progress import Notice
-from pipeline.tracking import limits
 from tests.exchange import FRUIT, edited, members, other_weights, pack, rows, snapshot
 from tests.support import QUICK, ROOT, artifacts, children, client, sql
 

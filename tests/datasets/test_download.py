@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from pipeline import stages
-from pipeline.datasets import download, mnist
+from pipeline.datasets.sources import download, mnist
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo

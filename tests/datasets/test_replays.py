@@ -15,10 +15,11 @@ import pytest
 
 from pipeline import stages
 from pipeline.config import Tracking
-from pipeline.config.data import File
+from pipeline.config.file import File
+from pipeline.runs import formats
 from pipeline.runtime.memo import Memo
-from pipeline.tracking import format1, stored
-from pipeline.tracking.store import open_store
+from pipeline.store import loading
+from pipeline.store.store import open_store
 from tests.datasets.support import split
 from tests.support import QUICK, ROOT, artifacts, children, client, load
 
@@ -30,11 +31,11 @@ def old_run(name):
     Path(name).write_bytes(ARCHIVE.read(f"{name}/{name}"))
     tags = json.loads(ARCHIVE.read(f"{name}/tags.json"))
     content, weights = (ARCHIVE.read(f"{name}/{file}") for file in ("config.yaml", "weights.npz"))
-    return stored.config_from(content, tags, name, lambda: weights, lambda _: name), tags
+    return loading.config_from(content, tags, name, lambda: weights, lambda _: name), tags
 
 
 def varied(config, **changes):
-    return File.model_validate(config.model_dump() | changes).unsettled(changes)
+    return File.model_validate(config.model_dump() | changes).after_changing(changes)
 
 
 @pytest.mark.parametrize("name", OLD_FILES)
@@ -51,7 +52,7 @@ def test_a_run_of_format_1_keeps_an_encoding_that_is_no_longer_guessed():
     content = Path("visits.csv").read_bytes()
     Path("visits.csv").write_bytes("丂\n".encode("gb18030") + content)
     weights = ARCHIVE.read("visits.csv/weights.npz")
-    replay = format1.upgraded(config.dataset, weights)
+    replay = formats.upgraded(config.dataset, weights)
     assert (split(replay).train.x == plain.train.x).all()
 
 
@@ -70,7 +71,7 @@ def test_a_sweep_of_format_1_plans_the_rest_as_it_began(perceptron):
     plan = artifacts(sweep) / "jobs.json"
     plan.write_text(plan.read_text().replace('"left_out": []', '"left_out": null'))
     with open_store(Tracking()) as store:
-        jobs = stored.plan(store, store.get(sweep))
+        jobs = loading.plan(store, store.get(sweep))
     assert [split(job.config.dataset).train.x.shape[1] for job in jobs] == [3, 3]
 
 
@@ -116,7 +117,9 @@ def test_a_settled_config_guesses_nothing(frame, monkeypatch):
         ),
         *("grid._count_titles", "grouping.repeats_are_natural"),
     ):
-        monkeypatch.setattr(f"pipeline.datasets.files.{guess}", None)
+        is_of_reader = guess.startswith(("cells", "delimited", "grid"))
+        package = "readers" if is_of_reader else "roles"
+        monkeypatch.setattr(f"pipeline.datasets.{package}.{guess}", None)
     again = split(settled)
     assert (again.sha256, again.settled) == (first.sha256, settled)
 
@@ -162,4 +165,4 @@ def test_data_is_found_after_a_move_between_systems(then, path, found, perceptro
     file = artifacts(run) / "config.yaml"
     file.write_text(file.read_text().replace(str(here), path))
     with open_store(Tracking()) as store:
-        assert stored.config(store, store.get(run)).dataset.path == (str(here) if found else path)
+        assert loading.config(store, store.get(run)).dataset.path == (str(here) if found else path)

@@ -8,7 +8,7 @@ from sklearn.datasets import make_circles, make_moons
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.preprocessing import StandardScaler
 
-from pipeline.datasets import fitting, sources
+from pipeline.datasets import preprocessing, sources
 from pipeline.datasets.data import blocks
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo
@@ -208,7 +208,7 @@ def test_moments_are_scikit_learns_to_the_bit(shape):
     scaler = StandardScaler()
     for block in blocks(x):
         scaler.partial_fit(block)
-    mean, spread = fitting.moments(x)
+    mean, spread = preprocessing.moments(x)
     assert (mean == scaler.mean_).all() and (spread == scaler.scale_).all()
 
 

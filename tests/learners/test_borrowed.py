@@ -16,8 +16,8 @@ from sklearn.utils import all_estimators
 
 import pipeline
 from pipeline.datasets.data import Examples
-from pipeline.learners.borrowed import Borrowed
-from pipeline.model.fitted import Fitted
+from pipeline.learners.sklearn.learner import SklearnLearner
+from pipeline.model.fitted import SklearnPredictor
 from pipeline.model.predictor import decide
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.progress import Notice
@@ -45,7 +45,7 @@ def test_every_classifier_predicts_as_itself_also_when_stored(n_classes):
     x, y = random.integers(0, 4, (60, 2)) + random.random((60, 2)) / 9, np.arange(60) % n_classes
     for name, kind in all_estimators("classifier"):
         params = {key: value for key, value in SMALL.items() if key in kind._get_param_names()}
-        learner = Borrowed(name="sklearn", estimator=name, params=params, log_every=None)
+        learner = SklearnLearner(name="sklearn", estimator=name, params=params, log_every=None)
         try:
             learner.check()
         except BadInput:
@@ -54,7 +54,7 @@ def test_every_classifier_predicts_as_itself_also_when_stored(n_classes):
         [last] = learner.checkpoints(Examples(x, y, 1.0), n_classes, 0)
         arrays = last.predictor.arrays() | {"classes": np.arange(n_classes)}
         own = last.predictor.estimator.predict(x)
-        stored = decide(Fitted.from_arrays(arrays, 1.0).scores(x))
+        stored = decide(SklearnPredictor.from_arrays(arrays, 1.0).scores(x))
         assert np.array_equal(stored, 1 - own if n_classes == 2 else own), name
         tried += 1
     assert tried >= 30
@@ -71,7 +71,7 @@ def test_it_gets_the_same_scaled_rows_and_the_seed():
 def test_a_stored_classifier_may_hold_no_function():
     sprung = skops.io.dumps(make_pipeline(FunctionTransformer(shutil.rmtree), SVC()))
     with pytest.raises(ValueError, match=r"shutil\.rmtree"):
-        Fitted(sprung, 2, 1.0).scores(np.zeros((1, 1)))
+        SklearnPredictor(sprung, 2, 1.0).scores(np.zeros((1, 1)))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.learners.planes import CompiledLinear
+from pipeline.learners.linear.state import CompiledLinear
 from tests.support import SAMPLE, result
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from pipeline.datasets.mnist import SAMPLE
+from pipeline.datasets.sources.mnist import SAMPLE
 from pipeline.model.features import deskew
 
 

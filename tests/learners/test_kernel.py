@@ -10,9 +10,9 @@ import pytest
 from pipeline import KernelPerceptron, load_model
 from pipeline.datasets.data import Examples, random_stream
 from pipeline.evaluation.curve import follow
-from pipeline.learners import ledger, textbook_kernel
+from pipeline.learners.kernel import state, textbook
 from pipeline.model import Model, maths
-from pipeline.model.kernel import Voters
+from pipeline.model.kernel import SupportVectors
 from pipeline.model.predictor import decide
 from pipeline.runtime import progress
 from pipeline.runtime.errors import Failure
@@ -43,20 +43,20 @@ def rule(**keys):
 def test_it_follows_the_textbook(kind, n_classes, keys):
     examples, learner = problem(kind, n_classes, 40), rule(epochs=3, gamma=0.7, **keys)
     course = learner.begin(examples, n_classes, seed=5)
-    course.pupil.rows_per_call = 16  # several blocks, the last one short
+    course.state.rows_per_call = 16  # several blocks, the last one short
     *_, last = course.checkpoints()
 
     x, stream = examples.x / examples.bias, random_stream(5, "order")
     degree = {"degree": learner.degree} if learner.kernel == "poly" else {}
-    kernel = partial(getattr(textbook_kernel, learner.kernel), gamma=0.7, **degree)
+    kernel = partial(getattr(textbook, learner.kernel), gamma=0.7, **degree)
     order = np.concatenate([learner.order(examples.y, stream) for _ in range(last.position)])
     new, updates = problem(kind, n_classes, 5, seed=1), 0
     for k, found in enumerate(last.predictor.rescaled(last.predictor.scores(new.x)).T):
         mistakes, states = [], []
         for i in order:
             t, margin = 1 if examples.y[i] == k else -1, learner.margin / learner.learning_rate
-            if textbook_kernel.learn(mistakes, kernel, x[i], t, margin) or not states:
-                z = [textbook_kernel.score(mistakes, kernel, row) for row in new.x / new.bias]
+            if textbook.learn(mistakes, kernel, x[i], t, margin) or not states:
+                z = [textbook.score(mistakes, kernel, row) for row in new.x / new.bias]
             states.append(z)
         expected = np.mean(states, axis=0) if learner.keep == "average" else np.array(z)
         np.testing.assert_allclose(found, learner.learning_rate * expected, atol=1e-10)
@@ -80,7 +80,7 @@ def test_a_plain_dot_product_makes_the_linear_learners_mistakes(keep):
 def test_it_makes_them_example_for_example():
     examples, steps = problem("B", 3, 60), []
     for learner in (rule(degree=1, margin=0.0), config("train=averaged").train):
-        pupil, counts = learner.begin(examples, 3, 0).pupil, []
+        pupil, counts = learner.begin(examples, 3, 0).state, []
         for row in np.tile(np.arange(60), 3):
             pupil.show(np.array([row]))
             counts.append(pupil.updates)
@@ -93,7 +93,7 @@ def test_it_makes_them_example_for_example():
 def test_a_stored_model_sums_exactly_as_the_compiled_one(kernel, kind, given):
     examples = problem(kind, 3, 200, width=37)
     *_, last = rule(kernel=kernel, epochs=2).checkpoints(examples, 3, 0)
-    stored = Voters.from_arrays(last.predictor.arrays(), examples.bias)
+    stored = SupportVectors.from_arrays(last.predictor.arrays(), examples.bias)
     x = problem(kind, 3, 600, width=37, seed=1).x
     x = x if given == kind else x / 3
     assert np.array_equal(stored.scores(x), last.predictor.scores(x))
@@ -116,9 +116,11 @@ def test_our_exponential_is_close_to_the_real_one():
 @pytest.mark.parametrize("keep", ["average", "best"])
 def test_the_curve_is_that_of_each_predictor_but_never_asks_it(keep, monkeypatch):
     train, val, learner = problem("d", 3, 300), problem("d", 3, 90, seed=1), rule(keep=keep)
-    plain, asked = ledger.CompiledVoters.scores, []
+    plain, asked = state.CompiledSupportVectors.scores, []
     monkeypatch.setattr(
-        ledger.CompiledVoters, "scores", lambda self, x: asked.append(len(x)) or plain(self, x)
+        state.CompiledSupportVectors,
+        "scores",
+        lambda self, x: asked.append(len(x)) or plain(self, x),
     )
     training = follow(learner.checkpoints(train, 3, 0), learner, train, val, replay=True)
     assert not asked and len(training.curve) > 2
@@ -179,9 +181,11 @@ def test_a_loaded_model_uses_the_compiled_code_for_much_work_only(monkeypatch, t
     (tmp_path / "weights.npz").write_bytes(found.model.to_bytes())
     loaded, x = load_model(str(tmp_path / "weights.npz")), found.data.train.x[:2000]
     expected, asked = Model.from_bytes(found.model.to_bytes()).scores(x), []
-    plain = ledger.CompiledVoters.scores
+    plain = state.CompiledSupportVectors.scores
     monkeypatch.setattr(
-        ledger.CompiledVoters, "scores", lambda self, x: asked.append(len(x)) or plain(self, x)
+        state.CompiledSupportVectors,
+        "scores",
+        lambda self, x: asked.append(len(x)) or plain(self, x),
     )
     assert np.array_equal(loaded.scores(x), expected)
     assert np.array_equal(loaded.scores(x[:5]), expected[:5]) and asked == [2000]

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pipeline.datasets.data import Examples, normal, random_stream
-from pipeline.learners import textbook
-from pipeline.learners.lesson import Lesson
-from pipeline.learners.passes import Passes
-from pipeline.learners.planes import CompiledLinear
+from pipeline.learners.linear import textbook
+from pipeline.learners.linear.lesson import Lesson
+from pipeline.learners.linear.passes import Passes
+from pipeline.learners.linear.state import CompiledLinear
 from pipeline.model.linear import Linear
 from pipeline.runtime.errors import Failure
 from tests.support import SAMPLE, needs_shared, result

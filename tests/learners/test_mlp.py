@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pipeline.datasets.data import Examples, random_stream
-from pipeline.learners import layers, textbook_mlp
+from pipeline.learners.mlp import state, textbook
 from pipeline.model.network import Network
 from pipeline.runtime.progress import Notice
 from tests.support import QUICK, all_runs, config, result
@@ -30,12 +30,12 @@ def test_backpropagation_gives_the_numerical_gradient(activation):
     random = np.random.default_rng(0)
     weights = [random.normal(size=(a + 1, b)) for a, b in pairwise([3, 5, 4, 3])]
     example = (random.normal(size=3), 1, activation)
-    for w, slopes in zip(weights, textbook_mlp.gradient(weights, *example), strict=True):
+    for w, slopes in zip(weights, textbook.gradient(weights, *example), strict=True):
         assert slopes.any()
         for at in np.ndindex(w.shape):
             losses, middle = [], w[at]
             for w[at] in (middle + 1e-6, middle - 1e-6, middle):
-                losses.append(textbook_mlp.loss(weights, *example))
+                losses.append(textbook.loss(weights, *example))
             assert slopes[at] == pytest.approx((losses[0] - losses[1]) / 2e-6, abs=1e-6)
 
 
@@ -49,18 +49,16 @@ def test_it_follows_the_textbook(activation, hidden, n_classes):
     weights, stream = [w.astype(float) for w in first.predictor.layers], random_stream(4, "order")
     x, updates = examples.x * first.predictor.gain, 0
     squares = (x**2).sum(axis=1)
-    assert squares.mean() == pytest.approx(layers.LENGTH**2)
+    assert squares.mean() == pytest.approx(state.LENGTH**2)
     for seen, i in enumerate(np.concatenate([stream.permutation(30) for _ in range(8)])):
-        rate = 0.02 * (1 - seen / 240) * min(1, layers.LONG * squares.mean() / squares[i])
-        if textbook_mlp.forward(weights, x[i], activation)[-1][examples.y[i]] < layers.SURE:
-            textbook_mlp.learn(weights, x[i], examples.y[i], rate, activation)
+        rate = 0.02 * (1 - seen / 240) * min(1, state.LONG * squares.mean() / squares[i])
+        if textbook.forward(weights, x[i], activation)[-1][examples.y[i]] < state.SURE:
+            textbook.learn(weights, x[i], examples.y[i], rate, activation)
             updates += 1
     assert last.updates == updates
     for ours, theirs in zip(last.predictor.layers, weights, strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
-    losses = [
-        textbook_mlp.loss(weights, *pair, activation) for pair in zip(x, examples.y, strict=True)
-    ]
+    losses = [textbook.loss(weights, *pair, activation) for pair in zip(x, examples.y, strict=True)]
     measured = learner.measure(last.predictor, last.predictor.scores(examples.x), examples.y)
     assert measured["train/loss"] == pytest.approx(np.mean(losses), rel=1e-3)
 

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 import pipeline
 from pipeline import stages
-from pipeline.datasets.mnist import SAMPLE as SAMPLE_FILE
+from pipeline.datasets.sources.mnist import SAMPLE as SAMPLE_FILE
 from pipeline.runtime import interrupts, progress
 from pipeline.runtime.memo import Memo
 from tests.support import ROOT, SAMPLE, SHARED, artifacts, config, load, needs_shared, result

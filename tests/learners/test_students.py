@@ -13,9 +13,9 @@ from sklearn.datasets import make_blobs
 from pipeline import MultilayerPerceptron
 from pipeline.cli import main
 from pipeline.datasets.data import Examples
-from pipeline.learners import classifiers
-from pipeline.learners.borrowed import Borrowed
-from pipeline.model.fitted import Fitted
+from pipeline.learners.sklearn import classifiers
+from pipeline.learners.sklearn.learner import SklearnLearner
+from pipeline.model.fitted import SklearnPredictor
 from pipeline.model.predictor import decide
 from pipeline.plots import weights
 from pipeline.runtime import plugins
@@ -47,7 +47,7 @@ def plugin(source):
 
 
 def trained(source, name="Mine", seed=0, **params):
-    learner = Borrowed(name="sklearn", estimator=name, params=params, log_every=None)
+    learner = SklearnLearner(name="sklearn", estimator=name, params=params, log_every=None)
     with plugins.using(plugin(source)):
         learner.check()
         return list(learner.checkpoints(Examples(X, Y.astype(np.int32), 1.0), 2, seed))
@@ -83,7 +83,7 @@ class Mine(Plane):
 )
 def test_what_is_stored_loads_and_predicts(source):
     last = trained(source, **({"side": -1} if "side" in source else {}))[-1].predictor
-    stored = Fitted.from_arrays(last.arrays() | {"classes": np.arange(2)}, 1.0)
+    stored = SklearnPredictor.from_arrays(last.arrays() | {"classes": np.arange(2)}, 1.0)
     with plugins.using(plugin(source)):
         classifiers.load(stored, "it")
     assert np.array_equal(stored.scores(X), last.scores(X))
@@ -118,7 +118,7 @@ def test_what_would_not_predict_as_it_scored_fails_with_advice(body, message):
 def test_a_stored_classifier_may_not_name_what_the_plugin_only_imports(monkeypatch):
     given = plugin("from subprocess import Popen")
     monkeypatch.setattr(subprocess.Popen, "__module__", plugins.module_name(given.sha256))
-    forged = Fitted(skops.io.dumps(subprocess.Popen), 2, 1.0, given.sha256)
+    forged = SklearnPredictor(skops.io.dumps(subprocess.Popen), 2, 1.0, given.sha256)
     monkeypatch.undo()
     with plugins.using(given), pytest.raises(ValueError, match="Popen, which is not safe"):
         classifiers.load(forged, "it")
@@ -218,7 +218,7 @@ def test_it_is_said_if_the_plugin_is_not_used_or_has_changed(perceptron):
 def test_scores_that_mean_something_else_do_not_decide(name, params):
     x, y = make_blobs(300, centers=[[0, 0], [3, 1], [6, 0]], random_state=0)
     x[:, 1] /= 10
-    learner = Borrowed(name="sklearn", estimator=name, params=params, log_every=None)
+    learner = SklearnLearner(name="sklearn", estimator=name, params=params, log_every=None)
     [last] = learner.checkpoints(Examples(x, y, 1.0), 3, 0)
     assert np.array_equal(decide(last.predictor.scores(x)), last.predictor.estimator.predict(x))
 

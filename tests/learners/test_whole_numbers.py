@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from pipeline.learners.fast import linear
-from pipeline.learners.planes import CompiledLinear
+from pipeline.learners.linear import fast
+from pipeline.learners.linear.state import CompiledLinear
 from pipeline.model.linear import Linear
 
 
 @pytest.mark.parametrize("width", [16, 784, 2064, 2100, 50_000])
 def test_scores_around_the_limit(width):
-    x, limit = np.full((1, width), 255, np.uint8), linear.short_limit(width - width % 16)
+    x, limit = np.full((1, width), 255, np.uint8), fast.short_limit(width - width % 16)
     for size in (limit, limit + 1, 2**15 - 1, 2**15, 2**16, 2**40, 0.5):
         for count, sign in ((1, 1), (6, -1)):
             w = np.full((count, width + 1), float(sign * size))
@@ -25,8 +25,8 @@ def test_weights_that_outgrow_the_limit_while_they_learn(width, first):
     margin = 255.0 * width * 80_000  # it stops the updates when weights are far past 16 bits
     found = []
     for rows in (x, x.astype(float)):
-        w = linear.aligned(np.zeros((1, width + 1)))
-        found.append((linear.learn(w, first, rows, 255.0, y, order, margin, w[:0], 0), w.tolist()))
+        w = fast.aligned(np.zeros((1, width + 1)))
+        found.append((fast.learn(w, first, rows, 255.0, y, order, margin, w[:0], 0), w.tolist()))
     assert found[0] == found[1] and 300 < found[0][0] < 900
 
 

@@ -4,9 +4,9 @@ import itertools
 
 import numpy as np
 
-from pipeline.evaluation.predictions import Held, Predictions
-from pipeline.reports.comparison import Roster, tabulate
-from pipeline.tracking.records import AUTO_METRIC, ROWS, Record
+from pipeline.evaluation.predictions import Predictions, StoredPredictions
+from pipeline.reports.comparison.comparison import SweepJobs, tabulate
+from pipeline.runs.stored_run import AUTO_METRIC, ROWS, StoredRun
 
 ids = itertools.count()
 COMMON = {"dataset.name": "synthetic", "dataset.seed": "1", "train.name": "lesson", "seed": "0"}
@@ -16,12 +16,12 @@ def job(params, metrics, status="FINISHED", **tags):
     name = f"{next(ids):032}"
     metrics = {"train/examples_seen": 200, "data/train_rows": 800} | metrics
     tags = {"data_sha256": "same", "weights_sha256": name, AUTO_METRIC: "accuracy"} | tags
-    return Record(name, "", "1", status, 0, "", COMMON | params, metrics, tags)
+    return StoredRun(name, "", "1", status, 0, "", COMMON | params, metrics, tags)
 
 
 def table(jobs, stored=None, metric=None, deleted=()):
     kept = {place: run for place, run in enumerate(jobs) if place not in deleted}
-    sweep = Roster(job({}, {}), [run.params for run in jobs], kept, set(deleted))
+    sweep = SweepJobs(job({}, {}), [run.params for run in jobs], kept, set(deleted))
     return tabulate([sweep], [], stored or {}, metric)
 
 
@@ -65,5 +65,5 @@ def simulated(
             params = {"train.margin": str(config), "seed": str(seed), "report.metric": metric}
             params |= {"dataset.folds": str(folds if folds > 1 else 0), "train.init": init}
             jobs.append(job(params, scores, **{ROWS: "same"}))
-            stored[jobs[-1].id] = Held(("a", "b"), {"val": found})
+            stored[jobs[-1].id] = StoredPredictions(("a", "b"), {"val": found})
     return jobs, stored

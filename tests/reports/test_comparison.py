@@ -13,11 +13,12 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import pipeline
-from pipeline.reports import charts, maps, panels, tables
-from pipeline.reports.comparison import RATE_CANNOT_MATTER, UNEVEN, tabulate
+from pipeline.reports.charts import heat_maps, panels, scores
+from pipeline.reports.comparison.comparison import RATE_CANNOT_MATTER, UNEVEN, tabulate
+from pipeline.reports.text import tables
+from pipeline.runs.stored_run import TESTED_ON, VALIDATED_ON
 from pipeline.runtime.progress import Notice
 from pipeline.runtime.text import as_csv
-from pipeline.tracking.records import TESTED_ON, VALIDATED_ON
 from tests.reports.made_up import job, simulated, table
 from tests.support import QUICK, ROOT, artifacts, children, client
 
@@ -242,7 +243,7 @@ def test_several_datasets_stand_against_the_configs():
 
 def test_each_dataset_has_a_panel_that_shows_its_own_scores():
     a, b = (
-        np.array(Image.open(io.BytesIO(charts.scores(table(crossed(s))))).convert("RGB"))
+        np.array(Image.open(io.BytesIO(scores.scores(table(crossed(s))))).convert("RGB"))
         for s in (0, 1)
     )
     changed = np.flatnonzero((a != b).any(axis=(0, 2))) / a.shape[1]
@@ -260,7 +261,7 @@ def test_two_swept_numbers_get_a_heat_map_whose_brightest_cell_is_the_best():
         )
     ]
     picture = np.array(
-        Image.open(io.BytesIO(maps.of_two_numbers(table(jobs))["heat_map.png"])).convert("L")
+        Image.open(io.BytesIO(heat_maps.of_two_numbers(table(jobs))["heat_map.png"])).convert("L")
     )
     cells = [picture[int(720 * y), int(1280 * x)] for y in (0.3, 0.65) for x in (0.2, 0.6)]
     assert np.argmax(cells) == 3 and len(set(cells)) == 2

@@ -11,12 +11,13 @@ from pathlib import Path
 
 import pytest
 
-from pipeline import compose
 from pipeline.config import Tracking
 from pipeline.experiments import describing
-from pipeline.reports import description, names
-from pipeline.tracking import server
-from pipeline.tracking.store import open_store
+from pipeline.hydra_app import compose
+from pipeline.reports.comparison import job_names
+from pipeline.reports.text import description
+from pipeline.store import ui_server
+from pipeline.store.store import open_store
 from tests.reports import made_up
 from tests.reports.test_page import CLEAR_WIN
 from tests.support import QUICK, all_runs, children, client, sql
@@ -115,7 +116,7 @@ def test_a_job_that_is_tried_again_keeps_its_name_and_is_shown_once(perceptron):
 )
 def test_names(words, expected):
     configs = compose.Composer(compose.parse_flags(["-m", *words.split()])).request().configs
-    found = names.of_jobs(configs)
+    found = job_names.of_jobs(configs)
     assert found[:2] == expected.split() and len(set(found)) == len(configs)
 
 
@@ -164,12 +165,12 @@ def test_another_program_on_the_usual_port_is_not_taken_for_mlflow(monkeypatch):
 
     with HTTPServer(("127.0.0.1", 0), AirPlay) as other:
         threading.Thread(target=other.serve_forever, args=[0.01], daemon=True).start()
-        monkeypatch.setattr(server, "USUAL_PORT", other.server_port)
-        port = server.free_port(None)
-        assert port != other.server_port and not server._is_mlflow(other.server_port)
+        monkeypatch.setattr(ui_server, "USUAL_PORT", other.server_port)
+        port = ui_server.free_port(None)
+        assert port != other.server_port and not ui_server._is_mlflow(other.server_port)
         other.shutdown()
     socket.create_server(("127.0.0.1", port)).close()
-    assert server.free_port(None) == other.server_port
+    assert ui_server.free_port(None) == other.server_port
 
 
 def test_a_port_that_winsock_refuses(perceptron, monkeypatch):

@@ -6,8 +6,8 @@ from scipy import stats
 from sklearn import metrics as reference
 
 from pipeline.evaluation import metrics
-from pipeline.reports import statistics
-from pipeline.reports.statistics import Trial, difference
+from pipeline.reports.comparison import statistics
+from pipeline.reports.comparison.statistics import Trial, difference
 from tests.reports.made_up import predictions, simulated, table
 
 

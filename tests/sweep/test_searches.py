@@ -3,8 +3,8 @@ import itertools
 import pytest
 import yaml
 
-from pipeline.experiments import worker
-from pipeline.reports.search import History
+from pipeline.experiments.sweep import worker
+from pipeline.reports.charts.search import History
 from tests.support import QUICK, artifacts, children, client
 
 SEARCH = ("-m", "hydra/sweeper=optuna", "dataset.val_fraction=0.3", *QUICK)

@@ -4,7 +4,7 @@ import statistics
 
 import pytest
 
-from pipeline.tracking import contents
+from pipeline.runs import contents
 from tests.support import (
     QUICK,
     ROOT,

@@ -14,6 +14,7 @@ import pytest
 import requests
 import sqlalchemy
 
+from tests.store.support import OLDER, copy_the_two_names, make_older_schema
 from tests.support import (
     PERCEPTRON,
     QUICK,
@@ -25,7 +26,6 @@ from tests.support import (
     started,
     wait_for,
 )
-from tests.tracking.support import OLDER, copy_the_two_names, make_older_schema
 
 pytestmark = pytest.mark.system
 

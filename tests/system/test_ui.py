@@ -16,8 +16,8 @@ import requests
 
 import pipeline
 from pipeline.config import Tracking
-from pipeline.tracking import server, sqlite
-from pipeline.tracking.store import open_store
+from pipeline.store import sqlite, ui_server
+from pipeline.store.store import open_store
 from tests.reports.test_page import CLEAR_WIN
 from tests.support import (
     PERCEPTRON,
@@ -222,7 +222,7 @@ def test_the_ui_starts_on_a_mapped_drive(perceptron, monkeypatch):
     perceptron(*QUICK)
     with open_store(Tracking(uri=None, experiment=None, name=None)) as store:
         monkeypatch.setattr(sqlite, "artifact_root", lambda _: PureWindowsPath("//host/share/runs"))
-        with server.running(store, free_port()) as process:
+        with ui_server.running(store, free_port()) as process:
             assert process.poll() is None
 
 

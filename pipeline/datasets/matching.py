@@ -1,0 +1,110 @@
+"""Another file's columns, lined up with those that a model was trained on."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pipeline.datasets.readers import cells
+from pipeline.datasets.readers.table import Table, is_id_name, is_label_name
+from pipeline.model import Array
+from pipeline.model.encoding import Encoding, canonical, stacked
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import counted, listed
+
+Places = list[int | None]  # of the model's columns. In a sparse file, None means zeros.
+
+
+def match(table: Table, encoding: Encoding, classes: Sequence[str]) -> tuple[Places, int | None]:
+    """Where each of the model's columns is, and the label."""
+    if table.sparse:
+        return _by_index(table, encoding), table.label
+    label = table.label
+    if table.named:
+        alike = [j for j, name in enumerate(table.names) if is_label_name(name)]
+        label = table.find(encoding.label)
+        label = alike[0] if label is None and len(alike) == 1 else label
+        found = _by_name(table, encoding.columns)
+        if None not in found:
+            return found, None if label in found else label
+        missing = [name for name, at in zip(encoding.columns, found, strict=True) if at is None]
+        if encoding.named and not (encoding.image and len(missing) == len(found)):
+            raise BadInput(
+                f"{table.file} lacks the {'columns' if missing[1:] else 'column'} "
+                f"{listed(missing)}. It has {listed(table.names)}."
+            )
+    return _by_position(table, encoding, classes, label)
+
+
+def _by_name(table: Table, names: list[str]) -> Places:
+    exact = {name: j for j, name in enumerate(table.names)}
+    alike = {canonical(name): j for name, j in reversed(exact.items())}
+    return [exact.get(name, alike.get(canonical(name))) for name in names]
+
+
+def _by_index(table: Table, encoding: Encoding) -> Places:
+    """LIBSVM counts features from 1, or sometimes from 0."""
+    first, width = int(table.names[0].split()[-1]), len(encoding.columns)
+    if not encoding.columns[0].startswith("feature "):
+        return _by_name(table, [f"feature {first + j}" for j in range(width)])
+    trained_from = int(encoding.columns[0] != "feature 0")
+    if first < trained_from or (first > trained_from and f"feature {width}" in table.names):
+        raise BadInput(
+            f"{table.file} counts its features from {first}, and the training file from "
+            f"{trained_from}. Save both the same way."
+        )
+    return _by_name(table, encoding.columns)
+
+
+def _by_position(
+    table: Table, encoding: Encoding, classes: Sequence[str], label: int | None
+) -> tuple[Places, int | None]:
+    """Only the features, or the training file's columns with or without its label."""
+    width, dropped, at = len(encoding.columns), encoding.dropped_positions, encoding.label_position
+    present = [j for j in range(len(table.names)) if j != label]
+    filled = [j for j in present if not table.columns[j].is_empty]
+    no_ids = [j for j in filled if not (table.named and is_id_name(table.names[j]))]
+
+    def are_classes(position: int) -> Array:
+        return class_indices(table, position, classes, encoding) >= 0
+
+    for places in (no_ids, filled, present):
+        extra = len(places) - width
+        if extra == 0:
+            return list(places), label
+        if at is not None and extra == len(dropped) + 1 and label is None:
+            if are_classes(places[at]).any() or places[at] not in filled:
+                return [j for n, j in enumerate(places) if n != at and n not in dropped], places[at]
+        elif at is not None and extra == len(dropped):
+            # A lone spare column could as well be the label as the one that was left out.
+            in_doubt = (
+                extra == 1
+                and label is None
+                and are_classes(places[at - (dropped[0] < at)]).mean() > 0.5
+            )
+            if not in_doubt:
+                return [j for n, j in enumerate(places) if n + (n >= at) not in dropped], label
+    raise BadInput(
+        f"{table.file} has {counted(len(table.names), 'column')}, and no header that tells which "
+        f"are the model's {width:,} ({listed(encoding.columns, 4)}). Add a header, or give "
+        "just those, in order."
+    )
+
+
+def class_indices(table: Table, position: int, classes: Sequence[str], encoding: Encoding) -> Array:
+    """Each row's class: -1 for another value, and NaN for none."""
+    missing, merge_case = encoding.missing, encoding.merge_case
+    return cells.indices(table, position, classes, missing, merge_case, full_stops=True)
+
+
+def numbers(table: Table, encoding: Encoding, places: Places, way_out: str = "") -> Array:
+    """The input of `Encoding.encode`."""
+    columns, missing = [], frozenset(encoding.missing)
+    for name, place in zip(encoding.columns, places, strict=True):
+        if place is None:
+            columns.append(np.zeros(len(table), np.uint8))
+        elif name in encoding.categories:
+            names = encoding.categories[name]
+            columns.append(cells.indices(table, place, names, missing, encoding.merge_case))
+        else:
+            columns.append(cells.numbers(table, place, missing, way_out))
+    return stacked(columns)

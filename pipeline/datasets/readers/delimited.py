@@ -1,0 +1,238 @@
+"""Text with cells between commas, semicolons, tabs, bars, or runs of spaces or of tabs."""
+
+import csv
+import io
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from pipeline.config.reading import Reading
+from pipeline.datasets.readers import grid
+from pipeline.datasets.readers.column import is_number
+from pipeline.datasets.readers.table import Table, check_shape
+from pipeline.model import Array
+from pipeline.model.encoding import Encoding
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import shortened
+
+# Not GB18030, in which almost any accent with a letter after it is a Chinese character.
+ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb2312"]
+MARKS = "\t;|,"
+RUNS = (" ", "tabs")  # a run of these is one delimiter
+TABS = ("\t", "tabs")
+QUOTES = {"double": '"', "single": "'", "both": '"', "none": None}
+START, END = rf"(?<![^{MARKS}\s])", rf"(?![^{MARKS}\s])"  # of a cell
+QUOTED = re.compile(rf"""{START}(?:"(?:[^"]|"")*+"|'((?:[^'\r\n]|'')*+)'){END}""")
+HEAD_CHARACTERS = 2**22
+
+
+class OpenQuote(BadInput):
+    pass
+
+
+def decode(file: str, content: bytes, reading: Reading) -> tuple[str, str]:
+    """The text, and the name of its encoding."""
+    encoding = reading.encoding or _encoding(content)
+    try:
+        text = content.decode(encoding)
+    except (UnicodeError, LookupError):
+        raise BadInput(
+            f"{file} is not in a format that we read, nor {shortened(encoding)} text. If it is "
+            "text, set dataset.encoding, for example to utf-8, cp1252, gb18030 or shift_jis."
+        ) from None
+    return text.removeprefix("\ufeff").removesuffix("\x1a").replace("\0", ""), encoding
+
+
+def _encoding(content: bytes) -> str:
+    """No text in another encoding is UTF-8 by chance, however odd it looks."""
+    fits = charset_normalizer.from_bytes(
+        content,
+        cp_isolation=ENCODINGS,
+        threshold=math.inf,  # a table is not prose,
+        language_threshold=1,  # and is in no language
+        preemptive_behaviour=False,
+    )
+    names = [name for fit in fits for name in fit.could_be_from_charset]  # the likeliest first
+    return "utf-8" if "utf_8" in names or not names else names[0]
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    quote: str
+    is_guess: bool  # the quote is
+
+
+def read(file: str, text: str, reading: Reading, known: Encoding | None) -> Table:
+    head = text[:HEAD_CHARACTERS]
+    dialect = Dialect(reading.delimiter or "", reading.quote or _quote(head), not reading.quote)
+    if dialect.quote == "both":
+        text = QUOTED.sub(_in_double_quotes, text)
+        head = text[:HEAD_CHARACTERS]
+    if not dialect.delimiter:
+        dialect = _with_delimiter(file, head, dialect, reading.skip_rows or 0)
+    content = text.encode()
+    if b"\r" in content:
+        content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+    def table(dialect: Dialect) -> Table:
+        delimiter, quote, _ = dialect
+        bulk = partial(_bulk, file, content, delimiter, QUOTES[quote])
+        rows = _rows(file, content, dialect)
+        doubt_dots = delimiter == ";"  # where semicolons part the cells, 1.234 is often a thousand
+        found = grid.read(
+            file, rows, reading, known, doubt_dots, None if delimiter in RUNS else bulk
+        )
+        return found.read_with(delimiter=delimiter, quote=quote)
+
+    try:
+        return table(dialect)
+    except OpenQuote:
+        if reading.quote or dialect.delimiter not in TABS:
+            raise
+        return table(dialect._replace(quote="none"))  # tabs seldom need quotes
+
+
+def _rows(file: str, content: bytes, dialect: Dialect) -> Iterator[grid.Row]:
+    delimiter, quote, is_guess = dialect
+    lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=None)
+    if delimiter == " ":
+        lines = (line.replace("\t", " ").strip() for line in lines)
+    elif delimiter == "tabs":
+        lines, delimiter = (re.sub(r"\t[\t ]*", "\t", line.strip()) for line in lines), "\t"
+    reader = csv.reader(lines, delimiter=delimiter, quotechar=QUOTES[quote], skipinitialspace=True)
+    before = 0
+    try:
+        for row in reader:
+            spans = reader.line_num - before - 1
+            if spans and is_guess:  # empty lines may lie between the rows
+                spans = max(1, len(re.findall(r"\n *[^\n ]", "".join(row))))
+            if spans and any(
+                cell.count(delimiter) >= max(1, len(row) - 1) * spans for cell in row
+            ):  # the cell has swallowed whole rows
+                raise csv.Error
+            yield before + 1, row
+            before = reader.line_num
+    except csv.Error:
+        raise OpenQuote(
+            f"{file}, row {before + 1} has a quote that is never closed, or a cell of more than "
+            f"{csv.field_size_limit():,} characters. Correct it, or if quotes are plain "
+            "characters set dataset.quote=none."
+        ) from None
+
+
+def _bulk(
+    file: str, content: bytes, delimiter: str, quote: str | None, first_line: int, width: int
+) -> tuple[Array, list[Any]] | None:
+    """The lines and columns from `first_line` on, by Arrow, which is ten times as fast as `_rows`.
+
+    None unless every row is one line of `width` cells. `_rows` then copes, or names the fault.
+    """
+    ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
+    starts, ends = np.append(0, ends + 1), np.append(ends, len(content))
+    lines = first_line + np.flatnonzero((ends > starts)[first_line - 1 :])
+    check_shape(file, len(lines), width)
+    start = int(starts[first_line - 1])
+
+    def has(text: str) -> bool:
+        return content.find(text.encode(), start) >= 0
+
+    if not delimiter.isascii() or (quote and has(quote) and has(f" {quote}")):
+        return None  # Arrow sees no quote after a space
+    names = [str(j) for j in range(width)]
+    try:
+        table = arrow_csv.read_csv(
+            pa.BufferReader(pa.py_buffer(content)[start:]),
+            arrow_csv.ReadOptions(column_names=names, block_size=2**23),
+            arrow_csv.ParseOptions(delimiter=delimiter, quote_char=quote or False),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if table.num_rows != len(lines):
+        return None
+    columns = table.columns
+    del table
+    hints = {*" \t\v\f\x1c\x1d\x1e\x1f", quote or " "} - {delimiter}
+    padded = not content.isascii() or any(map(has, hints))
+    blank = np.ones(len(lines), bool)
+    for j in range(width):  # one at a time, or there would be two copies of all
+        columns[j] = columns[j].combine_chunks()
+        if padded:
+            columns[j] = pc.utf8_trim_whitespace(columns[j])
+        if blank.any():
+            blank &= np.asarray(pc.binary_length(columns[j])) == 0
+    return lines[~blank], [c.filter(~blank) for c in columns] if blank.any() else columns
+
+
+def _quote(head: str) -> str:
+    """Single quotes count where each that opens a cell also closes it."""
+    if "'" not in head:
+        return "double"
+    whole_lines = head.rpartition("\n")[0] if len(head) == HEAD_CHARACTERS else head
+    singles = sum(cell[1] is not None for cell in QUOTED.finditer(whole_lines))
+    rest = QUOTED.sub("", whole_lines)
+    if singles <= rest.count("'") or re.search(f"{START}'", rest):
+        return "double"
+    return "both" if '"' in head else "single"
+
+
+def _in_double_quotes(cell: re.Match[str]) -> str:
+    if cell[1] is None:
+        return cell[0]
+    return '"' + cell[1].replace("''", "'").replace('"', '""') + '"'
+
+
+def _with_delimiter(file: str, head: str, dialect: Dialect, skip_rows: int) -> Dialect:
+    """The one that makes rows of one width, with no other delimiter left in their cells.
+
+    `csv.Sniffer` is misled by a title and by decimal commas.
+    """
+    content = head.encode()
+
+    def fit(delimiter: str, quote: str = dialect.quote) -> float:
+        found = _rows(file, content, Dialect(delimiter, quote, dialect.is_guess))
+        rows = (row for line, row in found if line > skip_rows and any(row))
+        try:
+            sample = list(itertools.islice(rows, 50))
+        except OpenQuote:
+            if delimiter in TABS and quote != "none":
+                return max(0.5, fit(delimiter, "none"))
+            return 0.5 * (delimiter not in RUNS)  # reading will name the row
+        width = grid.usual_width(sample)
+        regular = [row for row in sample if len(row) == width > 1]
+        cells = [cell.strip() for row in regular for cell in row[:100]]
+        unsplit = sum(_is_unsplit(cell, delimiter) for cell in cells)
+        return len(regular) / len(sample) * (1 - 0.99 * unsplit / len(cells)) if cells else 0
+
+    tab = "tabs" if _tabs_align(head, skip_rows) else "\t"
+    present = [tab if mark == "\t" else mark for mark in (*MARKS, " ") if mark in head]
+    return dialect._replace(delimiter=max(present or ",", key=fit))  # of equals, the first
+
+
+def _tabs_align(head: str, skip_rows: int) -> bool:
+    """Rows differ in how many tabs they have between their cells, but not in how many cells."""
+    if "\t\t" not in head:
+        return False
+    lines = head.splitlines()[skip_rows : -1 if len(head) == HEAD_CHARACTERS else None]
+    lines = [line for line in lines if "\t" in line.strip()]
+    if len({line.count("\t") for line in lines}) < 2:
+        return False
+    return len({len(re.findall(r"\t[\t ]*", line.strip())) for line in lines}) == 1
+
+
+def _is_unsplit(cell: str, delimiter: str) -> bool:
+    if is_number(cell):
+        return False
+    others = any(mark in cell for mark in MARKS if mark != delimiter)
+    return others or (" " in cell and all(map(is_number, cell.split())))

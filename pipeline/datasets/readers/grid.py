@@ -1,0 +1,209 @@
+"""From rows of cells, as text files and spreadsheets have them, to a table."""
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.config.reading import Reading
+from pipeline.datasets.readers import cells
+from pipeline.datasets.readers.column import Column, is_number, is_word
+from pipeline.datasets.readers.table import (
+    Table,
+    check_shape,
+    distinct,
+    is_id_name,
+    is_label_name,
+    numbered,
+)
+from pipeline.model import Array
+from pipeline.model.encoding import Encoding, canonical
+from pipeline.runtime import progress
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import counted, shortened
+
+Row = tuple[int, list[str]]  # its number in the file, and its cells
+Bulk = Callable[[int, int], tuple[Array, list[Any]] | None]  # takes the first line and the width
+HEAD = 200  # rows that decide the layout
+CHUNK = 2**20  # cells that are Python strings at one time
+
+
+def read(
+    file: str,
+    rows: Iterable[Row],
+    reading: Reading,
+    known: Encoding | None = None,
+    doubt_dots: bool = False,
+    bulk: Bulk | None = None,
+) -> Table:
+    """`known` is how the training file was read, if this is another. `bulk` may be a faster way."""
+    filled = (
+        row
+        for row in rows
+        if not 0 < row[0] <= (reading.skip_rows or 0) and "".join(row[1]).strip()
+    )
+    head = [(line, [cell.strip() for cell in row]) for line, row in itertools.islice(filled, HEAD)]
+    if not head:
+        raise BadInput(f"{file} has no rows. Check the path, and any dataset.skip_rows.")
+    width = usual_width([row for _, row in head])
+    titles = _count_titles(head, width) if reading.skip_rows is None else 0
+    skipped = shortened(" ".join(head[0][1]).strip())
+    notes = [f"Skipped {counted(titles, 'row')} above the table: {skipped}"] if titles else []
+    head = head[titles:]
+    skip_rows = head[0][0] - 1 if titles else reading.skip_rows or 0
+    (line, first), below = head[0], [row for _, row in head[1:10]]
+    if len(first) == width - 1 and all(map(is_word, first)) and _are_row_names(below):
+        head[0] = (line, ["", *first])
+    # Empty columns at the right may be left off any row.
+    needed = max((_reach(row) for _, row in head if len(row) == width), default=width)
+    head = [(line, _fitted(file, line, row, width, needed)) for line, row in head]
+    named = reading.header if reading.header is not None else _has_header(file, head, known)
+    header = head.pop(0)[1] if named else [""] * width
+    if not head:
+        raise BadInput(
+            f"{file} has a header, but no rows. If that is a row, set dataset.header=false."
+        )
+
+    found = bulk(head[0][0], width) if bulk else None
+    lines, texts = found or _columns(file, itertools.chain(head, filled), width, needed)
+    columns = list(map(Column, texts))
+    if named:  # nameless and empty, a column is only a gap
+        kept = [j for j in range(width) if header[j] or not columns[j].is_empty]
+        header, columns = [header[j] for j in kept], [columns[j] for j in kept]
+    names = distinct(header) if named else numbered(width)
+    doubt_dots |= bool(known and known.decimal == ",")
+    decimal = reading.decimal or cells.decimal_mark(file, columns, doubt_dots)
+    settled = Reading(header=named, skip_rows=skip_rows, decimal=decimal)
+    return Table(file, names, columns, named, lines, reading=settled, notes=tuple(notes))
+
+
+def usual_width(rows: Sequence[list[str]]) -> int:
+    """Of equally common ones the later, as titles come first."""
+    widths = Counter(len(row) for row in reversed(rows) if len(row) > 1)
+    return widths.most_common(1)[0][0] if widths else 1
+
+
+def _reach(row: list[str]) -> int:
+    return next((j for j in range(len(row), 0, -1) if row[j - 1].strip()), 0)
+
+
+def _count_titles(head: Sequence[Row], width: int) -> int:
+    """A title has words, and not the table's shape. A short row of numbers is a fault."""
+    rows = [row for _, row in head]
+    full = np.median([sum(map(bool, row)) for row in rows if len(row) == width])
+    has_numbers = any(map(is_number, rows[-1]))
+
+    def is_header(row: list[str]) -> bool:
+        return has_numbers and sum(map(is_word, row)) >= max(2, full - 1)
+
+    def is_title(row: list[str], below: Sequence[list[str]]) -> bool:
+        filled = [cell for cell in row if cell]
+        numeric = sum(map(is_number, filled))
+        if len(filled) == 1 < full:
+            return not numeric or len(row) == 1
+        if 2 * numeric > len(filled):
+            return False
+        if len(row) == width or _reach(row) == width:  # a spreadsheet pads its titles
+            return bool(len(filled) <= full / 2) and any(map(is_header, below))
+        names_the_rest = len(row) == width - 1 == len(below[0]) - 1 and not numeric
+        return not names_the_rest or any(map(is_header, below)) or not _are_row_names(below)
+
+    titles = (is_title(rows[at], rows[at + 1 : at + 10]) for at in range(len(rows) - 1))
+    return sum(itertools.takewhile(bool, titles))
+
+
+def _are_row_names(rows: Sequence[list[str]]) -> bool:
+    """R gives its first column no heading. It holds names, or counts the rows."""
+    first = [row[0] for row in rows]
+    return len(set(first)) == len(first) and all(c.isdecimal() or is_word(c) for c in first)
+
+
+def _fitted(file: str, line: int, row: list[str], width: int, needed: int) -> list[str]:
+    if len(row) < needed or _reach(row) > width:
+        raise BadInput(
+            f"{file}, row {line} has {counted(len(row), 'cell')}, but the other rows have {width}. "
+            "Correct or remove it. If it is a title, set dataset.skip_rows; if the cells were "
+            "split wrongly, dataset.delimiter."
+        )
+    return row[:width] + [""] * (width - len(row))
+
+
+def _has_header(file: str, head: Sequence[Row], known: Encoding | None) -> bool:
+    (line, first), *rest = head
+    words = [cell for cell in first if is_word(cell)]
+    if known and (spelled := set(map(canonical, words))):
+        if spelled & set(map(canonical, [*known.columns, known.label])):
+            return True
+        if spelled & {canonical(name) for names in known.categories.values() for name in names}:
+            return False
+    if not rest:
+        return not any(map(is_number, first))
+    on_numbers: list[str] = []  # the first row's cells that stand above numbers,
+    mixed = 0  # (of its words, those that have other words below them too)
+    repeated: list[str] = []  # above text that has them again,
+    fresh: list[str] = []  # and above other text
+    unique = 0  # of those, the columns in which no cell repeats, so that a fresh one says nothing
+    for cell, *below in zip(first, *(row for _, row in rest), strict=True):
+        if not (is_word(cell) or is_number(cell)):
+            continue
+        if sum(map(is_number, below[:30])) > sum(map(is_word, below[:30])):
+            on_numbers.append(cell)
+            mixed += is_word(cell) and sum(map(is_word, below[:30])) > 2
+        else:
+            (repeated if canonical(cell) in map(canonical, below) else fresh).append(cell)
+            unique += len({cell, *below}) > max(len(below), 7)
+    stray = [cell for cell in on_numbers if is_word(cell)]
+    if any(is_label_name(cell) or is_id_name(cell) for cell in (*stray, *fresh)):
+        return True
+    if stray:
+        if len(stray) == len(on_numbers) and (stray[1:] or not repeated):
+            return True
+        if mixed == len(stray):
+            return False
+        odd = stray[0]
+    elif count := _counts_up(first):  # as pandas numbers its columns
+        under = (cell for _, row in rest for cell in row[:count] if cell)
+        if count > 3 and any(not canonical(cell).lstrip("-").isdecimal() for cell in under):
+            return True
+        odd = ", ".join(first[:3])
+    elif on_numbers or (repeated and len(repeated) > len(fresh) - unique):
+        return False
+    elif not repeated:
+        return True
+    else:
+        odd = fresh[0]
+    raise BadInput(
+        f"Is row {line} of {file} a header? It has {shortened(odd)}, but is otherwise like the "
+        "data. Set dataset.header=true or dataset.header=false."
+    )
+
+
+def _counts_up(row: list[str]) -> int:
+    """How many cells from the left are 0, 1, 2, … if that is all but perhaps the label's."""
+    filled = [cell for cell in row if cell]
+    start = int(filled[0] == "1")
+    count = sum(itertools.takewhile(bool, (c == str(n) for n, c in enumerate(filled, start))))
+    return count + (not row[0]) if count >= max(3, len(filled) - 1) else 0
+
+
+def _columns(file: str, rows: Iterator[Row], width: int, needed: int) -> tuple[Any, list[Any]]:
+    lines: list[Any] = []
+    pieces: list[list[Any]] = [[] for _ in range(width)]
+    count = 0
+    while chunk := list(itertools.islice(rows, max(64, CHUNK // width))):
+        count += len(chunk)
+        check_shape(file, count, width)
+        progress.report(f"Reading {shortened(file)}", count, None)
+        flat: list[str] = []
+        for line, row in chunk:
+            flat += row if len(row) == width else _fitted(file, line, row, width, needed)
+        by_column = np.arange(len(flat)).reshape(-1, width).T.ravel()
+        text = pc.utf8_trim_whitespace(pa.array(flat, pa.string())).take(by_column)
+        for j, piece in enumerate(pieces):
+            piece.append(text.slice(j * len(chunk), len(chunk)))
+        lines.append(np.array([line for line, _ in chunk]))
+    return np.concatenate(lines), list(map(pa.concat_arrays, pieces))

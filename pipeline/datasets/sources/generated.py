@@ -1,0 +1,70 @@
+"""The toy problems. Their rows come in random order, so the last ones are the test part."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pipeline.config.data import Generated, Shapes, Synthetic, Xor
+from pipeline.datasets.data import Part, Rows, digest, normal, random_stream
+from pipeline.model import Array
+from pipeline.model.encoding import Encoding
+from pipeline.runtime.memo import Memo
+
+
+def load(config: Generated, memo: Memo) -> Rows:
+    return memo.of(GENERATORS[config.name], config)
+
+
+def _tumours(config: Synthetic) -> Rows:
+    from sklearn.datasets import make_classification
+
+    x, malignant = make_classification(
+        n_samples=config.n_samples,
+        n_features=2,
+        n_informative=2,
+        n_redundant=0,
+        flip_y=config.flip_y,
+        class_sep=config.class_sep,
+        random_state=config.seed,
+    )
+    encoding = Encoding(["age", "size"], label="tumour")
+    return _rows("Tumours", ("malignant", "benign"), encoding, x, malignant)
+
+
+def _shapes(config: Shapes) -> Rows:
+    from sklearn.datasets import make_circles, make_moons
+
+    make = make_moons if config.name == "moons" else make_circles
+    x, y = make(config.n_samples, noise=config.noise, random_state=config.seed)
+    classes = ("lower", "upper") if config.name == "moons" else ("inner", "outer")
+    encoding = Encoding(["x", "y"], label=config.name.removesuffix("s"))
+    return _rows(config.name.capitalize(), classes, encoding, x, y)
+
+
+def _xor(config: Xor) -> Rows:
+    classes, encoding = ("1", "0"), Encoding(["a", "b"], label="a XOR b")
+    corner = np.arange(config.n_samples) % 4
+    a, b = corner // 2, corner % 2
+    x = np.column_stack([a, b])
+    if config.n_samples == 4:
+        return replace(_rows("XOR", classes, encoding, x, a ^ b), exhaustive=True)
+    noise = normal(random_stream(config.seed, "clouds"), x.shape) * config.noise
+    return replace(_rows("XOR clouds", classes, encoding, x + noise, a ^ b), cycle=4)
+
+
+def _rows(name: str, classes: tuple[str, ...], encoding: Encoding, x: Array, ones: Array) -> Rows:
+    """The rows with a 1 in `ones` are of the first class."""
+    part = Part(x.astype(np.float32), (1 - ones).astype(np.int32), np.arange(len(x)))
+    return Rows(
+        name, "generated", digest(classes, part.x, part.y), classes, encoding, part, cycle=1
+    )
+
+
+GENERATORS: dict[str, Callable[[Any], Rows]] = {
+    "synthetic": _tumours,
+    "xor": _xor,
+    "moons": _shapes,
+    "circles": _shapes,
+}

@@ -1,0 +1,1 @@
+"""Computing a stored run again and comparing the results: `rerun` and `verify`."""

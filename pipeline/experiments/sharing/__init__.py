@@ -1,0 +1,1 @@
+"""Handing runs over: export to a ZIP file, and import from one."""

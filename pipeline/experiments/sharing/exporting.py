@@ -1,0 +1,124 @@
+"""A run, or a sweep with its jobs, as one file to hand over."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pipeline.config.file import File
+from pipeline.experiments import comparing
+from pipeline.experiments.sharing import archive, limits, links, redaction
+from pipeline.reports.comparison import labels
+from pipeline.runs.stored_run import JOB, KIND, PARENT, StoredRun
+from pipeline.runtime import progress
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.memo import Memo
+from pipeline.runtime.text import shortened
+from pipeline.store import copying, imported_data, loading, lookup
+from pipeline.store.copying import IMPORTING, Whole
+from pipeline.store.store import Store
+
+
+@dataclass(frozen=True)
+class Exported:
+    run: StoredRun
+    jobs: int
+    data: list[str]  # the names of the user's files that it was trained on, packed or not
+
+
+def export(store: Store, word: str, path: Path, with_data: bool = False) -> Exported:
+    head = comparing.find(store, word)
+    jobs = lookup.attempts(store, head) if head.is_sweep else []
+    family = [head, *sorted(jobs, key=lambda job: (int(job.tags[JOB]), job.started))]
+    if head.status == "RUNNING":
+        raise BadInput(f"{head.id[:8]} is still running. Export it when it has ended.")
+    if any(IMPORTING in run.tags for run in family):
+        raise BadInput(f"The import of {head.id[:8]} was broken off. Import its file again.")
+    imported = links.imported(store)
+    _check_free(store, path, imported)
+    data = _data(store, family) if with_data else {}
+    outward, private = links.outward(imported), redaction.private_words(store.uri, family)
+    with archive.writing(path, [links.first_id(run) for run in family]) as add:
+        for done, run in enumerate(family):
+            progress.report("Exporting", done, len(family))
+            whole = copying.read(store, redaction.scrubbed(run, private))
+            _check_complete(store, whole)
+            whole = travelling(whole, outward, is_head=run is head)
+            files = _own_files(whole)
+            add(whole.with_files(files | data if run is head else files))
+    paths = {run.params.get(key, "null") for run in family for key in labels.PATHS} - {"null"}
+    return Exported(
+        head, len({job.tags[JOB] for job in jobs}), sorted(map(labels.file_name, paths))
+    )
+
+
+def travelling(whole: Whole, outward: links.Links, is_head: bool) -> Whole:
+    """As it is in every export, from whichever store. A job that goes alone is a run."""
+    run = whole.record
+    tags = {key: value for key, value in run.tags.items() if key not in archive.OF_ONE_STORE}
+    if is_head and not run.is_sweep:
+        tags = {key: tags[key] for key in tags if key not in (PARENT, JOB)} | {KIND: "run"}
+    status = run.stored_status if run.stored_status in ("FINISHED", "FAILED") else "KILLED"
+    run = replace(run, id=links.first_id(run), tags=tags, stored_status=status)
+    return outward.followed(Whole(run, whole.contents), run.experiment_id)
+
+
+def _own_files(whole: Whole) -> dict[str, bytes]:
+    files = {}
+    for name, content in whole.contents.files.items():
+        if limits.passes_for_a_model(name):
+            progress.tell(f"Left out {shortened(name)}: MLflow could run it as a model.")
+        elif not name.startswith(imported_data.FOLDER):
+            files[name] = content
+    return files
+
+
+def _check_complete(store: Store, whole: Whole) -> None:
+    run = whole.record
+    loading.check_format(run.tags, f"Run {run.id[:8]}")
+    needed = [loading.PLAN] if run.is_sweep else [loading.CONFIG, loading.WEIGHTS]
+    for name in needed if run.finished else ():
+        if name not in whole.contents.files:
+            store.read(run, name)  # which says where it should be
+
+
+def _check_free(store: Store, path: Path, imported: Sequence[StoredRun]) -> None:
+    """Only a file that could be exported again is replaced."""
+    if path.suffix.lower() != ".zip":
+        raise BadInput(f"An export is a ZIP file, so end its name with .zip, not {path.name}.")
+    if not os.path.lexists(path):
+        return
+    with suppress(BadInput), archive.reading(path) as old:
+        if old.ids[0] in map(links.first_id, imported) or lookup.by_id(store, old.ids[0]):
+            return
+    raise BadInput(f"{path} exists, and is no export of a run in this store. Choose another name.")
+
+
+def _data(store: Store, family: Sequence[StoredRun]) -> dict[str, bytes]:
+    """Only what the runs were really trained on: a stored config could name any file."""
+    from pipeline import stages
+
+    on_files = [run for run in family if run.params.get("dataset.name") == "file"]
+    distinct = {tuple(map(run.params.get, labels.PATHS)): run for run in on_files}
+    found: dict[str, bytes] = {}
+    memo = Memo()
+    for paths, run in distinct.items():
+        config = loading.config(store, run)
+        assert isinstance(config.dataset, File)
+        if stages.load(config, memo).sha256 != run.tags.get("data_sha256"):
+            raise BadInput(
+                f"{config.dataset.path} is no longer the data of run {run.id[:8]}. Put the old "
+                "file back, or leave out --with-data."
+            )
+        for then, now in zip(paths, (config.dataset.path, config.dataset.test_path), strict=True):
+            if then and now:
+                found |= _packed(imported_data.name_of(then), Path(now))
+    return found
+
+
+def _packed(name: str, path: Path) -> dict[str, bytes]:
+    if path.is_dir():  # of IDX files. Whatever else is in it is no part of the data
+        parts = (part for part in path.glob("[!.]*") if part.name.endswith(("ubyte", "ubyte.gz")))
+        return {f"{name}/{part.name}": part.read_bytes() for part in parts if part.is_file()}
+    return {name: path.read_bytes()}

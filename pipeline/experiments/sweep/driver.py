@@ -1,0 +1,213 @@
+"""Sends a sweep's jobs to its launcher. The store, not the launcher, says what got done."""
+
+import contextvars
+import threading
+import time
+import uuid
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from functools import cached_property, partial
+
+from pipeline import stages
+from pipeline.evaluation import separability
+from pipeline.experiments import single
+from pipeline.experiments.sweep import worker
+from pipeline.experiments.sweep.setup import Setup
+from pipeline.experiments.sweep.worker import Outcome, Task
+from pipeline.hydra_app.launch.base import Crash
+from pipeline.reports.comparison import job_names
+from pipeline.runs.stored_run import ERROR, JOB, KIND, LAUNCH, PARENT, TRIALS, VERIFIES, StoredRun
+from pipeline.runtime import interrupts, progress
+from pipeline.runtime.errors import Stopped, StoreFailure
+from pipeline.store import lifecycle, lookup
+from pipeline.store.loading import Planned
+from pipeline.store.store import Store
+from pipeline.store.uris import ping
+
+TASK = "Sweep"
+
+
+class Driver:
+    sweep: StoredRun
+
+    def __init__(self, store: Store, setup: Setup, plan: Sequence[Planned]) -> None:
+        self.store, self.setup, self.plan = store, setup, list(plan)
+        self.words: dict[int, Sequence[str]] = {}  # the overrides of jobs, where they are known
+        self.outcomes: dict[int, Outcome] = {}
+        self.names: dict[int, str] = {}
+        self.done, self.total, self.launch = 0, len(plan), ""
+
+    @contextmanager
+    def closing(self) -> Iterator[None]:
+        """However the sweep breaks off, neither it nor a job stays RUNNING."""
+        try:
+            with self.store.guarded():
+                yield
+        except BaseException as error:
+            if not hasattr(self, "sweep"):
+                raise
+            cause = KeyboardInterrupt() if interrupts.received else error
+            with lifecycle.last_try():
+                if self.store.get(self.sweep.id).tags.get(LAUNCH, "") == self.launch:  # still ours
+                    lifecycle.abandon(self.store, self.sweep, cause)
+                    self.close_stragglers("KILLED")
+            if isinstance(cause, KeyboardInterrupt):
+                raise Stopped(self.sweep.id) from None
+            if isinstance(cause, StoreFailure):
+                saved = [str(o.error) for o in self.outcomes.values() if o.rescued]
+                way_out = f"When that is mended, go on with: perceptron resume {self.sweep.id[:8]}"
+                raise StoreFailure("\n".join([*(saved or [str(cause)]), way_out])) from error
+            raise
+        finally:
+            self.setup.launcher.close()
+
+    def new_launch(self) -> None:
+        self.launch = uuid.uuid4().hex
+        lifecycle.log(self.store, self.sweep, tags={LAUNCH: self.launch})
+
+    def close_stragglers(self, status: str, error: str | None = None) -> list[int]:
+        running = lookup.attempts(self.store, self.sweep, "attributes.status = 'RUNNING'")
+        for run in running:
+            lifecycle.close(self.store, run, status, error)
+        return [int(run.tags[JOB]) for run in running]
+
+    @cached_property
+    def _given_names(self) -> dict[int, str]:
+        """A job that is tried again keeps its name, however the sweep has grown."""
+        return {index: run.name for index, run in lookup.jobs(self.store, self.sweep).items()}
+
+    def run(self, indices: Sequence[int]) -> None:
+        """Jobs on the same data go together, so that each process prepares it once."""
+        configs = [planned.config for planned in self.plan]
+        proposed = self.words.values() if TRIALS in self.sweep.tags else ()
+        searched = {word.partition("=")[0].lstrip("+") for words in proposed for word in words}
+        self.names = dict(enumerate(job_names.of_jobs(configs, searched))) | self._given_names
+        data = {i: (self.plan[i].config.dataset, self.plan[i].config.features) for i in indices}
+        first = {key: index for index, key in reversed(data.items())}
+        ordered = sorted(indices, key=lambda index: first[data[index]])
+        size = self.setup.at_a_time
+        groups = deque(ordered[start : start + size] for start in range(0, len(ordered), size))
+        while groups:
+            if group := groups.popleft():
+                self.new_launch()
+                if self.setup.launcher.in_this_process:
+                    self._run_here(group)
+                else:
+                    groups += self._run_elsewhere(group)
+
+    def _tasks(self, indices: Sequence[int]) -> list[Task]:
+        hooks = self.setup.hooks if self.setup.hooks.wanted else None
+        words = self._words(indices) if hooks else {}
+        family = {KIND: "job", PARENT: self.sweep.id, LAUNCH: self.launch}
+        if VERIFIES in self.sweep.tags:
+            family[VERIFIES] = "true"
+        tasks = []
+        for index in indices:
+            config, rerun_of = self.plan[index].config, self.plan[index].rerun_of
+            job = single.new_job(
+                self.setup.composer, config, self.names[index], self.sweep.experiment_id, rerun_of
+            )
+            job = replace(job, tags=family | {JOB: str(index)})
+            tasks.append(Task(job, hooks, words.get(index, ())))
+        return tasks
+
+    def _words(self, indices: Sequence[int]) -> dict[int, Sequence[str]]:
+        """A stored job has no overrides. What tells it from the others stands in for them."""
+        if all(index in self.words for index in indices):
+            return self.words
+        values = [planned.config.dotted() for planned in self.plan]
+        jobs = [[f"{key}={value}" for key, value in one.items()] for one in values]
+        common = set(jobs[0]).intersection(*jobs)
+        return {index: [word for word in jobs[index] if word not in common] for index in indices}
+
+    def _run_here(self, indices: Sequence[int]) -> None:
+        outer = progress.current() or (lambda *_: None)
+
+        def inner(task: str, done: float, total: float | None) -> None:
+            if task == progress.TRAINING and total:
+                outer(TASK, self.done + 0.99 * done / total, self.total)
+
+        def work(task: Task) -> None:
+            outer(TASK, self.done, self.total)
+            with progress.listening(inner):
+                outcome = worker.attempt(self.store, self.setup.memo, task)
+            self.outcomes[int(task.job.tags[JOB])] = outcome
+            self.done += 1
+            if outcome.store_failed:
+                ping(self.store.uri)  # if it is gone, don't wait for it in every job
+
+        self.setup.launcher.launch(work, self._tasks(indices))
+
+    def _run_elsewhere(self, indices: Sequence[int]) -> list[list[int]]:
+        """Gives the groups of jobs that deserve another launch."""
+        tasks, before = self._with_proofs(self._tasks(indices)), self.done
+        try:
+            with self._counting():
+                outcomes = self.setup.launcher.launch(partial(worker.work, self.setup.uri), tasks)
+        except Crash as crash:
+            interrupts.check()
+            return self._after_crash(indices, str(crash))
+        self.outcomes.update(zip(indices, outcomes, strict=True))
+        for notice in dict.fromkeys(n for outcome in outcomes for n in outcome.notices):
+            progress.tell(notice)
+        if any(outcome.store_failed for outcome in outcomes):
+            ping(self.store.uri)
+        self.done = before + len(indices)
+        return []
+
+    def _with_proofs(self, tasks: Sequence[Task]) -> list[Task]:
+        """Separability is decided here for data that several jobs share, not in each worker."""
+        asked = [task.job.config for task in tasks if task.job.config.report.separability]
+        uses = Counter((config.dataset, config.features) for config in asked)
+        proofs: dict[object, separability.Answer] = {}
+        with self.setup.checking():
+            for key, config in {(c.dataset, c.features): c for c in asked}.items():
+                if uses[key] > 1:
+                    proofs[key] = stages.prove(config, self.setup.memo)
+        found = []
+        for task in tasks:
+            config = task.job.config
+            proof = proofs.get((config.dataset, config.features))
+            job = replace(task.job, proof=proof if config.report.separability else None)
+            found.append(replace(task, job=job))
+        return found
+
+    def _after_crash(self, indices: Sequence[int], reason: str) -> list[list[int]]:
+        """One dead worker takes the others down. Alone, their jobs show which was at fault."""
+        launch = f"tags.`{LAUNCH}` = '{self.launch}'"
+        self.new_launch()
+        cut_off = self.close_stragglers("FAILED", f"A worker died, perhaps out of memory. {reason}")
+        begun = {int(r.tags[JOB]): r for r in lookup.attempts(self.store, self.sweep, launch)}
+        for index in indices:
+            run = begun.get(index)
+            error = run.tags.get(ERROR) if run else f"The launcher failed. {reason}"
+            self.outcomes[index] = Outcome(error, run.val_score if run and run.finished else None)
+        waiting = [index for index in indices if index not in begun] if begun else []
+        in_doubt = len(cut_off) > 1 and self.setup.launcher.shares_a_crash
+        return [waiting, *([index] for index in cut_off if in_doubt)]
+
+    @contextmanager
+    def _counting(self) -> Iterator[None]:
+        """Move the progress bar, if there is one, as jobs end in the store."""
+        stop, before, ended = threading.Event(), self.done, set[str]()
+
+        def count() -> None:
+            while progress.current() and not stop.wait(1):
+                lately = f"attributes.end_time > {int(time.time() - 10) * 1000}"
+                ours = f"tags.`{LAUNCH}` = '{self.launch}'"
+                with suppress(Exception):  # the jobs will tell of any trouble
+                    ended.update(
+                        r.id for r in lookup.attempts(self.store, self.sweep, ours, lately)
+                    )
+                    if not stop.is_set():
+                        self.done = before + len(ended)
+                        progress.report(TASK, self.done, self.total)
+
+        progress.report(TASK, self.done, self.total)
+        threading.Thread(target=contextvars.copy_context().run, args=[count], daemon=True).start()
+        try:
+            yield
+        finally:
+            stop.set()

@@ -1,0 +1,164 @@
+"""Finishing what was broken off, and growing a sweep: only what has not finished is run."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from pipeline.experiments import comparing, single
+from pipeline.experiments.sweep import sweeps
+from pipeline.experiments.sweep.driver import Driver
+from pipeline.experiments.sweep.searches import Trials
+from pipeline.experiments.sweep.setup import Setup
+from pipeline.hydra_app import compose
+from pipeline.hydra_app.compose import Composer, sweeper
+from pipeline.model import FORMAT_VERSION
+from pipeline.runs.stored_run import (
+    FOLDER,
+    PARENT,
+    PLUGIN,
+    PROCESS,
+    TRIALS,
+    USER,
+    VERIFIES,
+    StoredRun,
+    this_user,
+)
+from pipeline.runtime import interrupts, plugins
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import shortened
+from pipeline.store import lifecycle, loading, lookup
+from pipeline.store.loading import Planned
+from pipeline.store.store import Store
+
+
+@dataclass(frozen=True)
+class Resumed:
+    run: StoredRun
+    outcome: sweeps.FinishedSweep | single.FinishedRun | None = (
+        None  # None if there was nothing to do
+    )
+    again: int = 0  # jobs that had not finished
+    new: int = 0
+
+
+def resume(store: Store, word: str, overrides: Sequence[str], force: bool = False) -> Resumed:
+    run = comparing.find(store, word)
+    if PARENT in run.tags:
+        run = store.get(run.tags[PARENT])
+    flags = compose.parse_flags(overrides, ["resume", word])
+    flags.multirun = run.is_sweep
+    if TRIALS in run.tags:  # so that its keys can be set
+        flags.overrides = ["hydra/sweeper=optuna", *flags.overrides]
+    composer = Composer(flags)
+    if run.is_sweep:
+        return _sweep(store, composer, run, force)
+    if composer.changes():
+        raise BadInput(
+            f"{run.id[:8]} is a single run, and only a sweep can grow. For a variation, use "
+            "`perceptron rerun`."
+        )
+    if run.finished:
+        return Resumed(run)
+    _check_free(store, run, force)
+    _tell_if_plugin_changed([run], f"run {run.id[:8]}")
+    config = loading.config(store, run)  # it keeps no checkpoints, and starts over
+    if run.stored_status == "RUNNING":
+        lifecycle.close(store, run, "KILLED")
+    tags = {VERIFIES: "true"} if VERIFIES in run.tags else {}
+    return Resumed(
+        run, single.start(store, composer, config, run.name, run.experiment_id, run.id, tags)
+    )
+
+
+def _sweep(store: Store, composer: Composer, sweep: StoredRun, force: bool) -> Resumed:
+    plan = loading.plan(store, sweep)
+    before, trials = len(plan), None
+    if TRIALS in sweep.tags:
+        trials = _search(store, composer, sweep, plan)
+    else:
+        sweeper.refuse_search(composer)
+        plan += map(Planned, composer.grow([planned.config for planned in plan]))
+    total = trials.search.trials if trials else len(plan)
+    finished = _finished(store, sweep)
+    if sweep.finished and len(finished) >= total:
+        return Resumed(sweep)
+    _check_free(store, sweep, force)
+    _tell_if_plugin_changed(lookup.jobs(store, sweep).values(), f"sweep {sweep.id[:8]}")
+
+    missing = [index for index in range(len(plan)) if index not in finished]
+    first = trials.example(composer) if trials and not plan else plan[0].config
+    setup = Setup(composer, store.uri, first)
+    setup.check([plan[index].config for index in missing])
+    if total > len(plan):  # a search, whose next trials are not known yet
+        setup.check([first])
+    driver = Driver(store, setup, plan)
+    with setup.hooks.sweep(first) as output, driver.closing():
+        driver.sweep, driver.done, driver.total = sweep, len(finished), total
+        driver.new_launch()
+        lifecycle.reopen(store, sweep)
+        if total > before:
+            _store_plan(store, sweep, plan, trials)
+        driver.close_stragglers("KILLED")
+        # The old launch can finish no job from here on, but it may just have.
+        finished = _finished(store, sweep)
+        missing = [index for index in missing if index not in finished]
+        driver.run(missing)
+        if trials:
+            trials.run(driver, finished)
+        report = sweeps.finish(driver, trials, output.folder)
+    again = sum(index < before for index in missing)
+    return Resumed(sweep, report, again, len(report.plan) - before)
+
+
+def _search(
+    store: Store, composer: Composer, sweep: StoredRun, plan: list[Planned]
+) -> Trials | None:
+    if changes := composer.changes():
+        raise BadInput(
+            f"A search keeps its ranges and values, so it takes no {changes[0].key_or_group}. It "
+            "grows with a larger hydra.sweeper.n_trials."
+        )
+    count = sweeper.trials_wanted(composer)
+    trials = Trials.of(store, sweep, plan, count)
+    if not trials and (count is not None or not plan):
+        raise BadInput(
+            f"{sweep.id[:8]} did not store its ranges, so it can propose no more. Give its "
+            "command again, with hydra.sweeper.n_trials as large as you need."
+        )
+    if trials and trials.search.trials > len(plan):
+        trials.check_replay(composer, plan)
+    return trials
+
+
+def _tell_if_plugin_changed(earlier: Iterable[StoredRun], what: str) -> None:
+    for digest in {run.tags[PLUGIN] for run in earlier if PLUGIN in run.tags}:
+        plugins.tell_if_changed(digest, what)
+
+
+def _finished(store: Store, sweep: StoredRun) -> dict[int, StoredRun]:
+    return {index: run for index, run in lookup.jobs(store, sweep).items() if run.finished}
+
+
+def _store_plan(store: Store, sweep: StoredRun, plan: list[Planned], trials: Trials | None) -> None:
+    """The plan is written in today's format and with today's paths, and the tags must say so."""
+    files = loading.plan_file(plan)
+    tags = {"format_version": str(FORMAT_VERSION), FOLDER: str(store.folder)}
+    if trials:
+        files, tags[TRIALS] = trials.file() | files, str(trials.search.trials)
+    with interrupts.deferred():
+        store.write(sweep.artifact_uri, files)
+        lifecycle.log(store, sweep, tags=tags)
+
+
+def _check_free(store: Store, run: StoredRun, force: bool) -> None:
+    if run.status == "RUNNING" and not force:
+        host, pid = [*run.tags.get(PROCESS, "").split(), "?", "?"][:2]
+        raise BadInput(
+            f"{run.id[:8]} is still running, in process {pid} on {host}. If that is gone, "
+            "add --force."
+        )
+    if run.tags.get(USER) != this_user() and not force:
+        raise BadInput(
+            f"{run.id[:8]} belongs to {shortened(run.tags.get(USER, 'someone else'))}. Make "
+            "your own with `perceptron rerun`, or add --force."
+        )
+    store.usable(run.experiment_id)

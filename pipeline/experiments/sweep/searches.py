@@ -1,0 +1,110 @@
+"""A search's rounds: propose some trials, run them, and tell Optuna their validation scores."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from pipeline.config import Config
+from pipeline.experiments.sweep.driver import Driver
+from pipeline.hydra_app.compose import Composer
+from pipeline.hydra_app.compose.composer import identity
+from pipeline.hydra_app.launch import search as searching
+from pipeline.hydra_app.launch.search import Proposal, Search
+from pipeline.reports.charts.search import History
+from pipeline.runs.stored_run import StoredRun
+from pipeline.runtime.errors import BadInput, describe
+from pipeline.store import loading
+from pipeline.store.loading import Planned
+from pipeline.store.store import Store
+
+FILE = "search.json"
+
+
+class Trials:
+    def __init__(self, search: Search) -> None:
+        from pipeline.hydra_app.launch.study import Study  # Optuna is an extra
+
+        self.search, self._study = search, Study(search)
+        self._likes: dict[str, Config] | None = None  # of a stored search: a trial for each choice
+
+    @classmethod
+    def of(
+        cls, store: Store, sweep: StoredRun, plan: Sequence[Planned], count: int | None
+    ) -> "Trials | None":
+        """A stored search, extended to `count` trials. None if it did not store its ranges."""
+        if FILE not in (file.path for file in store.client.list_artifacts(sweep.id)):
+            return None
+        try:
+            search = Search.from_bytes(store.read(sweep, FILE))
+        except ValueError as error:
+            reason = describe(error)
+            raise BadInput(f"The {FILE} of run {sweep.id[:8]} can't be used. {reason}") from None
+        if count is not None and count < len(plan):
+            raise BadInput(
+                f"hydra.sweeper.n_trials counts all trials, and {sweep.id[:8]} has {len(plan):,}."
+            )
+        wanted = search.trials if count is None else count
+        # The proposals are written before the plan, so there may be more of them.
+        trials = cls(replace(search, trials=wanted, proposals=search.proposals[: len(plan)]))
+        pairs = zip(search.proposals, plan, strict=False)
+        trials._likes = {search.choice(proposal): job.config for proposal, job in pairs}
+        return trials
+
+    def check_replay(self, composer: Composer, plan: Sequence[Planned]) -> None:
+        """New trials are made the way that gives the stored ones, or not at all."""
+        for number, proposal in enumerate(self.search.proposals):
+            if identity(self.config(composer, proposal, number)) != identity(plan[number].config):
+                raise BadInput(
+                    "This search can't propose more: one of its values follows another by ${…}. "
+                    "Give its command again, with hydra.sweeper.n_trials as large as you need."
+                )
+
+    def config(self, composer: Composer, proposal: Proposal, number: int) -> Config:
+        if self._likes is None:
+            return searching.composed(composer, self.search, proposal, number)
+        like = self._likes.get(self.search.choice(proposal))
+        return searching.replayed(composer, self.search, proposal, like)
+
+    def example(self, composer: Composer) -> Config:
+        return self.config(composer, {one.key: one.first for one in self.search.dimensions}, 0)
+
+    def file(self) -> dict[str, bytes]:
+        return {FILE: self.search.to_bytes()}
+
+    def run(self, driver: Driver, finished: Mapping[int, StoredRun]) -> None:
+        """Trials that are in the plan already are told to Optuna again, and not run."""
+        search = self.search
+        driver.total = search.trials
+        for start in range(0, search.trials, search.batch):
+            numbers = range(start, min(start + search.batch, search.trials))
+            new = [number for number in numbers if number >= len(driver.plan)]
+            for number in numbers:
+                proposal = self._study.ask(
+                    number, None if number in new else search.proposals[number]
+                )
+                if number in new:
+                    search.proposals.append(proposal)
+                    driver.plan.append(
+                        Planned(self.config(driver.setup.composer, proposal, number))
+                    )
+                    driver.words[number] = search.words(proposal)
+            if new:
+                files = self.file() | loading.plan_file(driver.plan)
+                driver.store.write(driver.sweep.artifact_uri, files)
+                driver.run(new)
+            for number in numbers:
+                ended = finished.get(number) or driver.outcomes.get(number)
+                self._study.tell(number, ended.val_score if ended else None)
+            failures = sum(bool(driver.outcomes[number].error) for number in new)
+            if failures > search.max_failure_rate * len(numbers):
+                return
+
+    def course(self, finished: Mapping[int, StoredRun]) -> History | None:
+        scored = {number: run for number, run in finished.items() if run.val_score is not None}
+        if not scored:
+            return None
+        return History(
+            metric=" or ".join(sorted({f"val/{run.metric}" for run in scored.values()})),
+            scores={number: run.val_score or 0.0 for number, run in scored.items()},
+            words={number: self.search.words(self.search.proposals[number]) for number in scored},
+            importance=self._study.importance(),
+        )

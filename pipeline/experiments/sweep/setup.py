@@ -1,0 +1,45 @@
+"""How a command wants its sweep to be run, checked before anything starts."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+
+from pipeline import stages
+from pipeline.config import Config
+from pipeline.hydra_app.compose import Composer, sweeper
+from pipeline.hydra_app.launch import launchers
+from pipeline.hydra_app.launch.base import Site
+from pipeline.hydra_app.launch.hooks import Hooks
+from pipeline.runtime import progress
+from pipeline.runtime.errors import PASSWORD
+from pipeline.runtime.memo import Memo
+from pipeline.store import credentials
+from pipeline.store.uris import is_server
+
+
+class Setup:
+    def __init__(self, composer: Composer, uri: str, first: Config) -> None:
+        """`first` is a job of the sweep, for those of Hydra's settings that refer to one."""
+        self.composer, self.first, self.memo = composer, first, Memo()
+        self.at_a_time = sweeper.max_batch_size(composer)
+        self.hooks = Hooks(composer, is_sweep=True)
+        self.hooks.prepare(first)
+        secrets = credentials.of_driver()
+        self.uri: str | None = uri  # as workers are told it in their tasks, which may be on disk
+        if PASSWORD.search(uri):
+            self.uri, secrets["MLFLOW_TRACKING_URI"] = None, uri
+        site = Site(is_server(uri), secrets, self.hooks.sweep_folder(first), not self.hooks.speaks)
+        self.launcher = launchers.chosen(composer, site)
+
+    def check(self, configs: Sequence[Config]) -> None:
+        """Load each dataset once, so that a bad one is refused before any job starts."""
+        distinct = {(c.dataset, c.features, c.report.separability): c for c in configs}
+        for learner in {config.train for config in configs}:
+            learner.check()
+        with self.checking():
+            for done, config in enumerate(distinct.values()):
+                progress.report("Checking the data", done, len(distinct))
+                stages.load(config, self.memo)
+
+    def checking(self) -> AbstractContextManager[None]:
+        """Around reading the data here. What is set for other machines may not hold on this."""
+        return self.hooks.variables(self.first) if self.launcher.on_this_machine else nullcontext()

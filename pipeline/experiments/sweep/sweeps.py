@@ -1,0 +1,134 @@
+"""The life of a sweep's parent run: opened with its plan, and closed with its summary."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pipeline.config import Config
+from pipeline.experiments import comparing, describing, single
+from pipeline.experiments.reproduce import originals
+from pipeline.experiments.sweep import searches
+from pipeline.experiments.sweep.driver import Driver
+from pipeline.experiments.sweep.setup import Setup
+from pipeline.experiments.sweep.worker import Outcome
+from pipeline.hydra_app.compose import Composer, Request, sweeper
+from pipeline.hydra_app.launch import search
+from pipeline.reports.charts.search import History
+from pipeline.reports.comparison import comparison
+from pipeline.runs.stored_run import ERROR, KIND, TRIALS, VERIFIES, StoredRun
+from pipeline.runtime import interrupts, plugins, progress
+from pipeline.runtime.text import counted, listed
+from pipeline.store import lifecycle, loading, lookup
+from pipeline.store.loading import Planned
+from pipeline.store.store import Store, open_store
+from pipeline.store.uris import uri_for
+
+
+@dataclass(frozen=True)
+class FinishedSweep:
+    sweep: StoredRun
+    plan: list[Planned]
+    finished: dict[int, StoredRun]  # by their place in the plan
+    errors: dict[int, str]
+    table: comparison.Comparison
+    course: History | None  # of a search
+    place: str  # where people find its files
+
+
+def requested(composer: Composer, request: Request) -> FinishedSweep:
+    """The grid or the search that a command asks for, in a store that is made if need be."""
+    setup = Setup(composer, uri_for(request.tracking), request.configs[0])
+    trials = searches.Trials(search.requested(composer)) if request.is_search else None
+    setup.check(request.configs)
+    plugin = plugins.current()
+    if plugin and not any(config.train.plugin for config in request.configs):
+        progress.tell(f"No job uses {plugin.path}. Add train=sklearn train.estimator=YOUR_CLASS.")
+    name = f"{request.recipe}-sweep" if request.recipe else _name_for(request.configs)
+    name = request.tracking.name or sweeper.study_name(composer) or name
+    with open_store(request.tracking, create=True) as store:
+        driver = Driver(store, setup, [] if trials else list(map(Planned, request.configs)))
+        driver.words = {} if trials else dict(enumerate(request.words))
+        return _run(driver, name, store.experiment_id(), None, trials)
+
+
+def start(
+    store: Store,
+    composer: Composer,
+    plan: Sequence[Planned],
+    name: str,
+    experiment_id: str,
+    rerun_of: str | None = None,
+    tags: Mapping[str, str] | None = None,
+) -> FinishedSweep:
+    """Given jobs as a new sweep, with the composer's launcher and other Hydra settings."""
+    sweeper.refuse_search(composer)
+    setup = Setup(composer, store.uri, plan[0].config)
+    setup.check([planned.config for planned in plan])
+    return _run(Driver(store, setup, plan), name, experiment_id, rerun_of, None, tags)
+
+
+def _run(
+    driver: Driver,
+    name: str,
+    experiment_id: str,
+    rerun_of: str | None,
+    trials: searches.Trials | None,
+    more_tags: Mapping[str, str] | None = None,
+) -> FinishedSweep:
+    store, setup = driver.store, driver.setup
+    tags = {KIND: "sweep", "command": setup.composer.flags.command, **(more_tags or {})}
+    files = loading.plan_file(driver.plan) | loading.environment_file()
+    if trials:
+        tags[TRIALS] = str(trials.search.trials)
+        files |= trials.file()
+    with setup.hooks.sweep(setup.first) as output, driver.closing():
+        with interrupts.deferred():
+            driver.sweep = lifecycle.create(store, experiment_id, name, tags, rerun_of)
+            store.write(driver.sweep.artifact_uri, files)
+            lifecycle.log(store, driver.sweep, tags=describing.of_run(driver.sweep))
+        if trials:
+            trials.run(driver, {})
+        else:
+            driver.run(range(len(driver.plan)))
+        return finish(driver, trials, output.folder)
+
+
+def finish(driver: Driver, trials: searches.Trials | None, folder: Path | None) -> FinishedSweep:
+    """Sum up and close the sweep. `folder` gets a copy of its files."""
+    store, sweep, plan = driver.store, driver.sweep, driver.plan
+    driver.close_stragglers("FAILED", "Its worker could not close it.")
+    jobs = lookup.jobs(store, sweep)
+    finished = {index: run for index, run in jobs.items() if run.finished}
+    errors = {
+        index: driver.outcomes.get(index, Outcome()).error or "It was stopped."
+        for index in range(len(plan))
+        if index not in finished
+    }
+    progress.report("Summing up", 0, None)
+    with_plots = any(planned.config.report.plots for planned in plan)
+    table = comparing.compare(store, [sweep])
+    files = comparing.files(store, table, with_plots)
+    course = trials.course(finished) if trials else None
+    store.write(sweep.artifact_uri, files | (course.files(with_plots) if course else {}))
+    counts: Mapping[str, float] = {"sweep/jobs": len(plan), "sweep/finished": len(finished)}
+    reruns = [finished.get(index) for index, planned in enumerate(plan) if planned.rerun_of]
+    verdict = originals.of_sweep(reruns) if VERIFIES in sweep.tags else {}
+    status, error = "FINISHED", ""
+    if errors:
+        status = "FAILED"
+        error = f"{counted(len(errors), 'job')} failed: {listed(set(errors.values()), 3)}"
+    tags = store.get(sweep.id).tags | verdict | {ERROR: error}
+    ended = replace(sweep, stored_status=status, tags=tags)
+    described, _ = describing.of_sweep(store, ended, table, list(jobs.values()))
+    lifecycle.log(store, sweep, tags=verdict | described, points=[(0, counts)])
+    lifecycle.close(store, sweep, status, error)
+    single.copy_files(store, sweep, folder)
+    return FinishedSweep(
+        store.get(sweep.id), plan, finished, errors, table, course, store.place(sweep)
+    )
+
+
+def _name_for(configs: Sequence[Config]) -> str:
+    """What the names of the jobs have in common."""
+    names = [config.run_name.split("-")[:-1] for config in configs]
+    return "-".join([*(word for word in names[0] if all(word in name for name in names)), "sweep"])

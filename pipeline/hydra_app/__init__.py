@@ -1,0 +1,1 @@
+"""Composing configs and launching jobs. Only this package imports Hydra."""

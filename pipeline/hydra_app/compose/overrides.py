@@ -1,0 +1,117 @@
+"""The jobs that overrides give, and setting their values on plain data."""
+
+import itertools
+import math
+import random
+from collections.abc import Sequence
+from typing import Any
+
+from hydra.core.override_parser.types import Override, RangeSweep
+
+from pipeline.config import Config, flatten
+from pipeline.hydra_app.compose import ranges
+from pipeline.runtime.errors import BadInput, KeyOfAnotherKind
+from pipeline.runtime.text import shortened
+from pipeline.validation import validate
+
+
+def words_of(override: Override) -> list[str]:
+    """One word for each of its values."""
+    if not override.is_sweep_override():
+        return [str(override.input_line)]
+    key, sweep = override.get_key_element(), override.value()
+    if override.is_interval_sweep():
+        raise BadInput(
+            f"interval() is for a search. List values of {key}, or add hydra/sweeper=optuna."
+        )
+    if isinstance(sweep, RangeSweep):
+        values = [str(number) for number in ranges.Steps.of(sweep)]
+        if sweep.shuffle:
+            random.Random().shuffle(values)
+    else:
+        values = list(override.sweep_string_iterator())
+    if not values:
+        raise BadInput(f"This sweep has no jobs: the range of {key} is empty.")
+    return [f"{key}={value}" for value in values]
+
+
+def grid(overrides: Sequence[Override]) -> list[tuple[str, ...]]:
+    """The words of each job."""
+    axes = [words_of(override) for override in overrides]
+    if math.prod(map(len, axes)) > ranges.MAX_JOBS:
+        raise ranges.too_many()
+    return list(itertools.product(*axes))
+
+
+def apply(plain: dict[str, Any], override: Override, literal: bool = False) -> None:
+    """Apply an override of a value. Validation then refuses any key that we don't know."""
+    for key, item in flatten({override.key_or_group: override.value()}).items():
+        if key in ("train.name", "dataset.name") and not override.is_delete():
+            _check_name(plain, key, item)
+        if override.is_delete():
+            _section(plain, key).pop(key.rpartition(".")[2], None)
+        elif literal and isinstance(item, str):
+            put(plain, key, item.replace(r"\${", "${"))
+        else:
+            put(plain, key, item)
+
+
+def _check_name(plain: dict[str, Any], key: str, name: Any) -> None:
+    """Another name alone would leave the keys of the old choice, and with them its behaviour."""
+    if _section(plain, key).get("name", name) != name:
+        choice = f"{key.removesuffix('.name')}={shortened(str(name))}"
+        raise BadInput(f"{key} follows from the choice. In its place, write {choice}.")
+
+
+def put(plain: dict[str, Any], key: str, value: Any) -> None:
+    _section(plain, key)[key.rpartition(".")[2]] = value
+
+
+def _section(plain: dict[str, Any], key: str) -> dict[str, Any]:
+    """The one that holds a dotted key. It is made if need be."""
+    for name in key.split(".")[:-1]:
+        plain = plain.setdefault(name, {})
+        if not isinstance(plain, dict):
+            raise BadInput(f"There is no key {shortened(key)}.")
+    return plain
+
+
+class Keys:
+    """In a sweep, a key applies to the jobs that have it. One that no job has is refused."""
+
+    def __init__(self) -> None:
+        self._lacked: dict[str, KeyOfAnotherKind] = {}
+
+    def fitted(self, plain: dict[str, Any]) -> Config:
+        """The config of one job, without the keys that are for others."""
+        while True:
+            try:
+                config = validate(plain)
+                config.train.check()
+                return config
+            except KeyOfAnotherKind as error:
+                section, _, name = error.key.rpartition(".")
+                node = _at(plain, section)
+                if not isinstance(node, dict) or name not in node:
+                    raise
+                del node[name]
+                self._lacked.setdefault(error.key, error)
+
+    def check(self, configs: Sequence[Config], among: Sequence[str] | None = None) -> None:
+        """`among` has the keys that were typed, if the others came from a stored config."""
+        for key, error in self._lacked.items():
+            if among is not None and not any(_overlap(key, typed) for typed in among):
+                continue
+            section, _, name = key.rpartition(".")
+            if not any(name in (_at(config.plain(), section) or {}) for config in configs):
+                raise error
+
+
+def _overlap(one: str, other: str) -> bool:
+    return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
+
+
+def _at(plain: Any, key: str) -> Any:
+    for name in key.split("."):
+        plain = plain.get(name) if isinstance(plain, dict) else None
+    return plain

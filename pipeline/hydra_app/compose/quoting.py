@@ -1,0 +1,57 @@
+"""Paths and names work as typed, although Hydra's lexer would refuse many."""
+
+import os
+import re
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
+
+
+def as_typed(word: str, sweeping: bool = False) -> str:
+    """Quote what Hydra's lexer would refuse or misread in a path or a name.
+
+    >>> print(as_typed("dataset.path=~/é (2).csv"), as_typed("dataset.pair=[猫, 狗]"))
+    dataset.path='~/é (2).csv' dataset.pair=['猫','狗']
+    """
+    from pipeline.config.keys import Meaning  # a plain `--help` does not wait for these imports
+    from pipeline.validation import keys_with
+
+    key, equals, value = word.partition("=")
+    name = key.lstrip("+")
+    own_text = Meaning.PATH | Meaning.NAME | Meaning.NAMES | Meaning.LITERAL
+    if name not in (*keys_with(own_text), *FOLDERS) or value in ("", "null") or not equals:
+        return word
+    if re.search(r"""(^|[\[,])\s*(['"]).*\2\s*($|[\],])""", value):  # quoted by the user
+        return word
+
+    def quoted(text: str) -> str:
+        if name not in (*keys_with(Meaning.NAME), *FOLDERS):  # a name may still use ${seed}
+            text = escaped(text)
+        return QuotedString(text=text, quote=Quote.single).with_quotes()
+
+    def each(text: str) -> str:
+        return ",".join(quoted(item.strip()) for item in text.split(",") if item.strip())
+
+    if name in keys_with(Meaning.NAMES):
+        if value.startswith("choice("):
+            return word
+        if lists := re.findall(r"\[(.*?)\](?=,\s*\[|$)", value):
+            return f"{key}=" + ",".join(f"[{each(items)}]" for items in lists)
+        return (
+            f"{key}=[{each(value)}]"
+            if name != "dataset.pair" and not sweeping
+            else f"{key}={each(value)}"
+        )
+    is_never_swept = name in (*keys_with(Meaning.LITERAL), *FOLDERS) or name.startswith("tracking")
+    whole = not sweeping or is_never_swept or _exists(value)
+    return f"{key}={quoted(value) if whole else each(value)}"
+
+
+def escaped(text: str) -> str:
+    """So that OmegaConf reads `${` as two characters."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
+def _exists(path: str) -> bool:
+    return os.path.exists(os.path.expanduser(path))  # noqa: PTH110, PTH111 (Path's can raise)

@@ -1,0 +1,117 @@
+"""What a search ranges over, as plain values that can be stored."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from hydra.core.override_parser.types import ChoiceSweep, IntervalSweep, Override, RangeSweep
+
+from pipeline.config import Config
+from pipeline.hydra_app.compose import ranges
+from pipeline.hydra_app.compose.overrides import words_of
+from pipeline.runtime.errors import BadInput
+
+Value = str | int | float
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """A key with its `choices`, as typed, or else with its numbers from `low` to `high`."""
+
+    key: str
+    choices: Sequence[str] = ()
+    low: int | float = 0
+    high: int | float = 0
+    step: int | float | None = None
+    log: bool = False
+
+    @property
+    def whole(self) -> bool:
+        return not self.choices and isinstance(self.low, int)
+
+    @property
+    def first(self) -> Value:
+        return self.choices[0] if self.choices else self.low
+
+    def word(self, value: Value) -> str:
+        """Optuna's steps are binary fractions, and the user's were decimal."""
+        if isinstance(value, float) and self.step:
+            value = self._stepped(round((value - self.low) / self.step))
+        return f"{self.key}={value}"
+
+    def values(self) -> list[Value]:
+        """All of them, for a grid."""
+        if self.choices:
+            return list(self.choices)
+        if not self.step:
+            raise BadInput(f"The grid sampler needs a list or a range() for {self.key}.")
+        count = round((self.high - self.low) / self.step) + 1
+        if count > ranges.MAX_JOBS:
+            raise ranges.too_many()
+        return [self._stepped(index) for index in range(count)]
+
+    def _stepped(self, index: int) -> int | float:
+        value = Fraction(str(self.low)) + index * Fraction(str(self.step))
+        return int(value) if self.whole else float(value)
+
+
+def dimension(override: Override) -> Dimension:
+    key, sweep = override.get_key_element(), override.value()
+    if override.key_or_group.endswith("seed"):
+        raise BadInput("A search over seeds finds only luck. Sweep them afterwards, with -m.")
+    if isinstance(sweep, IntervalSweep):
+        assert sweep.start is not None and sweep.end is not None
+        low, high = sweep.start, sweep.end
+        step = 1 if isinstance(low, int) else None  # int(interval())
+        found = Dimension(key, (), low, high, step, "log" in sweep.tags)
+    elif isinstance(sweep, RangeSweep):
+        steps = ranges.Steps.of(sweep)
+        if not steps.count:
+            raise BadInput(f"This search has no trials: the range of {key} is empty.")
+        low, high = sorted((steps.at(0), steps.at(steps.count - 1)))
+        found = Dimension(key, (), low, high, steps.number(abs(steps.step)), "log" in sweep.tags)
+    else:
+        if isinstance(sweep, ChoiceSweep):  # the same command proposes the same jobs
+            sweep.shuffle = False
+        values = [word.removeprefix(f"{key}=") for word in words_of(override)]
+        return Dimension(key, list(dict.fromkeys(values)))
+    if not -math.inf < found.low <= found.high < math.inf:
+        raise BadInput(f"The interval of {key} needs finite ends, the lower one first.")
+    if found.log and (found.low <= 0 or (found.step and not (found.whole and found.step == 1))):
+        raise BadInput(f"tag(log, …) needs an interval above 0, and {key} has none.")
+    return found
+
+
+def probes(overrides: Sequence[Override]) -> list[tuple[str, ...]]:
+    """Enough jobs to find a bad value: each by itself, with each choice of learner and dataset."""
+    axes = {o.key_or_group: _ends(o) for o in overrides}
+    groups = [key for key in axes if key in ("dataset", "train", "train.estimator")]
+    found = []
+    for chosen in itertools.product(*(axes[key] for key in groups)):
+        first = {key: words[0] for key, words in axes.items()}
+        first.update(zip(groups, chosen, strict=True))
+        found.append(tuple(first.values()))
+        for key in (key for key in axes if key not in groups):
+            found += [tuple((first | {key: word}).values()) for word in axes[key][1:]]
+    return found
+
+
+def _ends(override: Override) -> list[str]:
+    if not override.is_sweep_override():
+        return words_of(override)
+    one = dimension(override)
+    # An interval whose ends are whole still proposes fractions.
+    between = one.low + (one.step or (one.high - one.low) / math.pi)
+    values: Sequence[Value] = one.choices or (one.low, one.high, min(between, one.high))
+    return [one.word(value) for value in values]
+
+
+def check_validated(configs: Sequence[Config]) -> None:
+    for config in configs:
+        if not (config.dataset.val_fraction or config.dotted().get("dataset.folds")):
+            raise BadInput(
+                "A search chooses by a validation score, so it needs a validation part. Add "
+                "dataset.val_fraction=0.2 or dataset.folds=5."
+            )

@@ -1,0 +1,59 @@
+"""What every launcher does: call a function on each of some tasks, somewhere."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from omegaconf import DictConfig
+
+from pipeline.hydra_app.compose import settings
+
+Task = TypeVar("Task")
+Answer = TypeVar("Answer")
+
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Crash(Exception):
+    """The launcher broke off, as it does when a worker process dies."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """What a launcher must know besides its own settings."""
+
+    store_is_server: bool
+    secrets: Mapping[str, str]  # variables for the workers, which must never reach a disk
+    folder: Path | None = None  # the user's `hydra.sweep.dir`
+    quiet: bool = True  # drop what workers print to stderr; errors come back as values
+
+
+class Launcher(ABC):
+    """Making one refuses, before anything starts, what could not work."""
+
+    in_this_process = False
+    on_this_machine = True
+    shares_a_crash = True  # one dead worker takes the jobs of the others with it
+
+    def __init__(self, master: DictConfig, site: Site) -> None:
+        self.master, self.site = master, site
+
+    @abstractmethod
+    def launch(self, work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
+        """The answers, in the order of the tasks. It may be called several times."""
+
+    def close(self) -> None:  # noqa: B027
+        """End the workers that were kept between launches."""
+
+
+class Basic(Launcher):
+    in_this_process = True
+
+    def __init__(self, master: DictConfig, site: Site) -> None:
+        super().__init__(master, site)
+        settings.only(master, "hydra.launcher", ["_target_"])
+
+    def launch(self, work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
+        return [work(task) for task in tasks]

@@ -1,0 +1,195 @@
+"""Ray and submitit, through Hydra's plugins. Each of their jobs carries a batch of our tasks."""
+
+import base64
+import copy
+import os
+import pickle
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from hydra.core.plugins import Plugins
+from hydra.experimental.callback import Callback
+from hydra.types import HydraContext
+from omegaconf import DictConfig, OmegaConf, open_dict
+
+from pipeline.hydra_app.compose.hydra_internals import hydra_state
+from pipeline.hydra_app.compose.quoting import escaped
+from pipeline.hydra_app.launch.base import ONE_THREAD, Answer, Crash, Launcher, Site, Task
+from pipeline.runtime import environ, interrupts, processes
+from pipeline.runtime.errors import BadInput, describe
+
+MAX_SLURM_ARRAY = 1000  # Slurm's default limit
+BATCH = "hydra.batch="  # the plugins log every override that does not start with `hydra.`
+
+
+class _Plugin(Launcher):
+    def __init__(self, master: DictConfig, site: Site) -> None:
+        super().__init__(master, site)
+        self.config = copy.deepcopy(master)
+        hydra = self.config.hydra
+        with open_dict(hydra):  # our hooks do all this, for each job and not for each batch
+            hydra.output_subdir, hydra.job.chdir, hydra.job.env_set = None, False, {}
+            hydra.sweep.dir = hydra.sweep.subdir = "."
+            hydra.job_logging = hydra.hydra_logging = {"root": None}
+            hydra.verbose = False
+
+    def launch(self, work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
+        parts = self._parts(len(tasks))
+        packed = [base64.b64encode(pickle.dumps(tasks[first::parts])) for first in range(parts)]
+        stand_ins: Any = (_Loader(), Callback())
+        context = HydraContext(*stand_ins)
+        with (
+            hydra_state,
+            environ.changed(self._variables(), ONE_THREAD),
+            self._folder(),
+            processes.silenced(self.site.quiet),
+            processes.ended_on_error(),
+        ):
+            try:
+                task = self._task(work)
+                launcher = Plugins.instance().instantiate_launcher(context, task, self.config)
+                returns = launcher.launch([[BATCH + batch.decode()] for batch in packed], 0)
+                batches = [returned.return_value for returned in returns]
+            except SystemExit:  # Ray's answer to SIGTERM
+                raise KeyboardInterrupt from None
+            except Exception as error:
+                self._after_crash()
+                raise Crash(describe(error)) from error
+        return [batches[index % parts][index // parts] for index in range(len(tasks))]
+
+    def _needs_server(self, name: str) -> None:
+        self.on_this_machine = False
+        if not self.site.store_is_server:
+            raise BadInput(
+                f"hydra/launcher={name} sends jobs to other machines, which can't write to "
+                "this one's store. Start `mlflow server` and add tracking.uri=http://HOST:5000, "
+                "or use hydra/launcher=joblib for this machine's cores."
+            )
+
+    def _parts(self, count: int) -> int:
+        return count
+
+    def _task(self, work: Callable[[Any], Any]) -> Callable[[DictConfig], Any]:
+        return partial(_run_batch, work, {}, None)
+
+    def _variables(self) -> Mapping[str, str]:
+        """submitit writes its jobs to disk, so secrets go in the environment they inherit."""
+        return self.site.secrets
+
+    def _folder(self) -> AbstractContextManager[object]:
+        return nullcontext()
+
+    def _after_crash(self) -> None:
+        pass
+
+
+class Ray(_Plugin):
+    def __init__(self, master: DictConfig, site: Site) -> None:
+        super().__init__(master, site)
+        ray = self.config.hydra.launcher.ray
+        usual = {"object_store_memory": None, "include_dashboard": False}
+        with open_dict(ray):
+            ray.init = {**usual, "log_to_driver": not site.quiet, **ray.init}
+        if ray.init.address != "local":
+            self._needs_server("ray")
+        self._ours: ExitStack | None = None
+
+    def launch(self, work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
+        with environ.changed(self._variables()):
+            import ray
+
+        if not self._ours and not ray.is_initialized():  # else the connection is our caller's
+            self._ours = ExitStack()
+            self._ours.callback(setattr, sys, "excepthook", sys.excepthook)
+            self._ours.enter_context(interrupts.restored())
+            self._ours.callback(ray.shutdown)
+        return super().launch(work, tasks)
+
+    def close(self) -> None:
+        if self._ours:
+            with processes.silenced(self.site.quiet):
+                self._ours.close()
+
+    def _task(self, work: Callable[[Any], Any]) -> Callable[[DictConfig], Any]:
+        """A cluster's workers inherit nothing from us. Ray sends a small task from memory."""
+        return partial(_run_batch, work, dict(self.site.secrets), None)
+
+    def _variables(self) -> Mapping[str, str]:
+        return {"RAY_USAGE_STATS_ENABLED": "0"}
+
+
+class SubmititLocal(_Plugin):
+    def _parts(self, count: int) -> int:
+        from joblib import cpu_count
+
+        return min(count, int(cpu_count()))  # it starts all of its jobs at once
+
+    def _task(self, work: Callable[[Any], Any]) -> Callable[[DictConfig], Any]:
+        return partial(_run_batch, work, {}, os.getpid())
+
+    @contextmanager
+    def _folder(self) -> Iterator[None]:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            self.config.hydra.sweep.dir = escaped(str(self.site.folder or folder))
+            yield
+
+
+class Slurm(_Plugin):
+    shares_a_crash = False
+
+    def __init__(self, master: DictConfig, site: Site) -> None:
+        super().__init__(master, site)
+        self._needs_server("submitit_slurm")
+        if not shutil.which("sbatch"):
+            raise BadInput(
+                "There is no sbatch here. Give the command on the Slurm cluster, or try it out "
+                "with hydra/launcher=submitit_local."
+            )
+
+    def _parts(self, count: int) -> int:
+        return min(count, MAX_SLURM_ARRAY)
+
+    @contextmanager
+    def _folder(self) -> Iterator[None]:
+        """The logs are kept after a crash, and if the user has asked for any output."""
+        shared = (self.site.folder or Path.cwd()) / ".submitit"
+        shared.mkdir(parents=True, exist_ok=True)
+        self._files = Path(tempfile.mkdtemp(dir=shared))
+        self.config.hydra.sweep.dir = escaped(str(self._files))
+        yield
+        if self.site.quiet:
+            shutil.rmtree(self._files, ignore_errors=True)
+            with suppress(OSError):
+                shared.rmdir()
+
+    def _after_crash(self) -> None:
+        """The plugin gives up at the first task that fails, while the others go on."""
+        from submitit import SlurmJob
+
+        for file in self._files.rglob("*_submitted.pkl"):
+            SlurmJob(file.parent, file.name.removesuffix("_submitted.pkl")).wait()
+
+
+class _Loader:
+    """Stands in for Hydra's config loader, which would compose every job again."""
+
+    def load_sweep_config(self, master: DictConfig, overrides: list[str]) -> DictConfig:
+        config = OmegaConf.masked_copy(master, "hydra")
+        with open_dict(config):
+            config.batch = overrides[0].removeprefix(BATCH)
+        return config
+
+
+def _run_batch(
+    work: Callable[[Any], Any], variables: dict[str, str], driver: int | None, config: DictConfig
+) -> list[Any]:
+    if driver:
+        processes.end_with(driver)
+    with environ.changed(variables):
+        return [work(task) for task in pickle.loads(base64.b64decode(config.batch))]

@@ -1,0 +1,213 @@
+"""What Hydra does around a job: callbacks, variables, logging and an output folder.
+
+That needs the job's whole Hydra config, which costs more than a small run. So it is built only if
+the user has asked for one of these.
+"""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hydra.core.utils import JobReturn, JobStatus
+from hydra.errors import HydraException
+from hydra.utils import instantiate
+from omegaconf import DictConfig, OmegaConf
+
+from pipeline.config import Config
+from pipeline.hydra_app.compose import Composer, job_config, settings
+from pipeline.hydra_app.compose.hydra_errors import explained
+from pipeline.hydra_app.compose.hydra_internals import hydra_state
+from pipeline.hydra_app.compose.overrides import apply
+from pipeline.hydra_app.launch import logs
+from pipeline.runtime import environ, progress
+from pipeline.runtime.errors import BadInput, describe
+
+log = logging.getLogger("pipeline")
+
+
+@dataclass
+class Output:
+    """Between the hooks and the work that they surround."""
+
+    folder: Path | None = None  # wants a copy of the stored files
+    value: object = None  # what callbacks get as the job's return value
+
+
+class Hooks:
+    """It travels to the workers, with the callbacks that the driver made."""
+
+    def __init__(self, composer: Composer, is_sweep: bool) -> None:
+        with explained():
+            settings.check(composer.master, composer.typed, is_sweep)
+            self._master, hydra = composer.master, composer.master.hydra
+            self._callbacks = [_callback(name, hydra.callbacks) for name in hydra.callbacks]
+            self._others = {"tracking": composer.defaults([]).get("tracking", {})}
+            for override in composer.typed:
+                if override.key_or_group.startswith("tracking."):
+                    apply(self._others, override)
+            typed = [override.key_or_group for override in composer.typed]
+            self._words = [str(o.input_line) for o in composer.typed if not o.is_hydra_override()]
+            self._is_sweep = is_sweep
+            self.writes = bool(
+                settings.names_folder(self._master, "sweep" if is_sweep else "run")
+                or hydra.job.chdir
+                or hydra.output_subdir not in (None, ".hydra")
+                or (hydra.output_subdir and "hydra.output_subdir" in typed)
+                or "hydra.sweep.subdir" in typed
+                or logs.need_folder(hydra.job_logging)
+            )
+            self.speaks = bool(self._callbacks) or logs.are_wanted(hydra)
+            self.wanted = self.writes or self.speaks or bool(hydra.job.env_set)
+
+    def prepare(self, first: Config) -> None:
+        """Refuse what does not resolve, and fix `${now:…}` before the hooks go to any worker."""
+        if self.wanted:
+            with explained():
+                config = self._config(first, self._words, 0 if self._is_sweep else None)
+                with job_config.current(config):
+                    for part in ("job_logging", "hydra_logging", "job.env_set"):
+                        OmegaConf.to_container(OmegaConf.select(config.hydra, part), resolve=True)
+                OmegaConf.copy_cache(config, self._master)
+
+    @contextmanager
+    def variables(self, first: Config) -> Iterator[None]:
+        """`env_set` alone, for the part of a job that the driver does: checking its data."""
+        values = {}
+        if self._master.hydra.job.env_set:
+            with explained():
+                config = self._config(first, self._words, 0 if self._is_sweep else None)
+                with job_config.current(config):
+                    values = dict(config.hydra.job.env_set)
+        with environ.changed(values):
+            yield
+
+    def sweep_folder(self, first: Config) -> Path | None:
+        return self._sweep_dir(self._config(first, self._words, 0)) if self.writes else None
+
+    @contextmanager
+    def sweep(self, first: Config) -> Iterator[Output]:
+        if not self.wanted:
+            yield Output()
+            return
+        config = self._config(first, self._words, 0)
+        folder, name = self._sweep_dir(config), config.hydra.job.config_name
+        with hydra_state, job_config.current(config), self._made(folder):
+            if self.writes:
+                OmegaConf.save(config, folder / "multirun.yaml")
+            with logs.configured(config.hydra.hydra_logging, config.hydra.verbose):
+                self._notify("on_multirun_start", config=config, config_name=name)
+                log.info("The sweep starts")
+                try:
+                    yield Output(folder if self.writes else None)
+                finally:
+                    self._notify("on_multirun_end", config=config, config_name=name)
+
+    @contextmanager
+    def job(
+        self,
+        task: Callable[..., object],
+        values: Config,
+        words: Sequence[str] | None = None,
+        number: int | None = None,
+    ) -> Iterator[Output]:
+        """Around a job of a sweep, or without a `number` a single run."""
+        if not self.wanted:
+            yield Output()
+            return
+        config = self._config(values, self._words if words is None else words, number)
+        hydra = config.hydra
+        with hydra_state, job_config.current(config), ExitStack() as stack:
+            folder = stack.enter_context(self._made(Path(hydra.runtime.output_dir)))
+            output, returned = Output(folder if self.writes else None), _job_return(config)
+            if number is None:
+                stack.enter_context(logs.configured(hydra.hydra_logging, False))
+                names = {"config": config, "config_name": hydra.job.config_name}
+                self._notify("on_run_start", **names)
+                stack.callback(self._notify, "on_run_end", **names, job_return=returned)
+            if hydra.job.chdir:
+                stack.enter_context(chdir(folder))
+            returned.working_dir = str(Path.cwd())
+            stack.enter_context(logs.configured(hydra.job_logging, hydra.verbose))
+            if self.writes and hydra.output_subdir is not None:
+                _save(returned, folder / hydra.output_subdir)
+            stack.enter_context(environ.changed(dict(hydra.job.env_set)))
+            self._notify("on_job_start", config=config, task_function=task)
+            log.info("%s starts: %s", values.run_name, " ".join(hydra.overrides.task))
+            try:
+                yield output
+                returned.status, returned.return_value = JobStatus.COMPLETED, output.value
+                log.info("%s has finished: %s", values.run_name, output.value)
+            except BaseException as error:
+                returned.status, returned.return_value = JobStatus.FAILED, error
+                log.info("%s has failed: %s", values.run_name, describe(error))
+                raise
+            finally:
+                self._notify("on_job_end", config=config, job_return=returned)
+
+    def _config(self, values: Config, words: Sequence[str], number: int | None) -> DictConfig:
+        with explained():
+            plain = job_config.literal(values.plain()) | self._others
+            return job_config.job_config(self._master, plain, words, number)
+
+    def _sweep_dir(self, config: DictConfig) -> Path:
+        with explained(), job_config.current(config):
+            return Path(config.hydra.runtime.cwd, Path(config.hydra.sweep.dir).expanduser())
+
+    @contextmanager
+    def _made(self, folder: Path) -> Iterator[Path]:
+        """Callbacks count on the folder. Unless it was asked for, it goes again if it is empty."""
+        new = [path for path in (folder, *folder.parents) if not os.path.exists(path)]  # noqa: PTH110
+        try:
+            if self.writes or self._callbacks:
+                folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            key = "hydra.sweep.dir" if self._is_sweep else "hydra.run.dir"
+            raise BadInput(f"Can't make {folder}: {error.strerror}. Change {key}.") from None
+        try:
+            yield folder
+        finally:
+            with suppress(OSError):
+                for path in [] if self.writes else new:
+                    path.rmdir()
+
+    def _notify(self, event: str, **arguments: Any) -> None:
+        """In Hydra's order. As there, a callback that raises does not end the job."""
+        for callback in self._callbacks[::-1] if event.endswith("_end") else self._callbacks:
+            try:
+                with logs.enabled():
+                    getattr(callback, event)(**arguments)
+            except Exception as error:
+                progress.tell(f"{type(callback).__name__}.{event} raised {describe(error)}")
+
+
+def _callback(name: str, callbacks: DictConfig) -> object:
+    if not OmegaConf.is_dict(callbacks[name]) or "_target_" not in callbacks[name]:
+        raise BadInput(f"hydra.callbacks.{name} needs a _target_, the path of its class.")
+    try:
+        return instantiate(callbacks[name])
+    except HydraException as error:
+        raise BadInput(
+            f"hydra.callbacks.{name} can't be made from {callbacks[name]._target_}: "
+            f"{describe(error.__cause__ or error).rstrip(':.')}. Check its name, its arguments "
+            "and PYTHONPATH."
+        ) from None
+
+
+def _job_return(config: DictConfig) -> JobReturn:
+    return JobReturn(
+        overrides=list(config.hydra.overrides.task),
+        cfg=OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]),
+        hydra_cfg=OmegaConf.masked_copy(config, "hydra"),
+        task_name=config.hydra.job.name,
+    )
+
+
+def _save(job: JobReturn, folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    files = {"config": job.cfg, "hydra": job.hydra_cfg, "overrides": job.overrides}
+    for name, content in files.items():
+        (folder / f"{name}.yaml").write_text(OmegaConf.to_yaml(content), encoding="utf-8")

@@ -1,0 +1,140 @@
+"""A search as plain values, which its sweep stores, so that it can go on later."""
+
+import copy
+import itertools
+import json
+import math
+from dataclasses import asdict, dataclass, field
+from enum import Enum
+from typing import Any
+
+from omegaconf import OmegaConf
+from pydantic import TypeAdapter
+
+from pipeline.config import Config
+from pipeline.hydra_app.compose import Composer, search_space, settings
+from pipeline.hydra_app.compose.hydra_errors import explained
+from pipeline.hydra_app.compose.overrides import Keys, apply, put
+from pipeline.hydra_app.compose.ranges import MAX_JOBS
+from pipeline.hydra_app.compose.search_space import Dimension, Value
+from pipeline.runtime.errors import BadInput
+
+Proposal = dict[str, Value]  # by key
+
+GRID = "GridSampler"
+SAMPLERS = ("TPESampler", "RandomSampler", "CmaEsSampler", "NSGAIISampler", "MOTPESampler", GRID)
+HONOURED = ("sampler", "direction", "study_name", "n_trials", "n_jobs", "max_failure_rate")
+REFUSED = {
+    "storage": "the trials are kept in the MLflow store, and `perceptron resume RUN "
+    "hydra.sweeper.n_trials=N` goes on from them",
+    "search_space": "give the ranges in hydra.sweeper.params, or on the command line",
+    "custom_search_space": "give ranges; each applies to the trials that have its key",
+}
+
+
+@dataclass
+class Search:
+    dimensions: list[Dimension]
+    trials: int
+    batch: int  # how many are proposed at a time
+    max_failure_rate: float
+    sampler: str
+    arguments: dict[str, Any]  # of the sampler
+    groups: list[str]  # the keys that choose a dataset or a learner
+    templates: dict[str, dict[str, Any]]  # the values of a trial, for each such choice
+    proposals: list[Proposal] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.sampler not in SAMPLERS:
+            raise BadInput(
+                "Choose tpe, random, grid, cmaes, nsgaii or motpe for hydra/sweeper/sampler."
+            )
+        if not self.dimensions:
+            raise BadInput('A search needs a range, such as "train.margin=interval(0,5)".')
+        if not 1 <= self.trials <= MAX_JOBS or self.batch < 1:
+            raise BadInput(
+                f"hydra.sweeper.n_trials should be from 1 to {MAX_JOBS:,}, and n_jobs 1 or more."
+            )
+        if not 0 <= self.max_failure_rate <= 1:
+            raise BadInput("hydra.sweeper.max_failure_rate should be from 0 to 1.")
+        if self.sampler == GRID:
+            self.trials = min(self.trials, math.prod(len(one.values()) for one in self.dimensions))
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(asdict(self)).encode()
+
+    @classmethod
+    def from_bytes(cls, content: bytes) -> "Search":
+        return TypeAdapter(cls).validate_json(content)
+
+    def words(self, proposal: Proposal) -> list[str]:
+        return [one.word(proposal[one.key]) for one in self.dimensions]
+
+    def choice(self, proposal: Proposal) -> str:
+        return " ".join(f"{key}={proposal[key]}" for key in self.groups)
+
+
+def requested(composer: Composer) -> Search:
+    """Every setting of Hydra's Optuna sweeper is honoured, or refused by name."""
+    with explained():
+        given = composer.master.hydra.sweeper
+        if "OptunaSweeper" not in given._target_:
+            raise BadInput("Choose basic or optuna for hydra/sweeper.")
+        settings.only(composer.master, "hydra.sweeper", ["_target_", "params", *HONOURED, *REFUSED])
+        for key, way_out in REFUSED.items():
+            if given[key]:
+                raise BadInput(f"hydra.sweeper.{key} can't be used: {way_out}.")
+        # The plugin's own default is an enum, and what a user sets is a word or a list.
+        if not isinstance(given.direction, Enum) and given.direction != "maximize":
+            raise BadInput(
+                "hydra.sweeper.direction can only be maximize: a search looks for the highest "
+                "validation score. Choose which with report.metric."
+            )
+        arguments: Any = OmegaConf.to_container(given.sampler, resolve=True)
+        sampler = arguments.pop("_target_").rpartition(".")[2]
+        arguments.pop("_partial_", None)
+        for key, value in arguments.items():
+            if isinstance(value, dict) and "_target_" in value:
+                raise BadInput(f"hydra.sweeper.sampler.{key} is stored, so it can name no class.")
+        if arguments.get("seed") is None:  # the same search proposes the same jobs
+            arguments["seed"] = 0
+        typed = [override.key_or_group for override in composer.typed]
+        is_set = given.max_failure_rate or "hydra.sweeper.max_failure_rate" in typed
+
+        ranged = [o for o in composer.overrides() if o.is_sweep_override()]
+        dimensions = [search_space.dimension(override) for override in ranged]
+        groups = [o.get_key_element() for o in ranged if composer.reader.for_hydra(o)]
+        rate = given.max_failure_rate if is_set else 1.0
+        search = Search(
+            dimensions, given.n_trials, given.n_jobs, rate, sampler, arguments, groups, {}
+        )
+        axes = [one.choices if one.key in groups else [one.first] for one in dimensions]
+        for values in itertools.product(*axes):
+            proposal: Proposal = dict(zip((one.key for one in dimensions), values, strict=True))
+            search.templates[search.choice(proposal)] = _plain(composer, search, proposal, 0)
+    return search
+
+
+def composed(composer: Composer, search: Search, proposal: Proposal, number: int) -> Config:
+    """A trial of the search that this command asked for."""
+    with explained():
+        return Keys().fitted(_plain(composer, search, proposal, number))
+
+
+def replayed(composer: Composer, search: Search, proposal: Proposal, like: Config | None) -> Config:
+    """A trial of a stored search, from its template and `like`, a trial with the same choice."""
+    plain = copy.deepcopy(search.templates[search.choice(proposal)])
+    for key, value in (like.dotted() if like else {}).items():  # it knows where the data is now
+        put(plain, key, value)
+    with explained():
+        for override in composer.reader.read(search.words(proposal)):
+            if override.get_key_element() not in search.groups:
+                apply(plain, override, literal=True)
+    return Keys().fitted(plain)
+
+
+def _plain(composer: Composer, search: Search, proposal: Proposal, number: int) -> dict[str, Any]:
+    fixed = [str(o.input_line) for o in composer.overrides() if not o.is_sweep_override()]
+    plain = composer.plain([*fixed, *search.words(proposal)], number)
+    plain.pop("tracking", None)
+    return plain

@@ -1,0 +1,94 @@
+"""Optuna proposes a search's trials, and is told their scores."""
+
+import itertools
+import math
+import random
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import optuna
+from optuna import distributions
+from optuna.importance import MeanDecreaseImpurityImportanceEvaluator
+from optuna.trial import TrialState, create_trial
+
+from pipeline import store
+from pipeline.hydra_app.compose.ranges import MAX_JOBS, too_many
+from pipeline.hydra_app.compose.search_space import Dimension
+from pipeline.hydra_app.launch.search import GRID, Proposal, Search
+from pipeline.runtime.errors import BadInput, describe
+
+MIN_TRIALS = 5  # for the importance of keys to be more than noise
+
+
+class Study:
+    """Asked and told the same, it proposes the same. A resumed search is replayed through it."""
+
+    def __init__(self, search: Search) -> None:
+        self._search = search
+        self._space = {one.key: _distribution(one) for one in search.dimensions}
+        self._asked: dict[int, tuple[optuna.Trial, Proposal]] = {}
+        # Optuna's grid can't be seeded, nor told its last score outside `optimize`.
+        self._grid = _shuffled_grid(search) if search.sampler == GRID else None
+        name = "RandomSampler" if self._grid else search.sampler
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                sampler = getattr(optuna.samplers, name)(**search.arguments)
+        except (TypeError, ValueError) as error:
+            raise BadInput(f"Check hydra.sweeper.sampler. {describe(error)}") from None
+        with store.settings():  # or it logs that it has made a study
+            self._study = optuna.create_study(sampler=sampler, direction="maximize")
+
+    def ask(self, number: int, stored: Proposal | None = None) -> Proposal:
+        """A trial that is already `stored` stays as it is."""
+        trial = self._study.ask(self._space)
+        proposal = stored or (self._grid[number] if self._grid else dict(trial.params))
+        self._asked[number] = (trial, proposal)
+        return proposal
+
+    def tell(self, number: int, score: float | None) -> None:
+        trial, proposal = self._asked.pop(number)
+        if score is not None and proposal == trial.params:
+            self._study.tell(trial, score)
+            return
+        self._study.tell(trial, state=TrialState.FAIL)
+        if score is not None:  # it ran other values than Optuna would propose now
+            with warnings.catch_warnings(action="ignore"):  # that these are experimental
+                ran = create_trial(params=proposal, distributions=self._space, value=score)
+                self._study.add_trial(ran)
+
+    def importance(self) -> dict[str, float]:
+        """Each key's share of what a random forest explains of the scores. Empty if unknown.
+
+        Optuna 2's default, fANOVA, does not run on NumPy 2.
+        """
+        trials = self._study.get_trials(deepcopy=False, states=(TrialState.COMPLETE,))
+        keys = [key for key in self._space if len({trial.params[key] for trial in trials}) > 1]
+        if len(trials) < MIN_TRIALS or len(keys) < 2 or len({t.value for t in trials}) < 2:
+            return {}
+        shares = MeanDecreaseImpurityImportanceEvaluator(seed=0).evaluate(self._study, keys)
+        return {key.lstrip("+"): float(share) for key, share in shares.items()}
+
+
+def _distribution(one: Dimension) -> Any:
+    if one.choices:
+        return distributions.CategoricalDistribution(one.choices)
+    if one.whole and one.log:
+        return distributions.IntLogUniformDistribution(int(one.low), int(one.high))
+    if one.whole:
+        return distributions.IntUniformDistribution(int(one.low), int(one.high), int(one.step or 1))
+    if one.step:
+        return distributions.DiscreteUniformDistribution(one.low, one.high, one.step)
+    if one.log:
+        return distributions.LogUniformDistribution(one.low, one.high)
+    return distributions.UniformDistribution(one.low, one.high)
+
+
+def _shuffled_grid(search: Search) -> Sequence[Proposal]:
+    axes = [one.values() for one in search.dimensions]
+    if math.prod(map(len, axes)) > MAX_JOBS:
+        raise too_many()
+    keys = [one.key for one in search.dimensions]
+    grid = [dict(zip(keys, values, strict=True)) for values in itertools.product(*axes)]
+    random.Random(search.arguments["seed"]).shuffle(grid)
+    return grid

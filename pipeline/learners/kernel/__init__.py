@@ -1,0 +1,1 @@
+"""The kernel perceptron. `textbook.py` has the rule."""

@@ -1,0 +1,1 @@
+"""The perceptron. `textbook.py` has the rule, and `fast.py` its compiled twin."""

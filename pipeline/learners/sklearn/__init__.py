@@ -1,0 +1,1 @@
+"""scikit-learn's classifiers, and those of the user's plugin."""

@@ -1,0 +1,160 @@
+"""Which config leads on the validation data, and whether the lead is more than luck."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pipeline.evaluation import metrics
+from pipeline.reports.comparison import statistics
+from pipeline.reports.comparison.rows import Row, Stored, starts_at_random
+from pipeline.reports.comparison.statistics import Difference, Trial
+from pipeline.runs.contents import PREDICTIONS
+from pipeline.runs.stored_run import AUTO_METRIC
+from pipeline.runtime.text import counted, listed
+
+NO_VALIDATION = (
+    "No config is named best, because the test set must not choose. Add dataset.folds=5 or "
+    "dataset.val_fraction=0.2 to compare them on validation data."
+)
+NO_ROWS_TO_SPARE = (
+    "No config is named best, because the validation rows are the training rows. Raise "
+    "dataset.n_samples."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Contest:
+    """The configs on one dataset."""
+
+    rows: list[Row]
+    metric: str
+    leader: Row | None
+    leads: dict[Row, Difference]  # of the leader over each other config, the smallest first
+    obstacle: str = ""  # why there is no leader, or why it can't be the winner
+
+    @property
+    def winner(self) -> Row | None:
+        is_clear = self.leads and all(lead.is_clear for lead in self.leads.values())
+        return self.leader if is_clear and not self.obstacle else None
+
+    @property
+    def hides_rare_class(self) -> bool:
+        if not (self.leader and self.leads and self.metric == "accuracy"):
+            return False
+        return any(run.tags.get(AUTO_METRIC) == "balanced_accuracy" for run in self.leader.runs)
+
+
+def judge(rows: Sequence[Row], stored: Stored, metric: str | None = None) -> Contest:
+    """Only validation scores are looked at. With no `metric`, it is the one that the runs name."""
+    runs = [run for row in rows for run in row.runs]
+    if metric in (None, "auto"):
+        named = {run.tags.get(AUTO_METRIC, "accuracy") if metric else run.metric for run in runs}
+        metric = max(named, key=metrics.NAMES.index)  # any other goes before plain accuracy
+    assert metric
+    name = f"val/{metric}"
+    if any(row.validated_on_training for row in rows):
+        return Contest(list(rows), metric, None, {}, NO_ROWS_TO_SPARE)
+    if not all(row.spread("val/accuracy") for row in rows):
+        return Contest(list(rows), metric, None, {}, NO_VALIDATION)
+    if not all(name in run.metrics for run in runs):
+        lacking = (
+            f"No config is named best, because not every run has {name}. `perceptron rerun` "
+            "adds it to old runs, and an AUC needs validation rows of two classes."
+        )
+        return Contest(list(rows), metric, None, {}, lacking)
+
+    leader, *others = sorted(rows, key=lambda row: -row.mean(name))
+    trials = {row: row.trials(name, stored) for row in rows}
+    found = statistics.differences(trials[leader], [trials[row] for row in others])
+    leads = dict(zip(others, found, strict=True))
+    obstacle = _obstacle(rows, leader) or _flaw(trials, leader, leads)
+    return Contest(list(rows), metric, leader, leads, obstacle)
+
+
+def _obstacle(rows: Sequence[Row], leader: Row) -> str:
+    if any(row is not leader and row.config == leader.config for row in rows):
+        return "another row is the same config, so only luck sets them apart"
+    if any(row.unfinished for row in rows):
+        return "some of these configs lack jobs, and those that are left may flatter them"
+    # Runs that don't say how even their classes are, or how each class fared on validation rows.
+    is_vague = not all(AUTO_METRIC in run.tags for run in leader.runs)
+    if is_vague and min(leader.mean(f"train/{side}_accuracy") for side in ("pos", "neg")) < 0.5:
+        return "it gets most of one class wrong, which accuracy hides"
+    return ""
+
+
+def _flaw(trials: Mapping[Row, list[Trial]], leader: Row, leads: Mapping[Row, Difference]) -> str:
+    """What the validation rows themselves say against a winner."""
+    held = [trial.predictions for row in trials for trial in trials[row]]
+    if trials[leader][0].metric != "accuracy":
+        if not all(held):
+            return f"some runs lack their {PREDICTIONS}, without which only accuracy can be tested"
+        if any(part and part.true.min() == part.true.max() for part in held):
+            return "the validation rows are all of one class. Use dataset.folds"
+    own = _in_groups(trials[leader])
+    if any(_in_groups(trials[row]) - own > max(lead.low, 0) for row, lead in leads.items()):
+        return (
+            "it may have trained on the twins of its validation rows, which another config sees "
+            "as copies and keeps together. Name an id that they share in dataset.group or, if "
+            "they are independent, set dataset.group_copies=false"
+        )
+    return ""
+
+
+def _in_groups(trials: Sequence[Trial]) -> float:
+    """The share of the validation rows that are not alone in their group."""
+    shares = []
+    for fold in (fold for trial in trials for fold in trial.folds):
+        _, sizes = np.unique(fold.group, return_counts=True)
+        shares.append(sizes[sizes > 1].sum() / sizes.sum())
+    return float(np.mean(shares)) if shares else math.nan
+
+
+def in_words(contest: Contest, label: Callable[[Row], str]) -> str:
+    leader, name = contest.leader, f"val/{contest.metric}"
+    if not leader:
+        return contest.obstacle
+
+    def names(rows: Sequence[Row]) -> str:
+        return listed((f"[{label(row)}]" for row in rows), 4, 200)
+
+    def lead_over(row: Row) -> str:
+        lead = contest.leads[row]
+        return f"{lead.value:.4f} (95% interval {lead.low:.4f} to {lead.high:.4f})"
+
+    score = f"{name} {leader.spread(name)} (run {leader.leading_run(contest.metric).id[:8]})"
+    second = next(iter(contest.leads))
+    if contest.winner:
+        return (
+            f"Best: {names([leader])}, with {score}. It is ahead of the next, {names([second])}, "
+            f"by {lead_over(second)}, which is more than luck explains."
+        )
+    rivals = [row for row, lead in contest.leads.items() if not lead.is_clear]
+    start = f"No clear winner: {names([leader])} leads with {score}"
+    if not rivals:
+        return f"{start}, by {lead_over(second)} over {names([second])}, but {contest.obstacle}."
+    tied = [row for row in rivals if abs(row.mean(name) - leader.mean(name)) < 1e-12]
+    if tied:
+        rest = [row for row in rivals if row not in tied]
+        close = f" These can't be told from them: {names(rest)}." if rest else ""
+        if any(contest.leads[row].p_value is None for row in rest):
+            close += ' One seed is too few for that: sweep them with "seed=range(5)".'
+        return f"A tie at {score}: {names([leader, *tied])}.{close}"
+    if contest.leads[rivals[0]].p_value is None:
+        needs_seeds = any(starts_at_random(row.settings) for row in (leader, rivals[0]))
+        luck, way = ("initial weights", "") if needs_seeds else ("seed", "add dataset.folds=5, or ")
+        return (
+            f"{start}, by {lead_over(rivals[0])} over {names(rivals[:1])}. That interval leaves "
+            f"out the luck of the {luck}, which one seed can't show: {way}sweep the leading "
+            'configs with "seed=range(5)".'
+        )
+    more = " More seeds would measure that luck better." if 1 < len(leader.runs) < 5 else ""
+    which = (
+        names(rivals) if len(rivals) <= 4 else f"{counted(len(rivals), 'other')}: {names(rivals)}"
+    )
+    return (
+        f"{start}, but can't be told from {which}. Its lead over {names(rivals[:1])} is "
+        f"{lead_over(rivals[0])}, which could be luck.{more}"
+    )

@@ -1,0 +1,143 @@
+"""A comparison laid out for people: as cells, and those as Markdown or LaTeX."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from pipeline.reports.comparison import labels
+from pipeline.reports.comparison.comparison import Comparison
+from pipeline.reports.comparison.rows import Row
+from pipeline.reports.comparison.verdicts import Contest
+from pipeline.runtime.text import for_latex, for_markdown, listed
+
+MAX_ACROSS = 8  # configs side by side
+
+
+class Cell(NamedTuple):
+    text: str
+    is_best: bool = False  # the deciding score of a clear winner
+    number: float | None = None  # to sort by
+
+
+Grid = list[list[Cell]]  # the first line is the header
+
+
+def grid(table: Comparison, short: bool = False) -> Grid:
+    """A line for each config or, over several datasets, datasets × configs."""
+    configs = list(dict.fromkeys(map(table.config, table.rows)))
+    is_crossed = 1 < len(table.contests) < len(table.rows) and "run" not in table.keys
+    names_differ = all(len(set(map(table.config, c.rows))) == len(c.rows) for c in table.contests)
+    if is_crossed and names_differ and min(len(configs), len(table.contests)) <= MAX_ACROSS:
+        return _crossed(table, configs)
+    return _listed(table, short)
+
+
+def _score(row: Row, name: str, contest: Contest) -> Cell:
+    spread = row.spread(name)
+    if not spread:
+        return Cell("")
+    mark = " *" if row.lacks_own_rows(name) else ""
+    is_best = row is contest.winner and name == f"val/{contest.metric}"
+    return Cell(f"{spread}{mark}", is_best, spread.mean)
+
+
+def _count(row: Row) -> str:
+    return (
+        f"{len(row.runs)} of {len(row.runs) + row.unfinished}"
+        if row.unfinished
+        else str(len(row.runs))
+    )
+
+
+def _listed(table: Comparison, short: bool) -> Grid:
+    contests = {row: contest for contest in table.contests for row in contest.rows}
+    has_proofs = table.has("data/separable")
+    names = [_heading(key, table.keys) for key in table.keys] if short else table.keys
+    header = [*names, "examples seen", "n", *table.metrics] + (["separable"] if has_proofs else [])
+    lines = [list(map(Cell, header))]
+    for row in table.rows:
+        line = [Cell(labels.shown(key, row.settings.get(key, ""))) for key in table.keys]
+        seen = row.mean("train/examples_seen")
+        line += [Cell(f"{seen:,.0f}", number=seen), Cell(_count(row), number=len(row.runs))]
+        line += [_score(row, name, contests[row]) for name in table.metrics]
+        if has_proofs:
+            answer = {1.0: "yes", 0.0: "no"}.get(row.mean("data/separable"), "")
+            margin = row.spread("data/max_margin")
+            line.append(Cell(f"{answer}, margin {margin.mean:.3g}" if margin else answer))
+        lines.append(line)
+    return lines
+
+
+def _heading(key: str, keys: Sequence[str]) -> str:
+    """A key without its section, if that is enough."""
+    words = {"train.name": "learner", "dataset.name": "dataset", "dataset.path": "file"}
+    field = key.rpartition(".")[2]
+    is_unique = sum(other.rpartition(".")[2] == field for other in keys) == 1
+    return words.get(key, field.replace("_", " ") if is_unique else key)
+
+
+def _crossed(table: Comparison, configs: list[str]) -> Grid:
+    """Each dataset has its validation scores, which choose, and its test scores."""
+    counts = set(map(_count, table.rows))
+    corner = f"score, n = {_count(table.rows[0])}" if len(counts) == 1 else "score"
+    lines = [list(map(Cell, ["dataset", corner, *configs]))]
+    for contest in table.contests:
+        rows = {table.config(row): row for row in contest.rows}
+        for name in (f"val/{contest.metric}", f"test/{contest.metric}"):
+            cells = [_score(rows[c], name, contest) if c in rows else Cell("") for c in configs]
+            if len(counts) > 1:
+                cells = [
+                    cell._replace(text=f"{cell.text} (n = {_count(rows[c])})")
+                    if cell.text
+                    else cell
+                    for c, cell in zip(configs, cells, strict=True)
+                ]
+            if any(cell.text for cell in cells):
+                lines.append([Cell(table.dataset(contest)), Cell(name), *cells])
+    return (
+        lines if len(configs) <= MAX_ACROSS else [list(line) for line in zip(*lines, strict=True)]
+    )
+
+
+def texts(table: Comparison) -> list[list[str]]:
+    return [[cell.text for cell in line] for line in grid(table)]
+
+
+def _marked_up(table: Comparison, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+    return [
+        [bold % escape(cell.text) if cell.is_best else escape(cell.text) for cell in line]
+        for line in grid(table, short=True)
+    ]
+
+
+def markdown(table: Comparison) -> str:
+    header, *body = _marked_up(table, for_markdown, "**%s**")
+    lines = [f"| {' | '.join(line)} |" for line in (header, ["---"] * len(header), *body)]
+    return "\n\n".join(["\n".join(lines), *map(for_markdown, table.notes())]) + "\n"
+
+
+def latex(table: Comparison) -> str:
+    """It needs no package. The notes stand below it, as a long caption would overflow TeX."""
+    header, *body = (
+        " & ".join(line) + r" \\" for line in _marked_up(table, for_latex, r"\textbf{%s}")
+    )
+    columns = "l" * len(grid(table)[0])
+    lines = [
+        *(r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"),
+        rf"\caption{{{for_latex(_caption(table))}}}",
+        *(rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *body, r"\hline"),
+        r"\end{tabular}",
+        *(rf"\par\smallskip\raggedright {for_latex(note)}" for note in table.notes()),
+        r"\end{table}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _caption(table: Comparison) -> str:
+    datasets = listed(dict.fromkeys(labels.of_dataset(row.settings) for row in table.rows), 3)
+    caption = f"Scores on {datasets}"
+    if any(row.runs[1:] for row in table.rows):
+        caption += ": mean ± standard deviation over n runs"
+    folds, *others = {row.settings.get("dataset.folds", "0") for row in table.rows}
+    if folds != "0" and not others:
+        caption += f". Validation is by {folds}-fold cross-validation"
+    return caption + "."

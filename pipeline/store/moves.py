@@ -1,0 +1,72 @@
+"""Where a local store keeps its files. MLflow stores absolute paths, so a move must be followed."""
+
+import re
+import sqlite3
+from pathlib import Path, PurePath
+
+from pipeline.runs.stored_run import KIND
+
+OURS = "perceptron.experiment"  # tags the experiments that we made, and so may mend
+OUR_RUNS = f"SELECT run_uuid FROM tags WHERE key = '{KIND}'"
+PLACES = (  # a table, its column of paths, and its column that names a run
+    ("runs", "artifact_uri", "run_uuid"),
+    ("logged_models", "artifact_location", "source_run_id"),
+)
+
+
+def location_of(folder: PurePath) -> str:
+    """As MLflow takes it. It refuses `file://host/share`, which a mapped drive resolves to."""
+    uri = folder.as_uri()
+    return uri if uri.startswith("file:///") else uri.removeprefix("file:")
+
+
+def is_by_default(location: str, experiment_id: str) -> bool:
+    """Whether nobody chose an experiment's place: MLflow puts it wherever a program first ran."""
+    return _below_mlruns(location) == experiment_id
+
+
+def _below_mlruns(location: str) -> str | None:
+    """The rest of a local path, as any system writes it, after its last `mlruns`."""
+    found = re.fullmatch(r"(?:file:|/|[A-Za-z]:).*/mlruns/([\w/-]+)", location.replace("\\", "/"))
+    return found[1].strip("/") if found else None
+
+
+def follow(connection: sqlite3.Connection, root: Path) -> None:
+    """Nothing is written unless something has moved."""
+    with connection:
+        _follow_our_experiments(connection, location_of(root))
+        _follow_our_runs(connection, root)
+
+
+def _follow_our_experiments(connection: sqlite3.Connection, here: str) -> None:
+    moved = (
+        "SELECT experiment_id, artifact_location FROM experiments JOIN experiment_tags "
+        "USING (experiment_id) WHERE key = ? AND artifact_location != ?"
+    )
+    if not connection.execute(moved, (OURS, here)).fetchall():
+        return
+    connection.execute("BEGIN IMMEDIATE")  # and look again: another command may have been faster
+    for experiment, old in connection.execute(moved, (OURS, here)).fetchall():
+        for table, column, _ in (("experiments", "artifact_location", None), *PLACES):
+            connection.execute(
+                f"UPDATE {table} SET {column} = :here || substr({column}, length(:old) + 1) "
+                f"WHERE experiment_id = :experiment AND instr({column}, :old) = 1",
+                {"here": here, "old": old, "experiment": experiment},
+            )
+
+
+def _follow_our_runs(connection: sqlite3.Connection, root: Path) -> None:
+    """In other people's experiments we mend only our runs, and only if their files are here."""
+    here = location_of(root)
+    for table, column, run in PLACES:
+        elsewhere = connection.execute(
+            f"SELECT rowid, {column} FROM {table} WHERE instr({column}, ?) != 1 "
+            f"AND EXISTS ({OUR_RUNS} AND run_uuid = {table}.{run})",
+            (f"{here}/",),
+        ).fetchall()
+        for row, old in elsewhere:
+            rest = _below_mlruns(old)
+            if rest and (root / rest).is_dir():
+                connection.execute(
+                    f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (f"{here}/{rest}", row)
+                )

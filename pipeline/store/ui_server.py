@@ -1,0 +1,103 @@
+"""A light MLflow UI on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from http import HTTPStatus
+from http.client import HTTPConnection, HTTPException
+
+import psutil
+
+from pipeline.runtime import interrupts
+from pipeline.runtime.errors import BadInput, Failure, redact
+from pipeline.store import QUIET, moves, sqlite
+from pipeline.store.store import Store
+
+HOST = "127.0.0.1"
+USUAL_PORT = 5000
+START_SECONDS = 120
+LIGHT = {
+    "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # it would start nine more processes
+    "MLFLOW_MODEL_CATALOG_URI": "",  # it would fetch a catalogue from the internet
+}
+
+
+def free_port(asked: int | None) -> int:
+    """The one that was asked for. With none, the usual one or else any."""
+    if asked is None:
+        if not _obstacle(USUAL_PORT):
+            return USUAL_PORT
+        with socket.create_server((HOST, 0)) as probe:
+            return int(probe.getsockname()[1])
+    if not 0 < asked < 2**16:
+        raise BadInput("--port is a number from 1 to 65535.")
+    if reason := _obstacle(asked):
+        raise BadInput(f"Can't use port {asked}: {reason}. Choose another with --port.")
+    return asked
+
+
+def _obstacle(port: int) -> str | None:
+    # macOS and Windows let us bind beside a program that listens on every address, as AirPlay does.
+    with suppress(OSError), socket.create_connection((HOST, port), timeout=0.2):
+        return "it is already in use"
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError as error:
+        return str(error.strerror)  # the system's own words: `os.strerror` lacks Winsock's
+    return None
+
+
+@contextmanager
+def running(store: Store, port: int) -> Iterator["subprocess.Popen[bytes]"]:
+    """The URI may hold a password, so it is not on the command line."""
+    command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
+    command += ["--host", HOST, "--port", str(port), "--no-serve-artifacts"]
+    root = sqlite.artifact_root(store.database or store.folder / "mlflow.db")
+    command += ["--default-artifact-root", moves.location_of(root)]
+    variables = {**os.environ, **QUIET, **LIGHT, "MLFLOW_BACKEND_STORE_URI": store.uri}
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            command, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
+        family = [psutil.Process(process.pid)]
+        try:
+            if not _comes_up(process, port):
+                log.seek(0)
+                last_words = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+                raise Failure(f"The UI did not start. {redact(last_words)}")
+            family += family[0].children(recursive=True)  # they would outlive their parent
+            yield process
+        finally:
+            with interrupts.deferred():
+                with suppress(psutil.Error):
+                    family += family[0].children(recursive=True)
+                for member in family:
+                    with suppress(psutil.Error):
+                        member.kill()
+                process.wait()
+                psutil.wait_procs(family, timeout=1)
+
+
+def _comes_up(process: "subprocess.Popen[bytes]", port: int) -> bool:
+    deadline = time.monotonic() + START_SECONDS
+    while process.poll() is None and time.monotonic() < deadline:
+        if _is_mlflow(port):
+            return process.poll() is None
+        time.sleep(0.1)
+    return False
+
+
+def _is_mlflow(port: int) -> bool:
+    """Asked directly, whatever proxy the environment names."""
+    try:
+        with closing(HTTPConnection(HOST, port, timeout=2)) as connection:
+            connection.request("GET", "/health")
+            reply = connection.getresponse()
+            return reply.status == HTTPStatus.OK and reply.read(3) == b"OK"
+    except (OSError, HTTPException):
+        return False

@@ -1,0 +1,104 @@
+"""Links into the MLflow UI that open where the user wants to be. They start at the `#`.
+
+A link to a sweep's jobs names a saved view, which is JSON in a tag of the experiment. MLflow does
+not document its format, so a test in a real browser guards it.
+"""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from pipeline.runs.stored_run import PARENT, VALIDATED_ON, StoredRun
+from pipeline.store.retries import insisting
+from pipeline.store.store import Store
+
+NOT_TRACES = "workflowType=machine_learning"  # or a new browser lands on a page about LLMs
+FIRST_PAGE = f"#/experiments?{NOT_TRACES}"
+MAX_SHOWN = 100  # a view loads no more runs until it is asked to, and its charts show only those
+
+
+def of_run(experiment_id: str, run_id: str, tab: str = "") -> str:
+    return f"#/experiments/{experiment_id}/runs/{run_id}{tab}?{NOT_TRACES}"
+
+
+def of_jobs(
+    store: Store, sweep: StoredRun, jobs: Sequence[StoredRun], keys: Sequence[str], metric: str
+) -> dict[str, str]:
+    """Saves the views, and gives their links by what they show.
+
+    `jobs` has one run for each job. If they are too many, the first of them are shown.
+    """
+    family, shown = f"tags.{PARENT} = '{sweep.id}'", jobs[:MAX_SHOWN]
+    view = _view(jobs, keys, metric)
+    # A job that was resumed has several runs, of which at most one has finished.
+    finished = view | {"searchFilter": f"{family} and attributes.status = 'FINISHED'"}
+    is_whole = len(jobs) <= MAX_SHOWN and all(job.finished for job in jobs)
+    if is_whole or sweep.stored_status == "RUNNING":
+        if not is_whole:  # more are to come, and the highest scores must not be the ones shown
+            finished["orderByKey"] = "attributes.start_time"
+        link = _saved(store, sweep, "sweep", finished)
+        part = "" if len(jobs) <= MAX_SHOWN else f" (the latest {MAX_SHOWN})"
+        return {f"Jobs{part}": link, f"Charts{part}": f"{link}&compareRunsMode=CHART"}
+
+    ids = ", ".join(f"'{job.id}'" for job in shown)
+    link = _saved(store, sweep, "sweep", view | {"searchFilter": f"attributes.run_id IN ({ids})"})
+    if len(jobs) <= MAX_SHOWN:
+        return {"Jobs": link, "Charts": f"{link}&compareRunsMode=CHART"}
+    part = f"({len(shown)} of {len(jobs):,}, evenly from each config)"
+    return {
+        f"Jobs {part}": link,
+        "Charts of those": f"{link}&compareRunsMode=CHART",
+        f"All finished jobs ({MAX_SHOWN} at a time)": _saved(
+            store, sweep, "all", finished | {"orderByKey": "attributes.start_time"}
+        ),
+    }
+
+
+def _saved(store: Store, sweep: StoredRun, kind: str, view: dict[str, Any]) -> str:
+    key = f"{kind}-{sweep.id[:8]}"
+    tag, text = f"mlflow.sharedViewState.{key}", json.dumps(view)
+    insisting(lambda: store.client.set_experiment_tag(sweep.experiment_id, tag, text))
+    return f"#/experiments/{sweep.experiment_id}/runs?{NOT_TRACES}&viewStateShareKey={key}"
+
+
+def _view(jobs: Sequence[StoredRun], keys: Sequence[str], metric: str) -> dict[str, Any]:
+    # A column has no room to say that some of its scores are of the training rows.
+    names = [] if any(VALIDATED_ON in job.tags for job in jobs) else [f"val/{metric}"]
+    has_test = not any(job.tested_on_training for job in jobs)
+    names.append(f"test/{metric}" if has_test else "train/accuracy")
+    scores = [name for name in names if any(name in job.metrics for job in jobs)]
+    shown = {"deleted": False, "isGenerated": False}
+    chart = {"metricSectionId": "sweep", **shown}
+    curve: dict[str, Any] = {
+        "type": "LINE",
+        "xAxisKey": "step",
+        "scaleType": "linear",
+        "xAxisScaleType": "log",  # one job may see 200 examples, and the next 120,000
+    }
+    curve |= {"lineSmoothness": 0, "range": {}, "yAxisKey": "metric", "runsCountToCompare": 100}
+    # The chart leaves out every run that lacks one of its params.
+    shared = [key for key in keys if all(key in job.params for job in jobs)]
+    return {
+        "selectedColumns": [
+            *(f"params.`{key}`" for key in keys),
+            *(f"metrics.`{name}`" for name in scores),
+        ],
+        "orderByKey": f"metrics.`{(scores or ['train/accuracy'])[0]}`",
+        "orderByAsc": False,
+        "runsHiddenMode": "SHOW_ALL",
+        "isAccordionReordered": True,  # or the sections are sorted by name, and ours is not first
+        "compareRunSections": [
+            {"uuid": "sweep", "name": "Sweep", "display": True, "isReordered": True, **shown}
+            | {"columns": 2}
+        ],
+        "compareRunCharts": [
+            {
+                "uuid": "axes",
+                "type": "PARALLEL",
+                "selectedParams": shared,
+                "selectedMetrics": scores,
+                **chart,
+            },
+            {"uuid": "curve", "metricKey": "train/accuracy", **curve, **chart},
+        ],
+    }
