@@ -44,6 +44,11 @@ class Column:
     """Whatever is slow is done once for each different value, and only when it is asked for."""
 
     cells: Any  # Arrow text, or NumPy numbers with NaN where one is missing
+    declared: bool = False  # the format says that the column holds categories
+
+    @property
+    def is_declared_category(self) -> bool:
+        return self.declared
 
     def __len__(self) -> int:
         return len(self.cells)
