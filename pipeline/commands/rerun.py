@@ -39,7 +39,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     if done.left_out:
         terminal.warn(f"Not run again: {counted(done.left_out, 'job')} of {old} with no result.")
     if done.unchecked:
-        terminal.warn(f"Not computed again, and so not checked: {listed(done.unchecked)}.")
+        terminal.warn(f"Not checked: {listed(done.unchecked, width=240)}.")
     if done.causes:
         return 1
     if all(config.train.is_exact for config in configs):

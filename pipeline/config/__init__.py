@@ -60,11 +60,8 @@ class Config(Section):
         return flatten(self.plain())
 
     def params(self) -> dict[str, str]:
-        """Each value as one would type it in an override, within MLflow's limit."""
-        return {
-            key: (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:6000]
-            for key, value in self.dotted().items()
-        }
+        """The config as MLflow's params."""
+        return as_params(self.plain())
 
     @property
     def run_name(self) -> str:
@@ -87,6 +84,19 @@ class Tracking(Section):
         if uri and PASSWORD.search(uri):
             raise BadInput(PASSWORD_IN_CONFIG)
         return uri
+
+
+def as_params(plain: Mapping[str, Any]) -> dict[str, str]:
+    """Each dotted key with its value as one would type it in an override, within MLflow's limit."""
+    return {
+        key: (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:6000]
+        for key, value in flatten(plain).items()
+    }
+
+
+def is_config_key(key: str) -> bool:
+    """Whether a param lies in a section of the config. Users may log others of their own."""
+    return key.partition(".")[0] in Config.model_fields
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

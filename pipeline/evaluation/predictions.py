@@ -14,6 +14,8 @@ from pipeline.evaluation import metrics
 from pipeline.model import Array
 from pipeline.model.predictor import decide
 
+MAX_ROW = 20_000_000  # a training file and a test file, each at the limit of rows
+
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
@@ -35,6 +37,18 @@ class Predictions:
     @classmethod
     def joined(cls, folds: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*(vars(fold).values() for fold in folds), strict=True)))
+
+    def is_sound(self, n_classes: int) -> bool:
+        """Whether these could be a run's predictions. Those in a file could be anything."""
+        if self.auc.dtype.kind != "f" or any(
+            a.shape != (self.row.size,) for a in vars(self).values()
+        ):
+            return False
+        ends = [(self.row, MAX_ROW), (self.group, 2 * MAX_ROW), (self.fold, self.row.size)]
+        ends += [(self.true, n_classes), (self.predicted, n_classes)]
+        return all(
+            a.dtype.kind == "i" and a.size and 0 <= a.min() <= a.max() < end for a, end in ends
+        )
 
     def folds(self) -> list[Self]:
         chosen = (self.fold == fold for fold in np.unique(self.fold))
@@ -95,6 +109,9 @@ class StoredPredictions(NamedTuple):
                     for part in ("val", "test")
                     if f"{part}_row" in stored
                 }
-                return cls(stored["classes"].tolist(), parts)
+                classes = stored["classes"].tolist()
+            if "test" not in parts or not all(p.is_sound(len(classes)) for p in parts.values()):
+                raise ValueError("it is damaged")
+            return cls(classes, parts)
         except (KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise ValueError("it is damaged") from error

@@ -5,18 +5,17 @@ from contextlib import suppress
 from dataclasses import replace
 
 from pipeline.evaluation.predictions import StoredPredictions
+from pipeline.reports import charts
 from pipeline.reports.comparison import comparison
 from pipeline.reports.comparison.comparison import Comparison, SweepJobs
 from pipeline.reports.text import tables
-from pipeline.runs.contents import PREDICTIONS
+from pipeline.runs.run_files import PREDICTIONS
 from pipeline.runs.stored_run import ROWS, StoredRun
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import as_csv
 from pipeline.store import loading, lookup
 from pipeline.store.store import Store
-
-MAX_SEEDS = 30  # in the band of one learning curve
 
 
 def compare(store: Store, runs: Sequence[StoredRun], metric: str | None = None) -> Comparison:
@@ -86,22 +85,4 @@ def texts(table: Comparison) -> dict[str, bytes]:
 
 
 def files(store: Store, table: Comparison, with_plots: bool) -> dict[str, bytes]:
-    return texts(table) | plots(store, table) if with_plots else texts(table)
-
-
-def plots(store: Store, table: Comparison) -> dict[str, bytes]:
-    if not table.rows:
-        return {}
-    from pipeline.plots import sheet  # Matplotlib is slow to import
-    from pipeline.reports.charts import curves, heat_maps, scores
-
-    histories = {
-        row: [store.history(run.id, "train/accuracy") for run in row.runs[:MAX_SEEDS]]
-        for row in curves.chosen(table)
-    }
-    with sheet.style(value for row in table.rows for value in row.settings.values()):
-        found = {
-            "accuracy.png": scores.scores(table),
-            "learning_curves.png": curves.learning_curves(table, histories),
-        }
-        return found | heat_maps.of_pairs(table) | heat_maps.of_two_numbers(table)
+    return texts(table) | charts.draw(table, store.history) if with_plots else texts(table)

@@ -6,12 +6,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from pipeline.experiments import comparing
-from pipeline.experiments.reproduce import originals
-from pipeline.experiments.sharing.links import DESCRIPTION
 from pipeline.reports.comparison import labels, rows
 from pipeline.reports.comparison.comparison import Comparison
 from pipeline.reports.text import answers, description
-from pipeline.runs.stored_run import StoredRun
+from pipeline.runs.stored_run import DESCRIPTION, StoredRun
 from pipeline.store import lifecycle, lookup, views
 from pipeline.store.store import Store
 
@@ -19,7 +17,7 @@ from pipeline.store.store import Store
 def of_run(run: StoredRun, sections: Mapping[str, Sequence[str]] | None = None) -> dict[str, str]:
     """As a tag. It asks nothing of the store."""
     said = sections or answers.sections(run)
-    return {DESCRIPTION: description.of_run(run, said, originals.causes(run))}
+    return {DESCRIPTION: description.of_run(run, said, run.causes)}
 
 
 def ended(store: Store, run: StoredRun) -> None:
@@ -35,7 +33,7 @@ def of_sweep(
     keys = labels.varying([job.params for job in jobs]) or ["seed"]
     metric = table.contests[0].metric if table.contests else "accuracy"
     links = views.of_jobs(store, sweep, _evenly(jobs), keys, metric)
-    text = description.of_sweep(sweep, table, jobs, originals.causes(sweep), links)
+    text = description.of_sweep(sweep, table, jobs, sweep.causes, links)
     return {DESCRIPTION: text}, links
 
 

@@ -6,12 +6,13 @@ from contextlib import suppress
 import yaml
 
 from pipeline.experiments import comparing
-from pipeline.experiments.reproduce import originals
+from pipeline.reports import charts
 from pipeline.reports.charts.search import History
 from pipeline.reports.comparison.comparison import Comparison
 from pipeline.reports.html import page
 from pipeline.reports.html.page import Featured, Page
 from pipeline.reports.text import answers, tables
+from pipeline.runs import run_files
 from pipeline.runs.stored_run import RERUN_OF, TRIALS, StoredRun
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
@@ -30,11 +31,11 @@ def report(store: Store, runs: Sequence[StoredRun], metric: str | None = None) -
     progress.report("Drawing", 0, None)
 
     # Among several runs, "this rerun" would not say which.
-    verdicts = [] if runs[1:] else answers.of_rerun(runs[0], originals.causes(runs[0]))
+    verdicts = [] if runs[1:] else answers.of_rerun(runs[0], runs[0].causes)
     verdicts += [*table.verdicts(), *answers.test_scores(table)]
     verdicts += [line for run in runs for line in answers.trouble(run)]
     notes = [] if is_one_run else [note for note in table.notes() if note not in verdicts]
-    failures, plots = [], {} if is_one_run else comparing.plots(store, table)
+    failures, plots = [], {} if is_one_run else charts.draw(table, store.history)
     for sweep in (run for run in runs if run.is_sweep):
         finished = {n: job for n, job in families[sweep.id].items() if job.finished}
         failures += answers.failures(sweep, families[sweep.id].values())
@@ -74,10 +75,10 @@ def _leading(table: Comparison) -> Iterator[tuple[str, StoredRun]]:
 
 
 def _featured(store: Store, heading: str, run: StoredRun, room: int) -> Featured:
-    there = {file.path for file in store.client.list_artifacts(run.id)}
+    there = set(store.file_names(run))
     replay = page.REPLAY if page.REPLAY in there else page.OLD_REPLAY
     files, left_out = {}, []
-    for name in (name for name in (*page.CAPTIONS, replay) if name in there):
+    for name in (name for name in (*charts.captions(), replay) if name in there):
         content = store.read(run, name)
         if len(content) > room:
             left_out.append(name)
@@ -96,7 +97,7 @@ def _search_plot(
         return {}
     importance = {}
     if len(finished) == sweep.metrics.get("sweep/finished"):
-        with suppress(BadInput, yaml.YAMLError, *loading.DAMAGE):
+        with suppress(BadInput, yaml.YAMLError, *run_files.DAMAGE):
             results = yaml.safe_load(store.read(sweep, "optimization_results.yaml"))
             importance = {str(k): float(v) for k, v in dict(results["importance"]).items()}
     name = " or ".join(sorted({f"val/{finished[n].metric}" for n in scores}))

@@ -14,16 +14,15 @@ from pipeline.evaluation.result import Result
 from pipeline.experiments import describing
 from pipeline.experiments.reproduce import originals, run_checks
 from pipeline.reports.text import run_summary
-from pipeline.runs import contents
-from pipeline.runs.contents import Contents
+from pipeline.runs import contents, run_files
 from pipeline.runs.stored_run import KIND, LAUNCH, PARENT, VERDICT, VERIFIES, StoredRun
 from pipeline.runtime import interrupts, plugins
 from pipeline.runtime.errors import Failure, Stopped, StoreFailure, describe
 from pipeline.runtime.memo import Memo
-from pipeline.store import lifecycle, loading
+from pipeline.store import lifecycle
 from pipeline.store.store import Store
 
-RESCUED = (loading.WEIGHTS, loading.CONFIG)
+RESCUED = (run_files.WEIGHTS, run_files.CONFIG)
 
 
 class Rescued(StoreFailure):
@@ -45,51 +44,47 @@ class Job:
 def run(store: Store, job: Job, memo: Memo) -> tuple[StoredRun, Result]:
     """The run ends FINISHED, FAILED or KILLED. Bad input is raised before it begins.
 
-    The record has the params, metrics and tags that were stored.
+    The `StoredRun` that it returns holds all that was stored, files included.
     """
     with plugins.using(job.plugin):
         start = contents.at_start(job.config, stages.load(job.config, memo))
     with store.guarded():
-        claim = _claim(store, job)
+        original = _original(store, job)
     with _opened(store, job, start) as record, plugins.using(job.plugin):
         result = stages.run(job.config, memo, job.proof, job.name)
         end = contents.at_end(job.config, result)
-        if claim:
-            causes = run_checks.differences(claim, job.config, result, start | end)
-            if claim.record.tags.get(VERDICT) == "differs":  # or it would not be the first
-                causes.append("it is itself a rerun that differed, from a run that is not here")
-            end = replace(end, tags=end.tags | originals.verdict(causes))
-        done = replace(
-            record,
-            stored_status="FINISHED",
-            params=start.params,
-            metrics=end.latest,
-            tags=record.tags | start.tags | end.tags,
+        if original:
+            verdict = run_checks.compare(original, start | end, job.config, result)
+            if original.tags.get(VERDICT) == "differs":
+                verdict.causes.append("it is itself a rerun that differed from its original")
+            end |= StoredRun(tags=verdict.tags())
+        done = replace(record | start | end, stored_status="FINISHED")
+        described = StoredRun(
+            tags=describing.of_run(done, run_summary.sections(job.config, result))
         )
-        described = describing.of_run(done, run_summary.sections(job.config, result))
         try:
             with store.guarded():
                 interrupts.check()
-                lifecycle.fill(store, done, end | Contents(tags=described))
+                lifecycle.fill(store, done, end | described)
                 check_wanted(store, job)
                 lifecycle.close(store, record)
         except StoreFailure as error:
             interrupts.check()
-            files = {name: (start | end).files[name] for name in RESCUED}
+            files = {name: done.files[name] for name in RESCUED}
             raise Rescued(f"{error} {_rescue(record, files)}") from error
-    return replace(done, tags=done.tags | described), result
+    return done | described, result
 
 
-def _claim(store: Store, job: Job) -> run_checks.Claim | None:
-    """What the job is to verify, if anything."""
+def _original(store: Store, job: Job) -> StoredRun | None:
+    """The loaded run that the job is to be compared with, if there is one."""
     if VERIFIES not in job.tags or not job.rerun_of:
         return None
     original = originals.first(store, store.get(job.rerun_of))
-    return originals.claim(store, original) if original.finished else None
+    return store.load(original, run_checks.CHECKED_FILES) if original.finished else None
 
 
 @contextmanager
-def _opened(store: Store, job: Job, start: Contents) -> Iterator[StoredRun]:
+def _opened(store: Store, job: Job, start: StoredRun) -> Iterator[StoredRun]:
     """If the block breaks off, the run does not stay RUNNING."""
     record = None
     tags = job.tags | ({"command": job.command} if job.command else {})
@@ -98,7 +93,7 @@ def _opened(store: Store, job: Job, start: Contents) -> Iterator[StoredRun]:
             check_wanted(store, job)
             with interrupts.deferred():
                 record = lifecycle.create(store, job.experiment_id, job.name, tags, job.rerun_of)
-                lifecycle.fill(store, record, start | Contents(tags=describing.of_run(record)))
+                lifecycle.fill(store, record, start | StoredRun(tags=describing.of_run(record)))
         yield record
     except BaseException as error:
         if not record:
@@ -137,6 +132,6 @@ def _rescue(record: StoredRun, files: dict[str, bytes]) -> str:
                 folder.rmdir()
                 raise
             return (
-                f"The weights are saved in {folder / loading.WEIGHTS}, on {socket.gethostname()}."
+                f"The weights are saved in {folder / run_files.WEIGHTS}, on {socket.gethostname()}."
             )
     return "There was no room for the weights anywhere else."

@@ -19,7 +19,7 @@ from .linear import Linear
 from .network import Network
 from .predictor import Predictor, decide
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 PREDICTORS: dict[str, type[Predictor]] = {
     "linear": Linear,
     "kernel": SupportVectors,

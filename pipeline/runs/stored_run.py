@@ -1,63 +1,139 @@
-"""What a store knows about a run, as plain values, and the names of our own tags."""
+"""A stored run as plain values, and the names of our own tags."""
 
-import getpass
-import hashlib
-import os
-import platform
-import plistlib
-import socket
-import subprocess
-from dataclasses import dataclass
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
 
-import psutil
-
+from pipeline.runs import formats
+from pipeline.runtime.processes import has_died
 from pipeline.runtime.text import shortened
 
-KIND = "perceptron.kind"  # run, sweep or job. A run without it is someone else's.
-JOB = "perceptron.job"  # a job's place in its sweep's plan
-LAUNCH = "perceptron.launch"  # a job goes on only while its own is the same as its sweep's
-PROCESS = "perceptron.process"  # who is working on the run
-FOLDER = "perceptron.folder"  # where the store was, to find data that has moved with it
+# These tags say where a run belongs.
+KIND = "perceptron.kind"  # run, sweep or job. A run without this tag is not Perceptron Lab's
+JOB = "perceptron.job"  # a job's position in its sweep's plan
+PARENT = "mlflow.parentRunId"
 TRIALS = "perceptron.trials"  # how many jobs a search set out to run
-REQUEST = "perceptron.request"  # to find a run on a server whose reply was lost
+FORMAT = "format_version"
+
+# These tags record facts about the data and the model.
 TESTED_ON = "perceptron.tested_on"  # `training`, if the run had no test rows of its own
-LEAKED = "perceptron.leaked"  # how many rows of its test file are in its training file too
-ROWS = "perceptron.rows"  # a digest of the source's rows, however they were prepared and split
 VALIDATED_ON = "perceptron.validated_on"  # `training`, if no rows could be held out
+LEAKED = "perceptron.leaked"  # how many rows of its test file are in its training file too
+SPLIT = "perceptron.split"  # one sentence on how the rows were split, and why
+ROWS = "perceptron.rows"  # a digest of the source's rows, however they were prepared and split
 SEEDLESS = "perceptron.seedless"  # no seed would change the run
 AUTO_METRIC = "perceptron.auto_metric"  # what `report.metric=auto` means for its data
 PLUGIN = "perceptron.plugin"  # the digest of the user's file that it trained with
-IMPORTED = "perceptron.imported"  # the id that an imported run had in its first store
+
+# These tags are set on a rerun.
 RERUN_OF = "rerun_of"
-VERIFIES = "perceptron.verifies"  # a rerun that is no variation
+VERIFIES = "perceptron.verifies"  # the rerun changed no key, so it is compared with its original
 VERDICT = "rerun_verdict"
-CAUSES = "perceptron.causes"  # why a rerun differs, as a list in JSON
+CAUSES = "perceptron.causes"  # why the rerun differs, as a list in JSON
+UNCHECKED = "perceptron.unchecked"  # what it could not compare, as a list in JSON
+
+# These tags have a meaning in one store only, so they are never exported.
+LAUNCH = "perceptron.launch"  # a job may finish only while this is the same as its sweep's
+PROCESS = "perceptron.process"  # the process that is working on the run
+REQUEST = "perceptron.request"  # finds a new run on a server whose reply was lost
+IMPORTED = "perceptron.imported"  # the id that an imported run had in its first store
+IMPORTING = "perceptron.importing"  # stands on an imported run until all of it has arrived
+VERIFIED = "perceptron.verified"  # on an imported run: the id of an identical rerun in this store
+
+FOLDER = "perceptron.folder"  # where the store was, to find data that has moved with it
 ERROR = "error"
-PARENT = "mlflow.parentRunId"
 USER = "mlflow.user"
+COMMIT = "mlflow.source.git.commit"
+DESCRIPTION = "mlflow.note.content"
+
+# This matches a run's id in text, whole or as its first eight digits, but not a fraction's digits.
+RUN_ID = re.compile(r"(?<![\w.])(?:[0-9a-f]{32}|[0-9a-f]{8})(?!\w)")
+
+Curves = dict[str, dict[int, float]]  # each metric's values by step. A result has only step 0
+
+
+class DatasetInput(NamedTuple):
+    """A run's dataset, as MLflow lists it."""
+
+    name: str
+    digest: str
+    source_type: str
+    source: str
 
 
 @dataclass(frozen=True)
 class StoredRun:
-    id: str
-    name: str
-    experiment_id: str
-    stored_status: str
-    started: int  # milliseconds since 1970
-    artifact_uri: str
-    params: dict[str, str]
-    metrics: dict[str, float]
-    tags: dict[str, str]
+    """A run, a job or a sweep's parent: in a store, in an export, or about to be written."""
+
+    id: str = ""
+    name: str = ""
+    experiment_id: str = ""
+    stored_status: str = "RUNNING"
+    started: int = 0  # milliseconds since 1970
     ended: int | None = None
     deleted: bool = False
+    artifact_uri: str = ""
+    params: dict[str, str] = field(default_factory=dict)
+    tags: dict[str, str] = field(default_factory=dict)
+    metrics: dict[str, float] = field(default_factory=dict)  # results, and the end of each curve
+
+    # A search of a store leaves the rest empty. `Store.load` fills it in.
+    curves: Curves = field(default_factory=dict)
+    files: dict[str, bytes] = field(default_factory=dict)
+    dataset: DatasetInput | None = None
+    model: Mapping[str, bytes] | None = None  # the files of the MLflow model
+
+    def __post_init__(self) -> None:
+        if self.curves and not self.metrics:
+            last = {name: curve[max(curve)] for name, curve in self.curves.items() if curve}
+            object.__setattr__(self, "metrics", last)
+
+    def __or__(self, more: "StoredRun") -> Self:
+        """This run with the params, tags, metrics, files, dataset and model of `more` added."""
+        return replace(
+            self,
+            params=self.params | more.params,
+            tags=self.tags | more.tags,
+            metrics=self.metrics | more.metrics,
+            curves=self.curves | more.curves,
+            files=self.files | more.files,
+            dataset=self.dataset or more.dataset,
+            model=self.model or more.model,
+        )
+
+    @property
+    def format(self) -> formats.Format:
+        """Its row of the table of formats. Raises BadInput if a newer release stored it."""
+        return formats.numbered(self.tags.get(FORMAT, ""), f"Run {self.id[:8]}")
 
     @property
     def is_sweep(self) -> bool:
         return self.tags.get(KIND) == "sweep"
 
     @property
+    def finished(self) -> bool:
+        return self.stored_status == "FINISHED"
+
+    @property
+    def status(self) -> str:
+        """The stored status, or KILLED if its process died without being able to close it."""
+        is_dead = self.stored_status == "RUNNING" and has_died(self.tags.get(PROCESS, ""))
+        return "KILLED" if is_dead else self.stored_status
+
+    @property
+    def is_imported(self) -> bool:
+        return IMPORTED in self.tags
+
+    @property
+    def is_unverified(self) -> bool:
+        """Whether it came from someone else, and no rerun in this store has confirmed it."""
+        return self.is_imported and VERIFIED not in self.tags
+
+    @property
     def metric(self) -> str:
-        """What comparisons and searches choose by, unless they are told otherwise."""
+        """The metric that comparisons and searches choose by, unless they are given another."""
         asked = self.params.get("report.metric", "auto")
         return self.tags.get(AUTO_METRIC, "accuracy") if asked == "auto" else asked
 
@@ -66,89 +142,43 @@ class StoredRun:
         return self.metrics.get(f"val/{self.metric}")
 
     @property
-    def finished(self) -> bool:
-        return self.stored_status == "FINISHED"
-
-    @property
     def tested_on(self) -> str:
+        """The rows that its `test/` results are of: `test`, `training`, or `mixed` for both."""
         if self.tested_on_training:
             return "training"
         return "mixed" if LEAKED in self.tags else "test"
 
     @property
+    def tested_on_training(self) -> bool:
+        if TESTED_ON in self.tags:
+            return self.tags[TESTED_ON] == "training"
+        known = formats.FORMATS.get(self.tags.get(FORMAT, ""))
+        return bool(known and known.tested_on_training(self.params, self.metrics))
+
+    @property
+    def causes(self) -> list[str]:
+        """Why this rerun does not confirm its original. The list is empty only if it does."""
+        if not self.finished and not (self.is_sweep and VERDICT in self.tags):
+            return ["its rerun did not finish"]
+        if self.tags.get(VERDICT) == "identical":
+            return []
+        return list(json.loads(self.tags.get(CAUSES, '["it has no result to compare with"]')))
+
+    @property
+    def unchecked(self) -> list[str]:
+        """The parts of its original that this rerun could not compare."""
+        return list(json.loads(self.tags.get(UNCHECKED, "[]")))
+
+    @property
     def leaks(self) -> list[str]:
-        """What must stand beside its test score, if anything."""
+        """The warning that must stand beside its test score, if it needs one."""
         if LEAKED not in self.tags:
             return []
         shared, rows = shortened(self.tags[LEAKED]), self.metrics.get("data/test_rows", 0)
         return [f"The training file has {shared} of the {rows:.0f} test rows: not a clean test."]
 
-    @property
-    def tested_on_training(self) -> bool:
-        """Whether its `test/` results are of the very rows that it was trained on."""
-        if TESTED_ON in self.tags or self.tags.get("format_version") != "1":
-            return self.tags.get(TESTED_ON) == "training"
-        params, rows = self.params, self.metrics.get("data/test_rows")
-        if params.get("dataset.test_path", "null") == params.get("dataset.path"):
-            return True
-        if rows is None or rows != self.metrics.get("data/train_rows"):
-            return False
-        fraction = float(params.get("dataset.test_fraction", 1))
-        if params.get("dataset.name") == "file":
-            return fraction == 0 and params.get("dataset.test_path") == "null"
-        samples = int(params.get("dataset.n_samples", rows))
-        if params.get("dataset.name") == "xor":  # each of its four clouds gives as many test rows
-            return samples == 4 or round(fraction * samples / 4) == 0
-        return round(fraction * samples) == 0
 
-    @property
-    def status(self) -> str:
-        """A process that was killed outright could not close its run."""
-        dead = self.stored_status == "RUNNING" and has_died(self.tags.get(PROCESS, ""))
-        return "KILLED" if dead else self.stored_status
-
-
-def this_user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return "unknown"
-
-
-def this_process() -> str:
-    """The host, the process id, when it started (ids are used again), and which Mac it is."""
-    words = (socket.gethostname(), os.getpid(), *_start(psutil.Process()), *_this_mac())
-    return " ".join(map(str, words))
-
-
-def _this_mac() -> list[str]:
-    """A Mac's host name changes with its network, so it is known by a digest of its hardware id."""
-    if platform.system() != "Darwin":
-        return []
-    try:
-        said = subprocess.check_output(["ioreg", "-a", "-r", "-d1", "-c", "IOPlatformExpertDevice"])
-        return [hashlib.sha256(plistlib.loads(said)[0]["IOPlatformUUID"].encode()).hexdigest()[:12]]
-    except (OSError, subprocess.CalledProcessError, ValueError, LookupError):
-        return []
-
-
-def has_died(process: str) -> bool:
-    """Whether a process of this machine is gone. Of other machines we can't tell."""
-    try:
-        host, pid, *rest = process.split()
-        start, mac = rest[:2], rest[2:]
-        is_here = mac == _this_mac() if mac else host == socket.gethostname()
-        if not is_here:
-            return False
-        now = psutil.Process(int(pid))
-        same = any(abs(int(then) - at) <= 1 for then, at in zip(start, _start(now), strict=True))
-        return not same or now.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-    except (ValueError, psutil.Error):
-        return False
-
-
-def _start(process: psutil.Process) -> tuple[int, int]:
-    """By the clock and since boot. Setting the clock moves one or the other, by system."""
-    return round(process.create_time()), round(process.create_time() - psutil.boot_time())
+def counting_attempts(attempts: Iterable[StoredRun]) -> dict[int, StoredRun]:
+    """The run that counts for each job, by its position: the finished one, or else the latest."""
+    preferred_last = sorted(attempts, key=lambda run: (run.finished, run.started))
+    return dict(sorted({int(run.tags[JOB]): run for run in preferred_last}.items()))

@@ -1,6 +1,12 @@
 """The processes that a command starts: kept quiet, and never left behind."""
 
+import getpass
+import hashlib
 import os
+import platform
+import plistlib
+import socket
+import subprocess
 import sys
 import threading
 from collections.abc import Iterator
@@ -59,3 +65,49 @@ def end_with(pid: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def this_user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return "unknown"
+
+
+def this_process() -> str:
+    """The host, the process id, when it started (ids are used again), and which Mac it is."""
+    words = (socket.gethostname(), os.getpid(), *_start(psutil.Process()), *_this_mac())
+    return " ".join(map(str, words))
+
+
+def _this_mac() -> list[str]:
+    """A Mac's host name changes with its network, so it is known by a digest of its hardware id."""
+    if platform.system() != "Darwin":
+        return []
+    try:
+        said = subprocess.check_output(["ioreg", "-a", "-r", "-d1", "-c", "IOPlatformExpertDevice"])
+        return [hashlib.sha256(plistlib.loads(said)[0]["IOPlatformUUID"].encode()).hexdigest()[:12]]
+    except (OSError, subprocess.CalledProcessError, ValueError, LookupError):
+        return []
+
+
+def has_died(process: str) -> bool:
+    """Whether a process of this machine is gone. Of other machines we can't tell."""
+    try:
+        host, pid, *rest = process.split()
+        start, mac = rest[:2], rest[2:]
+        is_here = mac == _this_mac() if mac else host == socket.gethostname()
+        if not is_here:
+            return False
+        now = psutil.Process(int(pid))
+        same = any(abs(int(then) - at) <= 1 for then, at in zip(start, _start(now), strict=True))
+        return not same or now.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+    except (ValueError, psutil.Error):
+        return False
+
+
+def _start(process: psutil.Process) -> tuple[int, int]:
+    """By the clock and since boot. Setting the clock moves one or the other, by system."""
+    return round(process.create_time()), round(process.create_time() - psutil.boot_time())

@@ -3,10 +3,12 @@
 import json
 import math
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mlflow.entities import Metric, Param, RunTag
+
+from pipeline.runs.stored_run import Curves
 
 MAX_PARAM = 6000  # MLflow's limit, in characters
 
@@ -23,14 +25,14 @@ class Batch:
         cls,
         params: Mapping[str, object],
         tags: Mapping[str, str],
-        points: Iterable[tuple[int, Mapping[str, float]]],
+        curves: Curves,
         dataset: tuple[str, str, str, str] | None = None,
     ) -> "Batch":
         now = int(time.time() * 1000)
         metrics = [
             Metric(name, float(value), now, int(step))
-            for step, values in points
-            for name, value in values.items()
+            for name, curve in curves.items()
+            for step, value in curve.items()
         ]
         as_text = [Param(key, _as_param(value)) for key, value in params.items()]
         return cls(as_text, [RunTag(*tag) for tag in tags.items()], metrics, dataset)

@@ -1,23 +1,14 @@
 """A run's life: opened, filled and closed. FINISHED is written last, so it means all is stored."""
 
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
-from pipeline.model import FORMAT_VERSION
-from pipeline.runs.contents import Contents
-from pipeline.runs.stored_run import (
-    ERROR,
-    FOLDER,
-    PROCESS,
-    REQUEST,
-    USER,
-    StoredRun,
-    this_process,
-    this_user,
-)
+from pipeline.runs import formats
+from pipeline.runs.stored_run import ERROR, FOLDER, FORMAT, PROCESS, REQUEST, USER, StoredRun
 from pipeline.runtime import environ, interrupts, provenance
 from pipeline.runtime.errors import StoreFailure, describe
+from pipeline.runtime.processes import this_process, this_user
 from pipeline.store import sqlite, writing
 from pipeline.store.batch import Batch
 from pipeline.store.retries import insisting, once
@@ -40,7 +31,7 @@ def create(
         USER: this_user(),
         PROCESS: this_process(),
         FOLDER: str(store.folder),
-        "format_version": str(FORMAT_VERSION),
+        FORMAT: str(formats.CURRENT.number),
         "mlflow.source.name": "perceptron",
         "mlflow.source.type": "LOCAL",
         **({"mlflow.source.git.commit": commit} if commit else {}),
@@ -60,14 +51,15 @@ def log(
     run: StoredRun,
     params: Mapping[str, object] | None = None,
     tags: Mapping[str, str] | None = None,
-    points: Iterable[tuple[int, Mapping[str, float]]] = (),
+    results: Mapping[str, float] | None = None,
 ) -> None:
-    _add(store, run, Batch.of(params or {}, tags or {}, points))
+    curves = {name: {0: value} for name, value in (results or {}).items()}
+    _add(store, run, Batch.of(params or {}, tags or {}, curves))
 
 
-def fill(store: Store, run: StoredRun, contents: Contents) -> None:
+def fill(store: Store, run: StoredRun, contents: StoredRun) -> None:
     store.write(run.artifact_uri, contents.files)
-    batch = Batch.of(contents.params, contents.tags, contents.points, contents.dataset)
+    batch = Batch.of(contents.params, contents.tags, contents.curves, contents.dataset)
     _add(store, run, batch, contents.model)
 
 
@@ -112,8 +104,5 @@ def abandon(store: Store, run: StoredRun, cause: BaseException) -> None:
 def reopen(store: Store, run: StoredRun) -> None:
     log(store, run, tags={PROCESS: this_process()})
     if ERROR in run.tags:
-        once(
-            lambda: store.client.delete_tag(run.id, ERROR),
-            lambda: [] if ERROR in store.get(run.id).tags else [None],
-        )
+        store.untag(run, ERROR)
     insisting(lambda: store.client.update_run(run.id, "RUNNING"))

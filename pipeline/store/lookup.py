@@ -4,14 +4,13 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from functools import partial
 
 from mlflow.exceptions import MlflowException
 
-from pipeline.runs.stored_run import JOB, KIND, PARENT, USER, StoredRun, this_user
+from pipeline.runs.stored_run import IMPORTED, JOB, KIND, PARENT, USER, StoredRun, counting_attempts
 from pipeline.runtime.errors import BadInput
+from pipeline.runtime.processes import this_user
 from pipeline.runtime.text import shortened
-from pipeline.store.retries import insisting
 from pipeline.store.store import PAGE, Store
 
 IS_OURS = f"tags.`{KIND}` != ''"
@@ -100,10 +99,13 @@ def attempts(store: Store, sweep: StoredRun, *conditions: str) -> list[StoredRun
 
 def jobs(store: Store, sweep: StoredRun) -> dict[int, StoredRun]:
     """By its place in the plan, each job's finished run, or else its latest."""
-    found: dict[int, StoredRun] = {}
-    for run in sorted(attempts(store, sweep), key=lambda run: not run.finished):
-        found.setdefault(int(run.tags[JOB]), run)
-    return dict(sorted(found.items()))
+    return counting_attempts(attempts(store, sweep))
+
+
+def imported(store: Store) -> list[StoredRun]:
+    """The imported runs of all experiments, the oldest first."""
+    everywhere = experiments(store, everywhere=True)
+    return list(store.search(everywhere, [f"tags.`{IMPORTED}` != ''"]))[::-1]
 
 
 def deleted_jobs(store: Store, sweep: StoredRun) -> set[int]:
@@ -137,19 +139,6 @@ def by_id(store: Store, run_id: str) -> StoredRun | None:
         if error.error_code == "RESOURCE_DOES_NOT_EXIST":
             return None
         raise
-
-
-def model_place(store: Store, run: StoredRun) -> str | None:
-    """Where the files of its MLflow model are, if it has one."""
-    outputs = insisting(lambda: store.client.get_run(run.id)).outputs
-    try:
-        for output in outputs.model_outputs if outputs else ():
-            model = insisting(partial(store.client.get_logged_model, output.model_id))
-            return str(model.artifact_location)
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-            raise
-    return None
 
 
 def _named_by_id(store: Store, run_id: str) -> StoredRun | None:

@@ -2,8 +2,8 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from mlflow.entities import Experiment, Run, ViewType
 from mlflow.exceptions import MlflowException
 
 from pipeline.config import Tracking
-from pipeline.runs.stored_run import StoredRun
+from pipeline.runs.stored_run import Curves, DatasetInput, StoredRun
 from pipeline.runtime.errors import BadInput, StoreFailure, is_broken_pipe, redact
 from pipeline.runtime.text import shortened
 from pipeline.store import artifacts, mlflow_internals, moves, settings, sqlite, uris
@@ -119,12 +119,58 @@ class Store:
         found = insisting(lambda: self.client.get_metric_history(run_id, metric))
         return sorted({(point.step, point.value) for point in found})
 
-    def curves(self, run_id: str) -> list[tuple[int, dict[str, float]]]:
-        """All of a run's metrics, by step. Its results stand at step 0."""
-        steps: dict[int, dict[str, float]] = {}
+    def curves(self, run_id: str) -> Curves:
+        found: Curves = {}
         for step, name, value in self._points(run_id):
-            steps.setdefault(step, {})[name] = value
-        return sorted(steps.items())
+            found.setdefault(name, {})[step] = value
+        return {name: dict(sorted(curve.items())) for name, curve in found.items()}
+
+    def file_names(self, run: StoredRun) -> list[str]:
+        return artifacts.names(self.uri, run.artifact_uri)
+
+    def load(self, run: StoredRun, only: Collection[str] | None = None) -> StoredRun:
+        """The run with its curves, dataset, files and model. `only` limits which files are read."""
+
+        def files_in(location: str) -> dict[str, bytes]:
+            there, found = replace(run, artifact_uri=location), {}
+            if only is None:
+                return {name: self.read(there, name) for name in self.file_names(there)}
+            for name in only:
+                with suppress(BadInput):  # a file that is missing is left out
+                    found[name] = self.read(there, name)
+            return found
+
+        whole = insisting(lambda: self.client.get_run(run.id))
+        inputs = [one.dataset for one in (whole.inputs.dataset_inputs if whole.inputs else ())]
+        datasets = [DatasetInput(d.name, d.digest, d.source_type, d.source) for d in inputs]
+        place = self._model_place(whole)
+        return replace(
+            run,
+            curves=self.curves(run.id),
+            files=files_in(run.artifact_uri),
+            dataset=datasets[0] if datasets else None,
+            model=files_in(place) if place else None,
+        )
+
+    def _model_place(self, run: Run) -> str | None:
+        try:
+            for output in run.outputs.model_outputs if run.outputs else ():
+                model = insisting(partial(self.client.get_logged_model, output.model_id))
+                return str(model.artifact_location)
+        except MlflowException as error:
+            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
+                raise
+        return None
+
+    def untag(self, run: StoredRun, key: str) -> None:
+        once(
+            lambda: self.client.delete_tag(run.id, key),
+            lambda: [] if key in self.get(run.id).tags else [None],
+        )
+
+    def delete(self, run: StoredRun) -> None:
+        """Delete it as the UI does, so that it can be restored."""
+        insisting(lambda: self.client.delete_run(run.id))
 
     def _points(self, run_id: str) -> Iterator[tuple[int, str, float]]:
         if self.database:

@@ -7,6 +7,7 @@ import socket
 import tarfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from pipeline.store import lifecycle
@@ -35,7 +36,7 @@ def test_a_sweep_arrives_whole_and_works_with_its_data(perceptron, move_to, tmp_
     words = ("-m", *FRUIT, "dataset.val_fraction=0.2", "seed=0,1", "report.plots=false")
     sweep = perceptron(*words).id
     job = children(sweep)[0].info.run_id
-    client().set_tag(sweep, NOTE, f"[{job[:8]}](#/experiments/77/runs/{job}) 0.{job[:8]}")
+    client().set_tag(sweep, NOTE, f"See {job[:8]}, 0.{job[:8]}")
     before = {run.info.run_id: facts(run.info.run_id, tmp_path) for run in all_runs()}
     table, predicted = perceptron("compare").out, perceptron("predict", job, fruit).out
     assert "fruit.csv" in perceptron("export", "last", "../s.zip", "--with-data").out
@@ -47,10 +48,9 @@ def test_a_sweep_arrives_whole_and_works_with_its_data(perceptron, move_to, tmp_
     assert {old: facts(info.run_id, tmp_path) for old, info in here.items()} == before
     assert here[sweep].run_id == new and len(children(new)) == 2
     new_job, experiment = here[job].run_id, here[job].experiment_id
-    link = f"[{new_job[:8]}](#/experiments/{experiment}/runs/{new_job}) 0.{job[:8]}"
     note = client().get_run(new).data.tags[NOTE]
     [view] = set(re.findall(r"viewStateShareKey=([\w-]+)", note))
-    assert link in note
+    assert f"nobody has checked:\n\n> See {new_job[:8]}, 0.{job[:8]}" in note
     assert new in client().get_experiment(experiment).tags[f"mlflow.sharedViewState.{view}"]
     assert f"#/experiments/{experiment}/runs/{new}" in client().get_run(new_job).data.tags[NOTE]
     assert sorted(re.findall(r"\d\.\d+", perceptron("compare", new).out)) == sorted(
@@ -208,6 +208,8 @@ def test_an_older_model_arrives_without_the_score_of_its_training_rows(perceptro
     run = perceptron("dataset.test_fraction=0", "report.plots=false").id
     client().delete_tag(run, "perceptron.tested_on")  # as in format 1
     client().set_tag(run, "format_version", "1")
+    for path in Path("mlruns").rglob("weights.npz"):
+        np.savez(path, **dict(np.load(path)) | {"format_version": 1})
     perceptron("export", run, "../old.zip")
     move_to("other")
     perceptron("import", "../old.zip")

@@ -139,7 +139,7 @@ def test_sorting_never_takes_a_training_score_for_a_test_score(perceptron):
 def test_a_run_of_format_1_tells_by_its_config_what_it_was_tested_on(params, test_rows, expected):
     params = {f"dataset.{key}": value for key, value in params.items()}
     rows = {"data/train_rows": 50.0, "data/test_rows": test_rows}
-    run = StoredRun("", "", "", "FINISHED", 0, "", params, rows, {"format_version": "1"})
+    run = StoredRun(params=params, metrics=rows, tags={"format_version": "1"})
     assert run.tested_on_training == expected
 
 

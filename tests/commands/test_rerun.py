@@ -202,4 +202,4 @@ def test_it_names_the_results_that_it_did_not_compute_again(perceptron, words):
     old = perceptron(*words, "dataset=xor", "report.separability=true", *QUICK).id
     assert "not checked" not in perceptron("rerun", old).err
     said = perceptron("rerun", old, "report.separability=false")
-    assert "identical" in said.out and "not checked: data/separable" in said.err
+    assert "identical" in said.out and "Not checked: data/separable" in said.err

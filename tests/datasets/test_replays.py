@@ -16,7 +16,8 @@ import pytest
 from pipeline import stages
 from pipeline.config import Tracking
 from pipeline.config.file import File
-from pipeline.runs import formats
+from pipeline.runs import formats, run_files
+from pipeline.runs.stored_run import StoredRun
 from pipeline.runtime.memo import Memo
 from pipeline.store import loading
 from pipeline.store.store import open_store
@@ -30,8 +31,8 @@ OLD_FILES = sorted({name.partition("/")[0] for name in ARCHIVE.namelist()})
 def old_run(name):
     Path(name).write_bytes(ARCHIVE.read(f"{name}/{name}"))
     tags = json.loads(ARCHIVE.read(f"{name}/tags.json"))
-    content, weights = (ARCHIVE.read(f"{name}/{file}") for file in ("config.yaml", "weights.npz"))
-    return loading.config_from(content, tags, name, lambda: weights, lambda _: name), tags
+    files = {file: ARCHIVE.read(f"{name}/{file}") for file in ("config.yaml", "weights.npz")}
+    return run_files.config(StoredRun(tags=tags, files=files), lambda _: name), tags
 
 
 def varied(config, **changes):
@@ -52,7 +53,7 @@ def test_a_run_of_format_1_keeps_an_encoding_that_is_no_longer_guessed():
     content = Path("visits.csv").read_bytes()
     Path("visits.csv").write_bytes("丂\n".encode("gb18030") + content)
     weights = ARCHIVE.read("visits.csv/weights.npz")
-    replay = formats.upgraded(config.dataset, weights)
+    replay = formats.FORMATS["1"].with_file_choices(config.dataset, lambda: weights)
     assert (split(replay).train.x == plain.train.x).all()
 
 

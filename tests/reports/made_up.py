@@ -16,7 +16,7 @@ def job(params, metrics, status="FINISHED", **tags):
     name = f"{next(ids):032}"
     metrics = {"train/examples_seen": 200, "data/train_rows": 800} | metrics
     tags = {"data_sha256": "same", "weights_sha256": name, AUTO_METRIC: "accuracy"} | tags
-    return StoredRun(name, "", "1", status, 0, "", COMMON | params, metrics, tags)
+    return StoredRun(name, "", "1", status, params=COMMON | params, metrics=metrics, tags=tags)
 
 
 def table(jobs, stored=None, metric=None, deleted=()):

@@ -13,8 +13,7 @@ import pytest
 
 import pipeline
 from pipeline import store
-from pipeline.runs import stored_run
-from pipeline.runtime import environ
+from pipeline.runtime import environ, processes
 from pipeline.store import credentials
 from tests.support import POSIX, QUICK, client, count
 
@@ -86,8 +85,8 @@ def test_a_mac_knows_its_dead_runs_under_another_name(hardware, dead, monkeypatc
     monkeypatch.setattr(platform, "system", lambda: "Darwin")
     monkeypatch.setenv("PATH", str(folder))
     become("MacBook.local", "this Mac")
-    living = stored_run.this_process()
+    living = processes.this_process()
     with subprocess.Popen([sys.executable, "-c", ""]) as ended:
         gone = living.replace(f" {os.getpid()} ", f" {ended.pid} ")
     become("dhcp-17.campus" if dead else "MacBook.local", hardware)
-    assert (stored_run.has_died(living), stored_run.has_died(gone)) == (False, dead)
+    assert (processes.has_died(living), processes.has_died(gone)) == (False, dead)

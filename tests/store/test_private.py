@@ -12,6 +12,7 @@ import pytest
 from mlflow.entities import ViewType
 
 from pipeline.config import Tracking
+from pipeline.runs.stored_run import StoredRun
 from pipeline.runtime.errors import StoreFailure
 from pipeline.store import lifecycle, writing
 from pipeline.store.batch import Batch
@@ -19,11 +20,14 @@ from pipeline.store.store import open_store, record_of
 from tests.support import QUICK, ROOT, client, sql
 
 PUBLIC = ("mlflow", "mlflow.entities", "mlflow.exceptions")
-POINTS = [
-    (0, {"test/accuracy": 0.1 + 0.2, "a": math.nan, "b": math.inf, "c": -math.inf}),
-    (2**40, {"val/accuracy": 0.5, "train/loss": 1e-300}),
-    (7, {"val/accuracy": 0.75}),
-]
+CURVES = {
+    "test/accuracy": {0: 0.1 + 0.2},
+    "a": {0: math.nan},
+    "b": {0: math.inf},
+    "c": {0: -math.inf},
+    "val/accuracy": {2**40: 0.5, 7: 0.75},
+    "train/loss": {2**40: 1e-300},
+}
 
 
 @pytest.fixture
@@ -48,10 +52,8 @@ def test_only_one_module_reaches_past_the_public_api():
 
 def test_the_bulk_insert_stores_what_the_public_calls_store(empty_store, folder, monkeypatch):
     params = {f"p{number}": number for number in range(150)} | {"long": "é" * 7000, "no": None}
-    first = Batch.of(params, {"t": "old", "long": "x" * 9000}, POINTS, ("d", "12", "code", "{}"))
-    later = Batch.of(
-        {"p1": 1}, {"t": "new"}, [(3, {"train/loss": 2}), (1, {"b": 1})], first.dataset
-    )
+    first = Batch.of(params, {"t": "old", "long": "x" * 9000}, CURVES, ("d", "12", "code", "{}"))
+    later = Batch.of({"p1": 1}, {"t": "new"}, {"train/loss": {3: 2}, "b": {1: 1}}, first.dataset)
 
     def everything(add):
         (folder / add.__name__).mkdir()
@@ -76,18 +78,18 @@ def test_the_bulk_insert_stores_what_the_public_calls_store(empty_store, folder,
 def test_and_refuses_what_they_refuse(add, store):
     run = new_run(store)
     lifecycle.log(store, run, {"seed": 1})
-    for batch in (Batch.of({"seed": 2}, {}, []), Batch.of({}, {}, [(0, {"a?": 1})])):
+    for batch in (Batch.of({"seed": 2}, {}, {}), Batch.of({}, {}, {"a?": {0: 1}})):
         with pytest.raises(StoreFailure), store.guarded():
             add(store, run, batch, None)
     client().delete_run(run.id)
     with pytest.raises(StoreFailure), store.guarded():
-        add(store, run, Batch.of({"new": 1}, {}, []), None)
+        add(store, run, Batch.of({"new": 1}, {}, {}), None)
 
 
 def test_reading_the_tables_gives_what_the_client_gives(store):
     made = [new_run(store, f'"run" {number} 猫', n=str(number % 2)) for number in range(7)]
     for run in made[1:]:
-        lifecycle.log(store, run, {"path": "a\\b\n", "seed": 1}, points=[(0, {"x": 0.1 + 0.2})])
+        lifecycle.log(store, run, {"path": "a\\b\n", "seed": 1}, results={"x": 0.1 + 0.2})
     lifecycle.close(store, made[2])
     client().delete_run(made[3].id)
     experiments = [made[0].experiment_id]
@@ -100,8 +102,8 @@ def test_reading_the_tables_gives_what_the_client_gives(store):
 
 def test_curves_are_the_same_from_the_tables_and_by_calls(store):
     run = new_run(store)
-    lifecycle.log(store, run, points=[(0, {"result": 1, "curve": 0.25}), (5, {"curve": 0.5})])
-    expected = [(0, {"result": 1, "curve": 0.25}), (5, {"curve": 0.5})]
+    expected = {"result": {0: 1}, "curve": {0: 0.25, 5: 0.5}}
+    lifecycle.fill(store, run, StoredRun(curves=expected))
     assert store.curves(run.id) == expected
     store.database = None
     assert store.curves(run.id) == expected

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pipeline.config import Config, Tracking
-from pipeline.experiments import comparing, single
-from pipeline.experiments.reproduce import originals, run_checks
+from pipeline.experiments import comparing, describing, single
+from pipeline.experiments.reproduce import originals
 from pipeline.experiments.sweep import sweeps
 from pipeline.hydra_app import compose
-from pipeline.runs.stored_run import RERUN_OF, VERIFIES, StoredRun
+from pipeline.runs.run_files import DATA, Planned
+from pipeline.runs.stored_run import RERUN_OF, SPLIT, VERIFIED, VERIFIES, StoredRun
 from pipeline.runtime.errors import BadInput
-from pipeline.store import loading, lookup
-from pipeline.store.loading import Planned
+from pipeline.store import lifecycle, loading, lookup
 from pipeline.store.store import Store
 
 
@@ -22,7 +22,7 @@ class Rerun:
     changes: list[str]  # that make it a variation, which has nothing to verify
     causes: dict[str, list[str]] = field(default_factory=dict)  # by the id of each that differs
     left_out: int = 0  # jobs of the original that had no result to verify
-    unchecked: list[str] = field(default_factory=list)  # results that were not computed again
+    unchecked: list[str] = field(default_factory=list)  # what could not be compared
 
 
 def rerun(store: Store, word: str, overrides: Sequence[str], tracking: Tracking) -> Rerun:
@@ -33,7 +33,7 @@ def rerun(store: Store, word: str, overrides: Sequence[str], tracking: Tracking)
     configs = composer.vary_all([planned.config for planned in before])
     pairs = list(zip(before, configs, strict=True))
     changes = list(dict.fromkeys(c for job, new in pairs for c in _changes(job.config, new)))
-    plan = [Planned(_unsettled(job.config, new), job.rerun_of) for job, new in pairs]
+    plan = [Planned(_with_guesses_open(job.config, new), job.rerun_of) for job, new in pairs]
     if changes:  # jobs that differed only in what was overridden are now the same
         distinct = {job.config.model_dump_json(): job for job in reversed(plan)}
         plan, original, tags = list(reversed(distinct.values())), old, {}
@@ -56,12 +56,30 @@ def rerun(store: Store, word: str, overrides: Sequence[str], tracking: Tracking)
         news = {0: outcome.record}
     if changes:
         return Rerun(original, outcome, changes)
-    causes = {str(job.rerun_of): originals.causes(news.get(n)) for n, job in enumerate(plan)}
-    planned = len(loading.plan(store, original)) if old.is_sweep else 1
+    unfinished = ["its rerun did not finish"]
+    causes = {
+        first.id: news[n].causes if n in news else unfinished for n, first in enumerate(firsts)
+    }
     differing = {run: found for run, found in causes.items() if found}
-    absent = {key for n, new in news.items() for key in firsts[n].metrics.keys() - new.metrics}
-    unchecked = sorted(absent & run_checks.OPTIONAL.keys())
+    planned = len(loading.plan(store, original)) if old.is_sweep else 1
+    unchecked = list(dict.fromkeys(text for new in news.values() for text in new.unchecked))
+    for n, first in enumerate(firsts):
+        if first.is_unverified and first.id not in differing:
+            _mark_verified(store, first, news[n])
+    if isinstance(outcome, sweeps.FinishedSweep) and original.is_unverified:
+        if not differing:
+            lifecycle.log(store, original, tags={VERIFIED: outcome.sweep.id})
+        describing.refreshed(store, store.get(original.id))
     return Rerun(original, outcome, [], differing, max(0, planned - len(plan)), unchecked)
+
+
+def _mark_verified(store: Store, imported: StoredRun, rerun: StoredRun) -> None:
+    """The notes on its data were the sender's words, so the rerun's own take their place."""
+    tags = {VERIFIED: rerun.id} | {tag: rerun.tags[tag] for tag in [SPLIT] if tag in rerun.tags}
+    if DATA in store.file_names(imported):
+        store.write(imported.artifact_uri, {DATA: store.read(rerun, DATA)})
+    lifecycle.log(store, imported, tags=tags)
+    describing.refreshed(store, store.get(imported.id))
 
 
 def _jobs(store: Store, sweep: StoredRun) -> list[Planned]:
@@ -87,10 +105,10 @@ def _changed(old: Config, new: Config) -> dict[str, str]:
 def _changes(old: Config, new: Config) -> list[str]:
     """Those that make `new` another experiment."""
     changed = _changed(old, new).items()
-    return [f"{key}={value}" for key, value in changed if not key.startswith(originals.HARMLESS)]
+    return [f"{key}={value}" for key, value in changed if originals.can_change_model(key)]
 
 
-def _unsettled(old: Config, new: Config) -> Config:
+def _with_guesses_open(old: Config, new: Config) -> Config:
     """What was chosen for the old label or file does not bind the new one."""
     keys = [
         key.removeprefix("dataset.") for key in _changed(old, new) if key.startswith("dataset.")

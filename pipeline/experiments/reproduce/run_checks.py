@@ -1,10 +1,14 @@
-"""Does a stored run agree with what was just computed? If not, where, and with which values?"""
+"""Does a stored run agree with what was just computed? `rerun` and `verify` both ask here.
+
+Two rules keep the answer independent of today's code. Whatever the stored run holds must agree.
+Whatever it lacks is a difference only if its own row in the table of formats guarantees it.
+"""
 
 import io
 import json
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -12,124 +16,235 @@ import numpy as np
 from pipeline.config import Config
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.evaluation.result import Result
+from pipeline.experiments.reproduce import consistency
 from pipeline.learners.sklearn import classifiers
-from pipeline.model import FORMAT_VERSION, Array, Model
+from pipeline.model import Array, Model
 from pipeline.model.fitted import SklearnPredictor
 from pipeline.reports.comparison import labels
-from pipeline.runs import formats
-from pipeline.runs.contents import PREDICTIONS, Contents
-from pipeline.runs.stored_run import (
-    AUTO_METRIC,
-    LEAKED,
-    PLUGIN,
-    SEEDLESS,
-    TESTED_ON,
-    VALIDATED_ON,
-    StoredRun,
-)
+from pipeline.runs import formats, run_files
+from pipeline.runs.run_files import DATA, PREDICTIONS, WEIGHTS
+from pipeline.runs.stored_run import CAUSES, PLUGIN, ROWS, UNCHECKED, VERDICT, StoredRun
 from pipeline.runtime import plugins, provenance
-from pipeline.runtime.errors import describe
+from pipeline.runtime.errors import BadInput, describe
 from pipeline.runtime.text import counted, listed, shortened
-from pipeline.store import loading
 
-# Only some settings of `report` give these, and BLAS computes them, so the last digits vary.
+# A run must be loaded with these files to be checked.
+CHECKED_FILES = frozenset().union(*(row.files for row in formats.FORMATS.values()))
+CHECKED_METRICS = ("test/", "val/", "train/", "data/")  # timings vary, and users log their own
+
+# Only some settings of `report` give these metrics. BLAS computes them, so the last digits vary.
 PCA = dict.fromkeys(("data/pca_variance_1", "data/pca_variance_2"), 1e-2)
 PROOF = dict.fromkeys(("data/separable", "data/max_margin", "data/mistake_bound"), 5e-3)
 OPTIONAL = PCA | PROOF
 ROUNDED = {"train/loss": 1e-6, "val/auc": 1e-12, "test/auc": 1e-12}  # sums of many floats
-OF_THE_FILE = ("decimal", "label_position", "dropped_positions")  # and not of the table in it
-NAMES = {"columns": "the columns", "label": "the label", "categories": "the categories"}
+MAY_BE_UNDEFINED = ("/precision", "/recall", "/f1")
+FILE_LAYOUT = ("decimal", "label_position", "dropped_positions")  # a copy of a file may differ
+ENCODING_NAMES = {"columns": "the columns", "label": "the label", "categories": "the categories"}
+MAX_STORED_CAUSES = 20
 
 
-@dataclass(frozen=True)
-class Claim:
-    """What a finished run says of itself, from a store or from an exported file."""
+@dataclass
+class Verdict:
+    causes: list[str] = field(default_factory=list)  # empty only if the runs are identical
+    unchecked: list[str] = field(default_factory=list)  # what could not be compared
 
-    record: StoredRun
-    config: Config
-    contents: Contents  # at least its points, its model and its data files. Any may be missing
+    def tags(self) -> dict[str, str]:
+        """The verdict as a rerun stores it, within MLflow's limit on the length of a tag."""
+        tags = {VERDICT: "differs" if self.causes else "identical"}
+        for tag, texts in ((CAUSES, self.causes), (UNCHECKED, self.unchecked)):
+            kept, half = [shortened(text, 240) for text in texts], MAX_STORED_CAUSES // 2
+            if len(kept) > MAX_STORED_CAUSES:
+                kept[half:-half] = [f"and {len(kept) - MAX_STORED_CAUSES} more"]
+            if kept:
+                tags[tag] = json.dumps(kept, ensure_ascii=False)
+        return tags
 
-    @property
-    def is_current(self) -> bool:
-        """A run of an older format lacks what was added since."""
-        return self.record.tags.get("format_version") == str(FORMAT_VERSION)
 
-
-def differences(old: Claim, config: Config, result: Result, new: Contents) -> list[str]:
-    """Empty only if the data with its names, the model, the results and the curves all agree."""
-    same_curve = old.config.train.log_every == config.train.log_every
+def compare(old: StoredRun, new: StoredRun, config: Config, result: Result) -> Verdict:
+    """`old` is loaded with `CHECKED_FILES`. `new` is what `config` and its `result` would store."""
     exact = config.train.is_exact
-    computed = [
-        *_tags(old, new, exact),
-        *_model(old, result, new, exact),
-        *_results(old, new, exact),
-        *_curves(old, new, same_curve, exact),
-        *_predictions(old, new, exact),
-    ]
-    found = [*computed, *_params(old)]
-    return [*found, *_environment(old)] if computed else found
+    names, not_computed = _metrics_to_compare(old, new)
+    verdict = Verdict(unchecked=not_computed)
+    verdict.causes += [*_tags(old, new, exact), *_data_facts(old, new)]
+    if run_files.sound_weights(old):
+        model = Model.from_bytes(old.files[WEIGHTS])
+        verdict.causes += _weights(old, new, model, result.model, exact)
+        if isinstance(model.predictor, SklearnPredictor):
+            _try_stored_classifier(old, model, model.predictor, result, verdict)
+    verdict.causes += [*_metrics(old, new, names, exact), *_predictions(old, new, exact)]
+    explanations = _explanations(old, new) if verdict.causes else []
+    verdict.causes += [*consistency.contradictions(old), *explanations]
+    return verdict
 
 
-def _tags(old: Claim, new: Contents, exact: bool) -> Iterator[str]:
-    then, now = old.record.tags, new.tags
-    for what in ("data", "weights") if exact else ("data",):
-        was, is_now = then.get(f"{what}_sha256", "none"), now[f"{what}_sha256"]
-        if was != is_now:
-            yield f"the {what} changed (digest {was[:8]}, now {is_now[:8]})"
-    newer = (TESTED_ON, VALIDATED_ON, LEAKED, SEEDLESS, AUTO_METRIC)  # comparisons rest on these
-    for tag in ("stop_reason", *(tag for tag in newer if old.is_current or tag in then)):
-        was, is_now = then.get(tag, "absent"), now.get(tag, "absent")
-        if was != is_now:
-            yield f"{tag} was {shortened(was)} and is {is_now}"
+def _is_same_file_name(old: StoredRun, new: StoredRun) -> bool:
+    """A rerun may be given a copy of the data under another name."""
+    return len({labels.file_name(run.params.get("dataset.path", "")) for run in (old, new)}) == 1
 
 
-def _model(old: Claim, result: Result, new: Contents, exact: bool) -> Iterator[str]:
-    content = old.contents.files.get(loading.WEIGHTS)
-    if content is None:
-        yield f"its {loading.WEIGHTS} is missing"
-        return
-    if old.contents.model and old.contents.model.get(loading.WEIGHTS) != content:
-        yield f"its MLflow model does not hold its {loading.WEIGHTS}"
+def _is_same_bytes(old: StoredRun, new: StoredRun) -> bool:
+    """Whether the data files, if there are any, have the digests that the old run recorded."""
+    digests = ("dataset.read_as.sha256", "dataset.test_read_as.sha256")
+    return all(old.params.get(key) == new.params.get(key) for key in digests)
+
+
+def _tags(old: StoredRun, new: StoredRun, exact: bool) -> Iterator[str]:
+    known = formats.CURRENT.tags
+    names = old.format.tags | (known & old.tags.keys())
+    if not exact:
+        names -= {"weights_sha256"}
+    if not _is_same_bytes(old, new) or old.tags.get("data_sha256") != new.tags["data_sha256"]:
+        names -= {ROWS}  # it is a digest of the file's bytes too
+    for name in sorted(names):
+        then, now = old.tags.get(name, "absent"), new.tags.get(name, "absent")
+        if then != now and name.endswith("_sha256"):
+            yield f"the {name.removesuffix('_sha256')} changed (digest {then[:8]}, now {now[:8]})"
+        elif then != now:
+            yield f"{name} was {shortened(then)} and is {shortened(now)}"
+    if PLUGIN in old.tags and PLUGIN not in new.tags:
+        yield "it says that it was trained with a plugin, but its config uses none"
+
+
+def _data_facts(old: StoredRun, new: StoredRun) -> Iterator[str]:
+    """The notes on the data are words, which may change. Names and counts may not."""
+    is_file = "dataset.path" in old.params  # then `consistency` checks the dataset's name
+    if old.dataset and new.dataset and not is_file:
+        for field_name in ("name", "source_type", "source"):
+            then, now = getattr(old.dataset, field_name), getattr(new.dataset, field_name)
+            if then != now:
+                yield f"the {field_name} of its dataset was {shortened(then)} and is {now}"
     try:
-        model = Model.from_bytes(content)
-    except ValueError:
-        yield f"its {loading.WEIGHTS} is damaged"
+        stored, computed = run_files.data_facts(old), run_files.data_facts(new)
+    except BadInput:
+        yield f"its {DATA} is damaged"
         return
-    then, now = _arrays(content), _arrays(new.files[loading.WEIGHTS])
-    if model.classes != result.model.classes:
-        yield f"the classes were {listed(model.classes)} and are {listed(result.model.classes)}"
-    paths = (
-        labels.file_name(params.get("dataset.path", ""))
-        for params in (old.record.params, new.params)
-    )
-    yield from _encoding(then["encoding"], now["encoding"], old.is_current, len(set(paths)) == 1)
-
-    trained = set() if exact else set(result.model.predictor.arrays())
-    names = (set(then) | set(now) if old.is_current else set(then)) - trained
-    for name in sorted(names - {"format_version", "encoding", "classes", "columns"}):
-        if not np.array_equal(then.get(name, ()), now.get(name, ())):
-            change = _first_change(then.get(name), now.get(name))
-            yield f"`{shortened(name)}` in {loading.WEIGHTS} {change}"
-            return
-    if isinstance(model.predictor, SklearnPredictor):
-        yield from _by_predictions(old.record, model, model.predictor, result)
+    if stored and computed and old.tags.get("data_sha256") == new.tags["data_sha256"]:
+        for key in ("label", "classes", "val_rows", *["name"] * _is_same_file_name(old, new)):
+            if getattr(stored, key) != getattr(computed, key):
+                then, now = _differing(getattr(stored, key), getattr(computed, key))
+                yield f"`{key}` in {DATA} was {then} and is {now}"
 
 
-def _by_predictions(
-    run: StoredRun, model: Model, fitted: SklearnPredictor, result: Result
+def _weights(
+    old: StoredRun, new: StoredRun, old_model: Model, new_model: Model, exact: bool
 ) -> Iterator[str]:
-    """Its numbers may differ in the last bit, so it is held to what it predicts."""
-    if model.sha256 != run.tags.get("weights_sha256"):
-        yield f"its {loading.WEIGHTS} is not the one that it ended with"
-        return
+    if old_model.classes != new_model.classes:
+        yield f"the classes were {listed(old_model.classes)} and are {listed(new_model.classes)}"
+    stored, computed = _arrays(old.files[WEIGHTS]), _arrays(new.files[WEIGHTS])
+    stored_keys = json.loads(stored["encoding"].item()).keys()
+    for key, now in vars(new_model.encoding).items():
+        is_compared = key in stored_keys | old.format.encoding_fields
+        if key in FILE_LAYOUT and not _is_same_file_name(old, new):
+            continue
+        if is_compared and (then := getattr(old_model.encoding, key)) != now:
+            before, after = _differing(then, now)
+            what = ENCODING_NAMES.get(key, f"`{key}` of the encoding")
+            yield f"{what} changed from {before} to {after}"
+    names = stored.keys() | old.format.weights_arrays
+    if not exact:
+        names -= new_model.predictor.arrays().keys()
+    for name in sorted(names - {"format_version", "encoding", "classes", "columns"}):
+        if not np.array_equal(stored.get(name, ()), computed.get(name, ())):
+            change = _first_change(stored.get(name), computed.get(name))
+            yield f"`{shortened(name)}` in {WEIGHTS} {change}"
+            return
+
+
+def _try_stored_classifier(
+    old: StoredRun, model: Model, classifier: SklearnPredictor, result: Result, verdict: Verdict
+) -> None:
+    """Its numbers may differ in the last bit from machine to machine, so its predictions count."""
+    if model.sha256 != old.tags.get("weights_sha256"):
+        return  # `consistency` reports that, and a model that was swapped is not loaded
     try:
-        classifiers.load(fitted, f"run {run.id[:8]}")
+        classifiers.load(classifier, f"run {old.id[:8]}")
         changed = np.count_nonzero(model.classify(result.data.test.x)[0] != result.scored.predicted)
-    except Exception as error:  # it was made by other code, which may break this in any way
-        yield f"its stored model does not predict ({describe(error)})"
+    except Exception as error:  # other code made it, and so it may break in any way
+        if versions := _package_changes(old, classifier.packages):
+            verdict.unchecked.append(f"its stored model, which does not load here: {versions}")
+        else:
+            verdict.causes.append(f"its stored model does not predict ({describe(error)})")
         return
     if changed:
-        yield f"its stored model predicts {counted(changed, 'test row')} otherwise"
+        verdict.causes.append(f"its stored model predicts {counted(changed, 'test row')} otherwise")
+
+
+def _metrics_to_compare(old: StoredRun, new: StoredRun) -> tuple[list[str], list[str]]:
+    """The names to compare, and those that are left out because this rerun did not compute them."""
+    guaranteed = (old.format.metrics & new.metrics.keys()) - OPTIONAL.keys()
+    names = {name for name in old.metrics if name.startswith(CHECKED_METRICS)} | guaranteed
+    absent = names - new.metrics.keys()
+    skipped = set()
+    for key, optional in (("report.plots", PCA), ("report.separability", PROOF)):
+        if old.params.get(key) == "true":
+            skipped |= absent & optional.keys()
+    if old.format.stores_undefined_as_zero:
+        names -= {n for n in absent if n.endswith(MAY_BE_UNDEFINED) and old.metrics[n] == 0}
+    return sorted(names - skipped), sorted(skipped)
+
+
+def _metrics(old: StoredRun, new: StoredRun, names: list[str], exact: bool) -> Iterator[str]:
+    """For each metric its last value if that differs, and otherwise the first point that does."""
+    same_steps = old.params.get("train.log_every") == new.params["train.log_every"]
+    for name in names:
+        then, now = old.metrics.get(name), new.metrics.get(name)
+        if not _agree(name, then, now, exact):
+            yield f"{shortened(name)} was {_value(then)} and is {_value(now)}"
+            continue
+        before, after = old.curves.get(name, {}), new.curves.get(name, {})
+        steps = before.keys() | after.keys() if same_steps else before.keys() & after.keys()
+        for step in sorted(steps):
+            if not _agree(name, before.get(step), after.get(step), exact):
+                values = f"was {_value(before.get(step))} and is {_value(after.get(step))}"
+                yield f"{shortened(name)} at step {step:,} {values}"
+                break
+
+
+def _agree(name: str, then: float | None, now: float | None, exact: bool) -> bool:
+    if then is None or now is None:
+        return then is now
+    tolerance = (OPTIONAL | ROUNDED).get(name, 0) if exact or name not in ROUNDED else 1e-3
+    return math.isclose(then, now, rel_tol=tolerance, abs_tol=1e-6 if name in OPTIONAL else 0)
+
+
+def _predictions(old: StoredRun, new: StoredRun, exact: bool) -> Iterator[str]:
+    try:
+        stored = StoredPredictions.from_bytes(old.files.get(PREDICTIONS, b""))
+    except ValueError:
+        return  # `consistency` reports that, if the run's format has the file
+    computed = StoredPredictions.from_bytes(new.files[PREDICTIONS])
+    if stored.classes != computed.classes or stored.parts.keys() != computed.parts.keys():
+        yield f"its {PREDICTIONS} has other classes or parts than the rerun's"
+        return
+    for part, predictions in computed.parts.items():
+        for name, now in vars(predictions).items():
+            then = getattr(stored.parts[part], name)
+            if name == "auc" and not exact:  # it comes from the scores, and not from the classes
+                continue
+            if not np.array_equal(then, now, equal_nan=True):
+                yield f"`{part}_{name}` in {PREDICTIONS} {_first_change(then, now)}"
+                break
+
+
+def _explanations(old: StoredRun, new: StoredRun) -> list[str]:
+    """What may have caused the differences."""
+    plugin = plugins.current()
+    if plugin and old.tags.get(PLUGIN, plugin.sha256) != plugin.sha256:
+        return [f"the plugin changed (digest {old.tags[PLUGIN][:8]}, now {plugin.sha256[:8]})"]
+    try:
+        changes = provenance.changes(run_files.environment(old), provenance.environment())
+    except (ValueError, TypeError):
+        return []
+    return changes or ["the code, the packages and the platform are the same"]
+
+
+def _package_changes(old: StoredRun, packages: tuple[str, ...]) -> str:
+    """Both versions of each of these packages that has changed since the run was stored."""
+    try:
+        changes = provenance.changes(run_files.environment(old), provenance.environment())
+    except (ValueError, TypeError):
+        return ""
+    return ", ".join(change for change in changes if change.startswith(packages))
 
 
 def _arrays(content: bytes) -> dict[str, Array]:
@@ -147,14 +262,6 @@ def _first_change(then: Array | None, now: Array | None) -> str:
     return f"differs in {len(changed):,} of {counted(then.size, 'value')}: the first was {first}"
 
 
-def _encoding(then: Array, now: Array, is_current: bool, same_file: bool) -> Iterator[str]:
-    was, is_now = json.loads(then.item()), json.loads(now.item())
-    for key in is_now if is_current else was:
-        if was.get(key) != is_now.get(key) and (same_file or key not in OF_THE_FILE):
-            a, b = _differing(was.get(key), is_now.get(key))
-            yield f"{NAMES.get(key, f'`{key}` of the encoding')} changed from {a} to {b}"
-
-
 def _differing(then: Any, now: Any) -> tuple[str, str]:
     """Of two long values, only the parts that differ."""
     if isinstance(then, dict) and isinstance(now, dict):
@@ -167,99 +274,5 @@ def _differing(then: Any, now: Any) -> tuple[str, str]:
     return shortened(str(then), 80), shortened(str(now), 80)
 
 
-def _agree(name: str, then: float | None, now: float | None, exact: bool) -> bool:
-    if then is None or now is None:
-        return then is now
-    tolerance = (OPTIONAL | ROUNDED).get(name, 0) if exact or name not in ROUNDED else 1e-3
-    return math.isclose(then, now, rel_tol=tolerance, abs_tol=1e-6 if name in OPTIONAL else 0)
-
-
-def _compared(old: Claim, new: Contents) -> list[str]:
-    """Timings vary, and users may log metrics of their own."""
-    then, now = set(old.record.metrics), set(new.latest)
-    names = then | (now if old.is_current else now & formats.METRICS)
-    report = old.config.report
-    could_have = {*(PCA if report.plots else ()), *(PROOF if report.separability else ())}
-    names -= (set(OPTIONAL) - then) | (could_have - now)
-    return sorted(name for name in names if name.startswith(("test/", "val/", "train/", "data/")))
-
-
-def _results(old: Claim, new: Contents, exact: bool) -> Iterator[str]:
-    latest = new.latest
-    for name in _compared(old, new):
-        then, now = old.record.metrics.get(name), latest.get(name)
-        if not _agree(name, then, now, exact):
-            yield f"{shortened(name)} was {_value(then)} and is {_value(now)}"
-
-
-def _curves(old: Claim, new: Contents, same_steps: bool, exact: bool) -> Iterator[str]:
-    """The first point at which each differs, unless its end has been told already."""
-    before, after, latest = _by_name(old.contents), _by_name(new), new.latest
-    for name in _compared(old, new):
-        if not _agree(name, old.record.metrics.get(name), latest.get(name), exact):
-            continue
-        then, now = before.get(name, {}), after.get(name, {})
-        steps = then.keys() | now.keys() if same_steps else then.keys() & now.keys()
-        for step in sorted(steps):
-            if not _agree(name, then.get(step), now.get(step), exact):
-                values = f"was {_value(then.get(step))} and is {_value(now.get(step))}"
-                yield f"{shortened(name)} at step {step:,} {values}"
-                break
-
-
-def _by_name(contents: Contents) -> dict[str, dict[int, float]]:
-    curves: dict[str, dict[int, float]] = {}
-    for step, values in contents.points:
-        for name, value in values.items():
-            curves.setdefault(name, {})[step] = value
-    return curves
-
-
 def _value(number: float | None) -> str:
     return "absent" if number is None else repr(float(number)).removesuffix(".0")
-
-
-def _predictions(old: Claim, new: Contents, exact: bool) -> Iterator[str]:
-    if not old.is_current and PREDICTIONS not in old.contents.files:
-        return
-    try:
-        then = StoredPredictions.from_bytes(old.contents.files.get(PREDICTIONS, b"")).parts
-    except ValueError:
-        yield f"its {PREDICTIONS} is missing or damaged"
-        return
-    for part, now in StoredPredictions.from_bytes(new.files[PREDICTIONS]).parts.items():
-        for name, array in vars(now).items():
-            was = getattr(then.get(part), name, None)
-            if name == "auc" and not exact:  # it comes from the scores, not from the classes
-                continue
-            if was is None or not np.array_equal(was, array, equal_nan=True):
-                yield f"`{part}_{name}` in {PREDICTIONS} {_first_change(was, array)}"
-                break
-
-
-def _params(old: Claim) -> Iterator[str]:
-    """People read the params, and the config is what was replayed."""
-    shown: Mapping[str, str] = old.record.params
-    for key, value in old.config.params().items():
-        if not old.is_current and (key not in shown or key in formats.REWRITTEN):
-            continue
-        if key in labels.PATHS and labels.file_name(shown.get(key, "")) == labels.file_name(value):
-            continue  # the config has the place where the file is now
-        if shown.get(key) != value:
-            was = shortened(shown.get(key, "absent"))
-            yield f"its param {key} is {was}, but its {loading.CONFIG} has {shortened(value)}"
-
-
-def _environment(old: Claim) -> list[str]:
-    """Possible causes."""
-    plugin = plugins.current()
-    if plugin and old.record.tags.get(PLUGIN, plugin.sha256) != plugin.sha256:
-        return [
-            f"the plugin changed (digest {old.record.tags[PLUGIN][:8]}, now {plugin.sha256[:8]})"
-        ]
-    try:
-        then = dict(json.loads(old.contents.files.get(loading.ENVIRONMENT, b"")))
-        changes = provenance.changes(then, provenance.environment())
-    except (ValueError, TypeError):
-        return []
-    return changes or ["the code, the packages and the platform are the same"]

@@ -1,84 +1,213 @@
 """Is a sweep whole, and does its summary say what its jobs do? Each job is checked by itself."""
 
+import csv
+import io
 import json
+import math
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
+import yaml
+
 from pipeline.config.file import File
-from pipeline.config.reading import Reading
+from pipeline.config.keys import Meaning
 from pipeline.evaluation.predictions import StoredPredictions
-from pipeline.experiments.reproduce import summary_checks
+from pipeline.experiments.reproduce import consistency
 from pipeline.reports.comparison import comparison, labels
-from pipeline.runs.stored_run import JOB, StoredRun
+from pipeline.reports.comparison.comparison import Comparison, SweepJobs
+from pipeline.reports.comparison.rows import Row
+from pipeline.runs import formats, run_files
+from pipeline.runs.run_files import PLAN, SEARCH_RESULTS, SUMMARY_CSV, SUMMARY_MARKDOWN
+from pipeline.runs.stored_run import StoredRun, counting_attempts
 from pipeline.runtime.errors import BadInput
-from pipeline.runtime.text import counted, listed
-from pipeline.store import loading
-from pipeline.validation import validate
+from pipeline.runtime.text import counted, for_markdown, for_spreadsheet, listed, shortened
+from pipeline.validation import has_meaning, validate
 
-# A job stores these as it found them in its file, whatever the plan has.
-SETTLED = {*File.automatic(), *Reading.model_fields, "guessed", "read_as", "test_read_as"} - {
-    "scale"
-}
-
-Line = Mapping[str, str]
-
-
-def by_place(attempts: Sequence[StoredRun]) -> dict[int, StoredRun]:
-    """Each job's finished run, or else its latest."""
-    best_last = sorted(attempts, key=lambda run: (run.finished, run.started))
-    return dict(sorted({int(run.tags[JOB]): run for run in best_last}.items()))
+CHECKED_FILES = (PLAN, SUMMARY_CSV, SUMMARY_MARKDOWN, SEARCH_RESULTS)
+Line = Mapping[str, str]  # a line of `summary.csv`, by column
 
 
 def differences(
-    sweep: StoredRun,
-    attempts: Sequence[StoredRun],
-    files: Mapping[str, bytes],
-    held: Mapping[str, StoredPredictions],
+    sweep: StoredRun, attempts: Sequence[StoredRun], predictions: Mapping[str, StoredPredictions]
 ) -> list[str]:
-    """Raises BadInput if nothing differs, and yet there is less than was planned."""
-    if sweep.stored_status not in ("FINISHED", "FAILED") or (
-        not sweep.finished and "sweep/jobs" not in sweep.metrics
-    ):
+    """Raises BadInput if nothing differs, and yet the sweep has less than it planned."""
+    has_ended = sweep.finished or (
+        sweep.stored_status == "FAILED" and "sweep/jobs" in sweep.metrics
+    )
+    if not has_ended:
         raise BadInput(f"The sweep is {sweep.status}, so it may lack jobs.")
-    plan, jobs = _plan(sweep, files), by_place(attempts)
-    found = [*_counts(sweep, len(plan), attempts), *_planned(plan, jobs)]
-    if not found:
-        found += summary_checks.differences(comparison.SweepJobs(sweep, plan, jobs), files, held)
-    if not found and len(jobs) < len(plan):
-        raise BadInput(f"The sweep has no run for {counted(len(plan) - len(jobs), 'job')}.")
+    jobs = sweep_jobs(sweep, attempts)
+    found = [*consistency.contradictions(sweep), *_counts(jobs, attempts), *unplanned(jobs)]
+    found = found or list(_summary(jobs, predictions))
+    if not found and (lacking := len(jobs.plan) - len(jobs.jobs)):
+        raise BadInput(f"The sweep has no run for {counted(lacking, 'job')}.")
     return found
 
 
-def _plan(sweep: StoredRun, files: Mapping[str, bytes]) -> list[dict[str, str]]:
-    loading.check_format(sweep.tags, "The sweep")
-    try:
-        return [validate(job["config"]).params() for job in json.loads(files[loading.PLAN])]
-    except loading.DAMAGE as error:
-        raise BadInput(f"Its {loading.PLAN} can't be used: {str(error).rstrip('.')}.") from None
+def sweep_jobs(sweep: StoredRun, attempts: Sequence[StoredRun]) -> SweepJobs:
+    """`sweep` must be loaded with its plan."""
+    with run_files.reading(sweep, PLAN) as content:
+        plan = [validate(job["config"]).params() for job in json.loads(content)]
+    return SweepJobs(sweep, plan, counting_attempts(attempts))
 
 
-def _counts(sweep: StoredRun, planned: int, attempts: Sequence[StoredRun]) -> Iterator[str]:
-    finished = sum(run.finished for run in attempts)
-    said_planned, said_finished = (sweep.metrics.get(f"sweep/{n}", 0) for n in ("jobs", "finished"))
+def _counts(sweep: SweepJobs, attempts: Sequence[StoredRun]) -> Iterator[str]:
+    planned, finished = len(sweep.plan), sum(run.finished for run in attempts)
+    said_planned = sweep.run.metrics.get("sweep/jobs", 0)
+    said_finished = sweep.run.metrics.get("sweep/finished", 0)
     if said_planned != planned:
-        yield f"it says that it had {said_planned:,.0f} jobs, but {loading.PLAN} has {planned:,}"
+        yield f"it says that it had {said_planned:,.0f} jobs, but {PLAN} has {planned:,}"
     if said_finished != finished:
         yield f"it says that {said_finished:,.0f} jobs finished, but it holds {finished:,}"
-    elif sweep.finished and finished != planned:
+    elif sweep.run.finished and finished != planned:
         yield f"it is FINISHED, but holds {finished:,} of its {counted(planned, 'job')}"
 
 
-def _planned(plan: Sequence[Line], jobs: Mapping[int, StoredRun]) -> Iterator[str]:
-    for place, job in jobs.items():
-        if not 0 <= place < len(plan):
-            yield f"job {job.id[:8]} is not in its {loading.PLAN}"
+def unplanned(sweep: SweepJobs) -> Iterator[str]:
+    """The jobs that are not what the plan has at their position."""
+    for position, job in sweep.jobs.items():
+        if position >= len(sweep.plan):
+            yield f"job {job.id[:8]} is not in its {PLAN}"
             continue
-        keys = plan[place].keys() & job.params.keys()
-        if changed := sorted(k for k in keys if not _as_planned(k, plan[place][k], job.params[k])):
-            yield f"job {job.id[:8]} has another {listed(changed, 3)} than its {loading.PLAN}"
+        planned = sweep.plan[position]
+        keys = planned.keys() & job.params.keys()
+        if changed := sorted(k for k in keys if not _is_as_planned(k, planned, job.params[k])):
+            yield f"job {job.id[:8]} has another {listed(changed, 3)} than its {PLAN}"
 
 
-def _as_planned(key: str, planned: str, found: str) -> bool:
-    if key in labels.PATHS:
-        return labels.file_name(planned) == labels.file_name(found)
-    section, name, *_ = *key.split("."), ""
-    return planned == found or (section == "dataset" and (name in SETTLED or planned == "auto"))
+def _is_as_planned(key: str, planned: Mapping[str, str], found: str) -> bool:
+    """A job records how it read its file, and its own choice where the plan left one open."""
+    if has_meaning(key, Meaning.RECORDED) or _agree(key, planned[key], found):
+        return True
+    name = key.removeprefix("dataset.")
+    was_guessed = name in json.loads(planned.get("dataset.guessed", "[]"))
+    is_open = planned[key] in ("null", "auto") and name in File.model_fields
+    return was_guessed or (is_open and has_meaning(key, Meaning.GUESSED | Meaning.PREPARES))
+
+
+def _summary(sweep: SweepJobs, predictions: Mapping[str, StoredPredictions]) -> Iterator[str]:
+    files = sweep.run.files
+    if missing := [name for name in (SUMMARY_CSV, SUMMARY_MARKDOWN) if name not in files]:
+        yield f"its {missing[0]} is missing"
+        return
+    text = io.StringIO(files[SUMMARY_CSV].decode(errors="replace"))
+    lines: list[Line] = list(csv.DictReader(text, restkey="a further cell", restval=""))
+    columns = list(lines[0]) if lines else []
+    written_as = _format_of_summary(sweep.run.format, columns)
+    if lines and (lacking := sorted(written_as.summary_columns - set(columns))):
+        yield f"its {SUMMARY_CSV} lacks the column {listed(lacking)}"
+        return
+    table = None
+    if written_as.statistical_rule == formats.CURRENT.statistical_rule:
+        table = comparison.tabulate([sweep], [], predictions, None)
+        expected = list(zip(table.rows, table.plain(), strict=True))
+    else:
+        expected = [(row, {}) for row in _pooled_as_in(columns, list(sweep.finished.values()))]
+    if len(lines) != len(expected):
+        rows = counted(len(lines), "row")
+        yield f"its {SUMMARY_CSV} has {rows}, but its jobs give {len(expected):,}"
+        return
+    for number, (line, (row, cells)) in enumerate(zip(lines, expected, strict=True), start=1):
+        for column, then in line.items():
+            if not _agree(column, str(then), now := _cell(column, row, cells)):
+                cell = f"{shortened(column)} in row {number:,} of its {SUMMARY_CSV}"
+                yield f"{cell} is {shortened(str(then))}, but its jobs give {shortened(now)}"
+                return
+    markdown = files[SUMMARY_MARKDOWN].decode(errors="replace")
+    if not _shows_scores(markdown, lines) or (table and not _names_winners(markdown, table)):
+        yield f"its {SUMMARY_MARKDOWN} is not what its jobs give"
+    if SEARCH_RESULTS in files and not _names_leading_trial(files[SEARCH_RESULTS], sweep):
+        yield f"its {SEARCH_RESULTS} is not of its leading trial"
+
+
+def _format_of_summary(own: formats.Format, columns: Sequence[str]) -> formats.Format:
+    """The sweep's own, unless a later release has resumed it and written its further columns."""
+    later = [row for row in formats.FORMATS.values() if row.number > own.number]
+    present = [row for row in later if row.summary_columns <= set(columns)]
+    return max([own, *present], key=lambda row: len(row.summary_columns))
+
+
+def _pooled_as_in(columns: list[str], jobs: Sequence[StoredRun]) -> list[Row]:
+    """Under another statistical rule, the summary's first columns tell which jobs share a row."""
+    keys = columns[: columns.index("examples_seen")] if columns else []
+    groups: dict[tuple[str, ...], dict[object, StoredRun]] = defaultdict(dict)
+    for job in jobs:
+        known = job.params | {"data": job.tags.get("data_sha256", "")[:8]}
+        repeat = job.params.get("seed"), job.tags.get("weights_sha256")
+        values = (known.get(key, "") for key in keys)
+        settings = (
+            labels.file_name(v) if k in labels.PATHS else v
+            for k, v in zip(keys, values, strict=True)
+        )
+        groups[tuple(settings)].setdefault(repeat, job)
+    return [
+        Row(dict(zip(keys, settings, strict=True)), list(group.values()))
+        for settings, group in groups.items()
+    ]
+
+
+def _cell(column: str, row: Row, computed: Mapping[str, object]) -> str:
+    """What the jobs of a row give for a column, whether or not today's summary has that column."""
+    metric, _, statistic = column.rpartition("_")
+    known = {"n": len(row.runs), "examples_seen": row.mean("train/examples_seen")}
+    value: object
+    if column in (cells := {**known, **row.settings, **computed}):
+        value = cells[column]
+    elif statistic in ("mean", "std"):
+        value = getattr(row.spread(metric), statistic, None)
+    else:
+        value = (row.spread(column) or [None])[0]
+    return "" if value is None else for_spreadsheet(str(value))
+
+
+def _agree(column: str, then: str, now: str) -> bool:
+    """Intervals and p-values come from the system's maths library, so their last digits vary."""
+    if column in labels.PATHS:
+        return labels.file_name(then) == labels.file_name(now)
+    try:
+        return then == now or math.isclose(float(then), float(now), rel_tol=1e-6, abs_tol=1e-12)
+    except ValueError:
+        return False
+
+
+def _shows_scores(markdown: str, lines: Sequence[Line]) -> bool:
+    """Whether every score in the Markdown's table is one that the CSV has, in the same order."""
+    body = [row for row in markdown.splitlines() if row.startswith("|")][2:]
+    shown = [re.findall(r"\| \**(\d\.\d{4})\b", row) for row in body]
+    means = [[_rounded(line[c]) for c in line if c.endswith("_mean") or "." in c] for line in lines]
+    has_line_for_each = len(body) == len(lines) and "| n |" in markdown
+    if not has_line_for_each:  # its table has datasets against configs
+        means = [[mean for line in means for mean in line]] * len(body)
+    is_true = all(set(scores) <= set(true) for scores, true in zip(shown, means, strict=True))
+    return is_true and any(shown) == bool(lines)
+
+
+def _rounded(cell: str) -> str:
+    try:
+        return f"{float(cell):.4f}"
+    except ValueError:
+        return cell
+
+
+def _names_winners(markdown: str, table: Comparison) -> bool:
+    """Whether "Best" is said as often as there are winners, and of no other config."""
+    winners = [contest.winner for contest in table.contests if contest.winner]
+    named = re.findall(r"Best: \\\[(.*?)\\\]", markdown)
+    losers = {for_markdown(table.config(row)) for row in table.rows}
+    losers -= {for_markdown(table.config(row)) for row in winners}
+    times = len(re.findall(r"(?:^|\. )Best: ", markdown, re.MULTILINE))
+    return times == len(winners) and not losers.intersection(named)
+
+
+def _names_leading_trial(content: bytes, sweep: SweepJobs) -> bool:
+    """It is known by its score and by its values that are numbers: words have several spellings."""
+    scores = {n: job.val_score for n, job in sweep.finished.items() if job.val_score is not None}
+    try:
+        said, leader = yaml.safe_load(content), max(scores, key=scores.__getitem__)
+        params = sweep.finished[leader].params
+        numbers = {k: v for k, v in said["best_params"].items() if type(v) in (int, float)}
+        same = all(_agree(k, str(v), params[k]) for k, v in numbers.items() if k in params)
+        return same and bool(said["best_value"] == scores[leader])
+    except (yaml.YAMLError, ValueError, LookupError, TypeError, AttributeError):
+        return False

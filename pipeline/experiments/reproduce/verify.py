@@ -10,28 +10,26 @@ from pipeline import stages
 from pipeline.config import Config
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.experiments import predicting
-from pipeline.experiments.reproduce import run_checks, submissions, sweep_checks
-from pipeline.experiments.reproduce.submissions import Family, Submission
-from pipeline.model import Model
+from pipeline.experiments.reproduce import consistency, run_checks, submissions, sweep_checks
+from pipeline.experiments.reproduce.submissions import Submission
 from pipeline.reports.comparison import labels
-from pipeline.runs import contents
-from pipeline.runs.contents import PREDICTIONS, Contents
-from pipeline.runs.stored_run import JOB, StoredRun
+from pipeline.runs import contents, run_files
+from pipeline.runs.stored_run import JOB, PARENT, StoredRun, counting_attempts
 from pipeline.runtime import interrupts, progress
 from pipeline.runtime.errors import BadInput, describe
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import shortened
-from pipeline.store import loading
 
 IDENTICAL, DIFFERS, UNCHECKED = "identical", "differs", "can't be checked"
 ON_PREDICTIONS = "judged on its predictions, as only our own learners promise the same bits"
-PROVEN = ("data/separable", "data/max_margin", "data/mistake_bound")
 
 
 @dataclass(frozen=True)
 class Finding:
+    """A row of the table that `verify` prints."""
+
     source: str  # the path, as it was given
-    run: StoredRun | None  # None if the finding is of the whole file or store
+    run: StoredRun | None  # None if the finding is about the whole file or store
     verdict: str = UNCHECKED
     reasons: Sequence[str] = ()
     tested_on: str = "test"
@@ -49,64 +47,66 @@ def verify(names: Sequence[str]) -> Iterator[Finding]:
         try:
             with submissions.opened(Path(name).expanduser()) as submission:
                 yield from _Verifier(name, submission, memo).findings()
-        except Exception as error:  # whatever is wrong with one, the rest are checked
+        except Exception as error:  # whatever is wrong with one submission, the rest are checked
             yield _unchecked(Finding(name, None), error)
 
 
 def _unchecked(finding: Finding, error: Exception) -> Finding:
-    interrupts.check()  # libraries rewrap an interrupt
+    interrupts.check()  # some libraries wrap an interrupt in an error of their own
     return replace(finding, reasons=[describe(error)])
 
 
 class _Verifier:
     def __init__(self, source: str, submission: Submission, memo: Memo) -> None:
         self.source, self.submission, self.memo = source, submission, memo
-        self.done = self.total = 0
-        self.opened: set[str] = set()  # the runs whose files could be read
+        self.done, self.total = 0, sum(not run.is_sweep for run in submission.runs)
+        self.readable: set[str] = set()  # the ids of the runs whose files could be read
+        self.predictions: dict[str, StoredPredictions] = {}  # of the jobs of the current sweep
         self.listener = progress.current()
 
     def findings(self) -> Iterator[Finding]:
-        families = self.submission.families()
-        if not families:
+        runs = self.submission.runs
+        if not runs:
             raise BadInput("It holds no runs of Perceptron Lab.")
-        self.total = sum(len(family.jobs) or 1 for family in families)
-        for family in families:
-            if family.head.is_sweep:
-                yield from self._of_sweep(family)
-            else:
-                yield self._of_run(family.head, {})
+        attempts: dict[str, list[StoredRun]] = {run.id: [] for run in runs if run.is_sweep}
+        for run in runs:
+            attempts.get(run.tags.get(PARENT, ""), []).append(run)
+        for run in runs:
+            if run.is_sweep:
+                yield from self._check_sweep(run, attempts[run.id])
+            elif run.tags.get(PARENT) not in attempts:
+                yield self._check_run(run)
+            self.predictions.clear()
 
-    def _of_sweep(self, family: Family) -> Iterator[Finding]:
-        sweep, attempts = family
-        latest = {job.id for job in sweep_checks.by_place(attempts).values()}
-        held: dict[str, StoredPredictions] = {}
-        for job in _by_data([job for job in attempts if job.finished or job.id in latest]):
-            yield self._of_run(job, held)
+    def _check_sweep(self, sweep: StoredRun, attempts: list[StoredRun]) -> Iterator[Finding]:
+        counting = {job.id for job in counting_attempts(attempts).values()}
+        for job in _ordered_by_data(
+            [job for job in attempts if job.finished or job.id in counting]
+        ):
+            yield self._check_run(job)
         finding = Finding(self.source, sweep)
         try:
-            files = self.submission.contents(sweep).files
-            if any(job.finished and job.id not in self.opened for job in attempts):
+            loaded = self.submission.load(sweep)
+            if any(job.finished and job.id not in self.readable for job in attempts):
                 raise BadInput("Not all of the sweep's jobs can be read.")
-            causes = sweep_checks.differences(sweep, attempts, files, held)
+            if causes := sweep_checks.differences(loaded, attempts, self.predictions):
+                yield replace(finding, verdict=DIFFERS, reasons=causes)
         except Exception as error:
             yield _unchecked(finding, error)
-        else:
-            if causes:
-                yield replace(finding, verdict=DIFFERS, reasons=causes)
 
-    def _of_run(self, run: StoredRun, held: dict[str, StoredPredictions]) -> Finding:
-        """Its stored predictions are added to `held`, for its sweep's summary."""
+    def _check_run(self, run: StoredRun) -> Finding:
         finding = Finding(self.source, run)
         try:
             finding = replace(finding, tested_on=run.tested_on)
             if not run.finished:
                 raise BadInput(f"It is {run.status}, and has no result.")
-            found = self.submission.contents(run)
-            self.opened.add(run.id)
+            loaded = self.submission.load(run)
+            self.readable.add(run.id)
             with suppress(ValueError):
-                held[run.id] = StoredPredictions.from_bytes(found.files.get(PREDICTIONS, b""))
-            with progress.listening(self._moving):
-                return self._judged(finding, self._claim(run, found))
+                content = loaded.files.get(run_files.PREDICTIONS, b"")
+                self.predictions[run.id] = StoredPredictions.from_bytes(content)
+            with progress.listening(self._show_progress):
+                return self._rerun(finding, loaded)
         except KeyboardInterrupt:
             raise KeyboardInterrupt(
                 f"{shortened(run.name)} in {self.source} was not checked, nor what comes after it."
@@ -116,74 +116,57 @@ class _Verifier:
         finally:
             self.done += 1
 
-    def _moving(self, task: str, done: float, total: float | None) -> None:
-        """One bar for all the runs of a submission, whichever stage they are in."""
+    def _show_progress(self, task: str, done: float, total: float | None) -> None:
+        """One bar covers all the runs of a submission, whichever stage they are in."""
         share = done / total if total and task == progress.TRAINING else 0
         if self.listener:
             self.listener(shortened(self.source), self.done + share, self.total)
 
-    def _claim(self, run: StoredRun, found: Contents) -> run_checks.Claim:
-        """Of several files that could be its data, with the one that is, or else the first."""
-        first = self._config(run, found, 0)
-        paths = [run.params[key] for key in labels.PATHS if run.params.get(key, "null") != "null"]
-        choices = max((len(self.submission.places(run, path)) for path in paths), default=0)
-        for choice in range(choices):
-            config = self._config(run, found, choice) if choice else first
-            with suppress(BadInput):
-                if stages.load(config, self.memo).sha256 == run.tags.get("data_sha256"):
-                    return run_checks.Claim(run, config, found)
-        return run_checks.Claim(run, first, found)
-
-    def _config(self, run: StoredRun, found: Contents, choice: int) -> Config:
-        lost = []
-
-        def locate(path: str) -> str:
-            places = self.submission.places(run, path)
-            if not places:
-                lost.append(shortened(labels.file_name(path)))
-                return ""
-            return str(places[min(choice, len(places) - 1)])
-
-        def sound_weights() -> bytes | None:
-            with suppress(ValueError):
-                Model.from_bytes(found.files.get(loading.WEIGHTS, b""))
-                return found.files[loading.WEIGHTS]
-            return None
-
-        content = found.files.get(loading.CONFIG, b"")
-        config = loading.config_from(
-            content, run.tags, f"Its {loading.CONFIG}", sound_weights, locate
-        )
-        if lost:
-            raise BadInput(
-                f"Its data, {lost[0]}, is not here. Put it in {self.submission.folder}, or ask "
-                "for an export made with --with-data."
-            )
-        return config
-
-    def _judged(self, finding: Finding, claim: run_checks.Claim) -> Finding:
-        report = claim.config.report
-        proves = report.separability or any(name in claim.record.metrics for name in PROVEN)
+    def _rerun(self, finding: Finding, old: StoredRun) -> Finding:
+        config = self._config_with_data(old)
+        proves = config.report.separability or bool(run_checks.PROOF.keys() & old.metrics)
         lean = {"plots": False, "model": False, "replay": False, "separability": proves}
-        config = claim.config.model_copy(update={"report": report.model_copy(update=lean)})
+        config = config.model_copy(update={"report": config.report.model_copy(update=lean)})
         start = contents.at_start(config, stages.load(config, self.memo))
         result = stages.run(config, self.memo)
         interrupts.check()
-        causes = run_checks.differences(
-            claim, config, result, start | contents.at_end(config, result)
-        )
-        now = replace(claim.record, tags=start.tags)  # a run of format 1 did not count its leaks
+        new = start | contents.at_end(config, result)
+        verdict = run_checks.compare(old, new, config, result)
+        # The docs say that `verify` draws no plots, so it does not list their PCA variances.
+        unchecked = [text for text in verdict.unchecked if text not in run_checks.PCA]
         remarks = [] if config.train.is_exact else [ON_PREDICTIONS]
+        remarks += [f"not checked: {t}" for t in (*unchecked, *consistency.unchecked_claims(old))]
         return replace(
             finding,
-            verdict=DIFFERS if causes else IDENTICAL,
-            reasons=causes or [*remarks, *now.leaks],
-            tested_on=finding.tested_on if now.tested_on == "test" else now.tested_on,
+            verdict=DIFFERS if verdict.causes else IDENTICAL,
+            # An old run may not have counted the rows that leak, so the rerun's count is shown.
+            reasons=verdict.causes or [*remarks, *new.leaks],
+            tested_on=finding.tested_on if new.tested_on == "test" else new.tested_on,
         )
 
+    def _config_with_data(self, run: StoredRun) -> Config:
+        """Of several files that could be the run's data, it names the one that is, or the first."""
+        plain = run_files.plain_config(run).get("dataset", {})
+        paths = [plain.get(key.removeprefix("dataset.")) for key in labels.PATHS]
+        places = {path: self.submission.places(run, path) for path in paths if path}
+        for path in (path for path in places if not places[path]):
+            raise BadInput(
+                f"Its data, {shortened(labels.file_name(path))}, is not here. Put it in "
+                f"{self.submission.folder}, or ask for an export made with --with-data."
+            )
 
-def _by_data(jobs: Sequence[StoredRun]) -> list[StoredRun]:
-    """Jobs on the same data follow one another, so that it is prepared once."""
+        def config(choice: int) -> Config:
+            return run_files.config(run, lambda path: str(places[path][: choice + 1][-1]))
+
+        for choice in range(max(map(len, places.values()), default=0)):
+            with suppress(BadInput):
+                if stages.load(config(choice), self.memo).sha256 == run.tags.get("data_sha256"):
+                    return config(choice)
+        return config(0)
+
+
+def _ordered_by_data(jobs: Sequence[StoredRun]) -> list[StoredRun]:
+    """Jobs on the same data follow one another, so that the data is prepared once."""
     groups = defaultdict(list)
     for job in sorted(jobs, key=lambda job: int(job.tags[JOB])):
         keys = (key for key in job.params if key.startswith(("dataset.", "features.")))

@@ -2,127 +2,109 @@
 
 import json
 import os
+import posixpath
 import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
 from pipeline.config.keys import Section
 from pipeline.experiments.sharing import limits
-from pipeline.runs.contents import Contents, Origin
-from pipeline.runs.stored_run import (
-    IMPORTED,
-    JOB,
-    KIND,
-    LAUNCH,
-    PARENT,
-    PROCESS,
-    REQUEST,
-    StoredRun,
-)
+from pipeline.runs import stored_run
+from pipeline.runs.stored_run import JOB, KIND, PARENT, DatasetInput, StoredRun
 from pipeline.runtime.errors import BadInput
+from pipeline.runtime.files import replacing
 from pipeline.runtime.text import shortened
-from pipeline.store import loading
-from pipeline.store.copying import IMPORTING, Whole
 
 VERSION, INDEX = 1, "export.json"
-OF_ONE_STORE = (PROCESS, LAUNCH, REQUEST, IMPORTED, IMPORTING, "mlflow.runName")  # never travel
-PACKED = (".png", ".gif", ".npz", ".gz")
+# These tags are neither written to an export nor read from one.
+LOCAL_TAGS = (
+    *(stored_run.PROCESS, stored_run.LAUNCH, stored_run.REQUEST, "mlflow.runName"),
+    *(stored_run.IMPORTED, stored_run.IMPORTING, stored_run.VERIFIED),
+)
+ALREADY_COMPRESSED = (".png", ".gif", ".npz", ".gz")
 
+
+def _plain_path(key: str) -> str:
+    if posixpath.normpath(key) != key or key == "." or key.startswith(("..", "/")):
+        raise ValueError("MLflow would take it for a path")
+    return key
+
+
+# The limits are MLflow's own, so that no store refuses a run halfway through an import.
 Id = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
-Key = Annotated[str, Field(min_length=1, max_length=250)]
+Key = Annotated[str, Field(max_length=250, pattern=r"^[/\w.\- :]+$"), AfterValidator(_plain_path)]
 Text = Annotated[str, Field(max_length=8000)]
+Short = Annotated[str, Field(min_length=1, max_length=36)]
 Time = Annotated[int, Field(ge=0, lt=10**13)]  # milliseconds since 1970
 Step = Annotated[int, Field(ge=-(2**63), lt=2**63)]
 Parsed = TypeVar("Parsed", bound=Section)
 
 
-class Index(Section):
+class ExportJson(Section):
     version: int
     runs: Annotated[list[Id], Field(min_length=1)]  # a run, or a sweep and then its jobs
 
 
-class Entry(Section):
-    """A `run.json`."""
-
-    name: Text
+class RunJson(Section):
+    name: Annotated[str, Field(max_length=250)]
     status: Literal["FINISHED", "FAILED", "KILLED"]
     started: Time
     ended: Time | None
-    params: dict[Key, Text]
+    params: dict[Key, Annotated[str, Field(max_length=6000)]]
     tags: dict[Key, Text]
-    dataset: Origin | None
-    members: list[str]  # so that a lost one is noticed
+    dataset: tuple[Annotated[str, Field(min_length=1, max_length=500)], Short, Short, Text] | None
+    members: list[str]  # the names of the run's files, so that a lost one is noticed
     metrics: dict[Key, list[tuple[Step, float]]]
 
 
 @contextmanager
-def writing(path: Path, ids: Sequence[str]) -> Iterator[Callable[[Whole], None]]:
-    """Gives the function that adds a run. The file appears only when it is whole."""
-    draft, total = path.with_name(f".{os.getpid()}.draft.zip"), 0
+def writing(path: Path, ids: Sequence[str]) -> Iterator[Callable[[StoredRun], None]]:
+    """Gives the function that adds a loaded run. The file appears only when it is whole."""
+    total = 0
 
-    @contextmanager
-    def explained() -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise BadInput(f"Can't write {path}: {error.strerror}. Choose another place.") from None
-
-    def add(whole: Whole) -> None:
+    def add(run: StoredRun) -> None:
         nonlocal total
-        members = _members(whole)
+        members = _members(run)
         limits.check_names(members)
         total += limits.checked_size(members)
         limits.check_size("The export", total, limits.MAX_EXPORT)
-        with explained():
-            for name, content in members.items():
-                packing = zipfile.ZIP_STORED if name.endswith(PACKED) else None
-                file.writestr(f"runs/{whole.record.id}/{name}", content, packing)
+        for name, content in members.items():
+            compression = zipfile.ZIP_STORED if name.endswith(ALREADY_COMPRESSED) else None
+            file.writestr(f"runs/{run.id}/{name}", content, compression)
 
-    with explained():
-        file = zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED)
     try:
-        try:
-            with explained():
-                file.writestr(INDEX, json.dumps({"version": VERSION, "runs": ids}, indent=1))
+        with replacing(path) as draft, zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as file:
+            file.writestr(INDEX, json.dumps({"version": VERSION, "runs": ids}, indent=1))
             yield add
-        finally:
-            with explained():
-                file.close()
-        with explained():
-            draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise BadInput(f"Can't write {path}: {error.strerror}. Choose another place.") from None
 
 
-def _members(whole: Whole) -> dict[str, bytes]:
-    run, contents = whole
-    members = {f"files/{name}": content for name, content in contents.files.items()}
-    members |= {f"model/{name}": content for name, content in (contents.model or {}).items()}
-    metrics = defaultdict(list)
-    for step, values in contents.points:
-        for name, value in values.items():
-            metrics[name].append((step, value))
-    entry = {
+def _members(run: StoredRun) -> dict[str, bytes]:
+    members = {f"files/{name}": content for name, content in run.files.items()}
+    members |= {f"model/{name}": content for name, content in (run.model or {}).items()}
+    fields = {
         "name": run.name,
         "status": run.stored_status,
         "started": run.started,
         "ended": run.ended,
         "params": run.params,
         "tags": run.tags,
-        "dataset": contents.dataset,
+        "dataset": run.dataset,
         "members": list(members),
-        "metrics": metrics,
+        "metrics": {name: list(curve.items()) for name, curve in run.curves.items()},
     }
-    return {"run.json": json.dumps(entry).encode(), **members}
+    return {"run.json": json.dumps(fields).encode(), **members}
 
 
 class Archive:
-    """Its errors are sentences about "it", for the caller to put the file's name before."""
+    """An export that is open for reading. Errors call it "it", as the caller names the file."""
 
     def __init__(self, file: zipfile.ZipFile) -> None:
         self._file = file
@@ -142,8 +124,8 @@ class Archive:
         self._sizes: dict[str, int] = {}  # of the runs that were read, with each .npz unpacked
         self.ids = list(dict.fromkeys(self._index().runs))
 
-    def _index(self) -> Index:
-        index = self._parsed(Index, INDEX)
+    def _index(self) -> ExportJson:
+        index = self._parsed(ExportJson, INDEX)
         if index.version > VERSION:
             raise BadInput("It comes from a newer Perceptron Lab. Upgrade this one.")
         return index
@@ -151,11 +133,12 @@ class Archive:
     def holds(self, run_id: str) -> bool:
         return "run.json" in self._of_run[run_id]
 
-    def record(self, run_id: str) -> StoredRun:
-        return self._described(run_id)[0].record
+    def get(self, run_id: str) -> StoredRun:
+        """The run without its curves and files."""
+        return replace(self._described(run_id)[0], curves={})
 
-    def read(self, run_id: str) -> Whole:
-        (run, contents), listed = self._described(run_id)
+    def load(self, run_id: str) -> StoredRun:
+        run, listed = self._described(run_id)
         members = {name: self._bytes(m.filename) for name, m in self._of_run[run_id].items()}
         for name in sorted(set(listed) - set(members)):
             raise BadInput(f"It is not whole: run {run_id[:8]} lacks {shortened(name, 80)}.")
@@ -164,33 +147,26 @@ class Archive:
         files, model = _below("files/", members), _below("model/", members)
         for name in filter(limits.passes_for_a_model, files):
             raise BadInput(f"Run {run_id[:8]} has {shortened(name)}, which MLflow could run.")
-        return Whole(run, contents | Contents(files=files, model=model or None))
+        return replace(run, files=files, model=model or None)
 
-    def _described(self, run_id: str) -> tuple[Whole, list[str]]:
-        """The run without its files, and their names."""
-        entry = self._parsed(Entry, f"runs/{run_id}/run.json")
-        tags = {key: value for key, value in entry.tags.items() if key not in OF_ONE_STORE}
-        loading.check_format(tags, f"Run {run_id[:8]}")
-        if not self._is_in_its_place(run_id, tags):
-            raise BadInput(f"It is damaged: run {run_id[:8]} is not of its family.")
-        steps: dict[int, dict[str, float]] = defaultdict(dict)
-        for name, curve in entry.metrics.items():
-            for step, value in curve:
-                steps[step][name] = value
-        contents = Contents(points=sorted(steps.items()), dataset=entry.dataset)
+    def _described(self, run_id: str) -> tuple[StoredRun, list[str]]:
+        """The run as its `run.json` describes it, and the names of its files."""
+        fields = self._parsed(RunJson, f"runs/{run_id}/run.json")
         run = StoredRun(
             id=run_id,
-            name=entry.name,
-            experiment_id="",
-            stored_status=entry.status,
-            started=entry.started,
-            artifact_uri="",
-            params=entry.params,
-            metrics=contents.latest,
-            tags=tags,
-            ended=entry.ended,
+            name=fields.name,
+            stored_status=fields.status,
+            started=fields.started,
+            ended=fields.ended,
+            params=fields.params,
+            tags={key: value for key, value in fields.tags.items() if key not in LOCAL_TAGS},
+            curves={name: dict(sorted(points)) for name, points in fields.metrics.items()},
+            dataset=DatasetInput(*fields.dataset) if fields.dataset else None,
         )
-        return Whole(run, contents), entry.members
+        _ = run.format  # this refuses a newer format
+        if not self._is_in_its_place(run_id, run.tags):
+            raise BadInput(f"It is damaged: run {run_id[:8]} is not the run or job that it lists.")
+        return run, fields.members
 
     def _is_in_its_place(self, run_id: str, tags: Mapping[str, str]) -> bool:
         kind, parent = tags.get(KIND), tags.get(PARENT)

@@ -10,13 +10,13 @@ from pipeline.config.file import File
 from pipeline.experiments import comparing
 from pipeline.experiments.sharing import archive, limits, links, redaction
 from pipeline.reports.comparison import labels
-from pipeline.runs.stored_run import JOB, KIND, PARENT, StoredRun
+from pipeline.runs import data_paths, run_files
+from pipeline.runs.stored_run import IMPORTING, JOB, KIND, PARENT, StoredRun
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import shortened
-from pipeline.store import copying, imported_data, loading, lookup
-from pipeline.store.copying import IMPORTING, Whole
+from pipeline.store import loading, lookup
 from pipeline.store.store import Store
 
 
@@ -35,52 +35,49 @@ def export(store: Store, word: str, path: Path, with_data: bool = False) -> Expo
         raise BadInput(f"{head.id[:8]} is still running. Export it when it has ended.")
     if any(IMPORTING in run.tags for run in family):
         raise BadInput(f"The import of {head.id[:8]} was broken off. Import its file again.")
-    imported = links.imported(store)
+    imported = lookup.imported(store)
     _check_free(store, path, imported)
     data = _data(store, family) if with_data else {}
-    outward, private = links.outward(imported), redaction.private_words(store.uri, family)
+    first_ids, private = links.to_first_ids(imported), redaction.private_words(store.uri, family)
     with archive.writing(path, [links.first_id(run) for run in family]) as add:
         for done, run in enumerate(family):
             progress.report("Exporting", done, len(family))
-            whole = copying.read(store, redaction.scrubbed(run, private))
-            _check_complete(store, whole)
-            whole = travelling(whole, outward, is_head=run is head)
-            files = _own_files(whole)
-            add(whole.with_files(files | data if run is head else files))
+            with store.guarded():
+                loaded = store.load(run)
+                _check_complete(store, loaded)
+            exported = as_exported(redaction.scrubbed(loaded, private), first_ids, run is head)
+            add(replace(exported, files=_own_files(exported) | (data if run is head else {})))
     paths = {run.params.get(key, "null") for run in family for key in labels.PATHS} - {"null"}
     return Exported(
         head, len({job.tags[JOB] for job in jobs}), sorted(map(labels.file_name, paths))
     )
 
 
-def travelling(whole: Whole, outward: links.Links, is_head: bool) -> Whole:
-    """As it is in every export, from whichever store. A job that goes alone is a run."""
-    run = whole.record
-    tags = {key: value for key, value in run.tags.items() if key not in archive.OF_ONE_STORE}
+def as_exported(run: StoredRun, first_ids: links.IdMap, is_head: bool) -> StoredRun:
+    """The run as it is in every export, from whichever store. A job that goes alone is a run."""
+    tags = {key: value for key, value in run.tags.items() if key not in archive.LOCAL_TAGS}
     if is_head and not run.is_sweep:
         tags = {key: tags[key] for key in tags if key not in (PARENT, JOB)} | {KIND: "run"}
     status = run.stored_status if run.stored_status in ("FINISHED", "FAILED") else "KILLED"
-    run = replace(run, id=links.first_id(run), tags=tags, stored_status=status)
-    return outward.followed(Whole(run, whole.contents), run.experiment_id)
+    return first_ids.applied_to(
+        replace(run, id=links.first_id(run), tags=tags, stored_status=status)
+    )
 
 
-def _own_files(whole: Whole) -> dict[str, bytes]:
+def _own_files(run: StoredRun) -> dict[str, bytes]:
     files = {}
-    for name, content in whole.contents.files.items():
+    for name, content in run.files.items():
         if limits.passes_for_a_model(name):
             progress.tell(f"Left out {shortened(name)}: MLflow could run it as a model.")
-        elif not name.startswith(imported_data.FOLDER):
+        elif not name.startswith(data_paths.PACKED):
             files[name] = content
     return files
 
 
-def _check_complete(store: Store, whole: Whole) -> None:
-    run = whole.record
-    loading.check_format(run.tags, f"Run {run.id[:8]}")
-    needed = [loading.PLAN] if run.is_sweep else [loading.CONFIG, loading.WEIGHTS]
-    for name in needed if run.finished else ():
-        if name not in whole.contents.files:
-            store.read(run, name)  # which says where it should be
+def _check_complete(store: Store, run: StoredRun) -> None:
+    guaranteed = {run_files.PLAN} if run.is_sweep else run.format.files - {run_files.PLUGIN_COPY}
+    for name in sorted(guaranteed - run.files.keys()) if run.finished else ():
+        store.read(run, name)  # this raises the error that says where the file should be
 
 
 def _check_free(store: Store, path: Path, imported: Sequence[StoredRun]) -> None:
@@ -113,7 +110,7 @@ def _data(store: Store, family: Sequence[StoredRun]) -> dict[str, bytes]:
             )
         for then, now in zip(paths, (config.dataset.path, config.dataset.test_path), strict=True):
             if then and now:
-                found |= _packed(imported_data.name_of(then), Path(now))
+                found |= _packed(data_paths.packed_name(then), Path(now))
     return found
 
 

@@ -2,122 +2,111 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock
 
-from pipeline.config import Tracking
+from pipeline.config import Tracking, is_config_key
 from pipeline.experiments import describing
-from pipeline.experiments.sharing import archive, exporting, limits, links, redaction
+from pipeline.experiments.sharing import archive, exporting, import_checks, limits, links, redaction
 from pipeline.experiments.sharing.archive import Archive
-from pipeline.runs.stored_run import IMPORTED, KIND, PARENT, RERUN_OF, StoredRun
-from pipeline.runtime import interrupts, progress
+from pipeline.model import Model
+from pipeline.reports.text import description
+from pipeline.runs import data_paths, mlflow_model, run_files, stored_run
+from pipeline.runs.run_files import PLAN, WEIGHTS
+from pipeline.runs.stored_run import DESCRIPTION, IMPORTING, PARENT, PLUGIN, RERUN_OF, StoredRun
+from pipeline.runtime import interrupts, plugins, progress
 from pipeline.runtime.errors import BadInput
+from pipeline.runtime.processes import this_process
 from pipeline.runtime.text import listed, shortened
-from pipeline.store import copying, imported_data, lifecycle, lookup, sqlite
-from pipeline.store.copying import IMPORTING, Whole
-from pipeline.store.loading import PLAN, WEIGHTS
+from pipeline.store import lifecycle, lookup, sqlite
 from pipeline.store.store import Store, open_store
 
 
 @dataclass(frozen=True)
 class Imported:
-    run: StoredRun  # or the sweep, as it is in this store
-    added: int  # runs, the sweep's own among them
-    added_data: bool  # to a run that had come without it
+    run: StoredRun  # the run or the sweep, as it is in this store
+    added: int  # how many runs were added, the sweep's parent among them
+    added_data: bool  # the run was here already, but had come without its data
 
 
 def import_file(path: Path, tracking: Tracking) -> Imported:
-    """Nothing is written until all of the file has been read, and agrees with what is here."""
+    """Nothing is written until all of the file is checked, and agrees with what is here."""
     with archive.reading(path) as file:
-        records: list[StoredRun] = []
-        for run_id in file.ids:
-            progress.report("Reading", len(records), len(file.ids))
-            records.append(file.read(run_id).record)
-        with open_store(tracking, create=True) as store, _alone(store):
+        head, *jobs = import_checks.checked_runs(file)
+        with open_store(tracking, create=True) as store, _one_import_at_a_time(store):
             done = _import(store, file)
-    head, *jobs = records
     said, found = head.metrics.get("sweep/finished", 0), sum(job.finished for job in jobs)
-    if found < said:  # some were deleted before it was exported, or taken out since
+    if found < said:  # some jobs were deleted before the export, or taken out of the file since
         progress.tell(
             f"{path.name} says that {said:,.0f} of its jobs finished, but it came with {found:,}."
         )
     return done
 
 
-def _alone(store: Store) -> AbstractContextManager[object]:
-    """Two imports at once would each find nothing here."""
+def _one_import_at_a_time(store: Store) -> AbstractContextManager[object]:
+    """Two imports of one file at once would each find that it is not here yet."""
     if not store.database:
         return nullcontext()
     return FileLock(sqlite.artifact_root(store.database) / ".import.lock")
 
 
 def _import(store: Store, file: Archive) -> Imported:
-    imported, first = links.imported(store), file.read(file.ids[0])
+    imported, first = lookup.imported(store), file.load(file.ids[0])
     here = _already_here(store, file, imported)
-    arrived = {old: run for old, run in here.items() if IMPORTING not in run.tags}
-    outward, added_data = links.outward(imported), False
-    for done, (old, run) in enumerate(arrived.items()):
-        progress.report("Comparing", done, len(arrived))
-        ours = exporting.travelling(copying.read(store, run), outward, is_head=old == file.ids[0])
-        _check_same(run, ours, file.read(old))
+    complete = {old: run for old, run in here.items() if IMPORTING not in run.tags}
+    first_ids = links.to_first_ids(imported)
+    for done, (old, run) in enumerate(complete.items()):
+        progress.report("Comparing", done, len(complete))
+        ours = exporting.as_exported(store.load(run), first_ids, is_head=old == first.id)
+        _check_same(run, ours, file.load(old))
+    head, missing = here.get(first.id), [old for old in file.ids if old not in complete]
+    added_data = first.id in complete and _add_data(store, complete[first.id], first)
+    if head and not missing:
+        return Imported(head, 0, added_data)
 
-    head = here.get(first.record.id)
-    missing = [old for old in file.ids if old not in arrived]
-    if head and first.record.id in arrived:
-        added_data = _add_data(store, head, first)
-        if not missing:
-            return Imported(head, 0, added_data)
-
-    inward = links.inward([*imported, *here.values()])
-    if original := lookup.by_id(store, first.record.tags.get(RERUN_OF, first.record.id)):
-        inward.add(original.id, original)  # which tells its experiment
-    if head and head.is_sweep:
-        experiment_id = store.usable(head.experiment_id)
+    is_known_sweep = head and head.is_sweep
+    experiment = (
+        store.usable(head.experiment_id) if head and is_known_sweep else store.experiment_id()
+    )
+    writer = _Writer(store, experiment, links.to_local_ids([*imported, *here.values()]))
+    if not first.is_sweep:
+        head = writer.add_run(first, head)
+    elif head and first.id in complete:
+        writer.add_jobs(file, missing, here)
     else:
-        experiment_id = store.experiment_id()
-    adding = _Adding(store, experiment_id, inward)
-    if not first.record.is_sweep:
-        head = adding.run(first, head)
-    elif head and first.record.id in arrived:
-        adding.jobs(file, missing, here)
-    else:
-        with adding.opened(first.record, head) as head:
-            adding.jobs(file, missing[1:], here)
-            adding.close(head, first)
-    _mend_reruns(store, imported, set(missing), inward)
-    if head.is_sweep:  # its description links to views of its jobs, which the experiment keeps
-        with suppress(BadInput):  # its plan is damaged, which `verify` and `compare` will say
-            describing.refreshed(store, store.get(head.id))
+        with writer.opened(first, head) as head:
+            writer.add_jobs(file, missing[1:], here)
+            writer.fill(head, first)
+    _link_earlier_reruns(store, imported, set(missing), writer.local_ids)
+    if head.is_sweep:  # its summary and its description are made again from the jobs that came
+        describing.refreshed(store, store.get(head.id))
     return Imported(store.get(head.id), len(missing), added_data)
 
 
 def _already_here(
     store: Store, file: Archive, imported: Sequence[StoredRun]
 ) -> dict[str, StoredRun]:
-    """By their ids in the file. What was deleted is not here."""
+    """The file's runs that the store has, by their ids in the file. Deleted ones don't count."""
     old = file.ids[0]
     candidates = [run for run in imported if links.first_id(run) == old]
     for head in filter(None, [lookup.by_id(store, old), *candidates]):
         sweep = lookup.by_id(store, head.tags[PARENT]) if PARENT in head.tags else None
-        if KIND in head.tags and not head.deleted and not (sweep and sweep.deleted):
+        is_deleted = head.deleted or (PARENT in head.tags and (not sweep or sweep.deleted))
+        if stored_run.KIND in head.tags and not is_deleted:
             jobs = {links.first_id(job): job for job in lookup.attempts(store, head)}
             return {old: head} | {job: jobs[job] for job in file.ids[1:] if job in jobs}
     return {}
 
 
-def _check_same(run: StoredRun, ours: Whole, theirs: Whole) -> None:
+def _check_same(run: StoredRun, ours: StoredRun, theirs: StoredRun) -> None:
     then, now = _facts(ours), _facts(theirs)
-    # The data and the model may have come with only one of the two.
-    optional = {name for name in then.keys() ^ now.keys() if name.startswith(imported_data.FOLDER)}
+    # The data may have come with only one of the two.
+    optional = {name for name in then.keys() ^ now.keys() if name.startswith(data_paths.PACKED)}
     names = (then.keys() | now.keys()) - optional
-    changed = sorted(name for name in names if then.get(name) != now.get(name))
-    models = [whole.contents.model for whole in (ours, theirs)]
-    if len({model.get(WEIGHTS) for model in models if model}) > 1:
-        changed.append("its MLflow model")
-    if changed:
+    if changed := sorted(name for name in names if then.get(name) != now.get(name)):
         raise BadInput(
             f"It has another version of {run.id[:8]} ({shortened(run.name)}), which is here "
             f"already: they differ in {listed(changed, 3)}. Nothing was added. Import it into "
@@ -125,78 +114,118 @@ def _check_same(run: StoredRun, ours: Whole, theirs: Whole) -> None:
         )
 
 
-def _facts(whole: Whole) -> dict[str, object]:
-    """All but the name and the free text, which people edit in the UI."""
-    run, contents = whole
-    curves: dict[str, list[tuple[int, float]]] = {}
-    for step, values in contents.points:
-        for name, value in values.items():
-            curves.setdefault(name, []).append((step, value))
+def _facts(run: StoredRun) -> dict[str, object]:
+    """All of a run, except what people edit in the UI and what this store makes again."""
+
+    def is_made_again(name: str) -> bool:
+        is_summary = run.is_sweep and (name.startswith("summary.") or name.endswith(".png"))
+        return is_summary or name == run_files.DATA
+
+    tags = [key for key in run.tags if redaction.is_fact(key) and key != stored_run.SPLIT]
+    files = [n for n in run.files if not (is_made_again(n) or limits.passes_for_a_model(n))]
     return {
         "its status": run.stored_status,
         "its start": run.started,
-        **{key: value for key, value in run.params.items() if redaction.is_of_config(key)},
-        **{f"the tag {key}": value for key, value in run.tags.items() if redaction.is_fact(key)},
-        **{name: json.dumps(curve) for name, curve in curves.items()},  # as text, NaN equals NaN
-        **{
-            name: file
-            for name, file in contents.files.items()
-            if not limits.passes_for_a_model(name)
-        },
+        **{key: value for key, value in run.params.items() if is_config_key(key)},
+        **{f"the tag {key}": run.tags[key] for key in tags},
+        **{name: json.dumps(curve) for name, curve in run.curves.items()},  # so NaN equals NaN
+        **{name: run.files[name] for name in files},
     }
 
 
-def _add_data(store: Store, head: StoredRun, whole: Whole) -> bool:
-    data = imported_data.among(whole.contents.files)
-    if not data or IMPORTED not in head.tags:
+def _add_data(store: Store, here: StoredRun, from_file: StoredRun) -> bool:
+    data = data_paths.packed_among(from_file.files)
+    if not data or not here.is_imported:
         return False
-    lacking = data.keys() - copying.read(store, head).contents.files.keys()
-    store.write(head.artifact_uri, {name: data[name] for name in lacking})
+    lacking = data.keys() - set(store.file_names(here))
+    store.write(here.artifact_uri, {name: data[name] for name in lacking})
     return bool(lacking)
 
 
 @dataclass(frozen=True)
-class _Adding:
+class _Writer:
     store: Store
     experiment_id: str
-    inward: links.Links
+    local_ids: links.IdMap
 
-    def jobs(self, file: Archive, ids: Sequence[str], here: dict[str, StoredRun]) -> None:
+    def add_jobs(self, file: Archive, ids: Sequence[str], here: dict[str, StoredRun]) -> None:
         for done, old in enumerate(ids):
             progress.report("Importing", done, len(ids))
-            self.run(file.read(old), here.get(old))
+            self.add_run(file.load(old), here.get(old))
 
-    def run(self, whole: Whole, broken_off: StoredRun | None) -> StoredRun:
-        if broken_off:  # to fill it again would double its curves
-            copying.discard(self.store, broken_off)
-        with self.opened(whole.record, None) as run:
-            self.close(run, whole)
+    def add_run(self, old: StoredRun, incomplete: StoredRun | None) -> StoredRun:
+        if incomplete:  # filling it again would double its curves
+            self.store.delete(incomplete)
+        with self.opened(old, None) as run:
+            self.fill(run, old)
         return run
 
     @contextmanager
     def opened(self, old: StoredRun, run: StoredRun | None) -> Iterator[StoredRun]:
-        """A sweep that was broken off is taken up as `run`, since its jobs have its id."""
+        """Gives an empty run that stands for `old`, and that ends KILLED if the block breaks off.
+
+        An incomplete sweep is taken up again as `run`, because its jobs already have its id.
+        """
+        tags = self.local_ids.applied_to(old).tags
+        tags.pop(DESCRIPTION, None)
+        tags |= {stored_run.IMPORTED: old.id, IMPORTING: "true", stored_run.PROCESS: this_process()}
         try:
             with interrupts.deferred():
-                tags = old.tags | self.inward.tags(old.tags, self.experiment_id)
-                run = run or copying.begin(self.store, self.experiment_id, replace(old, tags=tags))
-            self.inward.add(old.id, run)
+                run = run or lifecycle.create(
+                    self.store, self.experiment_id, old.name, tags, None, old.started
+                )
+            self.local_ids.add(old.id, run.id)
             yield run
         except BaseException:
-            if run:
-                copying.abandon(self.store, run)
+            with lifecycle.last_try():
+                if run and IMPORTING in self.store.get(run.id).tags:
+                    lifecycle.close(self.store, run, "KILLED")
             raise
 
-    def close(self, run: StoredRun, whole: Whole) -> None:
-        copying.finish(self.store, run, self.inward.followed(whole, self.experiment_id))
+    def fill(self, run: StoredRun, old: StoredRun) -> None:
+        """The run's status is written once all else is stored."""
+        new = replace(self.local_ids.applied_to(old), model=_rebuilt_model(old))
+        note = description.as_senders_note(new.tags.pop(DESCRIPTION, ""))
+        new |= StoredRun(tags={DESCRIPTION: note} if note else {})
+        if not old.is_sweep:
+            here = replace(run | new, stored_status=old.stored_status)
+            new |= StoredRun(tags=describing.of_run(here))
+        if (
+            run.metrics
+        ):  # these are from an import that broke off, and MLflow would store them twice
+            rest = {name: curve for name, curve in new.curves.items() if name not in run.metrics}
+            new = replace(new, curves=rest)
+        if old.tested_on_training:  # the Models page must not rank it, though it may lack the tag
+            run |= StoredRun(tags={stored_run.TESTED_ON: "training"})
+        lifecycle.fill(self.store, run, new)
+        lifecycle.close(self.store, run, old.stored_status, ended=old.ended)
+        if stored_run.COMMIT in run.tags and stored_run.COMMIT not in old.tags:
+            self.store.untag(run, stored_run.COMMIT)
+        self.store.untag(run, IMPORTING)
 
 
-def _mend_reruns(
-    store: Store, earlier: Sequence[StoredRun], new: set[str], to: links.Links
+def _rebuilt_model(run: StoredRun) -> dict[str, bytes] | None:
+    """MLflow runs the code in a model that it loads. So only the file's weights are used."""
+    if not run.model or not run.finished:
+        return None
+    plugin = plugins.current() if PLUGIN in run.tags else None
+    if PLUGIN in run.tags and not (plugin and plugin.sha256 == run.tags[PLUGIN]):
+        progress.tell(
+            f"Run {run.id[:8]} comes without its MLflow model, which would run its plugin. A "
+            "first import keeps the model if you give that file with --plugin."
+        )
+        return None
+    return mlflow_model.files(Model.from_bytes(run.files[WEIGHTS]), run.files[WEIGHTS], plugin)
+
+
+def _link_earlier_reruns(
+    store: Store, earlier: Sequence[StoredRun], new_ids: set[str], local_ids: links.IdMap
 ) -> None:
-    """Those that came before their originals now find them."""
+    """Reruns that were imported before their originals now get the originals' ids in this store."""
     for run in earlier:
-        if run.tags.get(RERUN_OF) in new and IMPORTING not in run.tags:
-            if run.is_sweep:
-                store.write(run.artifact_uri, {PLAN: to.file(store.read(run, PLAN))})
-            lifecycle.log(store, run, tags=to.tags(run.tags, run.experiment_id))
+        if run.tags.get(RERUN_OF) in new_ids and IMPORTING not in run.tags:
+            files = {PLAN: store.read(run, PLAN)} if run.is_sweep else {}
+            linked = local_ids.applied_to(replace(run, files=files))
+            store.write(run.artifact_uri, linked.files)
+            lifecycle.log(store, run, tags={RERUN_OF: linked.tags[RERUN_OF]})
+            describing.refreshed(store, store.get(run.id))

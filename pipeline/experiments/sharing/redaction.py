@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from pipeline.config import Config
+from pipeline.config import is_config_key
 from pipeline.runs.stored_run import ERROR, PARENT, PROCESS, RERUN_OF, USER, VERDICT, StoredRun
 from pipeline.runtime.errors import redact
 from pipeline.store import credentials
@@ -27,10 +27,6 @@ SHORTEST_SECRET = 6  # a variable such as USE_TOKEN=true holds none
 def is_fact(tag: str) -> bool:
     """Any other tag is free text."""
     return tag in FACTS or tag.startswith("perceptron.") or tag.endswith("_sha256")
-
-
-def is_of_config(param: str) -> bool:
-    return param.partition(".")[0] in Config.model_fields
 
 
 def private_words(store_uri: str, runs: Sequence[StoredRun]) -> set[str]:
@@ -60,7 +56,7 @@ def scrubbed(run: StoredRun, words: Iterable[str]) -> StoredRun:
         return text
 
     params = {
-        key: value if is_of_config(key) else clean(key, value) for key, value in run.params.items()
+        key: value if is_config_key(key) else clean(key, value) for key, value in run.params.items()
     }
     tags = {key: value if is_fact(key) else clean(key, value) for key, value in run.tags.items()}
     return replace(run, params=params, tags=tags)

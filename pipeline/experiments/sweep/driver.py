@@ -12,17 +12,17 @@ from functools import cached_property, partial
 
 from pipeline import stages
 from pipeline.evaluation import separability
-from pipeline.experiments import single
+from pipeline.experiments import describing, single
 from pipeline.experiments.sweep import worker
 from pipeline.experiments.sweep.setup import Setup
 from pipeline.experiments.sweep.worker import Outcome, Task
 from pipeline.hydra_app.launch.base import Crash
 from pipeline.reports.comparison import job_names
+from pipeline.runs.run_files import Planned
 from pipeline.runs.stored_run import ERROR, JOB, KIND, LAUNCH, PARENT, TRIALS, VERIFIES, StoredRun
 from pipeline.runtime import interrupts, progress
 from pipeline.runtime.errors import Stopped, StoreFailure
 from pipeline.store import lifecycle, lookup
-from pipeline.store.loading import Planned
 from pipeline.store.store import Store
 from pipeline.store.uris import ping
 
@@ -53,6 +53,7 @@ class Driver:
                 if self.store.get(self.sweep.id).tags.get(LAUNCH, "") == self.launch:  # still ours
                     lifecycle.abandon(self.store, self.sweep, cause)
                     self.close_stragglers("KILLED")
+                    describing.ended(self.store, self.sweep)
             if isinstance(cause, KeyboardInterrupt):
                 raise Stopped(self.sweep.id) from None
             if isinstance(cause, StoreFailure):

@@ -10,9 +10,11 @@ from pipeline.experiments.sweep.searches import Trials
 from pipeline.experiments.sweep.setup import Setup
 from pipeline.hydra_app import compose
 from pipeline.hydra_app.compose import Composer, sweeper
-from pipeline.model import FORMAT_VERSION
+from pipeline.runs import formats, run_files
+from pipeline.runs.run_files import Planned
 from pipeline.runs.stored_run import (
     FOLDER,
+    FORMAT,
     PARENT,
     PLUGIN,
     PROCESS,
@@ -20,13 +22,12 @@ from pipeline.runs.stored_run import (
     USER,
     VERIFIES,
     StoredRun,
-    this_user,
 )
 from pipeline.runtime import interrupts, plugins
 from pipeline.runtime.errors import BadInput
+from pipeline.runtime.processes import this_user
 from pipeline.runtime.text import shortened
 from pipeline.store import lifecycle, loading, lookup
-from pipeline.store.loading import Planned
 from pipeline.store.store import Store
 
 
@@ -140,8 +141,8 @@ def _finished(store: Store, sweep: StoredRun) -> dict[int, StoredRun]:
 
 def _store_plan(store: Store, sweep: StoredRun, plan: list[Planned], trials: Trials | None) -> None:
     """The plan is written in today's format and with today's paths, and the tags must say so."""
-    files = loading.plan_file(plan)
-    tags = {"format_version": str(FORMAT_VERSION), FOLDER: str(store.folder)}
+    files = run_files.plan_file(plan)
+    tags = {FORMAT: str(formats.CURRENT.number), FOLDER: str(store.folder)}
     if trials:
         files, tags[TRIALS] = trials.file() | files, str(trials.search.trials)
     with interrupts.deferred():

@@ -10,10 +10,10 @@ from pipeline.hydra_app.compose.composer import identity
 from pipeline.hydra_app.launch import search as searching
 from pipeline.hydra_app.launch.search import Proposal, Search
 from pipeline.reports.charts.search import History
+from pipeline.runs import run_files
+from pipeline.runs.run_files import Planned
 from pipeline.runs.stored_run import StoredRun
 from pipeline.runtime.errors import BadInput, describe
-from pipeline.store import loading
-from pipeline.store.loading import Planned
 from pipeline.store.store import Store
 
 FILE = "search.json"
@@ -31,7 +31,7 @@ class Trials:
         cls, store: Store, sweep: StoredRun, plan: Sequence[Planned], count: int | None
     ) -> "Trials | None":
         """A stored search, extended to `count` trials. None if it did not store its ranges."""
-        if FILE not in (file.path for file in store.client.list_artifacts(sweep.id)):
+        if FILE not in store.file_names(sweep):
             return None
         try:
             search = Search.from_bytes(store.read(sweep, FILE))
@@ -88,7 +88,7 @@ class Trials:
                     )
                     driver.words[number] = search.words(proposal)
             if new:
-                files = self.file() | loading.plan_file(driver.plan)
+                files = self.file() | run_files.plan_file(driver.plan)
                 driver.store.write(driver.sweep.artifact_uri, files)
                 driver.run(new)
             for number in numbers:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pipeline.config import Config
 from pipeline.experiments import comparing, describing, single
-from pipeline.experiments.reproduce import originals
+from pipeline.experiments.reproduce.run_checks import Verdict
 from pipeline.experiments.sweep import searches
 from pipeline.experiments.sweep.driver import Driver
 from pipeline.experiments.sweep.setup import Setup
@@ -15,11 +15,12 @@ from pipeline.hydra_app.compose import Composer, Request, sweeper
 from pipeline.hydra_app.launch import search
 from pipeline.reports.charts.search import History
 from pipeline.reports.comparison import comparison
+from pipeline.runs import run_files
+from pipeline.runs.run_files import Planned
 from pipeline.runs.stored_run import ERROR, KIND, TRIALS, VERIFIES, StoredRun
 from pipeline.runtime import interrupts, plugins, progress
 from pipeline.runtime.text import counted, listed
-from pipeline.store import lifecycle, loading, lookup
-from pipeline.store.loading import Planned
+from pipeline.store import lifecycle, lookup
 from pipeline.store.store import Store, open_store
 from pipeline.store.uris import uri_for
 
@@ -77,7 +78,7 @@ def _run(
 ) -> FinishedSweep:
     store, setup = driver.store, driver.setup
     tags = {KIND: "sweep", "command": setup.composer.flags.command, **(more_tags or {})}
-    files = loading.plan_file(driver.plan) | loading.environment_file()
+    files = run_files.plan_file(driver.plan) | run_files.environment_file()
     if trials:
         tags[TRIALS] = str(trials.search.trials)
         files |= trials.file()
@@ -112,7 +113,7 @@ def finish(driver: Driver, trials: searches.Trials | None, folder: Path | None) 
     store.write(sweep.artifact_uri, files | (course.files(with_plots) if course else {}))
     counts: Mapping[str, float] = {"sweep/jobs": len(plan), "sweep/finished": len(finished)}
     reruns = [finished.get(index) for index, planned in enumerate(plan) if planned.rerun_of]
-    verdict = originals.of_sweep(reruns) if VERIFIES in sweep.tags else {}
+    verdict = _verdict(reruns) if VERIFIES in sweep.tags else {}
     status, error = "FINISHED", ""
     if errors:
         status = "FAILED"
@@ -120,12 +121,19 @@ def finish(driver: Driver, trials: searches.Trials | None, folder: Path | None) 
     tags = store.get(sweep.id).tags | verdict | {ERROR: error}
     ended = replace(sweep, stored_status=status, tags=tags)
     described, _ = describing.of_sweep(store, ended, table, list(jobs.values()))
-    lifecycle.log(store, sweep, tags=verdict | described, points=[(0, counts)])
+    lifecycle.log(store, sweep, tags=verdict | described, results=counts)
     lifecycle.close(store, sweep, status, error)
     single.copy_files(store, sweep, folder)
     return FinishedSweep(
         store.get(sweep.id), plan, finished, errors, table, course, store.place(sweep)
     )
+
+
+def _verdict(reruns: Sequence[StoredRun | None]) -> dict[str, str]:
+    """The tags of a sweep that is a rerun. It is identical only if every one of its jobs is."""
+    causes = (cause for run in reruns for cause in (run or StoredRun()).causes)
+    unchecked = (text for run in reruns if run for text in run.unchecked)
+    return Verdict(list(dict.fromkeys(causes)), list(dict.fromkeys(unchecked))).tags()
 
 
 def _name_for(configs: Sequence[Config]) -> str:

@@ -13,13 +13,13 @@ def added_by_group(
     folds: Sequence[tuple[Predictions, float]], credit: Callable[[Predictions], Array]
 ) -> Array:
     """A row that was held out several times is still one row."""
-    size = 1 + max(int(fold.row.max()) for fold, _ in folds)
-    added, group = np.zeros(size), np.full(size, -1)
+    rows = np.unique(np.concatenate([fold.row for fold, _ in folds]))
+    added, group = np.zeros(len(rows)), np.empty(len(rows), int)
     for fold, weight in folds:
-        added[fold.row] += weight * credit(fold)
-        group[fold.row] = fold.group
-    _, index = np.unique(group[group >= 0], return_inverse=True)
-    return np.bincount(index, added[group >= 0])
+        positions = np.searchsorted(rows, fold.row)
+        added[positions] += weight * credit(fold)
+        group[positions] = fold.group
+    return np.bincount(np.unique(group, return_inverse=True)[1], added)
 
 
 def credit_for(

@@ -10,7 +10,7 @@ from pipeline.evaluation import metrics
 from pipeline.reports.comparison import statistics
 from pipeline.reports.comparison.rows import Row, Stored, starts_at_random
 from pipeline.reports.comparison.statistics import Difference, Trial
-from pipeline.runs.contents import PREDICTIONS
+from pipeline.runs.run_files import PREDICTIONS
 from pipeline.runs.stored_run import AUTO_METRIC
 from pipeline.runtime.text import counted, listed
 

@@ -9,28 +9,12 @@ from importlib import resources
 import jinja2
 
 from pipeline import __version__
+from pipeline.reports import charts
 from pipeline.reports.comparison import labels
 from pipeline.reports.text import answers, tables
 from pipeline.runs.stored_run import StoredRun
 from pipeline.runtime.text import printable
 
-CAPTIONS = {  # in the order in which they are shown
-    "accuracy.png": "The scores",
-    "search.png": "How the search went",
-    "heat_map.png": "The score over two settings",
-    "pairs_accuracy.png": "The accuracy on each pair of classes",
-    "pairs_margin.png": "The margin of each pair of classes",
-    "learning_curves.png": "Learning curves",
-    "data.png": "The data",
-    "learning_curve.png": "The learning curve",
-    "boundary.png": "The decision boundary",
-    "confusion_matrix.png": "Which classes are taken for which",
-    "mistakes.png": "Mistakes",
-    "weights.png": "The weights",
-    "support_vectors.png": "Support vectors",
-    "pca.png": "The training rows along their principal components",
-    "separability.png": "Whether a plane can separate the classes",
-}
 REPLAY, OLD_REPLAY = "replay.html", "replay.gif"  # format 1 has only the second
 
 
@@ -65,7 +49,7 @@ class Page:
         source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
         page: str = jinja.from_string(source).render(
             page=self,
-            captions=CAPTIONS,
+            captions=charts.captions(),
             sections=answers.sections,
             shown=labels.shown,
             version=__version__,

@@ -10,10 +10,9 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from pipeline.experiments.sharing.links import DESCRIPTION, ID
 from pipeline.reports.comparison.comparison import Comparison
 from pipeline.reports.text import answers, tables
-from pipeline.runs.stored_run import PARENT, RERUN_OF, StoredRun
+from pipeline.runs.stored_run import DESCRIPTION, PARENT, RERUN_OF, RUN_ID, StoredRun
 from pipeline.runtime.text import counted, printable, shortened
 from pipeline.store import views
 
@@ -157,7 +156,26 @@ def _fitted(run: StoredRun, blocks: Callable[[int], list[str]]) -> str:
     return old
 
 
+def generated_parts(description: str) -> list[str]:
+    """The parts of a description that stand between our comments, whether edited or not."""
+    return [found[1] for found in OURS.finditer(description)]
+
+
+def written_by_people(description: str) -> str:
+    """A description without the parts that are still as we wrote them."""
+    return OURS.sub(
+        lambda found: "" if _digest(found[1]) == found[2] else found[1], description
+    ).strip()
+
+
+def as_senders_note(description: str) -> str:
+    """What an import keeps of a description: the sender's own words, quoted as plain text."""
+    lines = written_by_people(description).splitlines()
+    quoted = "".join(f"\n> {escaped(line)}" for line in lines)[: MAX_LENGTH // 2]
+    return f"The sender's own note, which nobody has checked:\n{quoted}" if lines else ""
+
+
 def _digest(text: str) -> str:
     """Without links and ids, which an import rewrites."""
-    lasting = ID.sub("", re.sub(r"\(#/experiments/\S*\)", "", text))
+    lasting = RUN_ID.sub("", re.sub(r"\(#/experiments/\S*\)", "", text))
     return hashlib.sha256(lasting.encode()).hexdigest()[:8]

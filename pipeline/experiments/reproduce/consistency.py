@@ -1,0 +1,119 @@
+"""Does a finished run agree with itself? These checks train nothing, so `import` makes them too.
+
+A rerun replays `config.yaml`, but people read the params, the tags and the description. So each of
+those must say what the run's own files do.
+"""
+
+import io
+import json
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from pipeline.config import as_params, is_config_key
+from pipeline.evaluation.predictions import StoredPredictions
+from pipeline.model import Model
+from pipeline.reports.comparison import labels
+from pipeline.reports.text import description
+from pipeline.runs import run_files
+from pipeline.runs.run_files import CONFIG, PLUGIN_COPY, PREDICTIONS, WEIGHTS
+from pipeline.runs.stored_run import DESCRIPTION, PLUGIN, RERUN_OF, VERDICT, VERIFIES, StoredRun
+from pipeline.runtime.plugins import Plugin
+from pipeline.runtime.text import listed, shortened
+from pipeline.validation import validate
+
+
+def contradictions(run: StoredRun) -> list[str]:
+    """`run` must be loaded. Raises BadInput if its config can't be read."""
+    if run.is_sweep:
+        added = [f"it has the param {shortened(key)}" for key in run.params if is_config_key(key)]
+        return [*added, *_rerun_tags(run)]
+    checks = (_params, _files, _weights, _dataset, _rerun_tags, _description)
+    return [found for check in checks for found in check(run)]
+
+
+def unchecked_claims(run: StoredRun) -> list[str]:
+    """What the run says that no computation here can confirm, beyond its name, user and dates."""
+    claims = []
+    if RERUN_OF in run.tags:
+        claims.append(f"that it repeats run {shortened(run.tags[RERUN_OF][:8])}")
+    if own := [key for key in run.params if not is_config_key(key)]:
+        claims.append(f"its author's own params ({listed(own, 3)})")
+    if description.written_by_people(run.tags.get(DESCRIPTION, "")):
+        claims.append("its author's own text in the description")
+    return claims
+
+
+def _params(run: StoredRun) -> Iterator[str]:
+    plain = run_files.plain_config(run)
+    stored, replayed = as_params(plain), validate(plain).params()
+    for key in dict.fromkeys([*stored, *filter(is_config_key, run.params)]):
+        shown, value = run.params.get(key, "absent"), stored.get(key, "no such key")
+        if shown != value:
+            said = f"its param {shortened(key)} is {shortened(shown)}"
+            yield f"{said}, but its {CONFIG} has {shortened(value)}"
+        elif key not in replayed:
+            yield f"its {CONFIG} has {shortened(key)}, which a run like this does not"
+    if stored["train.name"] != replayed["train.name"] and not run.format.names_learner_as_typed:
+        yield f"it is called {stored['train.name']}, but its keys make it {replayed['train.name']}"
+
+
+def _files(run: StoredRun) -> Iterator[str]:
+    expected = run.format.files if PLUGIN in run.tags else run.format.files - {PLUGIN_COPY}
+    for name in sorted(expected - run.files.keys()):
+        yield f"its {name} is missing"
+    copy = run.files.get(PLUGIN_COPY)
+    if PLUGIN in run.tags and copy and Plugin("", copy).sha256 != run.tags[PLUGIN]:
+        yield f"its {PLUGIN_COPY} is not the plugin that it was trained with"
+    if PREDICTIONS in run.files:
+        try:
+            StoredPredictions.from_bytes(run.files[PREDICTIONS])
+        except ValueError:
+            yield f"its {PREDICTIONS} is damaged"
+
+
+def _weights(run: StoredRun) -> Iterator[str]:
+    content = run.files.get(WEIGHTS)
+    if content is None:
+        return
+    if run.model is not None and run.model.get(WEIGHTS) != content:
+        yield f"its MLflow model does not hold its {WEIGHTS}"
+    try:
+        model = Model.from_bytes(content)
+    except ValueError:
+        yield f"its {WEIGHTS} is damaged"
+        return
+    if model.sha256 != run.tags.get("weights_sha256"):
+        yield f"its {WEIGHTS} is not the one that it ended with"
+    with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+        if (number := arrays["format_version"]) != run.format.number:
+            yield f"its tag says format {run.format.number}, but its {WEIGHTS} says {number}"
+
+
+def _dataset(run: StoredRun) -> Iterator[str]:
+    """A file's name is checked here. The name of any other dataset is known only from a rerun."""
+    if not run.dataset:
+        return
+    if run.dataset.digest != run.tags.get("data_sha256", "")[:32]:
+        yield "the digest of its dataset is not that of its data"
+    if path := run.params.get("dataset.path"):
+        is_its_file = run.dataset.name == labels.file_name(path)[:200]
+        if not is_its_file or run.dataset.source != json.dumps({"uri": path}):
+            yield f"its dataset, {shortened(run.dataset.name)}, is not the file in its {CONFIG}"
+
+
+def _rerun_tags(run: StoredRun) -> Iterator[str]:
+    if VERDICT in run.tags and not {RERUN_OF, VERIFIES} <= run.tags.keys():
+        yield f"it has a {VERDICT}, but was not made by `perceptron rerun`"
+
+
+def _description(run: StoredRun) -> Iterator[str]:
+    """The wording changes from release to release, so only the accuracies are looked at."""
+    names = [name for name in run.curves if name.endswith(("accuracy", "baseline"))]
+    true = {f"{value:.4f}" for name in names for value in run.curves[name].values()}
+    for part in description.generated_parts(run.tags.get(DESCRIPTION, "")):
+        for said in re.findall(r"accuracy (\d\.\d{4})", part):
+            if said not in true:
+                yield f"its description has the accuracy {said}, which is none of its results"
+                return

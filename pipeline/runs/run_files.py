@@ -1,0 +1,153 @@
+"""The files that a run stores, written and read back. They are data: nothing in them is run."""
+
+import json
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import yaml
+
+from pipeline.config import Config
+from pipeline.config.file import File
+from pipeline.config.keys import Meaning
+from pipeline.runs.formats import Format, ReadWeights
+from pipeline.runs.stored_run import StoredRun
+from pipeline.runtime import provenance
+from pipeline.runtime.errors import BadInput
+from pipeline.validation import validate
+
+if TYPE_CHECKING:
+    from pipeline.model import Model
+
+# A run's files.
+CONFIG = "config.yaml"
+ENVIRONMENT = "environment.json"
+DATA = "data.json"
+WEIGHTS = "weights.npz"
+PREDICTIONS = "predictions.npz"
+PROOF = "separability.json"
+PLUGIN_COPY = "plugin.py"
+# A sweep's files.
+PLAN = "jobs.json"
+SUMMARY_CSV = "summary.csv"
+SUMMARY_MARKDOWN = "summary.md"
+SEARCH_RESULTS = "optimization_results.yaml"
+
+DAMAGE = (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile)
+Locate = Callable[[str], str]  # from the stored path of a data file to where the file is now
+
+
+@dataclass(frozen=True)
+class Planned:
+    """A job in a sweep's plan."""
+
+    config: Config
+    rerun_of: str | None = None
+
+
+@dataclass(frozen=True)
+class DataFacts:
+    """The content of `data.json`: what a summary says about the data, beyond params and metrics."""
+
+    name: str
+    label: str
+    classes: dict[str, int]  # how many rows each class has. Of two, the positive one is first
+    val_rows: int
+    notes: list[str]  # what was left out, filled in, encoded and scaled
+    test_note: str  # what must be said beside the test score
+
+
+def config_file(config: Config) -> dict[str, bytes]:
+    return {CONFIG: yaml.safe_dump(config.plain(), sort_keys=False, allow_unicode=True).encode()}
+
+
+def environment_file() -> dict[str, bytes]:
+    return {ENVIRONMENT: json.dumps(provenance.environment(), indent=2).encode()}
+
+
+def data_file(facts: DataFacts) -> dict[str, bytes]:
+    return {DATA: json.dumps(asdict(facts), indent=1).encode()}
+
+
+def plan_file(plan: Sequence[Planned]) -> dict[str, bytes]:
+    jobs = (json.dumps({"config": job.config.plain(), "rerun_of": job.rerun_of}) for job in plan)
+    return {PLAN: ("[\n" + ",\n".join(jobs) + "\n]\n").encode()}
+
+
+@contextmanager
+def reading(run: StoredRun, name: str) -> Iterator[bytes]:
+    """Gives a loaded file's content. A fault in the block is reported as damage to that file."""
+    _ = run.format  # a newer format is refused, and is not called damage
+    try:
+        if name not in run.files:
+            raise ValueError("it is missing")
+        yield run.files[name]
+    except (*DAMAGE, yaml.YAMLError) as error:
+        reason = "it is not plain YAML" if isinstance(error, yaml.YAMLError) else str(error)
+        message = f"The {name} of run {run.id[:8]} can't be used: {reason.rstrip('.')}."
+        raise BadInput(message) from None
+
+
+def plain_config(run: StoredRun) -> dict[str, Any]:
+    """The keys and values of its `config.yaml`, exactly as they were stored."""
+    with reading(run, CONFIG) as content:
+        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(content)):
+            raise ValueError("it has aliases")  # a few of them can stand for gigabytes
+        return dict(yaml.safe_load(content))
+
+
+def config(run: StoredRun, locate: Locate = str, weights: ReadWeights | None = None) -> Config:
+    """The run's config, ready to be replayed. `weights` is needed if those are not loaded."""
+    plain = plain_config(run)
+    with reading(run, CONFIG):
+        return replayable(plain, run.format, weights or (lambda: sound_weights(run)), locate)
+
+
+def replayable(plain: Any, stored_as: Format, weights: ReadWeights, locate: Locate) -> Config:
+    """A stored config with the run's choices explicit, and with its data where that is now."""
+    found = validate(plain)
+    # The paths are taken as stored, because validation takes another system's for relative ones.
+    paths = {key: plain["dataset"][key] for key in found.dataset.keys_with(Meaning.PATH)}
+    located = {key: locate(str(path)) for key, path in paths.items() if path}
+    data = found.dataset.model_copy(update=located)
+    if isinstance(data, File):
+        data = stored_as.with_file_choices(data, weights)
+    return found.model_copy(update={"dataset": data})
+
+
+def sound_weights(run: StoredRun) -> bytes | None:
+    """A run can be replayed without its weights. Its verdict then says what is wrong with them."""
+    from pipeline.model import Model
+
+    try:
+        Model.from_bytes(run.files.get(WEIGHTS, b""))
+    except ValueError:
+        return None
+    return run.files[WEIGHTS]
+
+
+def model(run: StoredRun) -> "Model":
+    from pipeline.model import Model
+
+    with reading(run, WEIGHTS) as content:
+        found = Model.from_bytes(content)
+        if found.sha256 != run.tags.get("weights_sha256"):
+            raise ValueError("these are not the weights that the run ended with")
+    return found
+
+
+def environment(run: StoredRun) -> dict[str, Any]:
+    with reading(run, ENVIRONMENT) as content:
+        return dict(json.loads(content))
+
+
+def data_facts(run: StoredRun) -> DataFacts | None:
+    """None for a run that has no `data.json`, or whose files were not loaded."""
+    from pydantic import TypeAdapter
+
+    if DATA not in run.files:
+        return None
+    with reading(run, DATA) as content:
+        return TypeAdapter(DataFacts).validate_json(content)
