@@ -23,7 +23,7 @@ CHOICES: dict[str, tuple[Collection[str], Callable[[str], type[Section]]]] = {
     "train": (learners.LEARNERS, learners.named),
     "dataset": (SOURCES, lambda name: SOURCES[name].keys),
 }
-PLAINER = {  # than pydantic's words
+PLAINER = {  # these take the place of pydantic's own messages
     "int_from_float": "should be a whole number (in a search, use range() for it)",
     "bool_parsing": "should be true or false",
 }

@@ -37,4 +37,7 @@ def _tell(name: str, done: importing.Imported) -> None:
     elif done.added_data:
         outcome = "is here already, and now has its data"
     about = f"{run.name}, by {run.tags.get(USER, 'unknown')}, from {name}: {outcome}"
-    terminal.fields({"Sweep" if run.is_sweep else "Run": [run.id, about]})
+    lines = [run.id, about]
+    if run.is_unverified:
+        lines.append(f"Its results are unverified. To verify them: perceptron rerun {run.id[:8]}")
+    terminal.fields({"Sweep" if run.is_sweep else "Run": lines})

@@ -13,7 +13,7 @@ from pipeline.runs.stored_run import PARENT, USER
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
 
-SHOWN_REASONS = 3  # in a table. CSV and JSON have all
+SHOWN_REASONS = 3  # a table shows so many reasons for a verdict. CSV and JSON have them all
 
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
@@ -27,7 +27,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
         with terminal.progress_bar():
             for finding in verify.verify(arguments.paths):
                 findings.append(finding)
-    finally:  # after Ctrl-C too
+    finally:  # the rows so far are shown after Ctrl-C too
         _show(findings, arguments.format)
     verdicts = Counter(finding.verdict for finding in findings)
     if len(findings) > 1:

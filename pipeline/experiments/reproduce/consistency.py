@@ -98,8 +98,11 @@ def _dataset(run: StoredRun) -> Iterator[str]:
     if run.dataset.digest != run.tags.get("data_sha256", "")[:32]:
         yield "the digest of its dataset is not that of its data"
     if path := run.params.get("dataset.path"):
-        is_its_file = run.dataset.name == labels.file_name(path)[:200]
-        if not is_its_file or run.dataset.source != json.dumps({"uri": path}):
+        # MLflow keeps one source for all the runs on the same data, so its folder may be another.
+        name = labels.file_name(path)
+        if run.dataset.name != name[:200] or not run.dataset.source.endswith(
+            json.dumps(name)[1:] + "}"
+        ):
             yield f"its dataset, {shortened(run.dataset.name)}, is not the file in its {CONFIG}"
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pipeline.config import Config, Tracking
 from pipeline.experiments import comparing, describing, single
-from pipeline.experiments.reproduce import originals
+from pipeline.experiments.reproduce import originals, run_checks
 from pipeline.experiments.sweep import sweeps
 from pipeline.hydra_app import compose
 from pipeline.runs.run_files import DATA, Planned
@@ -19,9 +19,9 @@ from pipeline.store.store import Store
 class Rerun:
     original: StoredRun
     outcome: sweeps.FinishedSweep | single.FinishedRun
-    changes: list[str]  # that make it a variation, which has nothing to verify
-    causes: dict[str, list[str]] = field(default_factory=dict)  # by the id of each that differs
-    left_out: int = 0  # jobs of the original that had no result to verify
+    changes: list[str]  # the overrides that make it a variation, which has nothing to verify
+    causes: dict[str, list[str]] = field(default_factory=dict)  # by the id of each run that differs
+    left_out: int = 0  # how many jobs of the original had no result to verify
     unchecked: list[str] = field(default_factory=list)  # what could not be compared
 
 
@@ -48,76 +48,82 @@ def rerun(store: Store, word: str, overrides: Sequence[str], tracking: Tracking)
     outcome: sweeps.FinishedSweep | single.FinishedRun
     if old.is_sweep:
         outcome = sweeps.start(store, composer, plan, name, experiment_id, original.id, tags)
-        news = outcome.finished
+        finished = outcome.finished
     else:
-        outcome = single.start(
-            store, composer, plan[0].config, name, experiment_id, original.id, tags
-        )
-        news = {0: outcome.record}
+        config = plan[0].config
+        outcome = single.start(store, composer, config, name, experiment_id, original.id, tags)
+        finished = {0: outcome.record}
     if changes:
         return Rerun(original, outcome, changes)
-    unfinished = ["its rerun did not finish"]
-    causes = {
-        first.id: news[n].causes if n in news else unfinished for n, first in enumerate(firsts)
-    }
-    differing = {run: found for run, found in causes.items() if found}
-    planned = len(loading.plan(store, original)) if old.is_sweep else 1
-    unchecked = list(dict.fromkeys(text for new in news.values() for text in new.unchecked))
-    for n, first in enumerate(firsts):
-        if first.is_unverified and first.id not in differing:
-            _mark_verified(store, first, news[n])
+
+    # A job whose rerun did not finish gets an empty run, whose `causes` say so.
+    reruns = [(first, finished.get(n, StoredRun())) for n, first in enumerate(firsts)]
+    _mark_verified(store, reruns)
     if isinstance(outcome, sweeps.FinishedSweep) and original.is_unverified:
-        if not differing:
+        jobs = lookup.jobs(store, original).values()
+        if not any(job.finished and job.is_unverified for job in jobs):
             lifecycle.log(store, original, tags={VERIFIED: outcome.sweep.id})
         describing.refreshed(store, store.get(original.id))
-    return Rerun(original, outcome, [], differing, max(0, planned - len(plan)), unchecked)
+    planned = len(loading.plan(store, original)) if old.is_sweep else 1
+    return Rerun(
+        original,
+        outcome,
+        changes=[],
+        causes={first.id: new.causes for first, new in reruns if new.causes},
+        left_out=max(0, planned - len(plan)),
+        unchecked=list(dict.fromkeys(text for _, new in reruns for text in new.unchecked)),
+    )
 
 
-def _mark_verified(store: Store, imported: StoredRun, rerun: StoredRun) -> None:
-    """The notes on its data were the sender's words, so the rerun's own take their place."""
-    tags = {VERIFIED: rerun.id} | {tag: rerun.tags[tag] for tag in [SPLIT] if tag in rerun.tags}
-    if DATA in store.file_names(imported):
-        store.write(imported.artifact_uri, {DATA: store.read(rerun, DATA)})
-    lifecycle.log(store, imported, tags=tags)
-    describing.refreshed(store, store.get(imported.id))
+def _mark_verified(store: Store, reruns: Sequence[tuple[StoredRun, StoredRun]]) -> None:
+    """Marks each imported run whose rerun has confirmed all of its results.
+
+    The notes on its data were the sender's words, so the rerun's own notes take their place.
+    """
+    for imported, new in reruns:
+        if not imported.is_unverified or new.causes or run_checks.PROOF.keys() & new.unchecked:
+            continue
+        if DATA in store.file_names(imported):
+            store.write(imported.artifact_uri, {DATA: store.read(new, DATA)})
+        lifecycle.log(store, imported, tags={VERIFIED: new.id, SPLIT: new.tags.get(SPLIT, "")})
+        describing.refreshed(store, store.get(imported.id))
 
 
 def _jobs(store: Store, sweep: StoredRun) -> list[Planned]:
-    """The finished ones and, if the sweep is itself a rerun, those that it failed to verify."""
+    """The finished jobs and, if the sweep is itself a rerun, those that it failed to verify."""
     runs, jobs = lookup.jobs(store, sweep), []
-    is_rerun = RERUN_OF in sweep.tags and VERIFIES in sweep.tags
+    is_rerun = RERUN_OF in sweep.tags and VERIFIES in sweep.tags and not sweep.is_imported
     unverified = loading.plan(store, sweep) if is_rerun else []
-    for place in sorted({*runs, *range(len(unverified))}):
-        if place in runs and runs[place].finished:
-            jobs.append(Planned(loading.config(store, runs[place]), runs[place].id))
-        elif place < len(unverified) and unverified[place].rerun_of:
-            jobs.append(unverified[place])
+    for position in sorted({*runs, *range(len(unverified))}):
+        if position in runs and runs[position].finished:
+            jobs.append(Planned(loading.config(store, runs[position]), runs[position].id))
+        elif position < len(unverified) and unverified[position].rerun_of:
+            jobs.append(unverified[position])
     if not jobs:
         raise BadInput(f"No job of that sweep has finished. Try: perceptron resume {sweep.id[:8]}")
     return jobs
 
 
-def _changed(old: Config, new: Config) -> dict[str, str]:
+def _changed_params(old: Config, new: Config) -> dict[str, str]:
     before = old.params()
     return {key: value for key, value in new.params().items() if before.get(key) != value}
 
 
 def _changes(old: Config, new: Config) -> list[str]:
-    """Those that make `new` another experiment."""
-    changed = _changed(old, new).items()
+    """The changes that make `new` another experiment, as overrides."""
+    changed = _changed_params(old, new).items()
     return [f"{key}={value}" for key, value in changed if originals.can_change_model(key)]
 
 
 def _with_guesses_open(old: Config, new: Config) -> Config:
-    """What was chosen for the old label or file does not bind the new one."""
-    keys = [
-        key.removeprefix("dataset.") for key in _changed(old, new) if key.startswith("dataset.")
-    ]
-    return new.model_copy(update={"dataset": new.dataset.after_changing(keys)})
+    """What a run chose for its old label or file does not bind it for a new label or file."""
+    changed = [key for key in _changed_params(old, new) if key.startswith("dataset.")]
+    dataset = new.dataset.after_changing(key.removeprefix("dataset.") for key in changed)
+    return new.model_copy(update={"dataset": dataset})
 
 
 def _name(old: StoredRun, config: Config, is_variation: bool) -> str:
-    """Not the old run's name, which would then be ambiguous."""
+    """A rerun gets a name of its own, or the old run's name would fit two runs."""
     if is_variation:
         return f"{old.name}-variation" if old.is_sweep else f"{config.run_name}-variation"
     return f"{old.name.removesuffix('-rerun')}-rerun"

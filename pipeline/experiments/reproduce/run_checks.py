@@ -9,6 +9,7 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -176,7 +177,7 @@ def _metrics_to_compare(old: StoredRun, new: StoredRun) -> tuple[list[str], list
     absent = names - new.metrics.keys()
     skipped = set()
     for key, optional in (("report.plots", PCA), ("report.separability", PROOF)):
-        if old.params.get(key) == "true":
+        if old.params.get(key) == "true" and new.params[key] == "false":
             skipped |= absent & optional.keys()
     if old.format.stores_undefined_as_zero:
         names -= {n for n in absent if n.endswith(MAY_BE_UNDEFINED) and old.metrics[n] == 0}
@@ -228,7 +229,16 @@ def _predictions(old: StoredRun, new: StoredRun, exact: bool) -> Iterator[str]:
 
 def _explanations(old: StoredRun, new: StoredRun) -> list[str]:
     """What may have caused the differences."""
-    plugin = plugins.current()
+    path, plugin = old.params.get("dataset.path", "").lower(), plugins.current()
+    # Format 1 recorded no digest of the file, so there the file may have changed as well.
+    is_same_file = "dataset.read_as.sha256" not in old.params or _is_same_bytes(old, new)
+    repairs = [
+        f"a repair to the reader may be the cause: release {old.format.release} {fault}"
+        for endings, fault in old.format.misreadings.items()
+        if any(ending in PureWindowsPath(path).suffixes for ending in endings)
+    ]
+    if repairs and is_same_file:
+        return repairs
     if plugin and old.tags.get(PLUGIN, plugin.sha256) != plugin.sha256:
         return [f"the plugin changed (digest {old.tags[PLUGIN][:8]}, now {plugin.sha256[:8]})"]
     try:

@@ -18,7 +18,7 @@ from pipeline.reports.comparison import comparison, labels
 from pipeline.reports.comparison.comparison import Comparison, SweepJobs
 from pipeline.reports.comparison.rows import Row
 from pipeline.runs import formats, run_files
-from pipeline.runs.run_files import PLAN, SEARCH_RESULTS, SUMMARY_CSV, SUMMARY_MARKDOWN
+from pipeline.runs.run_files import PLAN, SEARCH_RESULTS, SUMMARY_CSV, SUMMARY_MARKDOWN, Planned
 from pipeline.runs.stored_run import StoredRun, counting_attempts
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, for_markdown, for_spreadsheet, listed, shortened
@@ -48,8 +48,8 @@ def differences(
 def sweep_jobs(sweep: StoredRun, attempts: Sequence[StoredRun]) -> SweepJobs:
     """`sweep` must be loaded with its plan."""
     with run_files.reading(sweep, PLAN) as content:
-        plan = [validate(job["config"]).params() for job in json.loads(content)]
-    return SweepJobs(sweep, plan, counting_attempts(attempts))
+        plan = [Planned(validate(job["config"]), job["rerun_of"]) for job in json.loads(content)]
+    return SweepJobs(sweep, [job.config.params() for job in plan], counting_attempts(attempts))
 
 
 def _counts(sweep: SweepJobs, attempts: Sequence[StoredRun]) -> Iterator[str]:
@@ -92,9 +92,12 @@ def _summary(sweep: SweepJobs, predictions: Mapping[str, StoredPredictions]) -> 
         yield f"its {missing[0]} is missing"
         return
     text = io.StringIO(files[SUMMARY_CSV].decode(errors="replace"))
-    lines: list[Line] = list(csv.DictReader(text, restkey="a further cell", restval=""))
+    lines: list[Line] = list(csv.DictReader(text, restval=""))
     columns = list(lines[0]) if lines else []
     written_as = _format_of_summary(sweep.run.format, columns)
+    if any(None in line for line in lines):
+        yield f"its {SUMMARY_CSV} has a row with more cells than columns"
+        return
     if lines and (lacking := sorted(written_as.summary_columns - set(columns))):
         yield f"its {SUMMARY_CSV} lacks the column {listed(lacking)}"
         return
@@ -104,15 +107,17 @@ def _summary(sweep: SweepJobs, predictions: Mapping[str, StoredPredictions]) -> 
         expected = list(zip(table.rows, table.plain(), strict=True))
     else:
         expected = [(row, {}) for row in _pooled_as_in(columns, list(sweep.finished.values()))]
+        of_the_rule = written_as.summary_columns - {"examples_seen", "n"}
+        columns = [c for c in columns if c not in of_the_rule and not c.endswith(("_low", "_high"))]
     if len(lines) != len(expected):
         rows = counted(len(lines), "row")
         yield f"its {SUMMARY_CSV} has {rows}, but its jobs give {len(expected):,}"
         return
     for number, (line, (row, cells)) in enumerate(zip(lines, expected, strict=True), start=1):
-        for column, then in line.items():
-            if not _agree(column, str(then), now := _cell(column, row, cells)):
+        for column in columns:
+            if not _agree(column, then := line[column], now := _cell(column, row, cells)):
                 cell = f"{shortened(column)} in row {number:,} of its {SUMMARY_CSV}"
-                yield f"{cell} is {shortened(str(then))}, but its jobs give {shortened(now)}"
+                yield f"{cell} is {shortened(then)}, but its jobs give {shortened(now)}"
                 return
     markdown = files[SUMMARY_MARKDOWN].decode(errors="replace")
     if not _shows_scores(markdown, lines) or (table and not _names_winners(markdown, table)):
@@ -175,7 +180,9 @@ def _shows_scores(markdown: str, lines: Sequence[Line]) -> bool:
     """Whether every score in the Markdown's table is one that the CSV has, in the same order."""
     body = [row for row in markdown.splitlines() if row.startswith("|")][2:]
     shown = [re.findall(r"\| \**(\d\.\d{4})\b", row) for row in body]
-    means = [[_rounded(line[c]) for c in line if c.endswith("_mean") or "." in c] for line in lines]
+    means = [
+        [_rounded(line[c]) for c in line if (c.endswith("_mean") or "." in c)] for line in lines
+    ]
     has_line_for_each = len(body) == len(lines) and "| n |" in markdown
     if not has_line_for_each:  # its table has datasets against configs
         means = [[mean for line in means for mean in line]] * len(body)

@@ -81,7 +81,7 @@ def _check_complete(store: Store, run: StoredRun) -> None:
 
 
 def _check_free(store: Store, path: Path, imported: Sequence[StoredRun]) -> None:
-    """Only a file that could be exported again is replaced."""
+    """An existing file may be replaced only if it could be exported again from this store."""
     if path.suffix.lower() != ".zip":
         raise BadInput(f"An export is a ZIP file, so end its name with .zip, not {path.name}.")
     if not os.path.lexists(path):
@@ -93,7 +93,7 @@ def _check_free(store: Store, path: Path, imported: Sequence[StoredRun]) -> None
 
 
 def _data(store: Store, family: Sequence[StoredRun]) -> dict[str, bytes]:
-    """Only what the runs were really trained on: a stored config could name any file."""
+    """The data files to pack. Each is checked first, as a stored config could name any file."""
     from pipeline import stages
 
     on_files = [run for run in family if run.params.get("dataset.name") == "file"]
@@ -115,7 +115,7 @@ def _data(store: Store, family: Sequence[StoredRun]) -> dict[str, bytes]:
 
 
 def _packed(name: str, path: Path) -> dict[str, bytes]:
-    if path.is_dir():  # of IDX files. Whatever else is in it is no part of the data
+    if path.is_dir():  # only its IDX files are part of the data
         parts = (part for part in path.glob("[!.]*") if part.name.endswith(("ubyte", "ubyte.gz")))
         return {f"{name}/{part.name}": part.read_bytes() for part in parts if part.is_file()}
     return {name: path.read_bytes()}

@@ -18,7 +18,7 @@ MAX_PARSED = {  # parsing takes many times a file's size
     **dict.fromkeys(("export.json", "run.json", "jobs.json", "search.json"), 64 * MIB),
     **dict.fromkeys(("summary.csv", "summary.md"), 64 * MIB),
 }
-ARCHIVES = (".npz", "skops.npy", "skops")  # weights.npz holds a classifier, and that its arrays
+ARCHIVES = (".npz", "skops.npy", "skops")  # a classifier is an archive within weights.npz
 MAX_DEPTH = 3
 # RuntimeError is for a member with a password, and for JSON that is nested too deeply.
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
@@ -35,7 +35,7 @@ def check_file(name: str, size: int) -> None:
 
 
 def unpacked_size(members: Iterable[zipfile.ZipInfo]) -> int:
-    """As declared. `zipfile` reads no more than that, unless the packing is bzip2 or LZMA."""
+    """The size that they declare. `zipfile` reads no more, except under bzip2 or LZMA."""
     total = 0
     for member in members:
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -45,7 +45,7 @@ def unpacked_size(members: Iterable[zipfile.ZipInfo]) -> int:
 
 
 def checked_size(files: Mapping[str, bytes]) -> int:
-    """Of one run's files, with the archives among them unpacked."""
+    """The size of one run's files, with the archives among them unpacked."""
     total = 0
     for name, content in files.items():
         size = _size(content, MAX_DEPTH) if name.lower().endswith(ARCHIVES) else len(content)
@@ -56,7 +56,7 @@ def checked_size(files: Mapping[str, bytes]) -> int:
 
 
 def _size(content: bytes, depth: int) -> int:
-    """It stops counting once it is past the limit."""
+    """The unpacked size of an archive. Counting stops once the size is past the limit."""
     try:
         file = zipfile.ZipFile(io.BytesIO(content))
     except zipfile.BadZipFile:
@@ -71,7 +71,7 @@ def _size(content: bytes, depth: int) -> int:
 
 
 def read(file: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
-    """With no size, `zipfile` would unpack all that there is before it looked at the size."""
+    """The read is given a size, or `zipfile` would unpack everything before it checked any."""
     try:
         with file.open(member) as packed:
             return packed.read(member.file_size + 1)
@@ -81,7 +81,7 @@ def read(file: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
 
 
 def check_names(names: Iterable[str]) -> None:
-    """Each is a file of its own inside the folder, also where capitals make no difference."""
+    """Refuses names that leave the folder or clash, also on systems that ignore letter case."""
     seen, folders = set(), set()
     for name in names:
         parts = name.casefold().split("/")
@@ -104,6 +104,6 @@ def _is_plain(part: str) -> bool:
 
 
 def passes_for_a_model(name: str) -> bool:
-    """MLflow would load such a file of a run as `runs:/ID/…`, and run the code that it names."""
+    """Whether MLflow would load this file of a run as a model, and run the code that it names."""
     parts = name.casefold().split("/")
     return parts[0] == "model" or parts[-1] == "mlmodel"
