@@ -1,70 +1,133 @@
-"""The six metrics. With two classes, class 0 is the positive one."""
+"""The table of metrics. With two classes, class 0 is the positive one.
 
-import numpy as np
+To add a metric, add an entry to `METRICS`. Runs then store it as `val/NAME` and `test/NAME`, and
+`report.metric=NAME` compares by it. Checking a config reads the table, so this file imports NumPy
+only inside functions.
+"""
 
-from pipeline.model import Array
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-NAMES = ("accuracy", "balanced_accuracy", "precision", "recall", "f1", "auc")
-UNEVEN = 2  # the largest class has more than this many times the rows of the smallest
+if TYPE_CHECKING:
+    from pipeline.model import Array
+
+UNEVEN = 2  # classes are uneven if the largest has more than this many times the smallest's rows
+SHARE = (0.0, 1.0)
 
 
-def automatic(y: Array) -> str:
-    """What `report.metric=auto` means for these labels. Accuracy can ignore a rare class."""
+class Confusion(NamedTuple):
+    """What a metric is computed from: the confusion matrix of some held-out rows, and their AUC."""
+
+    counts: "Array"  # a row for each true class, and a column for each predicted class
+    hits: "Array"  # for each class, the number of its rows that were predicted correctly
+    actual: "Array"  # for each class, the number of its rows
+    predicted: "Array"  # for each class, the number of rows that were predicted to be of it
+    auc: float
+
+    @classmethod
+    def of(cls, counts: "Array", auc: float = math.nan) -> Self:
+        return cls(counts, counts.diagonal(), counts.sum(axis=1), counts.sum(axis=0), auc)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A higher value is better. The value must be a rate: counting each row twice leaves it as is.
+
+    `function` returns NaN where the metric is undefined. A metric that should instead count as 0
+    in a mean over folds returns 0 there, and says so with `is_defined`. A run stores no value for
+    a metric that is undefined in every fold.
+    """
+
+    title: str  # the name that people read
+    function: Callable[[Confusion], float]
+    can_choose: bool = True  # whether it may choose the winner of a comparison
+    bounds: tuple[float, float] = (-math.inf, math.inf)
+    is_defined: Callable[[Confusion], bool] = lambda _: True
+    pools_folds: bool = True  # whether to use all folds' rows together if a fold lacks a class
+
+    def value(self, confusion: Confusion) -> float:
+        """Returns NaN, with no warning, where the function divides by zero."""
+        import numpy as np
+
+        with np.errstate(divide="ignore", invalid="ignore"):
+            value = float(self.function(confusion))
+        return value if math.isfinite(value) else math.nan
+
+
+def _accuracy(c: Confusion) -> float:
+    return float(c.hits.sum() / c.actual.sum())
+
+
+def _balanced_accuracy(c: Confusion) -> float:
+    is_present = c.actual > 0
+    return float((c.hits[is_present] / c.actual[is_present]).mean())
+
+
+def _precision(c: Confusion) -> float:
+    return _class_ratio(c, c.hits, c.predicted)
+
+
+def _recall(c: Confusion) -> float:
+    return _class_ratio(c, c.hits, c.actual)
+
+
+def _f1(c: Confusion) -> float:
+    return _class_ratio(c, 2 * c.hits, c.actual + c.predicted)
+
+
+def _class_ratio(c: Confusion, numerators: "Array", denominators: "Array") -> float:
+    """Returns the positive class's ratio or, with more classes, the mean over those that occur."""
+    ratios = numerators / (denominators + (denominators == 0))  # 0 / 0 counts as 0
+    return float(ratios[0] if len(ratios) == 2 else ratios[c.actual + c.predicted > 0].mean())
+
+
+def _has_positives(c: Confusion) -> bool:
+    return len(c.counts) > 2 or bool(c.actual[0])
+
+
+def _has_and_predicts_positives(c: Confusion) -> bool:
+    return len(c.counts) > 2 or bool(c.actual[0] and c.predicted[0])
+
+
+# Precision and recall can't choose a winner, because a useless model can be perfect in either.
+METRICS = {
+    "accuracy": Metric("accuracy", _accuracy, bounds=SHARE, pools_folds=False),
+    "balanced_accuracy": Metric("balanced accuracy", _balanced_accuracy, bounds=SHARE),
+    "precision": Metric(
+        "precision",
+        _precision,
+        can_choose=False,
+        bounds=SHARE,
+        is_defined=_has_and_predicts_positives,
+    ),
+    "recall": Metric("recall", _recall, can_choose=False, bounds=SHARE, is_defined=_has_positives),
+    "f1": Metric("F1", _f1, bounds=SHARE, is_defined=_has_positives),
+    "auc": Metric("AUC", lambda c: c.auc, bounds=SHARE, pools_folds=False),
+}
+NAMES = tuple(METRICS)
+CHOICES = ("auto", *(name for name in METRICS if METRICS[name].can_choose))  # of `report.metric`
+
+
+def automatic(y: "Array") -> str:
+    """Returns what `report.metric=auto` means for these labels. Accuracy can hide a rare class."""
+    import numpy as np
+
     _, sizes = np.unique(y, return_counts=True)
     return "balanced_accuracy" if sizes.max() > UNEVEN * sizes.min() else "accuracy"
 
 
-def confusion(true: Array, predicted: Array, n_classes: int) -> Array:
-    """True classes down, and predicted ones across."""
-    counts = np.bincount(true.astype(np.intp) * n_classes + predicted, minlength=n_classes**2)
-    return counts.reshape(n_classes, n_classes)
+def independent_rows(groups: "Array") -> float:
+    """Returns the effective sample size, if the rows of a group are right or wrong together."""
+    import numpy as np
 
-
-def of_confusion(counts: Array) -> dict[str, float]:
-    """Precision, recall and F1 are the positive class's, or with many the mean over classes."""
-    hits, truly, called = np.diag(counts), counts.sum(axis=1), counts.sum(axis=0)
-    judged = [0] if len(counts) == 2 else np.flatnonzero(truly + called)
-    recall = hits / np.maximum(truly, 1)
-    return {
-        "accuracy": float(hits.sum() / counts.sum()),
-        "balanced_accuracy": float(recall[truly > 0].mean()),
-        "precision": float((hits / np.maximum(called, 1))[judged].mean()),
-        "recall": float(recall[judged].mean()),
-        "f1": float((2 * hits / np.maximum(truly + called, 1))[judged].mean()),
-    }
-
-
-def auc_shares(true: Array, z: Array) -> Array:
-    """Each row's share of the AUC: they add up to it. NaN if the rows are all of one class.
-
-    The AUC is the share of pairs, a row of a class and a row of the rest, that the class's score
-    puts in the right order. Both rows get half of the credit. With many classes it is the mean.
-    """
-    shares = []
-    for k, score in enumerate(z.T):
-        own = true == k
-        if own.any() and not own.all():
-            pairs = np.empty(len(true))
-            pairs[own] = _count_below(score[own], score[~own])
-            pairs[~own] = _count_below(-score[~own], -score[own])
-            shares.append(pairs / (2 * own.sum() * (~own).sum()))
-    return np.mean(shares, axis=0) if shares else np.full(len(true), np.nan)
-
-
-def _count_below(values: Array, others: Array) -> Array:
-    """For each value, how many of the others are lower. An equal one counts half."""
-    others = np.sort(others)
-    return (np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")) / 2
-
-
-def independent_rows(groups: Array) -> float:
-    """How many rows these are worth, if those of a group are right or wrong together."""
     _, sizes = np.unique(groups, return_counts=True)
     return float(sizes.sum() ** 2 / (sizes**2).sum())
 
 
 def interval(share: float, n: float) -> tuple[float, float]:
-    """Wilson's 95% interval for a share of `n` independent rows.
+    """Returns Wilson's 95% interval for a share of `n` independent rows.
 
     >>> [round(end, 4) for end in interval(0.9, 10)]
     [0.5958, 0.9821]
@@ -72,7 +135,7 @@ def interval(share: float, n: float) -> tuple[float, float]:
     from scipy.special import ndtri
 
     z = ndtri(0.975)
-    centre = share + z**2 / (2 * n)
-    reach = z * np.sqrt(share * (1 - share) / n + z**2 / (4 * n**2))
-    low, high = np.clip(np.array([centre - reach, centre + reach]) / (1 + z**2 / n), 0, 1)
-    return float(low), float(high)
+    centre, scale = share + z**2 / (2 * n), 1 + z**2 / n
+    half_width = z * math.sqrt(share * (1 - share) / n + z**2 / (4 * n**2))
+    low, high = (centre - half_width) / scale, (centre + half_width) / scale
+    return max(float(low), 0.0), min(float(high), 1.0)

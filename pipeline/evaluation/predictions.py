@@ -1,4 +1,4 @@
-"""What a model said of each held-out row. The metrics and the comparisons come from this."""
+"""A model's prediction for each held-out row. All metrics and comparisons start from these."""
 
 import io
 import zipfile
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pipeline.datasets.data import Part
-from pipeline.evaluation import metrics
+from pipeline.evaluation.metrics import METRICS, Confusion, Metric
 from pipeline.model import Array
 from pipeline.model.predictor import decide
 
@@ -19,27 +19,31 @@ MAX_ROW = 20_000_000  # a training file and a test file, each at the limit of ro
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """Of the test part, the validation part, or all the folds, with an entry for each row."""
+    """The predictions for the test part, the validation part, or all the folds.
 
-    row: Array  # its number in the source
-    group: Array  # rows that are not independent of one another share one
-    fold: Array  # from 0, counted on through the repeats
-    true: Array  # the index of a class
+    Each array has one entry for each held-out row.
+    """
+
+    row: Array  # the row's number in the source
+    group: Array  # rows that are not independent of one another have the same number here
+    fold: Array  # folds are numbered from 0, and the count goes on through the repeats
+    true: Array  # the index of the row's class
     predicted: Array
-    auc: Array  # its share of its fold's AUC
+    auc: Array  # the row's share of its fold's AUC
 
     @classmethod
     def of(cls, part: Part, z: Array, fold: int = 0) -> Self:
+        """`z` holds the model's scores for the rows of `part`."""
         group = part.rows if part.groups is None else part.groups
         folds = np.full(len(part), fold)
-        return cls(part.rows, group, folds, part.y, decide(z), metrics.auc_shares(part.y, z))
+        return cls(part.rows, group, folds, part.y, decide(z), _auc_shares(part.y, z))
 
     @classmethod
     def joined(cls, folds: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*(vars(fold).values() for fold in folds), strict=True)))
 
     def is_sound(self, n_classes: int) -> bool:
-        """Whether these could be a run's predictions. Those in a file could be anything."""
+        """Returns whether a run could have made these arrays. A file could hold any others."""
         if self.auc.dtype.kind != "f" or any(
             a.shape != (self.row.size,) for a in vars(self).values()
         ):
@@ -54,34 +58,71 @@ class Predictions:
         chosen = (self.fold == fold for fold in np.unique(self.fold))
         return [type(self)(*(array[rows] for array in vars(self).values())) for rows in chosen]
 
-    def by_fold(self, n_classes: int) -> dict[str, Array]:
-        """Each metric in each fold. The AUC of a fold with a single class is NaN.
+    def confusion(self, n_classes: int) -> Array:
+        """Returns the counts, with a row for each true class and a column for each predicted."""
+        cells = self.true.astype(np.intp) * n_classes + self.predicted
+        return np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
 
-        A fold that lacks a class can't show that a model ignores it. Then the metrics that weigh
-        the classes come from the rows of all folds, and a fold's values differ from those by what
-        leaving it out would change (the jackknife).
-        """
-        folds = self.folds()
-        counts = np.array([metrics.confusion(f.true, f.predicted, n_classes) for f in folds])
-        each = _of_each(counts) | {"auc": np.minimum([fold.auc.sum() for fold in folds], 1.0)}
-        is_present = counts.sum(axis=2) > 0
-        if (is_present != is_present[0]).any():
-            whole = metrics.of_confusion(counts.sum(axis=0))
-            for name, without in _of_each(counts.sum(axis=0) - counts).items():
-                if name != "accuracy":
-                    each[name] = whole[name] + (len(folds) - 1) * (without.mean() - without)
-        return each
+    def by_fold(self, name: str, n_classes: int) -> Array:
+        """Returns the value of one metric in each fold. The AUC of a single class is NaN."""
+        return _fold_values(METRICS[name], self._confusions(n_classes))
 
     def metrics(self, n_classes: int) -> dict[str, float]:
-        """The mean over the folds."""
-        values = {name: each[~np.isnan(each)] for name, each in self.by_fold(n_classes).items()}
-        means = {name: float(found.mean()) for name, found in values.items() if len(found)}
-        return {name: min(max(mean, 0.0), 1.0) for name, mean in means.items()}  # of rounding
+        """Returns the mean over the folds of each metric that is defined in at least one."""
+        folds, means = self._confusions(n_classes), {}
+        for name, metric in METRICS.items():
+            values = _fold_values(metric, folds)
+            values = values[~np.isnan(values)]
+            if len(values) and any(map(metric.is_defined, folds)):
+                low, high = metric.bounds  # rounding can take a mean just past these
+                means[name] = min(max(float(values.mean()), low), high)
+        return means
+
+    def _confusions(self, n_classes: int) -> list[Confusion]:
+        return [Confusion.of(f.confusion(n_classes), min(f.auc.sum(), 1.0)) for f in self.folds()]
 
 
-def _of_each(confusions: Array) -> dict[str, Array]:
-    found = [metrics.of_confusion(counts) for counts in confusions]
-    return {name: np.array([one[name] for one in found]) for name in found[0]}
+def _fold_values(metric: Metric, folds: Sequence[Confusion]) -> Array:
+    """Returns the metric's value in each fold.
+
+    A fold that lacks a class can't show that a model ignores that class. The metric is then
+    computed from the rows of all folds together, and each fold's value differs from that by what
+    leaving the fold out would change (the jackknife). The same is done if a value is undefined.
+    """
+    values = np.array([metric.value(fold) for fold in folds])
+    if len(folds) == 1 or not metric.pools_folds:
+        return values
+    is_present = np.array([fold.actual > 0 for fold in folds])
+    if (is_present == is_present[0]).all() and not np.isnan(values).any():
+        return values
+    total = np.sum([fold.counts for fold in folds], axis=0)
+    without = np.array([metric.value(Confusion.of(total - fold.counts)) for fold in folds])
+    change = (len(folds) - 1) * (without.mean() - without)
+    return np.asarray(metric.value(Confusion.of(total)) + change)
+
+
+def _auc_shares(true: Array, z: Array) -> Array:
+    """Returns each row's share of the AUC, or NaN if the rows are all of one class.
+
+    A pair is a row of one class and a row of the rest. The AUC is the share of pairs that the
+    class's score puts in the right order, and each row of such a pair gets half of that pair.
+    With more than two classes, the AUC is the mean over the classes.
+    """
+    shares = []
+    for k, score in enumerate(z.T):
+        own = true == k
+        if own.any() and not own.all():
+            pairs = np.empty(len(true))
+            pairs[own] = _count_below(score[own], score[~own])
+            pairs[~own] = _count_below(-score[~own], -score[own])
+            shares.append(pairs / (2 * own.sum() * (~own).sum()))
+    return np.mean(shares, axis=0) if shares else np.full(len(true), np.nan)
+
+
+def _count_below(values: Array, others: Array) -> Array:
+    """Returns, for each value, how many of the others are lower. An equal one counts as half."""
+    others = np.sort(others)
+    return (np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")) / 2
 
 
 class StoredPredictions(NamedTuple):
@@ -101,7 +142,7 @@ class StoredPredictions(NamedTuple):
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
-        """Raises ValueError if it is damaged."""
+        """Raises ValueError if the content is damaged."""
         try:
             with np.load(io.BytesIO(content), allow_pickle=False) as stored:
                 parts = {

@@ -6,7 +6,6 @@ import numpy as np
 
 from pipeline.datasets.data import Dataset
 from pipeline.datasets.transforms import Augmented
-from pipeline.evaluation import metrics
 from pipeline.evaluation.curve import Training
 from pipeline.evaluation.predictions import Predictions
 from pipeline.learners.checkpoint import finite
@@ -48,7 +47,7 @@ def evaluate(
     return Evaluation(
         results,
         parts,
-        confusion=metrics.confusion(data.test.y, parts["test"].predicted, n_classes),
+        confusion=parts["test"].confusion(n_classes),
         wrongness=z.max(axis=1) - z[np.arange(len(z)), data.test.y],
         train_wrong=training.wrong,
     )

@@ -5,7 +5,9 @@ import pytest
 from scipy import stats
 from sklearn import metrics as reference
 
+from pipeline.datasets.data import Part
 from pipeline.evaluation import metrics
+from pipeline.evaluation.predictions import Predictions
 from pipeline.reports.comparison import statistics
 from pipeline.reports.comparison.statistics import Trial, difference
 from tests.reports.made_up import predictions, simulated, table
@@ -93,15 +95,36 @@ def test_the_six_metrics_agree_with_scikit_learn(n_classes):
     said = z.argmax(axis=1) if n_classes > 2 else (z[:, 0] < 0).astype(int)
     how = {"pos_label": 0, "average": "binary"} if n_classes == 2 else {"average": "macro"}
     precision, recall, f1, _ = reference.precision_recall_fscore_support(true, said, **how)
-    assert metrics.of_confusion(metrics.confusion(true, said, n_classes)) == pytest.approx(
-        {
-            "accuracy": reference.accuracy_score(true, said),
-            "balanced_accuracy": reference.balanced_accuracy_score(true, said),
-            **{"precision": precision, "recall": recall, "f1": f1},
-        }
-    )
     each = [reference.roc_auc_score(true == k, score) for k, score in enumerate(z.T)]
-    assert metrics.auc_shares(true, z).sum() == pytest.approx(np.mean(each))
+    found = Predictions.of(Part(z, true, np.arange(300)), z).metrics(n_classes)
+    expected = {
+        "accuracy": reference.accuracy_score(true, said),
+        "balanced_accuracy": reference.balanced_accuracy_score(true, said),
+        **{"precision": precision, "recall": recall, "f1": f1, "auc": np.mean(each)},
+    }
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("true", "said", "folds", "undefined"),
+    [
+        ("1111", "0101", 1, {"precision", "recall", "f1", "auc"}),
+        ("1111", "1111", 2, {"precision", "recall", "f1", "auc"}),
+        ("0011", "1111", 1, {"precision"}),
+        ("0011", "1111", 2, {"precision"}),
+        ("0011", "1100", 1, set()),
+        ("0011", "0111", 2, set()),
+    ],
+)
+def test_a_metric_is_left_out_only_where_no_fold_defines_it(true, said, folds, undefined):
+    true, said = (np.array(list(digits), int) for digits in (true, said))
+    found = predictions(true, 1.0 - 2 * said, folds).metrics(2)
+    assert set(metrics.NAMES) - set(found) == undefined
+
+
+def test_a_fold_that_predicts_no_positive_counts_as_precision_zero():
+    found = predictions(np.array([0, 0, 1, 1]), np.array([1.0, -1, -1, -1]), folds=2)
+    assert found.metrics(2)["precision"] == 0.5
 
 
 def test_two_rare_rows_cannot_decide_f1():

@@ -1,12 +1,12 @@
-"""How much of a difference between two configs could be luck. docs/comparing.md has the method.
+"""How much of a difference between two configs could be chance. docs/comparing.md has the method.
 
-Three things are drawn at random: the validation rows, the seeds, and with folds or several
-`dataset.seed`s the validation parts. Each is a source of `Noise`.
+Three things are drawn at random, and each adds a `Variance` to a score: the validation rows, the
+seeds and, with folds or several values of `dataset.seed`, the validation parts.
 """
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,26 +15,28 @@ import numpy as np
 from scipy.special import stdtrit
 
 from pipeline.evaluation import metrics
+from pipeline.evaluation.metrics import METRICS, Confusion, Metric
 from pipeline.evaluation.predictions import Predictions
-from pipeline.reports.comparison.row_influence import added_by_group, credit_for
+from pipeline.model import Array
 
-LEVEL = 0.05
+LEVEL = 0.05  # the share of comparisons between equal configs that may name a winner
+WITH_FORMULA = ("accuracy", "balanced_accuracy", "f1", "auc")  # the others need the jackknife
 
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """One run's result on held-out rows."""
+    """One run's score on held-out rows, with what the tests need to know about that run."""
 
     metric: str
     score: float
-    seed: str | None  # None if no seed could change it
-    split: str  # its `dataset.seed`
+    seed: str | None  # None if no seed could change the score
+    split: str  # the run's `dataset.seed`
     source: str  # the digest of the rows that were split
-    rows: float  # how many were held out, or in each fold
-    train_rows: float  # the rest, from which each model's training rows were taken
+    rows: float  # the number of held-out rows or, with folds, the number in each fold
+    train_rows: float  # the number of other rows, from which a model's training rows were taken
     n_classes: int = 2
     predictions: Predictions | None = None
-    starts_at_random: bool = False  # so the luck of its seed is the same in every part
+    starts_at_random: bool = False  # if so, a seed helps or harms every validation part alike
 
     @cached_property
     def folds(self) -> list[Predictions]:
@@ -42,46 +44,52 @@ class Trial:
 
     @cached_property
     def parts(self) -> dict[tuple[str, int], float]:
-        """The score on each validation part."""
+        """The score on each validation part, by split and fold."""
         if not self.predictions or len(self.folds) < 2:
             return {(self.split, 0): self.score}
-        scores = self.predictions.by_fold(self.n_classes)[self.metric].tolist()
+        scores = self.predictions.by_fold(self.metric, self.n_classes).tolist()
         return {(self.split, n): score for n, score in enumerate(scores) if not math.isnan(score)}
 
 
-class Noise(NamedTuple):
-    variance: float
-    freedom: float  # the degrees of freedom with which the variance is known
+class Variance(NamedTuple):
+    """An estimate of the variance that one source of chance adds to a score."""
+
+    value: float
+    degrees_of_freedom: float
 
 
 class Test(NamedTuple):
-    """Independent noises add up, each with its own quantile of t (Banerjee's interval).
+    """A t-test over independent variances, each with its own quantile (Banerjee's interval).
 
-    Welch's single quantile would be shorter, but is too bold with two or three seeds.
+    Welch's single quantile would give a shorter interval, but too many false winners with two or
+    three seeds.
     """
 
-    noises: Sequence[Noise]
-    slack: float = 0.0  # for scores that move in steps
+    variances: Sequence[Variance]
+    continuity_correction: float = 0.0  # for scores that move in steps
 
-    def reach(self, level: float) -> float:
-        """How far luck moves a score, to either side, in all but this share of cases."""
-        squares = (stdtrit(n.freedom, level / 2) ** 2 * n.variance for n in self.noises)
-        return math.sqrt(sum(squares)) + self.slack
+    def half_width(self, level: float) -> float:
+        """Returns how far chance moves a score, to either side, in all but this share of cases."""
+        squares = (stdtrit(v.degrees_of_freedom, level / 2) ** 2 * v.value for v in self.variances)
+        return math.sqrt(sum(squares)) + self.continuity_correction
 
     def p_value(self, difference: float) -> float:
-        """The level whose reach is the difference."""
+        """Returns the level whose half width equals the difference. It is found by bisection."""
         low, high = 1e-30, 1.0
         for _ in range(50):
             middle = math.sqrt(low * high)
-            low, high = (low, middle) if self.reach(middle) < abs(difference) else (middle, high)
+            is_significant = self.half_width(middle) < abs(difference)
+            low, high = (low, middle) if is_significant else (middle, high)
         return high
 
 
 class Difference(NamedTuple):
+    """How far one config is ahead of another, with the ends of the 95% interval."""
+
     value: float
     low: float
     high: float
-    p_value: float | None  # None if the luck of the seed is unknown, and so not in the interval
+    p_value: float | None  # None if the variance between seeds is unknown, and so left out
 
     @property
     def is_clear(self) -> bool:
@@ -89,32 +97,35 @@ class Difference(NamedTuple):
 
 
 class Lead(NamedTuple):
-    """A difference, and the tests that it must all pass."""
+    """A difference between two configs, and the tests that it must all pass."""
 
     value: float
     tests: Sequence[Test]
-    is_known: bool  # whether they cover the luck of the seeds
+    covers_seeds: bool  # whether the tests include the variance between seeds
 
 
 def difference(a: Sequence[Trial], b: Sequence[Trial]) -> Difference:
-    """How far `a` is ahead of `b`, where there are only these two."""
+    """Returns how far `a` is ahead of `b`, where only these two are compared."""
     return differences(a, [b])[0]
 
 
 def differences(a: Sequence[Trial], others: Sequence[Sequence[Trial]]) -> list[Difference]:
-    """How far `a` is ahead of each of the others, allowing for their number by Holm's steps.
+    """Returns how far `a` is ahead of each of the others, with Holm's correction for their number.
 
-    The plainest of `m` leads is tested at `LEVEL / m`, and each that passes takes one off `m`.
+    Of `m` leads, the one with the lowest p-value is tested at `LEVEL / m`. Each lead that passes
+    takes one off `m` for the next.
     """
+    lowest, highest = METRICS[a[0].metric].bounds
+    widest = highest - lowest
     leads = [_lead(a, b) for b in others]
-    alone = [max(test.p_value(lead.value) for test in lead.tests) for lead in leads]
+    uncorrected = [max(test.p_value(lead.value) for test in lead.tests) for lead in leads]
     found, divisor, p_value = {}, len(leads), 0.0
-    for step, place in enumerate(sorted(range(len(leads)), key=alone.__getitem__)):
-        value, tests, is_known = leads[place]
-        reach = max(test.reach(LEVEL / divisor) for test in tests)
-        p_value = min(1.0, max(p_value, (len(leads) - step) * alone[place]))
-        low, high = max(value - reach, -1.0), min(value + reach, 1.0)
-        found[place] = Difference(value, low, high, p_value if is_known else None)
+    for step, place in enumerate(sorted(range(len(leads)), key=uncorrected.__getitem__)):
+        value, tests, covers_seeds = leads[place]
+        half_width = max(test.half_width(LEVEL / divisor) for test in tests)
+        p_value = min(1.0, max(p_value, (len(leads) - step) * uncorrected[place]))
+        low, high = max(value - half_width, -widest), min(value + half_width, widest)
+        found[place] = Difference(value, low, high, p_value if covers_seeds else None)
         if p_value < LEVEL:
             divisor -= 1
     return [found[place] for place in range(len(leads))]
@@ -124,81 +135,52 @@ def _lead(a: Sequence[Trial], b: Sequence[Trial]) -> Lead:
     shared = {trial.split for trial in a} & {trial.split for trial in b}
     if shared:
         a, b = ([trial for trial in side if trial.split in shared] for side in (a, b))
-    rows, slack = _of_rows(a, b)
-    tests = [Test([rows, *_of_seeds(a), *_of_seeds(b)], slack)]
+    rows, largest = _row_variance(a, b)
+    tests = [Test([rows, *_seed_variance(a), *_seed_variance(b)], largest)]
 
     first, second = _part_scores(a), _part_scores(b)
     leads = [first[part] - second[part] for part in first if part in second]
     if len(leads) > 1:
-        tests.append(Test([of_parts(leads, _overlap(a))]))
-    with_one_seed = [side[0] for side in (a, b) if side[0].seed is not None and not _of_seeds(side)]
-    is_known = all(len(leads) > 1 and not trial.starts_at_random for trial in with_one_seed)
-    return Lead(_mean_score(a) - _mean_score(b), tests, is_known)
+        tests.append(Test([part_variance(leads, _overlap(a))]))
+    with_one_seed = [
+        side[0] for side in (a, b) if side[0].seed is not None and not _seed_variance(side)
+    ]
+    covers_seeds = all(len(leads) > 1 and not trial.starts_at_random for trial in with_one_seed)
+    return Lead(_mean_score(a) - _mean_score(b), tests, covers_seeds)
 
 
 def interval(trials: Sequence[Trial]) -> tuple[float, float]:
-    """The 95% interval of one config's mean score."""
-    mean = _mean_score(trials)
-    low, high = metrics.interval(mean, _independent_rows(trials))
-    seeds = Test(_of_seeds(trials)).reach(LEVEL)
-    scores = list(_part_scores(trials).values())
-    parts = Test([of_parts(scores, _overlap(trials))]).reach(LEVEL) if len(scores) > 1 else 0
-    below, above = (max(math.hypot(end - mean, seeds), parts) for end in (low, high))
-    return max(mean - below, 0.0), min(mean + above, 1.0)
+    """Returns the 95% interval of one config's mean score."""
+    mean, (lowest, highest) = _mean_score(trials), METRICS[trials[0].metric].bounds
+    seeds = Test(_seed_variance(trials)).half_width(LEVEL)
+    scores, parts = list(_part_scores(trials).values()), 0.0
+    if len(scores) > 1:
+        parts = Test([part_variance(scores, _overlap(trials))]).half_width(LEVEL)
+    below, above = (max(math.hypot(rows, seeds), parts) for rows in _row_half_widths(trials))
+    return max(mean - below, lowest), min(mean + above, highest)
 
 
-def of_parts(values: Sequence[float], overlap: float) -> Noise:
-    """Nadeau and Bengio's correction: the models of different parts share training rows.
+def _row_half_widths(trials: Sequence[Trial]) -> tuple[float, float]:
+    """Returns how far the draw of the rows alone could move the score, downward and upward.
 
-    >>> test = Test([of_parts([0.02, 0.05, -0.01, 0.03, 0.04], overlap=1 / 4)])
-    >>> round(test.p_value(0.026), 5), round(0.026 - test.reach(0.05), 5)
-    (0.16755, -0.01688)
+    A bounded metric has Wilson's interval, which is not empty even for a perfect score. A metric
+    without a formula has the jackknife's interval wherever that is wider.
     """
-    return Noise((1 / len(values) + overlap) * float(np.var(values, ddof=1)), len(values) - 1)
-
-
-def _overlap(trials: Sequence[Trial]) -> float:
-    """Data that was generated anew for each `dataset.seed` shares nothing with the others."""
-    sources = {trial.source for trial in trials if trial.source}
-    return trials[0].rows / trials[0].train_rows / max(len(sources), 1)
-
-
-def _of_seeds(trials: Sequence[Trial]) -> list[Noise]:
-    """Empty with only one seed. One that only orders the rows has new luck in each part."""
-    scores = list(_means((trial.seed, trial.score) for trial in trials).values())
-    if len(scores) < 2:
-        return []
-    draws = 1 if trials[0].starts_at_random else len(_part_scores(trials))
-    return [Noise(float(np.var(scores, ddof=1)) / len(scores), (len(scores) - 1) * draws)]
-
-
-def _of_rows(a: Sequence[Trial], b: Sequence[Trial]) -> tuple[Noise, float]:
-    """Also gives the most that one row, or one group, adds to the difference.
-
-    Between equal configs, each row is as likely to favour one as the other. So the variance is
-    the sum of the squares of what they add. For accuracy and one seed, that is McNemar's test.
-    """
-    if not all(trial.predictions for trial in (*a, *b)):
-        # At worst, the two never get the same row wrong, or right.
-        both, rows = _mean_score(a) + _mean_score(b), min(trial.rows for trial in (*a, *b))
-        return Noise(min(both, 2 - both) / rows, max(rows - 1, 1)), 1 / rows
-    credit = credit_for(a[0].metric, a[0].n_classes, [f for t in (*a, *b) for f in t.folds])
-    added = []
-    for source in {trial.source for trial in (*a, *b)}:
-        folds = [
-            (fold, sign / len(side) / len(trial.folds))
-            for sign, side in ((1, a), (-1, b))
-            for trial in side
-            for fold in trial.folds
-            if trial.source == source
-        ]
-        added.append(added_by_group(folds, credit))
-    sizes = np.abs(np.concatenate(added))
-    return Noise(float(sizes @ sizes), max(len(sizes) - 1, 1)), float(sizes.max())
+    mean, (lowest, highest) = _mean_score(trials), METRICS[trials[0].metric].bounds
+    below = above = 0.0
+    if math.isfinite(span := highest - lowest):
+        share = (mean - lowest) / span
+        low, high = metrics.interval(share, _independent_rows(trials))
+        below, above = span * (share - low), span * (high - share)
+    if trials[0].metric in WITH_FORMULA:
+        return below, above
+    rows, largest = _row_variance(trials, [])
+    jackknife = Test([rows], largest).half_width(LEVEL)
+    return max(below, jackknife), max(above, jackknife)
 
 
 def _independent_rows(trials: Sequence[Trial]) -> float:
-    """How many independent rows would give a share that is as steady as the metric."""
+    """Returns the number of independent rows whose accuracy would vary as much as the metric."""
     by_source: dict[str, dict[str, Predictions]] = defaultdict(dict)
     for trial in trials:
         if not trial.predictions:
@@ -212,7 +194,44 @@ def _independent_rows(trials: Sequence[Trial]) -> float:
         return rows
     if trials[0].metric == "balanced_accuracy":
         return float(rows * len(shares) ** 2 / (1 / shares).sum())
-    return float(rows * shares.min())  # F1 and AUC can hang on the rarest class
+    return float(rows * shares.min())  # any other metric may depend on the rarest class alone
+
+
+# The variance between validation parts, and between seeds.
+
+
+def part_variance(values: Sequence[float], overlap: float) -> Variance:
+    """Returns the variance of the mean over validation parts, with Nadeau and Bengio's correction.
+
+    The correction is needed because the models of different parts share training rows.
+
+    >>> test = Test([part_variance([0.02, 0.05, -0.01, 0.03, 0.04], overlap=1 / 4)])
+    >>> round(test.p_value(0.026), 5), round(0.026 - test.half_width(0.05), 5)
+    (0.16755, -0.01688)
+    """
+    return Variance((1 / len(values) + overlap) * float(np.var(values, ddof=1)), len(values) - 1)
+
+
+def _overlap(trials: Sequence[Trial]) -> float:
+    """Returns Nadeau and Bengio's ratio of held-out rows to training rows.
+
+    Data that was generated anew for each `dataset.seed` shares no rows with the other seeds' data.
+    """
+    sources = {trial.source for trial in trials if trial.source}
+    return trials[0].rows / trials[0].train_rows / max(len(sources), 1)
+
+
+def _seed_variance(trials: Sequence[Trial]) -> list[Variance]:
+    """Returns the variance of the mean over seeds, or an empty list if there is only one seed.
+
+    A seed that only orders the rows has an independent effect in each validation part, so each
+    part adds degrees of freedom.
+    """
+    scores = list(_means((trial.seed, trial.score) for trial in trials).values())
+    if len(scores) < 2:
+        return []
+    draws = 1 if trials[0].starts_at_random else len(_part_scores(trials))
+    return [Variance(float(np.var(scores, ddof=1)) / len(scores), (len(scores) - 1) * draws)]
 
 
 def _part_scores(trials: Sequence[Trial]) -> dict[Hashable, float]:
@@ -228,3 +247,91 @@ def _means(pairs: Iterable[tuple[Hashable, float]]) -> dict[Hashable, float]:
 
 def _mean_score(trials: Sequence[Trial]) -> float:
     return math.fsum(trial.score for trial in trials) / len(trials)
+
+
+# The variance from the draw of the rows. A row's influence is what that row adds to a metric.
+
+Influence = Callable[[Predictions], Array]
+
+
+def _row_variance(a: Sequence[Trial], b: Sequence[Trial]) -> tuple[Variance, float]:
+    """Returns the variance of `a` − `b`, and the largest influence of one row or group on it.
+
+    Between equal configs, each row is as likely to favour one as the other. So the variance is
+    the sum of the squared influences. For accuracy and one seed, that is McNemar's test.
+    """
+    trials = [*a, *b]
+    if not all(trial.predictions for trial in trials):
+        # Without predictions we assume the worst: the two configs disagree on all rows they can.
+        rows = min(trial.rows for trial in trials)
+        both = sum(_mean_score(side) for side in (a, b) if side)
+        disagreement = min(both, 2 - both) if METRICS[a[0].metric].bounds == metrics.SHARE else 1
+        return Variance(disagreement / rows, max(rows - 1, 1)), 1 / rows
+    influence = _influence(a[0].metric, a[0].n_classes, [f for t in trials for f in t.folds])
+    of_groups = []
+    for source in {trial.source for trial in trials}:
+        weighted_folds = [
+            (fold, sign / len(side) / len(trial.folds))
+            for sign, side in ((1, a), (-1, b))
+            for trial in side
+            for fold in trial.folds
+            if trial.source == source
+        ]
+        of_groups.append(_sum_by_group(weighted_folds, influence))
+    sizes = np.abs(np.concatenate(of_groups))
+    return Variance(float(sizes @ sizes), max(len(sizes) - 1, 1)), float(sizes.max())
+
+
+def _sum_by_group(folds: Sequence[tuple[Predictions, float]], influence: Influence) -> Array:
+    """Returns each group's total influence. A row that was held out many times is still one row."""
+    rows = np.unique(np.concatenate([fold.row for fold, _ in folds]))
+    total, group = np.zeros(len(rows)), np.empty(len(rows), int)
+    for fold, weight in folds:
+        positions = np.searchsorted(rows, fold.row)
+        total[positions] += weight * influence(fold)
+        group[positions] = fold.group
+    return np.bincount(np.unique(group, return_inverse=True)[1], total)
+
+
+def _influence(metric: str, n_classes: int, folds: Sequence[Predictions]) -> Influence:
+    """Returns the function that gives each row's influence, less the average in the row's class.
+
+    The average cancels where both configs held out the same row. A metric that is not a sum over
+    rows, such as F1, is taken to first order around the mean confusion matrix of all the runs.
+    """
+    confusions = [fold.confusion(n_classes) for fold in folds]
+    shares = np.mean([counts / counts.sum() for counts in confusions], axis=0)
+    _, hits, actual, predicted, _ = Confusion.of(shares)
+    if metric == "auc":
+        sums = sum(np.bincount(f.true, np.nan_to_num(f.auc), n_classes) for f in folds)
+        average = _ratio(np.asarray(sums) / len(folds), actual)
+        # A row's share is half of each of its pairs, but the row decides the whole pair.
+        return lambda fold: 2 * (np.nan_to_num(fold.auc) - average[fold.true] / len(fold.true))
+
+    gradient = np.eye(n_classes)  # of the metric, by each cell of `shares`; this is accuracy's
+    if metric == "balanced_accuracy":
+        gradient = _ratio(gradient, actual[:, None]) / np.count_nonzero(actual)
+    elif metric == "f1":
+        counted = np.array([True, False]) if n_classes == 2 else actual + predicted > 0
+        f1 = _ratio(2 * hits, actual + predicted)
+        gradient = _ratio(2 * gradient - f1, actual + predicted) * counted / counted.sum()
+    elif metric not in WITH_FORMULA:
+        gradient = _jackknife_gradient(METRICS[metric], np.sum(confusions, axis=0))
+    gradient -= _ratio((gradient * shares).sum(axis=1), actual)[:, None]
+    return lambda fold: gradient[fold.true, fold.predicted] / len(fold.true)
+
+
+def _jackknife_gradient(metric: Metric, counts: Array) -> Array:
+    """Estimates the gradient of any metric, by leaving one row out of each cell of the matrix."""
+    counts = 2 * counts  # this keeps the metric's value, and then no cell is left empty
+    value, gradient = metric.value(Confusion.of(counts)), np.zeros(counts.shape)
+    for cell in map(tuple, np.argwhere(counts)):
+        without = counts.copy()
+        without[cell] -= 1
+        gradient[cell] = (counts.sum() - 1) * (value - metric.value(Confusion.of(without)))
+    return gradient
+
+
+def _ratio(numerator: Array, denominator: Array) -> Array:
+    """Divides, and gives 0 for a class that has no rows."""
+    return np.asarray(numerator / np.where(denominator > 0, denominator, np.inf))
