@@ -11,11 +11,12 @@ from pipeline.experiments import comparing, predicting, single
 from pipeline.experiments.sweep import sweeps
 from pipeline.hydra_app import compose
 from pipeline.model import Model
+from pipeline.reports.comparison import labels
 from pipeline.runs.stored_run import ERROR, StoredRun
 from pipeline.runtime import notebook, plugins, progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted
-from pipeline.store import loading, lookup
+from pipeline.store import loading
 from pipeline.store.store import open_store
 from pipeline.validation import validate_tracking
 
@@ -37,11 +38,11 @@ class Sweep:
     id: str
     jobs: "DataFrame"  # a row for each job: `run`, `status`, `error`, `tested_on`, params, results
     table: "DataFrame"  # what `perceptron compare` shows
-    notes: list[str]  # what it says under the table
+    notes: list[str]  # what `perceptron compare` says under the table
 
 
 def run(*overrides: str, plugin: str | None = None) -> Run:
-    """One tracked run, from the overrides that the command takes.
+    """Makes one tracked run, from the overrides that the command takes.
 
     >>> result = run("dataset=xor", "features.degree=2", "report.plots=false")
     >>> result.metrics["test/accuracy"], result.model.predict([[0, 1], [1, 1]]).tolist()
@@ -62,7 +63,7 @@ def run(*overrides: str, plugin: str | None = None) -> Run:
 
 
 def sweep(*overrides: str, plugin: str | None = None) -> Sweep:
-    """A grid or a search, from the overrides that `perceptron -m` takes.
+    """Runs a grid or a search, from the overrides that `perceptron -m` takes.
 
     Jobs that fail raise nothing. They give a warning, and have their `error` in `jobs`.
 
@@ -83,7 +84,10 @@ def sweep(*overrides: str, plugin: str | None = None) -> Sweep:
 
 
 def results(run: str | Run | Sweep, uri: str | None = None, experiment: str | None = None) -> Sweep:
-    """A stored sweep, or a single run as a sweep of one: by id, its start, name or `last`."""
+    """Returns a stored sweep, named by its id, the start of that, its name, or `last`.
+
+    A single run is returned as a sweep of one job.
+    """
     return _results(_word(run), validate_tracking({"uri": uri, "experiment": experiment}), {})
 
 
@@ -93,7 +97,7 @@ def load_model(
     experiment: str | None = None,
     plugin: str | None = None,
 ) -> Model:
-    """The model of a run: by its id, the start of that, its name, `last`, or its `weights.npz`."""
+    """Returns a run's model. Name the run as for `results`, or give the path of `weights.npz`."""
     place = validate_tracking({"uri": uri, "experiment": experiment})
     with _using(plugin):
         return predicting.model_of(_word(run), place)[0]
@@ -122,22 +126,26 @@ def _results(word: str, place: Tracking, errors: Mapping[int, str]) -> Sweep:
         found = comparing.find(store, word)
         if found.is_sweep:
             configs = [planned.config for planned in loading.plan(store, found)]
-            jobs = lookup.jobs(store, found)
         else:
-            configs, jobs = [loading.config(store, found)], {0: found}
+            configs = [loading.config(store, found)]
         table = comparing.compare(store, [found])
+    jobs = table.sweeps[0].jobs if found.is_sweep else {0: found}
     rows = [_row(config, jobs.get(n), errors.get(n)) for n, config in enumerate(configs)]
+    if found.is_imported:
+        for position, row in enumerate(rows):
+            row[labels.IMPORT_COLUMN] = labels.of_import([jobs.get(position, found)])
     frame = DataFrame(rows).rename_axis("job")
     return Sweep(found.id, frame, DataFrame(table.plain()), table.notes())
 
 
 def _row(config: Config, run: StoredRun | None, error: str | None) -> dict[str, Any]:
-    """The store has params as text. The config knows which of them are numbers."""
+    """Returns a job's line. Its params come from the config, because the store has only text."""
     values = config.dotted()
     if not run:
         return {"run": None, "status": "MISSING", "error": error, "tested_on": None, **values}
     head = {"run": run.id, "status": run.status, "error": run.tags.get(ERROR)}
     head["tested_on"] = run.tested_on if run.finished else None
     planned = config.params()  # a run also stores what was chosen for it, such as the label
-    made = {key: text for key, text in run.params.items() if planned.get(key) != text}
-    return head | values | made | (dict(sorted(run.metrics.items())) if run.finished else {})
+    chosen = {key: text for key, text in run.params.items() if planned.get(key) != text}
+    scores = dict(sorted(run.metrics.items())) if run.finished else {}
+    return head | values | chosen | scores | head  # a param of the user's may be named `status`

@@ -34,7 +34,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
 
 
 def _checked(out: Path) -> Path:
-    if out.suffix.lower() not in (".html", ".htm"):  # a slip must not cost a store or a data file
+    if out.suffix.lower() not in (".html", ".htm"):  # a typo must not overwrite a store or data
         raise BadInput(
             "--out names an HTML file, such as report.html. For a PDF, print that from a browser."
         )
@@ -44,7 +44,7 @@ def _checked(out: Path) -> Path:
 
 
 def _new_file(run: StoredRun) -> Path:
-    """It is made here, under a name that no file had."""
+    """Creates an empty file in this folder, named after the run, without replacing any file."""
     stem = "-".join([*re.findall(r"\w+", run.name[:50]), run.id[:8]])
     for number in itertools.count(1):
         path = Path(f"{stem}.html" if number == 1 else f"{stem}-{number}.html")

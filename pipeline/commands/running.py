@@ -1,11 +1,13 @@
-"""Running things with a progress bar, and saying how they went."""
+"""Shows progress while a run or a sweep is going, and prints its summary at the end."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from pipeline.commands import options, summaries, terminal
+from pipeline.commands import options, terminal
+from pipeline.runtime import plugins
 from pipeline.runtime.errors import Stopped
+from pipeline.runtime.text import counted
 
 if TYPE_CHECKING:
     from pipeline.experiments.single import FinishedRun
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def watched(words: Sequence[str]) -> Iterator[None]:
-    """Show progress, and after an interrupt the way on."""
+    """Shows a progress bar. After an interrupt, the error names the command that resumes."""
     try:
         with terminal.progress_bar():
             yield
@@ -24,13 +26,39 @@ def watched(words: Sequence[str]) -> Iterator[None]:
 
 
 def tell_run(done: "FinishedRun") -> int:
-    summaries.of_run(done.config, done.result, done.record, done.place)
+    """Prints the summary of a run, and returns the exit status."""
+    from pipeline.reports.text import run_summary
+
+    run, plugin = done.record, plugins.current()
+    sections = run_summary.of(run).sections
+    if plugin and not done.config.train.plugin:
+        unused = f"{plugin.path} was not used. Add train=sklearn train.estimator=YOUR_CLASS."
+        sections["Training"].append(unused)
+    files = "Plots" if done.config.report.plots else "Files"
+    terminal.fields(sections | {"Run": [f"{run.id}  {run.name}"], files: [done.place]})
     return 0
 
 
-def tell_sweep(report: "FinishedSweep", words: Sequence[str]) -> int:
-    """Gives the exit status."""
-    status = summaries.of_sweep(report, report.place, words)
-    if report.course:
-        terminal.fields(report.course.lines())
-    return status
+def tell_sweep(done: "FinishedSweep", words: Sequence[str]) -> int:
+    """Prints the summary of a sweep and the errors of its jobs, and returns the exit status."""
+    from pipeline.reports.comparison import labels
+    from pipeline.reports.text import tables
+
+    sweep, summary = done.sweep, done.summary
+    if summary.table.rows:
+        terminal.table(tables.texts(summary.table))
+        terminal.say()
+    for line in (*summary.verdicts, *summary.test_scores, *summary.notes):
+        terminal.say(line)
+    count = f"{len(done.finished):,} of {counted(len(done.plan), 'job')} finished"
+    terminal.fields({"Sweep": [f"{sweep.id}  {sweep.name}: {count}"], "Files": [done.place]})
+    if done.errors:
+        settings = [planned.config.dotted() for planned in done.plan]
+        keys = labels.varying(settings)
+        terminal.warn(f"{counted(len(done.errors), 'job')} failed:")
+        for position, error in done.errors.items():
+            terminal.warn(f"  job {position} [{labels.label(settings[position], keys)}]: {error}")
+        terminal.warn(f"To try them again: perceptron resume {sweep.id[:8]}{options.again(words)}")
+    if done.search:
+        terminal.fields(done.search.lines())
+    return 1 if done.errors else 0

@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from pipeline.commands import options, terminal
+from pipeline.reports.comparison import labels
 from pipeline.runs.stored_run import KIND, PARENT, USER, StoredRun
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed, shortened
@@ -17,7 +18,15 @@ from pipeline.store.store import PAGE, Store, open_store
 from pipeline.store.uris import is_missing
 
 TABLE_LIMIT = 20
-ALWAYS = ("test/accuracy", "sweep/jobs", "sweep/finished")  # columns that scripts can count on
+FIXED_RESULTS = (
+    "test/accuracy",
+    "sweep/jobs",
+    "sweep/finished",
+)  # columns that scripts can count on
+UNVERIFIED = (
+    "An unverified run was imported, and shows only its sender's claims. To verify it: "
+    "perceptron rerun ID"
+)
 
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
@@ -34,7 +43,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
         with open_store(tracking) as store:
             recent = lookup.recent(store, arguments.jobs, min(needed or PAGE, PAGE))
             found += itertools.islice(recent, needed)
-            found = _as_they_are_now(store, found)
+            found = _with_current_job_counts(store, found)
             if store.experiment:
                 nothing = f"There are no runs in {lookup.scope(store)}."
     if metric and found:
@@ -44,6 +53,8 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
         terminal.data(_plain(shown), arguments.format)
     elif shown:
         _table(shown, metric)
+    if any(run.is_unverified for run in shown):
+        terminal.warn(UNVERIFIED)
     if not found:
         terminal.warn(nothing)
     if len(found) > len(shown):
@@ -51,8 +62,8 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     return 0
 
 
-def _as_they_are_now(store: Store, runs: list[StoredRun]) -> list[StoredRun]:
-    """A sweep stored its count when it ended, and jobs may have been deleted since."""
+def _with_current_job_counts(store: Store, runs: list[StoredRun]) -> list[StoredRun]:
+    """A sweep stored its count of finished jobs when it ended, but some may be deleted now."""
     left = lookup.thinned(store, runs)
     return [
         replace(run, metrics={**run.metrics, "sweep/finished": float(left[run.id])})
@@ -63,7 +74,7 @@ def _as_they_are_now(store: Store, runs: list[StoredRun]) -> list[StoredRun]:
 
 
 def _ranked(runs: list[StoredRun], metric: str) -> list[StoredRun]:
-    """The highest first. Those that have no true value of it come last, the latest first."""
+    """Sorts the highest value first. Runs without a true value come last, the latest first."""
     names = {name for run in runs for name in run.metrics}
     if metric not in names:
         scores_first = sorted(names, key=lambda name: (not name.startswith(("val", "test")), name))
@@ -72,15 +83,15 @@ def _ranked(runs: list[StoredRun], metric: str) -> list[StoredRun]:
             "--jobs lists the jobs of sweeps too."
         )
 
-    def place(run: StoredRun) -> float:
+    def rank(run: StoredRun) -> float:
         value = run.metrics.get(metric, math.nan)
-        is_true = run.finished and not math.isnan(value) and not _flatters(run, metric)
+        is_true = run.finished and not math.isnan(value) and not _is_of_training_rows(run, metric)
         return -value if is_true else math.inf
 
-    return sorted(runs, key=place)
+    return sorted(runs, key=rank)
 
 
-def _flatters(run: StoredRun, metric: str) -> bool:
+def _is_of_training_rows(run: StoredRun, metric: str) -> bool:
     return metric.startswith("test/") and run.tested_on_training
 
 
@@ -91,8 +102,8 @@ def _started(run: StoredRun) -> datetime:
 def _plain(runs: list[StoredRun]) -> list[dict[str, Any]]:
     """Every line has the same columns: each param and result that any of the runs has."""
     params = sorted({name for run in runs for name in run.params})
-    results = sorted({name for run in runs for name in run.metrics})
-    columns = dict.fromkeys([*ALWAYS, "tested_on", *params, *results])
+    results = {*FIXED_RESULTS, *(name for run in runs for name in run.metrics)}
+    columns = dict.fromkeys([*FIXED_RESULTS, "tested_on", *params, *sorted(results)])
     lines = []
     for run in runs:
         line: dict[str, Any] = {
@@ -103,13 +114,15 @@ def _plain(runs: list[StoredRun]) -> list[dict[str, Any]]:
             "started": _started(run).isoformat(timespec="seconds"),
             "user": run.tags.get(USER),
             "sweep": run.tags.get(PARENT),
-            **columns,
-            **run.params,
-            **{name: value for name, value in run.metrics.items() if math.isfinite(value)},
         }
-        if "test/accuracy" in run.metrics:
-            line["tested_on"] = run.tested_on
-        lines.append(line)
+        ours = {
+            "tested_on": run.tested_on if "test/accuracy" in run.metrics else None,
+            labels.IMPORT_COLUMN: labels.of_import([run]),
+        }
+        # Anyone can add a param of any name, so a param never takes another column's place.
+        values = {name: value for name, value in run.params.items() if name not in results}
+        finite = {name: value for name, value in run.metrics.items() if math.isfinite(value)}
+        lines.append(line | columns | values | finite | line | ours)
     return lines
 
 
@@ -119,7 +132,11 @@ def _table(runs: list[StoredRun], metric: str | None) -> None:
         lines[0].append(metric)
         for line, run in zip(lines[1:], runs, strict=True):
             value = f"{run.metrics[metric]:.6g}" if metric in run.metrics else ""
-            line.append(f"{value} on training rows" if value and _flatters(run, metric) else value)
+            line.append(
+                f"{value} on training rows"
+                if value and _is_of_training_rows(run, metric)
+                else value
+            )
     terminal.table(lines)
 
 
@@ -129,4 +146,6 @@ def _cells(run: StoredRun) -> list[str]:
         result = f"{run.metrics['sweep/finished']:,.0f} of {run.metrics['sweep/jobs']:,.0f} jobs"
     elif run.finished and "test/accuracy" in run.metrics:
         result = f"{run.tested_on} {run.metrics['test/accuracy']:.4f}"
+    if run.is_unverified:
+        result = f"{result} (unverified)".strip()
     return [run.id[:8], f"{_started(run):%Y-%m-%d %H:%M}", run.name, run.status, result]

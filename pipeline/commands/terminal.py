@@ -21,7 +21,7 @@ from pipeline.runtime import progress
 from pipeline.runtime.errors import redact
 from pipeline.runtime.text import as_csv, printable
 
-INDENT = 11
+INDENT = 11  # the width of the headings that `fields` prints
 
 
 def say(text: str = "") -> None:
@@ -29,7 +29,7 @@ def say(text: str = "") -> None:
 
 
 def _wrapped(text: str, indent: int = 0) -> list[str]:
-    """Only for a terminal, and only between words."""
+    """Breaks the text into lines between words, but only if it goes to a terminal."""
     if not sys.stdout.isatty():
         return [printable(text)]
     width = max(20, shutil.get_terminal_size().columns - indent)
@@ -67,7 +67,7 @@ def data(lines: Sequence[Mapping[str, Any]], form: str) -> None:
 
 @contextmanager
 def progress_bar() -> Iterator[None]:
-    """One bar for whatever is going on, which leaves nothing behind. Only on a terminal."""
+    """Shows one bar for the current task if stderr is a terminal, and erases it at the end."""
     if not sys.stderr.isatty():
         yield
         return
@@ -77,7 +77,7 @@ def progress_bar() -> Iterator[None]:
         bars.TaskProgressColumn(),
         bars.TimeElapsedColumn(),
     )
-    # Its own copy of stderr stays open while that of the launchers is silenced.
+    # The bar writes to a copy of stderr, because a launcher may silence the real one.
     with os.fdopen(os.dup(sys.stderr.fileno()), "w", errors="replace") as stream:
         console, showing, shown_at = Console(file=stream), ("", False), 0.0
         with bars.Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:

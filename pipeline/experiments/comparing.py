@@ -1,63 +1,69 @@
-"""Comparing what a store holds, and the files that sum up a sweep."""
+"""Compares the runs in a store, and finds the run that a word such as `last:best` names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from pipeline.evaluation.predictions import StoredPredictions
-from pipeline.reports import charts
-from pipeline.reports.comparison import comparison
+from pipeline.reports.comparison import comparison, rows
 from pipeline.reports.comparison.comparison import Comparison, SweepJobs
-from pipeline.reports.text import tables
-from pipeline.runs.run_files import PREDICTIONS
+from pipeline.runs import run_files
+from pipeline.runs.run_files import DATA, PREDICTIONS
 from pipeline.runs.stored_run import ROWS, StoredRun
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
-from pipeline.runtime.text import as_csv
 from pipeline.store import loading, lookup
 from pipeline.store.store import Store
 
 
 def compare(store: Store, runs: Sequence[StoredRun], metric: str | None = None) -> Comparison:
-    """Of sweeps and single runs. Only what has finished counts."""
-    sweeps = [_sweep(store, run) for run in runs if run.is_sweep]
+    """Compares sweeps and single runs. Only the runs and jobs that have finished count."""
+    sweeps = [sweep_jobs(store, run) for run in runs if run.is_sweep]
     singles = [_single(store, run) for run in runs if run.finished and not run.is_sweep]
-    counted = [*singles, *(job for sweep in sweeps for job in sweep.finished.values())]
-    held = {}
-    for done, run in enumerate(counted):
-        progress.report("Comparing", done, len(counted))
+    finished = [*singles, *(job for sweep in sweeps for job in sweep.finished.values())]
+    predictions = {}
+    for done, run in enumerate(finished):
+        progress.report("Comparing", done, len(finished))
         if ROWS in run.tags:
             # Without its predictions, a run gets the cautious verdict that its numbers allow.
             with suppress(ValueError):
-                held[run.id] = StoredPredictions.from_bytes(store.read(run, PREDICTIONS))
-    return comparison.tabulate(sweeps, singles, held, metric)
+                predictions[run.id] = StoredPredictions.from_bytes(store.read(run, PREDICTIONS))
+    return comparison.tabulate(sweeps, singles, predictions, metric, _test_notes(store, finished))
 
 
-def _sweep(store: Store, run: StoredRun) -> SweepJobs:
-    jobs = lookup.jobs(store, run)
-    plan = [planned.config.params() for planned in loading.plan(store, run)]
-    deleted = lookup.deleted_jobs(store, run) if len(jobs) < len(plan) else set()
-    planned = {place: params for place, params in enumerate(plan) if place in jobs}
-    if any(_lacks_keys(jobs[place], params) for place, params in planned.items()):
-        jobs |= {place: replace(jobs[place], params=params) for place, params in planned.items()}
-    return SweepJobs(run, plan, jobs, deleted)
+def sweep_jobs(store: Store, sweep: StoredRun) -> SweepJobs:
+    jobs = lookup.jobs(store, sweep)
+    plan = [planned.config.params() for planned in loading.plan(store, sweep)]
+    deleted = lookup.deleted_jobs(store, sweep) if len(jobs) < len(plan) else set()
+    return SweepJobs(sweep, plan, jobs, deleted)
 
 
 def _single(store: Store, run: StoredRun) -> StoredRun:
     try:
-        params = loading.config(store, run).params()
-    except BadInput:  # its numbers can be shown all the same
+        return rows.with_todays_keys(run, loading.config(store, run).params())
+    except BadInput:  # the run's numbers can be shown without its config
         return run
-    return replace(run, params=params) if _lacks_keys(run, params) else run
 
 
-def _lacks_keys(run: StoredRun, replayed: Mapping[str, str]) -> bool:
-    """A run from before some keys existed is known by the params that it is replayed with."""
-    return run.finished and not replayed.keys() <= run.params.keys()
+def _test_notes(store: Store, runs: Sequence[StoredRun]) -> dict[str, str]:
+    """Returns each run's note on its test score, by id. Runs on the same data share one reading."""
+    notes: dict[object, str] = {}
+    found = {}
+    for run in runs:
+        dataset = [item for item in run.params.items() if item[0].startswith("dataset.")]
+        key = run.tags.get(ROWS), run.is_unverified, frozenset(dataset)
+        if key not in notes:
+            notes[key] = ""
+            with suppress(BadInput):
+                files = {DATA: store.read(run, DATA)} if DATA in run.format.files else {}
+                if facts := run_files.data_facts(replace(run, files=files)):
+                    notes[key] = facts.test_note
+        found[run.id] = notes[key]
+    return found
 
 
 def find(store: Store, word: str, for_model: bool = False) -> StoredRun:
-    """What `RUN` means: an id, the start of one, a name, `last`, or `SWEEP:best`."""
+    """Returns the run that is named by an id, the start of one, a name, `last`, or `SWEEP:best`."""
     if not word.endswith(":best"):
         return lookup.find(store, word, for_model)
     word = word.removesuffix(":best")
@@ -68,21 +74,16 @@ def find(store: Store, word: str, for_model: bool = False) -> StoredRun:
     if len(table.contests) != 1:
         problem = "has several datasets" if table.contests else "has no finished job"
         raise BadInput(f"{sweep.id[:8]} {problem}, so no job leads. See `perceptron compare`.")
-    [contest] = table.contests
-    if not contest.leader:
-        raise BadInput(contest.obstacle)
-    if len(contest.rows) > 1 and not contest.winner:
-        progress.tell(f"[{table.config(contest.leader)}] leads, but is not a clear winner.")
-    return contest.leader.leading_run(contest.metric)
-
-
-def texts(table: Comparison) -> dict[str, bytes]:
-    """`verify` holds a stored sweep of today's format to these."""
-    return {
-        "summary.csv": as_csv(table.plain()).encode(),
-        "summary.md": tables.markdown(table).encode(),
-    }
-
-
-def files(store: Store, table: Comparison, with_plots: bool) -> dict[str, bytes]:
-    return texts(table) | charts.draw(table, store.history) if with_plots else texts(table)
+    [ranking] = table.contests
+    if not ranking.leader:
+        raise BadInput(ranking.no_winner_reason)
+    if len(ranking.rows) > 1 and not ranking.winner:
+        progress.tell(f"[{table.config(ranking.leader)}] leads, but is not a clear winner.")
+    if any(row.is_unverified for row in ranking.rows):
+        progress.tell(
+            f"{sweep.id[:8]} was imported and is not verified, so its leader is chosen by the "
+            f"sender's unverified scores. To verify them: perceptron rerun {sweep.id[:8]}"
+        )
+    # The table's own copy of the job has today's params, and callers need the stored ones.
+    leading = ranking.leader.leading_run(ranking.metric)
+    return next(job for job in table.sweeps[0].finished.values() if job.id == leading.id)

@@ -1,61 +1,137 @@
-"""What the MLflow UI shows of runs and sweeps: their descriptions, and the views of their jobs."""
+"""Keeps what the MLflow UI shows up to date: descriptions, views, and a sweep's summary files."""
 
 import itertools
 import random
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
+
+import yaml
 
 from pipeline.experiments import comparing
+from pipeline.reports import charts
+from pipeline.reports.charts.search import History
 from pipeline.reports.comparison import labels, rows
-from pipeline.reports.comparison.comparison import Comparison
-from pipeline.reports.text import answers, description
-from pipeline.runs.stored_run import DESCRIPTION, StoredRun
+from pipeline.reports.comparison.comparison import Comparison, SweepJobs
+from pipeline.reports.text import description, run_summary, sweep_summary, tables
+from pipeline.reports.text.sweep_summary import SweepSummary
+from pipeline.runs import run_files
+from pipeline.runs.run_files import SEARCH_RESULTS, SUMMARY_CSV, SUMMARY_MARKDOWN
+from pipeline.runs.stored_run import DESCRIPTION, RERUN_OF, TRIALS, StoredRun
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import as_csv
 from pipeline.store import lifecycle, lookup, views
 from pipeline.store.store import Store
 
 
-def of_run(run: StoredRun, sections: Mapping[str, Sequence[str]] | None = None) -> dict[str, str]:
-    """As a tag. It asks nothing of the store."""
-    said = sections or answers.sections(run)
-    return {DESCRIPTION: description.of_run(run, said, run.causes)}
+def of_run(run: StoredRun) -> dict[str, str]:
+    """Returns the description of a loaded run, as a tag. A sweep gets only its status."""
+    return {DESCRIPTION: description.of_run(run_summary.of(run))}
 
 
 def ended(store: Store, run: StoredRun) -> None:
-    """Of a run that broke off, once it is closed."""
+    """Describes a run or a sweep that broke off and has been closed, if the store still works."""
     with lifecycle.last_try():
         lifecycle.log(store, run, tags=of_run(store.get(run.id)))
 
 
-def of_sweep(
-    store: Store, sweep: StoredRun, table: Comparison, jobs: Sequence[StoredRun]
-) -> tuple[dict[str, str], dict[str, str]]:
-    """Saves the views of its jobs. Gives its description as a tag, and the links to the views."""
-    keys = labels.varying([job.params for job in jobs]) or ["seed"]
+def summary(store: Store, runs: Sequence[StoredRun], table: Comparison) -> SweepSummary:
+    """Returns the summary of the sweeps and runs that `table` compares."""
+    originals = {}
+    for run in runs:
+        if run.is_sweep and (earlier := original(store, run)) and earlier.is_sweep:
+            with suppress(BadInput):  # the original's files may be gone
+                originals[run.id] = comparing.sweep_jobs(store, earlier)
+    return sweep_summary.of(runs, table, originals)
+
+
+def original(store: Store, run: StoredRun) -> StoredRun | None:
+    """Returns the run that a rerun was started from. An imported run can only claim to have one."""
+    if RERUN_OF not in run.tags or run.is_imported:
+        return None
+    return lookup.by_id(store, run.tags[RERUN_OF])
+
+
+def of_sweep(store: Store, summary: SweepSummary) -> tuple[dict[str, str], dict[str, str]]:
+    """Saves the views of a sweep's jobs. Returns its description as a tag, and the views' links."""
+    [sweep], table = summary.runs, summary.table
+    jobs = list(table.sweeps[0].jobs.values())
+    keys = table.keys and labels.varying([job.params for job in jobs])
+    keys = [key for key in keys if key not in labels.PATHS or key in table.keys] or ["seed"]
     metric = table.contests[0].metric if table.contests else "accuracy"
-    links = views.of_jobs(store, sweep, _evenly(jobs), keys, metric)
-    text = description.of_sweep(sweep, table, jobs, sweep.causes, links)
-    return {DESCRIPTION: text}, links
+    links = views.of_jobs(store, sweep, _interleaved(jobs), keys, metric)
+    return {DESCRIPTION: description.of_sweep(summary, links)}, links
 
 
-def _evenly(jobs: Sequence[StoredRun]) -> list[StoredRun]:
-    """One job of each config, then a second of each, and so on. No score has a say."""
+def _interleaved(jobs: Sequence[StoredRun]) -> list[StoredRun]:
+    """Returns one job of each config, then a second of each, and so on, whatever their scores."""
     configs = defaultdict(list)
     for job in jobs:
-        configs[frozenset(rows.unpooled(job.params).items())].append(job)
+        configs[frozenset(rows.config_settings(job.params).items())].append(job)
     groups = list(configs.values())
-    random.Random(0).shuffle(groups)  # or the end of a large grid would never be seen
+    random.Random(0).shuffle(groups)  # otherwise the end of a large grid would never be shown
     return [job for turn in itertools.zip_longest(*groups) for job in turn if job]
 
 
+def summary_files(table: Comparison) -> dict[str, bytes]:
+    """Returns the two files that hold a sweep's table.
+
+    They travel in exports, so the CSV has no column on whether this store has verified the jobs.
+    """
+    lines = [{k: v for k, v in line.items() if k != labels.IMPORT_COLUMN} for line in table.plain()]
+    return {SUMMARY_CSV: as_csv(lines).encode(), SUMMARY_MARKDOWN: tables.markdown(table).encode()}
+
+
+def plots(store: Store, table: Comparison) -> dict[str, bytes]:
+    """Draws the charts of a comparison, and the progress of the search if it is of one search."""
+    drawn = charts.draw(table, store.history)
+    if len(table.sweeps) == 1 and TRIALS in table.sweeps[0].run.tags:
+        drawn |= _search_plot(store, table.sweeps[0])
+    return drawn
+
+
+def _search_plot(store: Store, search: SweepJobs) -> dict[str, bytes]:
+    finished = search.finished
+    scores = {n: job.val_score for n, job in finished.items() if job.val_score is not None}
+    if not scores:
+        return {}
+    # The stored importance of each key holds only for all the trials, and no rerun checks it.
+    importance = {}
+    if len(finished) == search.run.metrics.get("sweep/finished") and not search.run.is_imported:
+        with suppress(BadInput, yaml.YAMLError, *run_files.DAMAGE):
+            results = yaml.safe_load(store.read(search.run, SEARCH_RESULTS))
+            importance = {str(k): float(v) for k, v in dict(results["importance"]).items()}
+    name = " or ".join(sorted({f"val/{finished[n].metric}" for n in scores}))
+    history = History(name, scores, dict.fromkeys(scores, ()), importance)
+    return {"search.png": history.files(with_plots=True)["search.png"]}
+
+
 def refreshed(store: Store, run: StoredRun) -> dict[str, str]:
-    """Brings what the UI shows of a run up to date. Gives the links to the views of its jobs."""
-    tags: dict[str, str] = {}
-    links: dict[str, str] = {}
-    if run.is_sweep:  # jobs may have been deleted, or have finished, since it was described
-        jobs = list(lookup.jobs(store, run).values())
-        tags, links = of_sweep(store, run, comparing.compare(store, [run]), jobs)
-    elif DESCRIPTION not in run.tags or run.status in ("FAILED", "KILLED"):
-        tags = of_run(run)
+    """Brings what the UI shows of a run up to date. Returns the links to a sweep's views."""
+    if not run.is_sweep:
+        if run.status != "RUNNING":  # a running run describes itself when it ends
+            _update(store, run, of_run(store.load(run, run_summary.FILES)))
+        return {}
+    table = comparing.compare(store, [run])
+    if run.status != "RUNNING":
+        _renew_files(store, run, table)
+        for job in table.sweeps[0].jobs.values():
+            if not job.finished and job.status != "RUNNING":  # a killed job could not say so
+                _update(store, job, of_run(job))
+    tags, links = of_sweep(store, summary(store, [run], table))
+    _update(store, run, tags)
+    return links
+
+
+def _renew_files(store: Store, sweep: StoredRun, table: Comparison) -> None:
+    """Jobs may have been deleted or restored, and an imported sweep's files are the sender's."""
+    names, files = store.file_names(sweep), summary_files(table)
+    stored = {name: store.read(sweep, name) for name in files if name in names}
+    if files != stored or sweep.is_imported:
+        has_plots = any(name.endswith(".png") for name in names)
+        store.write(sweep.artifact_uri, files | (plots(store, table) if has_plots else {}))
+
+
+def _update(store: Store, run: StoredRun, tags: dict[str, str]) -> None:
     if not tags.items() <= run.tags.items():
         lifecycle.log(store, run, tags=tags)
-    return links

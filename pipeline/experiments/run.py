@@ -13,7 +13,6 @@ from pipeline.evaluation import separability
 from pipeline.evaluation.result import Result
 from pipeline.experiments import describing
 from pipeline.experiments.reproduce import originals, run_checks
-from pipeline.reports.text import run_summary
 from pipeline.runs import contents, run_files
 from pipeline.runs.stored_run import KIND, LAUNCH, PARENT, VERDICT, VERIFIES, StoredRun
 from pipeline.runtime import interrupts, plugins
@@ -36,15 +35,15 @@ class Job:
     experiment_id: str
     rerun_of: str | None = None
     tags: dict[str, str] = field(default_factory=lambda: {KIND: "run"})
-    proof: separability.Answer | None = None  # if its sweep has already found it
-    command: str = ""  # as typed, without secrets
+    proof: separability.Answer | None = None  # set if the sweep has already found it
+    command: str = ""  # the command as it was typed, without secrets
     plugin: plugins.Plugin | None = field(default_factory=plugins.current)
 
 
 def run(store: Store, job: Job, memo: Memo) -> tuple[StoredRun, Result]:
-    """The run ends FINISHED, FAILED or KILLED. Bad input is raised before it begins.
+    """Runs the stages and stores their result. Bad input is raised before a run is created.
 
-    The `StoredRun` that it returns holds all that was stored, files included.
+    The run ends FINISHED, FAILED or KILLED. The returned `StoredRun` holds all that was stored.
     """
     with plugins.using(job.plugin):
         start = contents.at_start(job.config, stages.load(job.config, memo))
@@ -59,9 +58,7 @@ def run(store: Store, job: Job, memo: Memo) -> tuple[StoredRun, Result]:
                 verdict.causes.append("it is itself a rerun that differed from its original")
             end |= StoredRun(tags=verdict.tags())
         done = replace(record | start | end, stored_status="FINISHED")
-        described = StoredRun(
-            tags=describing.of_run(done, run_summary.sections(job.config, result))
-        )
+        described = StoredRun(tags=describing.of_run(done))
         try:
             with store.guarded():
                 interrupts.check()
@@ -76,7 +73,7 @@ def run(store: Store, job: Job, memo: Memo) -> tuple[StoredRun, Result]:
 
 
 def _original(store: Store, job: Job) -> StoredRun | None:
-    """The loaded run that the job is to be compared with, if there is one."""
+    """Returns the loaded run that the job is to be compared with, if there is one."""
     if VERIFIES not in job.tags or not job.rerun_of:
         return None
     original = originals.first(store, store.get(job.rerun_of))
@@ -85,7 +82,7 @@ def _original(store: Store, job: Job) -> StoredRun | None:
 
 @contextmanager
 def _opened(store: Store, job: Job, start: StoredRun) -> Iterator[StoredRun]:
-    """If the block breaks off, the run does not stay RUNNING."""
+    """Creates the run, and closes it as FAILED or KILLED if the block raises an error."""
     record = None
     tags = job.tags | ({"command": job.command} if job.command else {})
     try:
@@ -98,7 +95,8 @@ def _opened(store: Store, job: Job, start: StoredRun) -> Iterator[StoredRun]:
     except BaseException as error:
         if not record:
             raise
-        cause = KeyboardInterrupt() if interrupts.received else error  # libraries rewrap them
+        # A library may have wrapped the interrupt in an error of its own.
+        cause = KeyboardInterrupt() if interrupts.received else error
         lifecycle.abandon(store, record, cause)
         if not isinstance(cause, StoreFailure):
             describing.ended(store, record)
@@ -111,7 +109,7 @@ def _opened(store: Store, job: Job, start: StoredRun) -> Iterator[StoredRun]:
 
 
 def check_wanted(store: Store, job: Job) -> None:
-    """A job whose sweep was stopped, or resumed by another process, must not finish twice."""
+    """Interrupts a job whose sweep was stopped or taken over, so that no job finishes twice."""
     if PARENT in job.tags:
         sweep = store.get(job.tags[PARENT])
         if sweep.stored_status != "RUNNING" or sweep.tags[LAUNCH] != job.tags[LAUNCH]:
@@ -119,6 +117,7 @@ def check_wanted(store: Store, job: Job) -> None:
 
 
 def _rescue(record: StoredRun, files: dict[str, bytes]) -> str:
+    """Saves the files outside the store, and returns a sentence that says where they are."""
     for place in (Path.cwd, tempfile.gettempdir):
         with suppress(OSError):
             folder = Path(place(), f"unsaved-{record.id[:8]}")

@@ -25,13 +25,13 @@ class FinishedRun:
     config: Config
     record: "StoredRun"
     result: Result
-    place: str  # where people find its files
+    place: str  # the folder or the URL of the run's files
 
 
 def requested(composer: Composer, request: Request) -> FinishedRun:
-    """The run that a command asks for, in a store that is made if need be."""
+    """Makes the run that a command asks for. The store is created if it does not exist."""
     [config], memo = request.configs, Memo()
-    hooks = _checked(composer, config, memo)
+    hooks = _checked_hooks(composer, config, memo)
 
     from pipeline.store.store import open_store
 
@@ -50,9 +50,9 @@ def start(
     rerun_of: str | None = None,
     tags: Mapping[str, str] | None = None,
 ) -> FinishedRun:
-    """A run of a given config, with the composer's Hydra settings."""
+    """Makes a run of the given config, with the composer's Hydra settings."""
     memo = Memo()
-    hooks = _checked(composer, config, memo)
+    hooks = _checked_hooks(composer, config, memo)
     job = new_job(composer, config, name, experiment_id, rerun_of)
     return run_with_hooks(store, replace(job, tags={**job.tags, **(tags or {})}), memo, hooks)
 
@@ -60,7 +60,7 @@ def start(
 def new_job(
     composer: Composer, config: Config, name: str, experiment_id: str, rerun_of: str | None = None
 ) -> "Job":
-    """Every job is made here, a sweep's too, with what it takes from the command line."""
+    """Returns the job for a single run or for a sweep, with the command that was typed."""
     from pipeline.experiments.run import Job
 
     return Job(config, name, experiment_id, rerun_of, command=composer.flags.command)
@@ -84,7 +84,7 @@ def run_with_hooks(
 
 
 def copy_files(store: "Store", run: "StoredRun", folder: Path | None) -> None:
-    """The run is whole in the store by now, so a copy that fails is no reason to fail it."""
+    """Copies a run's files to Hydra's output folder. A failed copy does not fail the run."""
     if folder:
         try:
             store.client.download_artifacts(run.id, "", str(folder))
@@ -92,7 +92,8 @@ def copy_files(store: "Store", run: "StoredRun", folder: Path | None) -> None:
             progress.tell(f"The files of {run.id[:8]} are not in {folder}. {describe(error)}")
 
 
-def _checked(composer: Composer, config: Config, memo: Memo) -> Hooks:
+def _checked_hooks(composer: Composer, config: Config, memo: Memo) -> Hooks:
+    """Returns Hydra's hooks, after loading the data so that bad input is refused first."""
     hooks = Hooks(composer, is_sweep=False)
     hooks.prepare(config)
     with hooks.variables(config):

@@ -40,7 +40,7 @@ def test_a_run_stores_all_that_is_promised(perceptron, folder, monkeypatch):
     results = {"val/accuracy", "test/f1", "data/pca_variance_2", "data/max_margin", "time/train"}
     assert results <= set(run.data.metrics)
     assert (run.data.tags["format_version"], run.data.tags["stop_reason"]) == (
-        "2",
+        "3",
         "max_iterations",
     )
     assert run.inputs.dataset_inputs[0].dataset.digest == run.data.tags["data_sha256"][:32]

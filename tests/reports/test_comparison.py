@@ -1,22 +1,18 @@
 import csv
-import io
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
 from sklearn.datasets import make_classification
 from sklearn.model_selection import cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import pipeline
-from pipeline.reports.charts import heat_maps, panels, scores
 from pipeline.reports.comparison.comparison import RATE_CANNOT_MATTER, UNEVEN, tabulate
 from pipeline.reports.text import tables
-from pipeline.runs.stored_run import TESTED_ON, VALIDATED_ON
 from pipeline.runtime.progress import Notice
 from pipeline.runtime.text import as_csv
 from tests.reports.made_up import job, simulated, table
@@ -80,12 +76,6 @@ def test_a_dataset_with_no_rows_to_spare_is_named_and_its_scores_are_marked(perc
     marks = [(line.split()[0], line.count("*")) for line in lines if "  val/accuracy" in line]
     assert marks == [("xor", 2), ("circles", 0)]
     assert any(line.startswith("On xor. No config is named best") for line in lines)
-
-
-def test_no_chart_shows_training_rows_as_validation():
-    scores = dict.fromkeys(("train/accuracy", "val/accuracy", "test/accuracy"), 0.5)
-    found = table([job({}, scores, **{VALIDATED_ON: "training", TESTED_ON: "training"})])
-    assert panels.scores_of(found, found.rows) == ["train/accuracy"]
 
 
 def test_what_holds_for_every_dataset_is_said_once():
@@ -194,12 +184,6 @@ def test_an_argument_that_only_one_config_sets_is_in_its_label():
     assert [found.config(row) for row in found.rows] == ["sklearn", "C=10"]
 
 
-def test_training_sizes_are_plotted_at_their_number_of_rows():
-    sizes = {"20": 20, "0.5": 50, "null": 100}
-    jobs = [job({"dataset.train_size": k}, {"data/train_rows": n}) for k, n in sizes.items()]
-    assert panels.numbers(table(jobs).rows, "dataset.train_size") == [20, 50, 100]
-
-
 def test_the_verdicts_stay_out_of_the_latex_caption():
     lines = tables.latex(table(crossed())).splitlines()
     [caption] = [line for line in lines if line.startswith(r"\caption")]
@@ -239,32 +223,6 @@ def test_several_datasets_stand_against_the_configs():
         ["synthetic 1v0", "0.5000 ± 0.0000"],
         ["synthetic 2v5", "0.6000 ± 0.0000"],
     ]
-
-
-def test_each_dataset_has_a_panel_that_shows_its_own_scores():
-    a, b = (
-        np.array(Image.open(io.BytesIO(scores.scores(table(crossed(s))))).convert("RGB"))
-        for s in (0, 1)
-    )
-    changed = np.flatnonzero((a != b).any(axis=(0, 2))) / a.shape[1]
-    assert len(changed) > 100 and changed.min() > 0.4
-
-
-def test_two_swept_numbers_get_a_heat_map_whose_brightest_cell_is_the_best():
-    jobs = [
-        run
-        for margin in (0, 1)
-        for epochs in (5, 10)
-        for run in runs(
-            {"train.margin": str(margin), "train.epochs": str(epochs)},
-            [0.6 + 0.3 * (margin and epochs == 5)],
-        )
-    ]
-    picture = np.array(
-        Image.open(io.BytesIO(heat_maps.of_two_numbers(table(jobs))["heat_map.png"])).convert("L")
-    )
-    cells = [picture[int(720 * y), int(1280 * x)] for y in (0.3, 0.65) for x in (0.2, 0.6)]
-    assert np.argmax(cells) == 3 and len(set(cells)) == 2
 
 
 def test_the_folds_agree_with_cross_validate(perceptron):

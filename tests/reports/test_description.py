@@ -15,7 +15,8 @@ from pipeline.config import Tracking
 from pipeline.experiments import describing
 from pipeline.hydra_app import compose
 from pipeline.reports.comparison import job_names
-from pipeline.reports.text import description
+from pipeline.reports.text import description, sweep_summary
+from pipeline.runs.stored_run import StoredRun
 from pipeline.store import ui_server
 from pipeline.store.store import open_store
 from tests.reports import made_up
@@ -139,8 +140,9 @@ def test_any_sweep_fits_in_a_tag(datasets, value):
         for n in range(400)
     ]
     failed = [made_up.job({}, {}, "FAILED", error=f"{n}{value}") for n in range(50)]
-    sweep = made_up.job({}, {}, command=f"perceptron {value}")
-    text = description.of_sweep(sweep, made_up.table(jobs), jobs + failed, [], {"Jobs": "#/jobs"})
+    table = made_up.table(jobs + failed)
+    sweep = table.sweeps[0].run | StoredRun(tags={"command": f"perceptron {value}"})
+    text = description.of_sweep(sweep_summary.of([sweep], table, {}), {"Jobs": "#/jobs"})
     assert len(text) <= 8000 and "[Jobs](#/jobs)" in text and "No c" in text
     assert re.search(r"first \d+ of \d+ lines", text)
 
@@ -150,9 +152,10 @@ def test_a_large_sweep_shows_as_many_jobs_of_the_weak_config_and_says_so(percept
         made_up.job({"train.margin": str(n // 80), "seed": str(n % 80)}, {"test/accuracy": n / 160})
         for n in range(160)
     ]
-    sweep = replace(made_up.job({}, {}), experiment_id="0")
+    table = made_up.table(jobs)
+    sweep = replace(table.sweeps[0].run, experiment_id="0")
     with open_store(Tracking(), write=True) as store:
-        tags, _ = describing.of_sweep(store, sweep, made_up.table(jobs), jobs)
+        tags, _ = describing.of_sweep(store, sweep_summary.of([sweep], table, {}))
     view = client().get_experiment("0").tags[f"mlflow.sharedViewState.sweep-{sweep.id[:8]}"]
     shown = Counter(job.params["train.margin"] for job in jobs if job.id in view)
     assert shown == {"0": 50, "1": 50} and "100 of 160" in tags[NOTE]

@@ -13,14 +13,15 @@ from pipeline.experiments.sweep.setup import Setup
 from pipeline.experiments.sweep.worker import Outcome
 from pipeline.hydra_app.compose import Composer, Request, sweeper
 from pipeline.hydra_app.launch import search
+from pipeline.reports import charts
 from pipeline.reports.charts.search import History
-from pipeline.reports.comparison import comparison
+from pipeline.reports.text.sweep_summary import SweepSummary
 from pipeline.runs import run_files
 from pipeline.runs.run_files import Planned
 from pipeline.runs.stored_run import ERROR, KIND, TRIALS, VERIFIES, StoredRun
 from pipeline.runtime import interrupts, plugins, progress
 from pipeline.runtime.text import counted, listed
-from pipeline.store import lifecycle, lookup
+from pipeline.store import lifecycle
 from pipeline.store.store import Store, open_store
 from pipeline.store.uris import uri_for
 
@@ -29,15 +30,15 @@ from pipeline.store.uris import uri_for
 class FinishedSweep:
     sweep: StoredRun
     plan: list[Planned]
-    finished: dict[int, StoredRun]  # by their place in the plan
-    errors: dict[int, str]
-    table: comparison.Comparison
-    course: History | None  # of a search
-    place: str  # where people find its files
+    finished: dict[int, StoredRun]  # the finished jobs, by their positions in the plan
+    errors: dict[int, str]  # why each of the other jobs did not finish
+    summary: SweepSummary
+    search: History | None  # None for a grid
+    place: str  # the folder or the URL of the sweep's files
 
 
 def requested(composer: Composer, request: Request) -> FinishedSweep:
-    """The grid or the search that a command asks for, in a store that is made if need be."""
+    """Runs the grid or the search that a command asks for. The store is created if need be."""
     setup = Setup(composer, uri_for(request.tracking), request.configs[0])
     trials = searches.Trials(search.requested(composer)) if request.is_search else None
     setup.check(request.configs)
@@ -61,7 +62,7 @@ def start(
     rerun_of: str | None = None,
     tags: Mapping[str, str] | None = None,
 ) -> FinishedSweep:
-    """Given jobs as a new sweep, with the composer's launcher and other Hydra settings."""
+    """Runs the given jobs as a new sweep, with the composer's launcher and other Hydra settings."""
     sweeper.refuse_search(composer)
     setup = Setup(composer, store.uri, plan[0].config)
     setup.check([planned.config for planned in plan])
@@ -95,23 +96,24 @@ def _run(
 
 
 def finish(driver: Driver, trials: searches.Trials | None, folder: Path | None) -> FinishedSweep:
-    """Sum up and close the sweep. `folder` gets a copy of its files."""
+    """Stores the sweep's summary and closes the sweep. `folder` gets a copy of its files."""
     store, sweep, plan = driver.store, driver.sweep, driver.plan
     driver.close_stragglers("FAILED", "Its worker could not close it.")
-    jobs = lookup.jobs(store, sweep)
-    finished = {index: run for index, run in jobs.items() if run.finished}
+    progress.report("Summing up", 0, None)
+    table = comparing.compare(store, [sweep])
+    finished = table.sweeps[0].finished
     errors = {
         index: driver.outcomes.get(index, Outcome()).error or "It was stopped."
         for index in range(len(plan))
         if index not in finished
     }
-    progress.report("Summing up", 0, None)
     with_plots = any(planned.config.report.plots for planned in plan)
-    table = comparing.compare(store, [sweep])
-    files = comparing.files(store, table, with_plots)
-    course = trials.course(finished) if trials else None
-    store.write(sweep.artifact_uri, files | (course.files(with_plots) if course else {}))
-    counts: Mapping[str, float] = {"sweep/jobs": len(plan), "sweep/finished": len(finished)}
+    history = trials.course(finished) if trials else None
+    files = describing.summary_files(table) | (history.files(with_plots) if history else {})
+    store.write(
+        sweep.artifact_uri, files | (charts.draw(table, store.history) if with_plots else {})
+    )
+    counts: dict[str, float] = {"sweep/jobs": len(plan), "sweep/finished": len(finished)}
     reruns = [finished.get(index) for index, planned in enumerate(plan) if planned.rerun_of]
     verdict = _verdict(reruns) if VERIFIES in sweep.tags else {}
     status, error = "FINISHED", ""
@@ -119,24 +121,25 @@ def finish(driver: Driver, trials: searches.Trials | None, folder: Path | None) 
         status = "FAILED"
         error = f"{counted(len(errors), 'job')} failed: {listed(set(errors.values()), 3)}"
     tags = store.get(sweep.id).tags | verdict | {ERROR: error}
-    ended = replace(sweep, stored_status=status, tags=tags)
-    described, _ = describing.of_sweep(store, ended, table, list(jobs.values()))
+    ended = replace(sweep, stored_status=status, tags=tags, metrics=counts)
+    summary = describing.summary(store, [ended], table)
+    described, _ = describing.of_sweep(store, summary)
     lifecycle.log(store, sweep, tags=verdict | described, results=counts)
     lifecycle.close(store, sweep, status, error)
     single.copy_files(store, sweep, folder)
     return FinishedSweep(
-        store.get(sweep.id), plan, finished, errors, table, course, store.place(sweep)
+        store.get(sweep.id), plan, finished, errors, summary, history, store.place(sweep)
     )
 
 
 def _verdict(reruns: Sequence[StoredRun | None]) -> dict[str, str]:
-    """The tags of a sweep that is a rerun. It is identical only if every one of its jobs is."""
+    """Returns the verdict tags of a rerun sweep, which is identical only if all its jobs are."""
     causes = (cause for run in reruns for cause in (run or StoredRun()).causes)
     unchecked = (text for run in reruns if run for text in run.unchecked)
     return Verdict(list(dict.fromkeys(causes)), list(dict.fromkeys(unchecked))).tags()
 
 
 def _name_for(configs: Sequence[Config]) -> str:
-    """What the names of the jobs have in common."""
+    """Returns a name made of the words that the names of all the jobs have in common."""
     names = [config.run_name.split("-")[:-1] for config in configs]
     return "-".join([*(word for word in names[0] if all(word in name for name in names)), "sweep"])

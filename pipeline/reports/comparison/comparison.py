@@ -1,16 +1,16 @@
-"""Runs side by side: a row for each config, and only the claims that the numbers bear."""
+"""Runs side by side: a row for each config, and only claims that the numbers support."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 from pipeline.config.keys import Meaning
 from pipeline.reports.comparison import labels, rows, statistics, verdicts
-from pipeline.reports.comparison.rows import Row, Stored
-from pipeline.reports.comparison.verdicts import Contest
-from pipeline.runs.stored_run import StoredRun
+from pipeline.reports.comparison.rows import PredictionsById, Row
+from pipeline.reports.comparison.verdicts import Ranking
+from pipeline.runs.stored_run import PARENT, SPLIT, StoredRun
 from pipeline.runtime.text import counted, listed
 from pipeline.validation import has_meaning
 
@@ -24,31 +24,33 @@ UNEVEN = (
     "The classes are uneven, so a model that ignores a rare one can have the highest accuracy. "
     "`perceptron compare --metric auto` does not reward that."
 )
-FACTS = ("data/separable", "data/max_margin")
+UNVERIFIED_MARK = "†"
+RESTS_ON_IMPORTS = "This rests on imported results that are not verified."
+SEPARABILITY = ("data/separable", "data/max_margin")
 
 
 @dataclass(frozen=True)
 class SweepJobs:
-    """What a sweep set out to run, and what became of it. Jobs are by their place in the plan."""
+    """A sweep with its plan and its jobs. A job is known by its position in the plan."""
 
     run: StoredRun
-    plan: Sequence[Mapping[str, str]]  # each job's params
+    plan: Sequence[Mapping[str, str]]  # the params of each job's config, as this release reads it
     jobs: Mapping[int, StoredRun]
     deleted: set[int] = field(default_factory=set)
 
     @cached_property
     def finished(self) -> dict[int, StoredRun]:
-        return {place: job for place, job in self.jobs.items() if job.finished}
+        return {position: job for position, job in self.jobs.items() if job.finished}
 
     @cached_property
-    def lacking(self) -> list[int]:
-        return [place for place in range(len(self.plan)) if place not in self.finished]
+    def unfinished(self) -> list[int]:
+        return [position for position in range(len(self.plan)) if position not in self.finished]
 
-    def fate(self, place: int) -> str:
-        """Of a job that is lacking."""
-        if place in self.deleted:
+    def state(self, position: int) -> str:
+        """Returns one word for what became of a job that has no result."""
+        if position in self.deleted:
             return "deleted"
-        status = self.jobs[place].status if place in self.jobs else ""
+        status = self.jobs[position].status if position in self.jobs else ""
         return {"FAILED": "failed", "KILLED": "stopped", "RUNNING": "running"}.get(
             status, "missing"
         )
@@ -58,13 +60,14 @@ class SweepJobs:
 class Comparison:
     keys: list[str]  # the settings that vary
     rows: list[Row]
-    contests: list[Contest]  # one for each dataset
-    stored: Stored
-    gaps: list[str]  # what is lacking, in words
+    contests: list[Ranking]  # one for each dataset
+    sweeps: Sequence[SweepJobs]
+    predictions: PredictionsById
+    test_note_by_id: Mapping[str, str]  # what must be said beside each run's test score
 
     @cached_property
     def config_keys(self) -> list[str]:
-        """The others tell the datasets apart."""
+        """The keys that tell the configs on one dataset apart. The others name the dataset."""
         if len(self.contests) < 2:
             return self.keys
         return [
@@ -77,7 +80,7 @@ class Comparison:
     @cached_property
     def metrics(self) -> list[str]:
         """The results to show: the accuracies, and whichever other metric decides."""
-        chosen = dict.fromkeys(contest.metric for contest in self.contests)
+        chosen = dict.fromkeys(ranking.metric for ranking in self.contests)
         names = ["train/accuracy", "val/accuracy", "test/accuracy"]
         names += [f"{part}/{metric}" for metric in chosen for part in ("val", "test")]
         return list(filter(self.has, dict.fromkeys(names)))
@@ -90,57 +93,115 @@ class Comparison:
         return labels.label(row.settings, chosen) or row.settings.get("train.name", "all")
 
     def config(self, row: Row) -> str:
-        """A row's name among those of its dataset."""
+        """Returns the name that tells a row from the other rows on its dataset."""
         return self.label(row, self.config_keys)
 
-    def dataset(self, contest: Contest) -> str:
-        settings = contest.rows[0].settings
-        told = (*self.config_keys, *labels.DATASET_NAMES)
-        others = [key for key in self.keys if key not in told]
+    def dataset(self, ranking: Ranking) -> str:
+        settings = ranking.rows[0].settings
+        named = (*self.config_keys, *labels.DATASET_NAMES)
+        others = [key for key in self.keys if key not in named]
         return f"{labels.of_dataset(settings)} {labels.label(settings, others)}".strip()
 
     def verdicts(self) -> list[str]:
-        """Each names the datasets that it is about, unless it is about them all."""
+        """Returns the verdicts. Each names its datasets, unless it holds for all of them."""
         datasets = defaultdict(list)
-        for contest in self.contests:
-            if len(contest.rows) > 1:
-                said = verdicts.in_words(contest, self.config)
-                datasets[said, contest.leader].append(self.dataset(contest))
+        for ranking in self.contests:
+            if len(ranking.rows) > 1:
+                text = verdicts.in_words(ranking, self.config)
+                if ranking.leader and any(row.is_unverified for row in ranking.rows):
+                    text += f" {RESTS_ON_IMPORTS}"
+                datasets[text, ranking.leader].append(self.dataset(ranking))
         return [
-            said if len(names) == len(self.contests) else f"On {listed(names, 4, 200)}. {said}"
-            for (said, _), names in datasets.items()
-        ]
-
-    def _leaks(self) -> list[str]:
-        whose = defaultdict(list)
-        for row in self.rows:
-            for leak in dict.fromkeys(leak for run in row.runs for leak in run.leaks):
-                whose[leak].append(f"[{self.label(row, self.keys)}]")
-        return [
-            leak if len(names) == len(self.rows) else f"For {listed(names, 4, 200)}. {leak}"
-            for leak, names in whose.items()
+            text if len(names) == len(self.contests) else f"On {listed(names, 4, 200)}. {text}"
+            for (text, _), names in datasets.items()
         ]
 
     def notes(self) -> list[str]:
-        """The verdicts, and all else that a reader of the table must know."""
-        notes = [*self.verdicts(), *self.gaps]
+        """Returns all that stands under the table."""
+        return [*self.verdicts(), *self.caveats()]
+
+    def caveats(self) -> list[str]:
+        """Returns what a reader of the table must know besides the verdicts."""
+        notes = [
+            *self._unverified(),
+            *(_missing_jobs(one) for one in self.sweeps if one.unfinished),
+        ]
         if any(row.tested_on_training or row.validated_on_training for row in self.rows):
             notes.append(NOT_A_TEST)
-        notes += self._leaks()
-        if any(contest.hides_rare_class for contest in self.contests):
+        notes += self._each_once(self.test_notes)
+        notes += self._each_once(lambda row: (run.tags.get(SPLIT, "") for run in row.runs))
+        if any(ranking.hides_rare_class for ranking in self.contests):
             notes.append(UNEVEN)
-        rates = {row.settings.get(RATE) for row in self.rows if _only_rescales(row.settings)}
-        if len(rates) > 1:
-            notes.append(RATE_CANNOT_MATTER)
-        return notes
+        return notes + self._rate_cannot_matter()
+
+    def test_notes(self, row: Row) -> list[str]:
+        """Returns what must be said beside the test score of a row."""
+        each = (run.leaks or [self.test_note_by_id.get(run.id, "")] for run in row.runs)
+        return list(dict.fromkeys(note for notes in each for note in notes if note))
+
+    def _each_once(self, notes_of: Callable[[Row], Iterable[str]]) -> list[str]:
+        """Returns each different note, with the datasets or rows that have it unless all do."""
+        having: dict[str, dict[Row, None]] = defaultdict(dict)
+        for row in self.rows:
+            for note in filter(None, notes_of(row)):
+                having[note][row] = None
+        found = []
+        for note, chosen in having.items():
+            whole = [one for one in self.contests if all(row in chosen for row in one.rows)]
+            if len(chosen) == len(self.rows):
+                found.append(note)
+            elif len(whole) < len(chosen) == sum(len(ranking.rows) for ranking in whole):
+                found.append(f"On {listed(map(self.dataset, whole), 4, 200)}. {note}")
+            else:
+                names = (f"[{self.label(row)}]" for row in chosen)
+                found.append(f"For {listed(names, 4, 200)}. {note}")
+        return found
+
+    def _unverified(self) -> list[str]:
+        to_rerun = {
+            (run.id if "run" in row.settings else run.tags.get(PARENT, run.id))[:8]: None
+            for row in self.rows
+            for run in row.runs
+            if run.is_unverified
+        }
+        commands = listed((f"perceptron rerun {run_id}" for run_id in to_rerun), 4)
+        note = (
+            f"{UNVERIFIED_MARK} Imported, not verified: these scores are the sender's unverified "
+            f"claims. To verify them: {commands}"
+        )
+        return [note] if to_rerun else []
+
+    def _rate_cannot_matter(self) -> list[str]:
+        """Returns the note for just those configs whose rate can't change a prediction."""
+        unfinished = [
+            sweep.plan[position] for sweep in self.sweeps for position in sweep.unfinished
+        ]
+        may_have_overflowed = set(map(_learner_without_rate, unfinished))
+        unaffected = [
+            row
+            for row in self.rows
+            if labels.is_plain_rule(row.settings)
+            and _learner_without_rate(row.settings) not in may_have_overflowed
+        ]
+        if len({row.settings.get(RATE) for row in unaffected}) < 2:
+            return []
+        if len(unaffected) == len(self.rows) and not unfinished:
+            return [RATE_CANNOT_MATTER]
+        keys = [key for key in self.keys if key.startswith("train.") and key != RATE]
+        names = dict.fromkeys(f"[{self.label(row, keys)}]" for row in unaffected)
+        return [f"For {listed(names, 4, 200)} only. {RATE_CANNOT_MATTER}"]
 
     def plain(self) -> list[dict[str, Any]]:
-        """For programs to read, with every digit."""
-        contests = {row: contest for contest in self.contests for row in contest.rows}
-        facts = list(filter(self.has, FACTS))
-        return [self._plain(row, contests[row], facts) for row in self.rows]
+        """Returns a line for each row, with every digit, for programs to read."""
+        rankings = {row: ranking for ranking in self.contests for row in ranking.rows}
+        facts = list(filter(self.has, SEPARABILITY))
+        lines = [self._plain(row, rankings[row], facts) for row in self.rows]
+        if any(run.is_imported for row in self.rows for run in row.runs):
+            for line, row in zip(lines, self.rows, strict=True):
+                line[labels.IMPORT_COLUMN] = labels.of_import(row.runs)
+        return lines
 
-    def _plain(self, row: Row, contest: Contest, facts: list[str]) -> dict[str, Any]:
+    def _plain(self, row: Row, ranking: Ranking, facts: list[str]) -> dict[str, Any]:
         line: dict[str, Any] = {key: row.settings.get(key) for key in self.keys}
         line |= {"examples_seen": row.mean("train/examples_seen"), "n": len(row.runs)}
         for name in self.metrics:
@@ -148,55 +209,58 @@ class Comparison:
         line |= {fact: (row.spread(fact) or [None])[0] for fact in facts}
         for name in self.metrics:
             line[f"{name}_low"], line[f"{name}_high"] = self.interval(row, name) or (None, None)
-        lead = contest.leads.get(row)
+        lead = ranking.leads.get(row)
         return line | {
-            "best": row is contest.winner,
+            "best": row is ranking.winner,
             "p_value": lead.p_value if lead else None,
-            "run": row.leading_run(contest.metric).id,
-            "metric": contest.metric,
+            "run": row.leading_run(ranking.metric).id,
+            "metric": ranking.metric,
             "tested_on": row.tested_on,
             "unfinished": row.unfinished,
         }
 
     def interval(self, row: Row, name: str) -> tuple[float, float] | None:
-        trials = row.trials(name, self.stored)
+        trials = row.trials(name, self.predictions)
         return statistics.interval(trials) if trials else None
 
 
 def tabulate(
     sweeps: Sequence[SweepJobs],
     singles: Sequence[StoredRun],
-    stored: Stored,
+    predictions: PredictionsById,
     metric: str | None = None,
+    test_note_by_id: Mapping[str, str] | None = None,
 ) -> Comparison:
     """A sweep's jobs are pooled over their seeds. Each of the `singles` has a row of its own."""
-    jobs = [job for sweep in sweeps for job in sweep.finished.values()]
-    unfinished = {run: count for sweep in sweeps for run, count in _unfinished(sweep).items()}
+    jobs = [
+        rows.with_todays_keys(job, sweep.plan[position]) if position < len(sweep.plan) else job
+        for sweep in sweeps
+        for position, job in sweep.finished.items()
+    ]
+    unfinished = {job: n for sweep in sweeps for job, n in _unfinished_siblings(sweep).items()}
     pooled = {job.id for job in jobs}
     found = rows.of(jobs, [run for run in singles if run.id not in pooled], unfinished)
     keys = _keys(sweeps, found)
     shown = {tuple(labels.shown(key, row.settings.get(key, "")) for key in keys) for row in found}
     if len(shown) < len(found) and len({row.version for row in found}) > 1:
-        # A file has changed, or two have one name.
+        # A file has changed between runs, or two files have the same name.
         found = [replace(row, settings={**row.settings, "data": row.version[:8]}) for row in found]
         keys.append("data")
-    arenas = defaultdict(list)
+    by_dataset = defaultdict(list)
     for row in found:
-        arenas[row.arena].append(row)
-    contests = [verdicts.judge(arena, stored, metric) for arena in arenas.values()]
-    return Comparison(
-        keys, found, contests, stored, [_gap(sweep) for sweep in sweeps if sweep.lacking]
-    )
+        by_dataset[row.dataset_key].append(row)
+    rankings = [verdicts.rank(rivals, predictions, metric) for rivals in by_dataset.values()]
+    return Comparison(keys, found, rankings, sweeps, predictions, test_note_by_id or {})
 
 
 def _keys(sweeps: Sequence[SweepJobs], found: Sequence[Row]) -> list[str]:
-    """Those that were swept, finished or not, and those that differ between the runs named."""
+    """Returns the keys that were swept, and those that differ between the runs that were named."""
     keys = {key for sweep in sweeps for key in _swept(sweep)}
     is_one_sweep = len(sweeps) == 1 and not any("run" in row.settings for row in found)
     others = labels.varying([row.settings for row in found], within_kinds=is_one_sweep)
     keys |= {key for key in others if key in labels.DATASET_NAMES or not key.startswith("dataset.")}
     keys |= {"run" for row in found if "run" in row.settings}
-    for key in others:  # what was chosen for each file, such as its label, is seldom news
+    for key in others:  # another key of the data is shown only if it tells more rows apart
         about_data = [known for known in keys if known.startswith("dataset.")]
         if _distinct(found, [*about_data, key]) > _distinct(found, about_data):
             keys.add(key)
@@ -204,41 +268,44 @@ def _keys(sweeps: Sequence[SweepJobs], found: Sequence[Row]) -> list[str]:
 
 
 def _distinct(found: Sequence[Row], keys: Sequence[str]) -> int:
-    """Runs that were named by themselves have more settings than the rows of a sweep."""
-    return len({tuple(rows.unpooled(row.settings).get(key) for key in keys) for row in found})
+    """Counts the rows that these keys tell apart. Only single runs have seeds, so none count."""
+    return len(
+        {tuple(rows.config_settings(row.settings).get(key) for key in keys) for row in found}
+    )
 
 
 def _swept(sweep: SweepJobs) -> list[str]:
-    return labels.varying([rows.unpooled(params) for params in sweep.plan])
+    return labels.varying([rows.config_settings(params) for params in sweep.plan])
 
 
-def _config_at(sweep: SweepJobs, place: int) -> tuple[tuple[str, str], ...]:
-    return tuple(sorted(rows.unpooled(sweep.plan[place]).items()))
+def _config_at(sweep: SweepJobs, position: int) -> tuple[tuple[str, str], ...]:
+    return tuple(sorted(rows.config_settings(sweep.plan[position]).items()))
 
 
-def _unfinished(sweep: SweepJobs) -> dict[str, int]:
-    """For each finished job, how many jobs of its config are not."""
-    if not sweep.lacking:
+def _unfinished_siblings(sweep: SweepJobs) -> dict[str, int]:
+    """Returns, by each finished job's id, how many jobs of the same config have no result."""
+    if not sweep.unfinished:
         return {}
-    counts = Counter(_config_at(sweep, place) for place in sweep.lacking)
-    return {job.id: counts[_config_at(sweep, place)] for place, job in sweep.finished.items()}
+    counts = Counter(_config_at(sweep, position) for position in sweep.unfinished)
+    return {job.id: counts[_config_at(sweep, position)] for position, job in sweep.finished.items()}
 
 
-def _gap(sweep: SweepJobs) -> str:
-    fates = Counter(map(sweep.fate, sweep.lacking))
-    which = ", ".join(f"{count:,} {fate}" for fate, count in fates.items())
-    said = (
-        f"Left out: {len(sweep.lacking):,} of the {counted(len(sweep.plan), 'job')} of "
+def _missing_jobs(sweep: SweepJobs) -> str:
+    states = Counter(map(sweep.state, sweep.unfinished))
+    which = ", ".join(f"{count:,} {state}" for state, count in states.items())
+    text = (
+        f"Left out: {len(sweep.unfinished):,} of the {counted(len(sweep.plan), 'job')} of "
         f"{sweep.run.id[:8]} ({which})."
     )
-    present, keys = {_config_at(sweep, place) for place in sweep.finished}, _swept(sweep)
+    present, keys = {_config_at(sweep, position) for position in sweep.finished}, _swept(sweep)
     absent = dict.fromkeys(
-        f"[{labels.label(sweep.plan[place], keys)}]"
-        for place in sweep.lacking
-        if _config_at(sweep, place) not in present
+        f"[{labels.label(sweep.plan[position], keys)}]"
+        for position in sweep.unfinished
+        if _config_at(sweep, position) not in present
     )
-    return f"{said} No job finished for {listed(absent, 4, 200)}." if absent and keys else said
+    return f"{text} No job finished for {listed(absent, 4, 200)}." if absent and keys else text
 
 
-def _only_rescales(settings: Mapping[str, str]) -> bool:
-    return settings.get("train.init") == "zeros" and settings.get("train.margin") == "0.0"
+def _learner_without_rate(settings: Mapping[str, str]) -> frozenset[tuple[str, str]]:
+    config = rows.config_settings(settings)
+    return frozenset((k, v) for k, v in config.items() if k.startswith("train.") and k != RATE)

@@ -6,20 +6,21 @@ from collections.abc import Collection, Mapping, Sequence
 from pipeline.config import Config
 from pipeline.reports.comparison import labels
 
-OF_THE_DATA = (*labels.DATASET_NAMES, "features.degree", "features.deskew")  # as run names have it
-OF_THE_LEARNER = ("train.name", "train.estimator")
-MAX_LENGTH = 48  # without the seed
+# A single run's name shows these keys of its data.
+DATA_KEYS = (*labels.DATASET_NAMES, "features.degree", "features.deskew")
+MAX_LENGTH = 48  # of a name, not counting its seed
 
 
 def of_jobs(configs: Sequence[Config], searched: Collection[str] = ()) -> list[str]:
-    """Each has the name of a single run if that tells all, and else only what was swept.
+    """Returns a different name for each job.
 
+    A job is named as a single run would be if that name is unique, and else by its swept values.
     `searched` are keys that will vary, though the first trials of a search may not show it.
     """
     params = [config.params() for config in configs]
     known = {key for one in params for key in one}
     keys = labels.in_order({*labels.varying(params), *known.intersection(searched)})
-    others = [key for key in keys if key not in (*OF_THE_DATA, *OF_THE_LEARNER, "seed")]
+    others = [key for key in keys if key not in (*DATA_KEYS, *labels.LEARNER_NAMES, "seed")]
     names: dict[str, None] = {}
     for place, (config, values) in enumerate(zip(configs, params, strict=True)):
         name = _name(config, values, keys, others) if others else config.run_name
@@ -31,9 +32,9 @@ def _name(
     config: Config, values: Mapping[str, str], keys: Sequence[str], others: Sequence[str]
 ) -> str:
     words = []
-    if any(key in OF_THE_DATA for key in keys):
+    if any(key in DATA_KEYS for key in keys):
         words.append(config.run_name.removesuffix(f"-{config.train.title}-s{config.seed}"))
-    if any(key in OF_THE_LEARNER for key in keys):
+    if any(key in labels.LEARNER_NAMES for key in keys):
         words.append(config.train.title)
     for key in others:
         if key in values:
@@ -45,7 +46,8 @@ def _name(
 
 
 def _short(key: str, keys: Sequence[str]) -> str:
-    """
+    """Returns the last word of a key, or its whole field if another key ends in that word.
+
     >>> _short("train.learning_rate", []), _short("dataset.val_fraction", ["dataset.test_fraction"])
     ('rate', 'val_fraction')
     """

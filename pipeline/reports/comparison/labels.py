@@ -1,4 +1,4 @@
-"""Which keys tell configs apart, and short names made of them."""
+"""Finds the keys that tell configs apart, and makes short names from their values."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -6,18 +6,22 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from pipeline.config.keys import Meaning
+from pipeline.evaluation import metrics
+from pipeline.runs.stored_run import StoredRun
 from pipeline.validation import keys_with
 
 PATHS = keys_with(Meaning.PATH)
 DATASET_NAMES = ("dataset.name", "dataset.source", "dataset.pair", "dataset.path")
-BARE = (*DATASET_NAMES, "train.name", "train.estimator", "run")  # their values say enough
+LEARNER_NAMES = ("train.name", "train.estimator")
+IMPORT_COLUMN = "imported"  # in CSV and JSON. `of_import` gives its values
+SHOWN_WITHOUT_KEY = (*DATASET_NAMES, *LEARNER_NAMES, "run")
 
 
 def varying(settings: Sequence[Mapping[str, Any]], within_kinds: bool = True) -> list[str]:
-    """The keys that tell configs apart, by section, with each section's name first.
+    """Returns the keys whose values differ between the configs, in the order of `in_order`.
 
-    Each learner and dataset brings its own defaults. So among the jobs of one sweep, a key is
-    news only if it varies `within_kinds`.
+    Each learner and each dataset brings its own defaults. With `within_kinds`, a key counts only
+    if it differs between two configs of the same learner, or of the same dataset.
     """
     values = defaultdict(set)
     arguments = {key for one in settings for key in one if key.startswith("train.params.")}
@@ -34,11 +38,12 @@ def varying(settings: Sequence[Mapping[str, Any]], within_kinds: bool = True) ->
 
 
 def in_order(keys: set[str]) -> list[str]:
+    """Sorts keys by section, with each section's name first and the seed last."""
     return sorted(keys, key=lambda key: (key != "run", key == "seed", key.replace(".name", ".")))
 
 
 def label(settings: Mapping[str, Any], keys: Sequence[str] | None = None) -> str:
-    """A short name for a config, from all its settings or from those `keys` that it has.
+    """Returns a short name for a config, from all its settings or from those `keys` that it has.
 
     >>> label({"train.name": "lesson", "dataset.pair": "2v5", "train.iterations": 100})
     'lesson 2v5 iterations=100'
@@ -50,7 +55,7 @@ def label(settings: Mapping[str, Any], keys: Sequence[str] | None = None) -> str
     words = []
     for key, value in settings.items():
         text = shown(key, str(value), digits=3)
-        if key not in BARE:
+        if key not in SHOWN_WITHOUT_KEY:
             words.append(f"{key if key == 'dataset.seed' else key.rpartition('.')[2]}={text}")
         elif key != "train.name" or "train.estimator" not in settings:
             words.append(text)
@@ -58,14 +63,41 @@ def label(settings: Mapping[str, Any], keys: Sequence[str] | None = None) -> str
 
 
 def of_dataset(params: Mapping[str, str]) -> str:
-    """Such as `xor`, `mnist 2v5` or `sonar.csv`."""
+    """Returns a name such as `xor`, `mnist 2v5` or `sonar.csv`."""
     name = params.get("dataset.path") or params.get("dataset.source") or params["dataset.name"]
     pair = params.get("dataset.pair", "null")
     return file_name(name) if pair == "null" else f"{file_name(name)} {shown('', pair)}"
 
 
+def of_learner(params: Mapping[str, str]) -> str:
+    """Returns a name such as `averaged` or `SVC`."""
+    return label(params, LEARNER_NAMES)
+
+
+def of_metric(name: str) -> str:
+    """Returns the title of a metric, or its name if this release does not know the metric."""
+    return metrics.METRICS[name].title if name in metrics.METRICS else name
+
+
+def of_import(runs: Sequence[StoredRun]) -> str | None:
+    """Returns `unverified` if any of the runs is, else `verified`, or None if none is imported."""
+    if any(run.is_unverified for run in runs):
+        return "unverified"
+    return "verified" if any(run.is_imported for run in runs) else None
+
+
+def is_linear(params: Mapping[str, str]) -> bool:
+    """Whether the learner follows the linear perceptron rule. No other one has both these keys."""
+    return "train.init" in params and "train.margin" in params
+
+
+def is_plain_rule(params: Mapping[str, str]) -> bool:
+    """Whether the learner is the linear perceptron rule, from zero weights and with no margin."""
+    return params.get("train.init") == "zeros" and params.get("train.margin") == "0.0"
+
+
 def shown(key: str, value: str, digits: int = 6) -> str:
-    """A param as people read it. A search proposes numbers with sixteen digits."""
+    """Returns a param as people read it. Long numbers, which a search proposes, are rounded."""
     if value in ("null", "None"):
         return {"dataset.train_size": "all", "dataset.pair": "all"}.get(key, "default")
     if key in PATHS:
@@ -79,5 +111,5 @@ def shown(key: str, value: str, digits: int = 6) -> str:
 
 
 def file_name(path: str) -> str:
-    """Of a path from any system."""
+    """Returns the last part of a path, which may come from another operating system."""
     return PureWindowsPath(path).name

@@ -6,25 +6,27 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from pipeline.config import is_config_key
 from pipeline.config.file import File
 from pipeline.config.keys import Meaning
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.statistics import Trial
-from pipeline.runs.stored_run import PLUGIN, ROWS, SEEDLESS, VALIDATED_ON, StoredRun
+from pipeline.runs import formats
+from pipeline.runs.stored_run import FORMAT, PLUGIN, ROWS, SEEDLESS, VALIDATED_ON, StoredRun
 from pipeline.validation import has_meaning
 
-WIDE = 32  # units in a hidden layer
+WIDE_LAYER = 32  # from so many hidden units on, the luck of the initial weights evens out
 
-Stored = Mapping[str, StoredPredictions]  # by a run's id
+PredictionsById = Mapping[str, StoredPredictions]  # by a run's id
 
 
 class Spread(NamedTuple):
     mean: float
-    std: float | None  # of the sample; one run has none
+    std: float | None  # the sample standard deviation, which a single run does not have
 
     def __str__(self) -> str:
         return f"{self.mean:.4f}" + ("" if self.std is None else f" ± {self.std:.4f}")
@@ -34,8 +36,8 @@ class Spread(NamedTuple):
 class Row:
     settings: Mapping[str, str]
     runs: Sequence[StoredRun]
-    version: str = ""  # of its data file, which may have changed between runs
-    unfinished: int = 0  # jobs of this config that are not among the runs
+    version: str = ""  # a digest of the data file, which may have changed between runs
+    unfinished: int = 0  # how many jobs of this config have no result
 
     def spread(self, metric: str) -> Spread | None:
         if not (values := [run.metrics[metric] for run in self.runs if metric in run.metrics]):
@@ -48,7 +50,7 @@ class Row:
 
     @property
     def tested_on(self) -> str:
-        """Of the run that is least of a test."""
+        """The worst `tested_on` among the runs: `training` is worse than `mixed` and `test`."""
         return max((run.tested_on for run in self.runs), key=("test", "mixed", "training").index)
 
     @property
@@ -59,6 +61,21 @@ class Row:
     def validated_on_training(self) -> bool:
         return any(VALIDATED_ON in run.tags for run in self.runs)
 
+    @property
+    def is_unverified(self) -> bool:
+        return any(run.is_unverified for run in self.runs)
+
+    def is_undefined(self, name: str) -> bool:
+        """Whether no run has a result such as `test/f1`, although each tried to compute it."""
+        accuracy = f"{name.partition('/')[0]}/accuracy"
+        return all(
+            accuracy in run.metrics
+            and name not in run.metrics
+            and run.tags.get(FORMAT) in formats.FORMATS
+            and name in run.format.metrics
+            for run in self.runs
+        )
+
     def lacks_own_rows(self, name: str) -> bool:
         """Whether a validation or test score, such as `val/f1`, is really of the training rows."""
         parts = {"val": self.validated_on_training, "test": self.tested_on_training}
@@ -66,30 +83,30 @@ class Row:
 
     @property
     def config(self) -> frozenset[tuple[str, str]]:
-        """Runs that were named by themselves may have the same one."""
-        return _as_key({k: v for k, v in unpooled(self.settings).items() if k != "run"})
+        """The settings without seeds. Two runs that were named singly may have the same."""
+        return _as_key({k: v for k, v in config_settings(self.settings).items() if k != "run"})
 
     @property
-    def arena(self) -> tuple[object, ...]:
-        """The same for configs that have the same rows, and split them in the same way."""
-        data = {k: v for k, v in unpooled(self.settings).items() if k.startswith("dataset.")}
+    def dataset_key(self) -> tuple[object, ...]:
+        """Configs compete if this is equal: they have the same rows, and split them alike."""
+        data = {k: v for k, v in config_settings(self.settings).items() if k.startswith("dataset.")}
         return self.version, _as_key(
             {k: v for k, v in data.items() if not has_meaning(k, Meaning.PREPARES)}
         )
 
     def leading_run(self, metric: str) -> StoredRun:
-        """The one with the highest validation score, or the first."""
+        """Returns the run with the highest validation score, or the first if none has one."""
         return max(self.runs, key=lambda run: run.metrics.get(f"val/{metric}", -1))
 
-    def trials(self, name: str, stored: Stored) -> list[Trial]:
-        """`name` is a result, such as `val/accuracy`."""
-        return [_trial(run, name, stored) for run in self.runs if name in run.metrics]
+    def trials(self, name: str, predictions_by_id: PredictionsById) -> list[Trial]:
+        """Returns what the statistics need of each run for a result such as `val/accuracy`."""
+        return [_trial(run, name, predictions_by_id) for run in self.runs if name in run.metrics]
 
 
-def _trial(run: StoredRun, name: str, stored: Stored) -> Trial:
+def _trial(run: StoredRun, name: str, predictions_by_id: PredictionsById) -> Trial:
     part, _, metric = name.partition("/")
-    held = stored.get(run.id, StoredPredictions((), {}))
-    predictions = held.parts.get(part)
+    stored = predictions_by_id.get(run.id, StoredPredictions((), {}))
+    predictions = stored.parts.get(part)
     trained, params = run.metrics.get("data/train_rows", 1), run.params
     folds, share = int(params.get("dataset.folds", 0)), float(params.get("dataset.val_fraction", 0))
     if part != "val":
@@ -111,38 +128,55 @@ def _trial(run: StoredRun, name: str, stored: Stored) -> Trial:
         source=run.tags.get(ROWS, ""),
         rows=max(rows, 1),
         train_rows=trained,
-        n_classes=len(held.classes),
+        n_classes=len(stored.classes),
         predictions=predictions,
         starts_at_random=starts_at_random(params),
     )
 
 
 def starts_at_random(params: Mapping[str, str]) -> bool:
-    """Whether the initial weights can decide a run. In wide layers their luck evens out."""
+    """Whether the initial weights can decide a run."""
     layers = params.get("train.hidden") or params.get("train.params.hidden_layer_sizes", "")
-    is_narrow = any(int(width) < WIDE for width in re.findall(r"\d+", layers))
+    is_narrow = any(int(width) < WIDE_LAYER for width in re.findall(r"\d+", layers))
     return is_narrow or params.get("train.init") == "random"
 
 
-def asked(run: StoredRun) -> dict[str, str]:
-    """Its params as they were typed: what was guessed for a file follows from the rest."""
+def with_todays_keys(run: StoredRun, replayed: Mapping[str, str]) -> StoredRun:
+    """Returns the run with the params that it would have if it were made today.
+
+    `replayed` has the params of its config as this release reads it, and so includes the keys that
+    are newer than the run. What the run itself chose for its data, such as the label, is kept.
+    """
+    chosen = {
+        key: value
+        for key, value in run.params.items()
+        if key.startswith("dataset.") and value not in ("null", "auto")
+    }
+    return replace(run, params={**replayed, **chosen})
+
+
+def typed_settings(run: StoredRun) -> dict[str, str]:
+    """Returns the run's config as it was typed, without the choices that the run made itself."""
     params = {
-        key: value for key, value in run.params.items() if not has_meaning(key, Meaning.RECORDED)
+        key: value
+        for key, value in run.params.items()
+        if is_config_key(key) and not has_meaning(key, Meaning.RECORDED)
     }
     for key in json.loads(run.params.get("dataset.guessed", "[]")):
         params[f"dataset.{key}"] = File.automatic().get(key) or "null"
-    if PLUGIN in run.tags:  # its file is a part of the learner
+    if PLUGIN in run.tags:  # the plugin's code is a part of the learner
         params["train.plugin"] = run.tags[PLUGIN][:8]
     return params
 
 
-def unpooled(params: Mapping[str, str]) -> dict[str, str]:
+def config_settings(params: Mapping[str, str]) -> dict[str, str]:
+    """Returns the params that define a config, without seeds and without display options."""
     pooled = Meaning.SEED | Meaning.DISPLAY | Meaning.RECORDED
     return {key: value for key, value in params.items() if not has_meaning(key, pooled)}
 
 
 def _as_key(params: Mapping[str, str]) -> frozenset[tuple[str, str]]:
-    """A job that was resumed after a move read the same file from another folder."""
+    """Returns the params as a key, in which a data file counts by its name and not its folder."""
     return frozenset(
         (k, labels.file_name(v) if k in labels.PATHS else v) for k, v in params.items()
     )
@@ -151,25 +185,50 @@ def _as_key(params: Mapping[str, str]) -> frozenset[tuple[str, str]]:
 def of(
     jobs: Sequence[StoredRun], singles: Sequence[StoredRun], unfinished: Mapping[str, int]
 ) -> list[Row]:
-    """Jobs that differ only in their seeds share a row. `unfinished` is by a sibling's id."""
+    """Returns the rows. Jobs that differ only in their seeds share one. A single run has its own.
+
+    `unfinished` says, by a job's id, how many other jobs of the same config have no result.
+    """
     versions = _versions([*jobs, *singles])
     groups: dict[object, dict[object, StoredRun]] = defaultdict(dict)
     for run in jobs:
-        config = versions[run.id], _as_key(unpooled(asked(run)))
+        config = versions[run.id], _as_key(config_settings(typed_settings(run)))
         seeds = run.params.get("seed"), run.params.get("dataset.seed")
         scores = run.metrics.get("val/accuracy"), run.metrics.get("test/accuracy")
-        groups[config].setdefault((seeds, scores), run)  # a repeat adds no news
+        groups[config].setdefault((seeds, scores), run)  # an exact repeat counts only once
     rows = []
     for runs in (list(group.values()) for group in groups.values()):
-        lacking = max(unfinished.get(run.id, 0) for run in runs)
-        rows.append(Row(unpooled(asked(runs[0])), runs, versions[runs[0].id], lacking))
+        missing = max(unfinished.get(run.id, 0) for run in runs)
+        rows.append(
+            Row(config_settings(typed_settings(runs[0])), runs, versions[runs[0].id], missing)
+        )
     for run in singles:
-        rows.append(Row({"run": f"{run.id[:8]} {run.name}", **asked(run)}, [run], versions[run.id]))
-    return rows
+        rows.append(
+            Row({"run": f"{run.id[:8]} {run.name}", **typed_settings(run)}, [run], versions[run.id])
+        )
+    return _with_one_path_for_each_file(rows)
+
+
+def _with_one_path_for_each_file(rows: Sequence[Row]) -> list[Row]:
+    """Jobs that ran before and after a folder was moved have two paths for the same file."""
+    first: dict[object, str] = {}
+
+    def paths(row: Row) -> dict[str, str]:
+        return {
+            key: first.setdefault((key, labels.file_name(path), row.version), path)
+            for key, path in row.settings.items()
+            if key in labels.PATHS
+        }
+
+    return [replace(row, settings={**row.settings, **paths(row)}) for row in rows]
 
 
 def _versions(runs: Sequence[StoredRun]) -> dict[str, str]:
-    """By id. Where a run has no digest of its rows, other data for the same keys is a change."""
+    """Returns, by each run's id, a text that changes if the content of its data file does.
+
+    That is the digest of the file's rows. For a run without that digest, the data counts as changed
+    if an earlier run with the same keys had other data.
+    """
     files = [run for run in runs if run.params.get("dataset.name") == "file" and ROWS in run.tags]
     versions = {run.id: run.tags[ROWS] for run in files}
     by_data = {run.tags.get("data_sha256"): run.tags[ROWS] for run in files}

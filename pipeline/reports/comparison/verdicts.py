@@ -8,7 +8,7 @@ import numpy as np
 
 from pipeline.evaluation import metrics
 from pipeline.reports.comparison import statistics
-from pipeline.reports.comparison.rows import Row, Stored, starts_at_random
+from pipeline.reports.comparison.rows import PredictionsById, Row, starts_at_random
 from pipeline.reports.comparison.statistics import Difference, Trial
 from pipeline.runs.run_files import PREDICTIONS
 from pipeline.runs.stored_run import AUTO_METRIC
@@ -25,19 +25,19 @@ NO_ROWS_TO_SPARE = (
 
 
 @dataclass(frozen=True, eq=False)
-class Contest:
-    """The configs on one dataset."""
+class Ranking:
+    """The configs that compete on one dataset, and how far their leader is ahead."""
 
     rows: list[Row]
     metric: str
     leader: Row | None
-    leads: dict[Row, Difference]  # of the leader over each other config, the smallest first
-    obstacle: str = ""  # why there is no leader, or why it can't be the winner
+    leads: dict[Row, Difference]  # the leader's lead over each other config, the smallest first
+    no_winner_reason: str = ""  # why there is no leader, or why the leader can't win
 
     @property
     def winner(self) -> Row | None:
         is_clear = self.leads and all(lead.is_clear for lead in self.leads.values())
-        return self.leader if is_clear and not self.obstacle else None
+        return self.leader if is_clear and not self.no_winner_reason else None
 
     @property
     def hides_rare_class(self) -> bool:
@@ -46,55 +46,64 @@ class Contest:
         return any(run.tags.get(AUTO_METRIC) == "balanced_accuracy" for run in self.leader.runs)
 
 
-def judge(rows: Sequence[Row], stored: Stored, metric: str | None = None) -> Contest:
-    """Only validation scores are looked at. With no `metric`, it is the one that the runs name."""
+def rank(rows: Sequence[Row], predictions: PredictionsById, metric: str | None = None) -> Ranking:
+    """Ranks configs by validation scores alone. With no `metric`, the runs' own metric decides."""
     runs = [run for row in rows for run in row.runs]
     if metric in (None, "auto"):
         named = {run.tags.get(AUTO_METRIC, "accuracy") if metric else run.metric for run in runs}
-        metric = max(named, key=metrics.NAMES.index)  # any other goes before plain accuracy
+        metric = max(named, key=list(metrics.METRICS).index)  # plain accuracy yields to any other
     assert metric
     name = f"val/{metric}"
     if any(row.validated_on_training for row in rows):
-        return Contest(list(rows), metric, None, {}, NO_ROWS_TO_SPARE)
+        return Ranking(list(rows), metric, None, {}, NO_ROWS_TO_SPARE)
     if not all(row.spread("val/accuracy") for row in rows):
-        return Contest(list(rows), metric, None, {}, NO_VALIDATION)
+        return Ranking(list(rows), metric, None, {}, NO_VALIDATION)
     if not all(name in run.metrics for run in runs):
-        lacking = (
+        reason = (
             f"No config is named best, because not every run has {name}. `perceptron rerun` "
-            "adds it to old runs, and an AUC needs validation rows of two classes."
+            "adds it to old runs, but F1 needs a positive validation row, and an AUC needs "
+            "validation rows of two classes."
         )
-        return Contest(list(rows), metric, None, {}, lacking)
+        return Ranking(list(rows), metric, None, {}, reason)
 
     leader, *others = sorted(rows, key=lambda row: -row.mean(name))
-    trials = {row: row.trials(name, stored) for row in rows}
+    trials = {row: row.trials(name, predictions) for row in rows}
     found = statistics.differences(trials[leader], [trials[row] for row in others])
     leads = dict(zip(others, found, strict=True))
-    obstacle = _obstacle(rows, leader) or _flaw(trials, leader, leads)
-    return Contest(list(rows), metric, leader, leads, obstacle)
+    no_winner_reason = _objection_from_runs(rows, leader) or _objection_from_rows(
+        trials, leader, leads
+    )
+    return Ranking(list(rows), metric, leader, leads, no_winner_reason)
 
 
-def _obstacle(rows: Sequence[Row], leader: Row) -> str:
+def _objection_from_runs(rows: Sequence[Row], leader: Row) -> str:
+    """Returns why the leader can't win however large its lead is, or an empty text."""
     if any(row is not leader and row.config == leader.config for row in rows):
         return "another row is the same config, so only luck sets them apart"
     if any(row.unfinished for row in rows):
         return "some of these configs lack jobs, and those that are left may flatter them"
-    # Runs that don't say how even their classes are, or how each class fared on validation rows.
-    is_vague = not all(AUTO_METRIC in run.tags for run in leader.runs)
-    if is_vague and min(leader.mean(f"train/{side}_accuracy") for side in ("pos", "neg")) < 0.5:
+    # Some old runs did not record how even their classes are, so their training curves must tell.
+    is_balance_unknown = not all(AUTO_METRIC in run.tags for run in leader.runs)
+    if (
+        is_balance_unknown
+        and min(leader.mean(f"train/{side}_accuracy") for side in ("pos", "neg")) < 0.5
+    ):
         return "it gets most of one class wrong, which accuracy hides"
     return ""
 
 
-def _flaw(trials: Mapping[Row, list[Trial]], leader: Row, leads: Mapping[Row, Difference]) -> str:
-    """What the validation rows themselves say against a winner."""
-    held = [trial.predictions for row in trials for trial in trials[row]]
+def _objection_from_rows(
+    trials: Mapping[Row, list[Trial]], leader: Row, leads: Mapping[Row, Difference]
+) -> str:
+    """Returns why the validation rows can't support a winner, or an empty text."""
+    parts = [trial.predictions for row in trials for trial in trials[row]]
     if trials[leader][0].metric != "accuracy":
-        if not all(held):
+        if not all(parts):
             return f"some runs lack their {PREDICTIONS}, without which only accuracy can be tested"
-        if any(part and part.true.min() == part.true.max() for part in held):
+        if any(part and part.true.min() == part.true.max() for part in parts):
             return "the validation rows are all of one class. Use dataset.folds"
-    own = _in_groups(trials[leader])
-    if any(_in_groups(trials[row]) - own > max(lead.low, 0) for row, lead in leads.items()):
+    own = _grouped_share(trials[leader])
+    if any(_grouped_share(trials[row]) - own > max(lead.low, 0) for row, lead in leads.items()):
         return (
             "it may have trained on the twins of its validation rows, which another config sees "
             "as copies and keeps together. Name an id that they share in dataset.group or, if "
@@ -103,8 +112,8 @@ def _flaw(trials: Mapping[Row, list[Trial]], leader: Row, leads: Mapping[Row, Di
     return ""
 
 
-def _in_groups(trials: Sequence[Trial]) -> float:
-    """The share of the validation rows that are not alone in their group."""
+def _grouped_share(trials: Sequence[Trial]) -> float:
+    """Returns the share of the validation rows that are not alone in their group."""
     shares = []
     for fold in (fold for trial in trials for fold in trial.folds):
         _, sizes = np.unique(fold.group, return_counts=True)
@@ -112,37 +121,39 @@ def _in_groups(trials: Sequence[Trial]) -> float:
     return float(np.mean(shares)) if shares else math.nan
 
 
-def in_words(contest: Contest, label: Callable[[Row], str]) -> str:
-    leader, name = contest.leader, f"val/{contest.metric}"
+def in_words(ranking: Ranking, label: Callable[[Row], str]) -> str:
+    """Returns the verdict on two or more configs. `label` gives the name of a config."""
+    leader, name = ranking.leader, f"val/{ranking.metric}"
     if not leader:
-        return contest.obstacle
+        return ranking.no_winner_reason
 
     def names(rows: Sequence[Row]) -> str:
         return listed((f"[{label(row)}]" for row in rows), 4, 200)
 
     def lead_over(row: Row) -> str:
-        lead = contest.leads[row]
+        lead = ranking.leads[row]
         return f"{lead.value:.4f} (95% interval {lead.low:.4f} to {lead.high:.4f})"
 
-    score = f"{name} {leader.spread(name)} (run {leader.leading_run(contest.metric).id[:8]})"
-    second = next(iter(contest.leads))
-    if contest.winner:
+    score = f"{name} {leader.spread(name)} (run {leader.leading_run(ranking.metric).id[:8]})"
+    second = next(iter(ranking.leads))
+    if ranking.winner:
         return (
             f"Best: {names([leader])}, with {score}. It is ahead of the next, {names([second])}, "
             f"by {lead_over(second)}, which is more than luck explains."
         )
-    rivals = [row for row, lead in contest.leads.items() if not lead.is_clear]
+    rivals = [row for row, lead in ranking.leads.items() if not lead.is_clear]
     start = f"No clear winner: {names([leader])} leads with {score}"
     if not rivals:
-        return f"{start}, by {lead_over(second)} over {names([second])}, but {contest.obstacle}."
+        lead = f"{lead_over(second)} over {names([second])}"
+        return f"{start}, by {lead}, but {ranking.no_winner_reason}."
     tied = [row for row in rivals if abs(row.mean(name) - leader.mean(name)) < 1e-12]
     if tied:
         rest = [row for row in rivals if row not in tied]
         close = f" These can't be told from them: {names(rest)}." if rest else ""
-        if any(contest.leads[row].p_value is None for row in rest):
+        if any(ranking.leads[row].p_value is None for row in rest):
             close += ' One seed is too few for that: sweep them with "seed=range(5)".'
         return f"A tie at {score}: {names([leader, *tied])}.{close}"
-    if contest.leads[rivals[0]].p_value is None:
+    if ranking.leads[rivals[0]].p_value is None:
         needs_seeds = any(starts_at_random(row.settings) for row in (leader, rivals[0]))
         luck, way = ("initial weights", "") if needs_seeds else ("seed", "add dataset.folds=5, or ")
         return (

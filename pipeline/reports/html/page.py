@@ -1,21 +1,24 @@
-"""The report: one HTML page that holds all that it shows, and may fetch nothing."""
+"""The report: one HTML page that contains all that it shows, and may not fetch anything."""
 
 import base64
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from importlib import resources
 
 import jinja2
 
 from pipeline import __version__
+from pipeline.config import is_config_key
 from pipeline.reports import charts
 from pipeline.reports.comparison import labels
-from pipeline.reports.text import answers, tables
-from pipeline.runs.stored_run import StoredRun
+from pipeline.reports.text import tables
+from pipeline.reports.text.run_summary import RunSummary
+from pipeline.reports.text.sweep_summary import SweepSummary
 from pipeline.runtime.text import printable
 
-REPLAY, OLD_REPLAY = "replay.html", "replay.gif"  # format 1 has only the second
+REPLAY = "replay.html"
+REPLAY_PICTURE = "replay.gif"  # shown for an old run, which has no interactive replay
 
 
 @dataclass(frozen=True)
@@ -23,23 +26,24 @@ class Featured:
     """A run that is shown in full."""
 
     heading: str
-    run: StoredRun
+    summary: RunSummary
     files: Mapping[str, bytes]
-    left_out: Sequence[str] = ()  # files that would make the page too large
+    left_out: Sequence[str]  # files that would make the page too large
+
+    def settings(self) -> list[str]:
+        """Returns the config as `key=value` texts. Other params may have been added by anyone."""
+        params = sorted(self.summary.run.params.items())
+        return [f"{k}={labels.shown(k, v)}" for k, v in params if is_config_key(k) and v != "null"]
 
 
 @dataclass(frozen=True)
 class Page:
-    runs: Sequence[StoredRun]  # those that were named
-    question: str
-    verdicts: Sequence[str]
-    notes: Sequence[str]
-    failures: Sequence[str]
+    summary: SweepSummary
+    is_one_run: bool  # then the page has no table, and the featured run is the whole result
+    plots: Mapping[str, bytes]
     featured: Sequence[Featured]
     commands: Sequence[str]
-    made_with: Sequence[str]
-    grid: tables.Grid = field(default_factory=list)
-    plots: Mapping[str, bytes] = field(default_factory=dict)
+    environments: Sequence[str]
 
     def html(self) -> bytes:
         jinja = jinja2.Environment(
@@ -47,11 +51,12 @@ class Page:
         )
         jinja.filters |= {"text": printable, "base64": _base64, "day": _day}
         source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+        table = self.summary.table
         page: str = jinja.from_string(source).render(
             page=self,
             captions=charts.captions(),
-            sections=answers.sections,
-            shown=labels.shown,
+            summary=self.summary,
+            grid=tables.grid(table, short=True) if table.rows and not self.is_one_run else [],
             version=__version__,
         )
         return page.encode(errors="replace")

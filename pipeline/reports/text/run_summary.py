@@ -1,140 +1,286 @@
-"""The words that describe a run: what was read, how it trained, and how well it did."""
+"""The summary of one stored run, which the terminal, the MLflow UI and the report all show.
+
+The summary is made from what the run stored and from nothing else, so it can be made again at any
+time. A run of an older format stored less, and its summary lacks some lines.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.config import Config
 from pipeline.evaluation import metrics
-from pipeline.evaluation.result import Result
-from pipeline.evaluation.separability import TOLERANCE, Inseparable, Separable
-from pipeline.learners.linear.rule import Rule
-from pipeline.runtime import plugins
+from pipeline.evaluation.predictions import StoredPredictions
+from pipeline.reports.comparison import labels
+from pipeline.runs import run_files, stored_run
+from pipeline.runs.run_files import DATA, PREDICTIONS, PROOF, DataFacts
+from pipeline.runs.stored_run import ERROR, RERUN_OF, VERDICT, StoredRun
 from pipeline.runtime.text import counted, listed, shortened
 
+FILES = (DATA, PREDICTIONS, PROOF)  # a run must be loaded with these files, if it has them
 
-def sections(config: Config, result: Result) -> dict[str, list[str]]:
-    """Lines of plain text under their headings."""
-    found = {
-        "Data": _data(result),
-        "Training": _training(config, result),
-        "Validation": _validation(config, result),
-        "Test": _test(result),
-        "Separable?": _separability(config, result),
+
+@dataclass(frozen=True)
+class Status:
+    """What a reader must know before the results of a run or a sweep. Any part may be empty."""
+
+    origin: str  # for an imported run, what is checked and what is only the sender's claim
+    rerun_verdict: str
+    rerun_details: list[str]  # why the rerun differs, and what it did not compare
+    problem: str  # why the run has not finished
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    run: StoredRun
+    status: Status
+    sections: dict[str, list[str]]  # lines of plain text under their headings
+
+
+def of(run: StoredRun) -> RunSummary:
+    """Returns the summary of a run that is loaded with its curves and its `FILES`."""
+    sections = {}
+    if "dataset.name" in run.params:
+        facts, predictions = run_files.data_facts(run), _predictions(run)
+        n_classes = len(predictions.classes) if predictions else None
+        split = run.tags.get(stored_run.SPLIT, "")
+        sections = {"Data": _data(run, facts, predictions), "Split": [split]}
+        if run.finished:
+            sections |= {
+                "Training": _training(run, n_classes),
+                "Validation": _validation(run),
+                "Test": _test(run, facts.test_note if facts else "", predictions),
+                "Separable?": _separability(run, n_classes),
+            }
+    filled = {name: list(filter(None, lines)) for name, lines in sections.items() if any(lines)}
+    return RunSummary(run, status(run), filled)
+
+
+def status(run: StoredRun, jobs: Iterable[StoredRun] = ()) -> Status:
+    """Returns the status of a run, or of a sweep that has these finished `jobs`."""
+    verdict, *details = _rerun_verdict(run) if RERUN_OF in run.tags else [""]
+    return Status(_origin(run, jobs), verdict, details, _problem(run))
+
+
+def _origin(run: StoredRun, jobs: Iterable[StoredRun]) -> str:
+    if not run.is_imported:
+        return ""
+    name = f"{'sweep' if run.is_sweep else 'run'} {run.id[:8]}"
+    if run.is_unverified or any(job.is_unverified for job in jobs):
+        way = (
+            f" To verify it: perceptron rerun {run.id[:8]}" if run.finished or run.is_sweep else ""
+        )
+        return (
+            f"Imported, not verified: all that {name} shows is the sender's unverified claim.{way}"
+        )
+    return (
+        f"Imported: the rerun {run.tags[stored_run.VERIFIED][:8]} confirmed the settings and the "
+        f"results of {name}. Its name, user, dates, command, environment, errors, stored plots, "
+        "and own params and tags are still the sender's unchecked claims."
+    )
+
+
+def _rerun_verdict(run: StoredRun) -> list[str]:
+    """Returns the verdict, followed by its details."""
+    original, verdict = shortened(run.tags[RERUN_OF][:8]), run.tags.get(VERDICT)
+    if run.is_imported:  # a rerun in this store confirms the results, but not their history
+        claim = f", with the verdict '{shortened(verdict)}'" if verdict else ""
+        return [f"The sender claims that this was started from {original}{claim}."]
+    if not verdict or run.stored_status in ("RUNNING", "KILLED"):
+        return [f"This was started from {original}. It has no verdict on whether the two agree."]
+    unchecked = [f"Not checked: {listed(run.unchecked, width=240)}."] if run.unchecked else []
+    if run.causes:
+        return [f"This rerun differs from {original}:", *run.causes, *unchecked]
+    jobs = " of every job that was run again" if run.is_sweep else ""
+    matching = f"the data, the predictions and the results{jobs} match {original}"
+    return [f"This rerun is identical: {matching}.", *unchecked]
+
+
+def _problem(run: StoredRun) -> str:
+    if run.finished:
+        return ""
+    name, state = f"{'Sweep' if run.is_sweep else 'Run'} {run.id[:8]}", run.status
+    if state == "RUNNING":
+        return f"{name} had not ended when this was written."
+    error = shortened(run.tags.get(ERROR, ""), 600)
+    if state == "FAILED":
+        return f"{name} failed. {error}".strip()
+    return f"{name} was stopped. {error or f'To finish it: perceptron resume {run.id[:8]}'}"
+
+
+def _predictions(run: StoredRun) -> StoredPredictions | None:
+    with suppress(KeyError, ValueError):
+        return StoredPredictions.from_bytes(run.files[PREDICTIONS])
+    return None
+
+
+def _data(
+    run: StoredRun, facts: DataFacts | None, predictions: StoredPredictions | None
+) -> list[str]:
+    sizes = {
+        "training": run.metrics.get("data/train_rows"),
+        "validation": facts.val_rows if facts else None,
+        "test": None if run.tested_on_training else run.metrics.get("data/test_rows"),
     }
-    return {heading: lines for heading, lines in found.items() if lines}
+    if facts:
+        parts = ", ".join(f"{size:,.0f} {part}" for part, size in sizes.items() if size)
+        first = f"{facts.name}: {counted(sum(facts.classes.values()), 'row')} ({parts})"
+        classes = [f"{shortened(name)} ({count:,})" for name, count in facts.classes.items()]
+        second = [f"label: {shortened(facts.label)}", f"classes: {listed(classes, 12)}"]
+    else:
+        rows = [counted(size, f"{part} row") for part, size in sizes.items() if size]
+        first = ", ".join([labels.of_dataset(run.params), *rows])
+        keys = {"label": "dataset.label", "left out": "dataset.left_out", "dropped": "dataset.drop"}
+        second = [
+            f"{word}: {shortened(labels.shown(key, run.params[key]), 200)}"
+            for word, key in keys.items()
+            if run.params.get(key, "null") not in ("null", "[]")
+        ]
+    if predictions and len(predictions.classes) == 2:
+        second.append(f"positive: {shortened(predictions.classes[0])}")
+    if "data/features" in run.metrics:
+        first += f", {counted(run.metrics['data/features'], 'feature')}"
+    return [first, "; ".join(second), *(facts.notes if facts else ())]
 
 
-def _data(result: Result) -> list[str]:
-    data = result.data
-    sizes, labels = [f"{len(data.train):,} training"], [result.rows.part.y]
-    if data.val:
-        sizes.append(f"{len(data.val):,} validation")
-    if not data.tested_on_training:
-        sizes.append(f"{len(data.test):,} test")
-        if result.rows.test:
-            labels.append(result.rows.test.y)
-    counts = np.bincount(np.concatenate(labels), minlength=len(data.classes))
-    classes = [f"{shortened(name)} ({n:,})" for name, n in zip(data.classes, counts, strict=True)]
-    positive = f"; positive: {shortened(data.classes[0])}" if len(classes) == 2 else ""
-    features = counted(result.examples.train.x.shape[1], "feature")
-    return [
-        f"{data.name}: {counted(counts.sum(), 'row')} ({', '.join(sizes)}), {features}",
-        f"label: {shortened(data.encoding.label)}; classes: {listed(classes, 12)}{positive}",
-        *data.notes,
-    ]
-
-
-def _training(config: Config, result: Result) -> list[str]:
-    last, curve = result.training.last, result.training.curve
-    length = counted(last.position, "pass" if config.train.counter == "epoch" else "iteration")
-    work = f"{config.train.title}: {length}, {counted(last.seen, 'example')} seen"
-    if last.stop_reason == "fitted":
-        work = f"{config.train.title}: fitted on {counted(last.seen, 'row')}"
-    if last.updates is not None:
-        work += f", {counted(last.updates, 'update')}"
-    if isinstance(config.train, Rule) and len(result.data.classes) > 2:
-        work += f" over {len(result.data.classes)} perceptrons"
-    if last.stop_reason == "converged":
+def _training(run: StoredRun, n_classes: int | None) -> list[str]:
+    last, stop_reason = run.metrics, run.tags.get("stop_reason")
+    if "train/examples_seen" not in last:
+        return []
+    work = f"{counted(last['train/examples_seen'], 'example')} seen"
+    if stop_reason == "fitted":
+        work = f"fitted on {counted(last['train/examples_seen'], 'row')}"
+    elif "train/epoch" in last:
+        work = f"{counted(last['train/epoch'], 'pass')}, {work}"
+    elif "train/iteration" in last:
+        work = f"{counted(last['train/iteration'], 'iteration')}, {work}"
+    if "train/updates" in last:
+        work += f", {counted(last['train/updates'], 'update')}"
+    if labels.is_linear(run.params) and n_classes and n_classes > 2:
+        work += f" over {n_classes} perceptrons"
+    if stop_reason == "converged":
         work += "; the last pass made none"
-    if support := last.predictor.support():
-        work += f"; it keeps {counted(len(support.x), 'support vector')}"
-    shown = sorted({round(share * (len(curve) - 1)) for share in (0, 0.1, 0.3, 0.6, 1)})
-    rise = " → ".join(f"{curve[at].metrics['train/accuracy']:.4f}" for at in shown)
-    lines, plugin = [work, f"accuracy {rise}"], plugins.current()
-    if plugin and not config.train.plugin:
-        lines.append(f"{plugin.path} was not used. Add train=sklearn train.estimator=YOUR_CLASS.")
+    if "train/support_vectors" in last:
+        work += f"; it keeps {counted(last['train/support_vectors'], 'support vector')}"
+    lines = [f"{labels.of_learner(run.params)}: {work}"]
+    if curve := [value for _, value in sorted(run.curves.get("train/accuracy", {}).items())]:
+        shown = sorted({round(share * (len(curve) - 1)) for share in (0, 0.1, 0.3, 0.6, 1)})
+        lines.append("accuracy " + " → ".join(f"{curve[point]:.4f}" for point in shown))
     return lines
 
 
-def _validation(config: Config, result: Result) -> list[str]:
-    scores, data = result.scored.metrics, config.dataset
-    if "val/accuracy" not in scores or result.data.validated_on_training:
+def _validation(run: StoredRun) -> list[str]:
+    if "val/accuracy" not in run.metrics or stored_run.VALIDATED_ON in run.tags:
         return []
-    line = f"accuracy {scores['val/accuracy']:.4f}, balanced {scores['val/balanced_accuracy']:.4f}"
-    if data.folds:
-        line += f": the mean over {data.folds * data.repeats} folds of the training part"
+    titles = {"accuracy": "accuracy", "balanced_accuracy": "balanced"}
+    titles.setdefault(run.metric, labels.of_metric(run.metric))
+    scores = {title: run.metrics.get(f"val/{name}") for name, title in titles.items()}
+    line = ", ".join(f"{title} {score:.4f}" for title, score in scores.items() if score is not None)
+    if folds := int(run.params.get("dataset.folds", 0)) * int(run.params.get("dataset.repeats", 1)):
+        line += f": the mean over {folds} folds of the training part"
     return [line]
 
 
-def _test(result: Result) -> list[str]:
-    scores, confusion = result.scored.metrics, result.scored.confusion
-    accuracy = (
-        f"accuracy {scores['test/accuracy']:.4f} ({np.trace(confusion):,} of {confusion.sum():,})"
-    )
-    if result.data.tested_on_training and result.rows.test:
-        return [f"None: the training file has every test row's features. On those, {accuracy}."]
-    if result.data.tested_on_training:
-        return [f"None: no rows were held out. On the training rows themselves, {accuracy}."]
-    if shared := result.data.leaked:
-        accuracy = f"Not clean, with {counted(shared, 'row')} of the training file: {accuracy}"
-    rows = metrics.independent_rows(result.scored.predictions["test"].group)
-    low, high = metrics.interval(scores["test/accuracy"], rows)
-    names = {"balanced_accuracy": "balanced accuracy", "precision": "precision", "recall": "recall"}
-    names |= {"f1": "F1", "auc": "AUC"}
-    others = [
-        f"{said} {scores[f'test/{n}']:.4f}" for n, said in names.items() if f"test/{n}" in scores
-    ]
-    return [
-        f"{accuracy}, 95% interval {low:.4f} to {high:.4f}; always guessing the commonest class "
-        f"scores {scores['test/baseline']:.4f}",
-        ", ".join(others),
-    ]
-
-
-def _separability(config: Config, result: Result) -> list[str]:
-    answer, training = result.answer, result.training
-    if isinstance(answer, Separable):
-        return _separable(config, answer, training.last.updates)
-    if isinstance(answer, Inseparable):
-        return [
-            "No: no plane has all the training rows right, with any amount of training.",
-            f"A mix of {len(answer.rows):,} of them lies in both classes' convex hulls, to within "
-            f"{TOLERANCE:g} of each feature's spread: see separability.json.",
-        ]
-    if answer:
-        return ["The numbers can't tell: neither proof held up. Better scaled columns may help."]
-    # A pass with no update has proved it, even if the average of the weights gets a row wrong.
-    is_proved = training.last.stop_reason == "converged"
-    is_perfect = training.curve[-1].metrics["train/accuracy"] == 1
-    if is_proved or is_perfect or not isinstance(config.train, Rule):
+def _test(run: StoredRun, note: str, predictions: StoredPredictions | None) -> list[str]:
+    """`note` must stand beside the test score. If there is no such score, it is the reason."""
+    if "test/accuracy" not in run.metrics:
         return []
-    pair = "" if len(result.data.classes) == 2 else " for a pair of classes"
+    accuracy = run.metrics["test/accuracy"]
+    line = f"accuracy {accuracy:.4f}"
+    if rows := run.metrics.get("data/test_rows"):
+        line += f" ({accuracy * rows:,.0f} of {rows:,.0f})"
+    if run.tested_on_training:
+        reason, where = "No rows were held out.", "On the training rows themselves"
+        if run.params.get("dataset.test_path", "null") != "null":
+            reason, where = "The training file has every test row's features.", "On those"
+        reason = note or reason
+        return [f"None: {reason[0].lower()}{reason[1:]} {where}, {line}."]
+    if shared := run.tags.get(stored_run.LEAKED):
+        line = f"Not clean, with {counted(int(shared), 'row')} of the training file: {line}"
+    if predictions:
+        independent = metrics.independent_rows(predictions.parts["test"].group)
+        low, high = metrics.interval(accuracy, independent)
+        line += f", 95% interval {low:.4f} to {high:.4f}"
+    if "test/baseline" in run.metrics:
+        line += f"; always guessing the commonest class scores {run.metrics['test/baseline']:.4f}"
+
+    undefined = undefined_metrics(run, predictions)
+    others = [
+        f"{metric.title} undefined"
+        if name in undefined
+        else f"{metric.title} {run.metrics[f'test/{name}']:.4f}"
+        for name, metric in metrics.METRICS.items()
+        if name != "accuracy" and (name in undefined or f"test/{name}" in run.metrics)
+    ]
+    why = f", because {_why_undefined(predictions)}" if predictions and undefined else ""
+    return [line, note, ", ".join(others) + why]
+
+
+def undefined_metrics(run: StoredRun, predictions: StoredPredictions | None) -> set[str]:
+    """Returns the names of the metrics that have no value on the run's test rows."""
+    if not predictions:
+        return set()
+    defined: Iterable[str] = [name for name in metrics.METRICS if f"test/{name}" in run.metrics]
+    if run.format.stores_undefined_as_zero:
+        defined = predictions.parts["test"].metrics(len(predictions.classes))
+    return {name for name in metrics.METRICS if f"test/{name}" in run.format.metrics} - {*defined}
+
+
+def _why_undefined(predictions: StoredPredictions) -> str:
+    test, positive = predictions.parts["test"], shortened(predictions.classes[0])
+    if len(predictions.classes) == 2 and not np.any(test.true == 0):
+        return f"no test row is of the positive class, {positive}"
+    reasons = ["the test rows are all of one class"] if np.ptp(test.true) == 0 else []
+    if len(predictions.classes) == 2 and not np.any(test.predicted == 0):
+        reasons.append(f"no test row was predicted to be of the positive class, {positive}")
+    return " and ".join(reasons) or "the test rows give no value"
+
+
+def _separability(run: StoredRun, n_classes: int | None) -> list[str]:
+    """A rerun checks the metrics, so the proof's file supplies only what the metrics lack."""
+    proof = {}
+    if PROOF in run.files:
+        with run_files.reading(run, PROOF) as content:
+            proof = dict(json.loads(content))
+    is_separable = run.metrics.get("data/separable")
+    if is_separable:
+        return _separable(run, proof)
+    if is_separable is not None:
+        lines = ["No: no plane has all the training rows right, with any amount of training."]
+        if {"rows", "tolerance"} <= proof.keys():
+            lines.append(
+                f"A mix of {len(proof['rows']):,} of them lies in both classes' convex hulls, to "
+                f"within {proof['tolerance']:g} of each feature's spread: see {PROOF}."
+            )
+        return lines
+    if run.params.get("report.separability") == "true":
+        return ["The numbers can't tell: neither proof held up. Better scaled columns may help."]
+    # A pass with no update proves separability, even if the averaged weights get a row wrong.
+    is_proved = run.tags.get("stop_reason") == "converged" or run.metrics.get("train/accuracy") == 1
+    if is_proved or not labels.is_linear(run.params):
+        return []
+    pair = "" if n_classes == 2 else " for a pair of classes"
     return [f"Training ended below 100%. report.separability=true tells{pair} if 100% is possible."]
 
 
-def _separable(config: Config, answer: Separable, updates: int | None) -> list[str]:
-    degree, bound = config.features.degree, answer.mistake_bound
-    line = "line" if degree == 1 else f"curve of degree {degree}"
-    widest = "The widest margin is" if answer.widest else "Its margin is at least"
+def _separable(run: StoredRun, proof: Mapping[str, float]) -> list[str]:
+    degree = int(run.params.get("features.degree", 1))
+    boundary = "line" if degree == 1 else f"curve of degree {degree}"
+    answer = f"Yes: a separating {boundary} exists, checked on every training row."
+    if "data/max_margin" in run.metrics:
+        answer += f" The widest margin is {run.metrics['data/max_margin']:.4g}."
+    elif "margin" in proof:
+        answer += f" Its margin is at least {proof['margin']:.4g}."
+    if (bound := run.metrics.get("data/mistake_bound")) is None:
+        return [answer]
     most = f"{bound:,.0f}" if bound < 1e15 else f"{bound:.3g}"
     promise = (
         f"With enough passes, train=classic finds one within {most} updates (Novikoff's bound)."
     )
-    if isinstance(config.train, Rule):
-        is_plain = config.train.init == "zeros" and not config.train.margin
-        but = "" if is_plain else ", but from random weights or with a margin"
-        promise += f" This run made {updates:,}{but}."
-    return [
-        f"Yes: a separating {line} exists, checked on every training row. {widest} "
-        f"{answer.margin:.4g}.",
-        promise,
-    ]
+    if labels.is_linear(run.params) and "train/updates" in run.metrics:
+        is_covered = labels.is_plain_rule(run.params)
+        but = "" if is_covered else ", but from random weights or with a margin"
+        promise += f" This run made {run.metrics['train/updates']:,.0f}{but}."
+    return [answer, promise]

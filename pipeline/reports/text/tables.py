@@ -1,42 +1,47 @@
-"""A comparison laid out for people: as cells, and those as Markdown or LaTeX."""
+"""A comparison laid out for people: as a grid of cells, as Markdown, or as LaTeX."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pipeline.reports.comparison import labels
-from pipeline.reports.comparison.comparison import Comparison
+from pipeline.reports.comparison.comparison import UNVERIFIED_MARK, Comparison
 from pipeline.reports.comparison.rows import Row
-from pipeline.reports.comparison.verdicts import Contest
+from pipeline.reports.comparison.verdicts import Ranking
 from pipeline.runtime.text import for_latex, for_markdown, listed
 
-MAX_ACROSS = 8  # configs side by side
+MAX_ACROSS = 8  # the most configs, or datasets, that stand side by side
 
 
 class Cell(NamedTuple):
     text: str
-    is_best: bool = False  # the deciding score of a clear winner
-    number: float | None = None  # to sort by
+    is_best: bool = False  # this is the deciding score of a clear winner
+    number: float | None = None  # the value to sort by
 
 
 Grid = list[list[Cell]]  # the first line is the header
 
 
 def grid(table: Comparison, short: bool = False) -> Grid:
-    """A line for each config or, over several datasets, datasets × configs."""
+    """Returns a line for each config or, over several datasets, the datasets against the configs.
+
+    With `short`, the headings leave out the sections of the keys.
+    """
     configs = list(dict.fromkeys(map(table.config, table.rows)))
     is_crossed = 1 < len(table.contests) < len(table.rows) and "run" not in table.keys
     names_differ = all(len(set(map(table.config, c.rows))) == len(c.rows) for c in table.contests)
     if is_crossed and names_differ and min(len(configs), len(table.contests)) <= MAX_ACROSS:
-        return _crossed(table, configs)
-    return _listed(table, short)
+        return _datasets_against_configs(table, configs)
+    return _line_for_each_config(table, short)
 
 
-def _score(row: Row, name: str, contest: Contest) -> Cell:
+def _score(row: Row, name: str, ranking: Ranking) -> Cell:
     spread = row.spread(name)
     if not spread:
-        return Cell("")
+        return Cell("undefined" if row.is_undefined(name) else "")
     mark = " *" if row.lacks_own_rows(name) else ""
-    is_best = row is contest.winner and name == f"val/{contest.metric}"
+    if row.is_unverified:
+        mark += f" {UNVERIFIED_MARK}"
+    is_best = row is ranking.winner and name == f"val/{ranking.metric}"
     return Cell(f"{spread}{mark}", is_best, spread.mean)
 
 
@@ -48,8 +53,8 @@ def _count(row: Row) -> str:
     )
 
 
-def _listed(table: Comparison, short: bool) -> Grid:
-    contests = {row: contest for contest in table.contests for row in contest.rows}
+def _line_for_each_config(table: Comparison, short: bool) -> Grid:
+    rankings = {row: ranking for ranking in table.contests for row in ranking.rows}
     has_proofs = table.has("data/separable")
     names = [_heading(key, table.keys) for key in table.keys] if short else table.keys
     header = [*names, "examples seen", "n", *table.metrics] + (["separable"] if has_proofs else [])
@@ -58,7 +63,7 @@ def _listed(table: Comparison, short: bool) -> Grid:
         line = [Cell(labels.shown(key, row.settings.get(key, ""))) for key in table.keys]
         seen = row.mean("train/examples_seen")
         line += [Cell(f"{seen:,.0f}", number=seen), Cell(_count(row), number=len(row.runs))]
-        line += [_score(row, name, contests[row]) for name in table.metrics]
+        line += [_score(row, name, rankings[row]) for name in table.metrics]
         if has_proofs:
             answer = {1.0: "yes", 0.0: "no"}.get(row.mean("data/separable"), "")
             margin = row.spread("data/max_margin")
@@ -68,22 +73,22 @@ def _listed(table: Comparison, short: bool) -> Grid:
 
 
 def _heading(key: str, keys: Sequence[str]) -> str:
-    """A key without its section, if that is enough."""
+    """Returns a key without its section, unless another key would then look the same."""
     words = {"train.name": "learner", "dataset.name": "dataset", "dataset.path": "file"}
     field = key.rpartition(".")[2]
     is_unique = sum(other.rpartition(".")[2] == field for other in keys) == 1
     return words.get(key, field.replace("_", " ") if is_unique else key)
 
 
-def _crossed(table: Comparison, configs: list[str]) -> Grid:
-    """Each dataset has its validation scores, which choose, and its test scores."""
+def _datasets_against_configs(table: Comparison, configs: list[str]) -> Grid:
+    """Each dataset gets a line of validation scores, which choose, and a line of test scores."""
     counts = set(map(_count, table.rows))
     corner = f"score, n = {_count(table.rows[0])}" if len(counts) == 1 else "score"
     lines = [list(map(Cell, ["dataset", corner, *configs]))]
-    for contest in table.contests:
-        rows = {table.config(row): row for row in contest.rows}
-        for name in (f"val/{contest.metric}", f"test/{contest.metric}"):
-            cells = [_score(rows[c], name, contest) if c in rows else Cell("") for c in configs]
+    for ranking in table.contests:
+        rows = {table.config(row): row for row in ranking.rows}
+        for name in (f"val/{ranking.metric}", f"test/{ranking.metric}"):
+            cells = [_score(rows[c], name, ranking) if c in rows else Cell("") for c in configs]
             if len(counts) > 1:
                 cells = [
                     cell._replace(text=f"{cell.text} (n = {_count(rows[c])})")
@@ -92,7 +97,7 @@ def _crossed(table: Comparison, configs: list[str]) -> Grid:
                     for c, cell in zip(configs, cells, strict=True)
                 ]
             if any(cell.text for cell in cells):
-                lines.append([Cell(table.dataset(contest)), Cell(name), *cells])
+                lines.append([Cell(table.dataset(ranking)), Cell(name), *cells])
     return (
         lines if len(configs) <= MAX_ACROSS else [list(line) for line in zip(*lines, strict=True)]
     )
@@ -116,7 +121,7 @@ def markdown(table: Comparison) -> str:
 
 
 def latex(table: Comparison) -> str:
-    """It needs no package. The notes stand below it, as a long caption would overflow TeX."""
+    """Returns LaTeX that needs no package. The notes stand below: a long caption overflows TeX."""
     header, *body = (
         " & ".join(line) + r" \\" for line in _marked_up(table, for_latex, r"\textbf{%s}")
     )
@@ -129,7 +134,7 @@ def latex(table: Comparison) -> str:
         *(rf"\par\smallskip\raggedright {for_latex(note)}" for note in table.notes()),
         r"\end{table}",
     ]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines).replace(UNVERIFIED_MARK, r"\dag{}") + "\n"
 
 
 def _caption(table: Comparison) -> str:
