@@ -24,7 +24,6 @@ from pipeline.runtime.text import printable, shortened
 RUN = "a run's id, the start of one, its name, `last`, or SWEEP:best"
 BROKEN_PIPE = 141  # what a shell reports after SIGPIPE, which Windows lacks
 FORMATS = ["table", "csv", "json"]
-METRICS = ["auto", "accuracy", "balanced_accuracy", "f1", "auc"]
 
 
 class Parser(argparse.ArgumentParser):
@@ -33,6 +32,8 @@ class Parser(argparse.ArgumentParser):
 
 
 def parser_of(name: str) -> Parser:
+    from pipeline.evaluation.metrics import CHOICES  # `--version` does not wait for this
+
     parser = Parser(
         f"perceptron {name}",
         description=SUBCOMMANDS[name],
@@ -48,7 +49,7 @@ def parser_of(name: str) -> Parser:
         parser.add_argument("--sort", metavar="METRIC", help="highest first, as in val/accuracy")
     if name == "compare":
         parser.add_argument("--format", choices=[*FORMATS, "markdown", "latex"], default="table")
-        parser.add_argument("--metric", choices=METRICS, help="by default the runs' report.metric")
+        parser.add_argument("--metric", choices=CHOICES, help="by default the runs' report.metric")
         parser.add_argument("runs", metavar="RUN", nargs="*", help=RUN)
     if name == "resume":
         parser.add_argument("--force", action="store_true", help="even if it seems to be running")
@@ -57,7 +58,7 @@ def parser_of(name: str) -> Parser:
     if name == "report":
         parser.add_argument("runs", metavar="RUN", nargs="*", help=RUN)
         parser.add_argument("--out", metavar="FILE", help="by default one named after the run")
-        parser.add_argument("--metric", choices=METRICS, help="by default the runs' report.metric")
+        parser.add_argument("--metric", choices=CHOICES, help="by default the runs' report.metric")
     if name == "export":
         parser.add_argument("file", metavar="FILE.zip")
         parser.add_argument("--with-data", action="store_true", help="add your data file")

@@ -14,6 +14,7 @@ from pipeline.config import Config, Features, Report, Tracking, flatten
 from pipeline.config.keys import Meaning, Section
 from pipeline.config.learner import Learner
 from pipeline.datasets.sources import SOURCES
+from pipeline.evaluation import metrics
 from pipeline.runtime.errors import PASSWORD_IN_CONFIG, BadInput, KeyOfAnotherKind
 from pipeline.runtime.text import listed, shortened
 
@@ -35,10 +36,16 @@ def validate(plain: Any) -> Config:
         raise BadInput("A config is made of keys and their values.")
     chosen = {section: _chosen_section(section, plain) for section in CHOICES}
     try:
-        return Config.model_validate(plain | chosen)
+        config = Config.model_validate(plain | chosen)
     except ValidationError as error:
         problem = error.errors()[0]
         raise _explain(problem, list(problem["loc"]), plain) from None
+    if config.report.metric not in metrics.CHOICES:
+        choices = listed(metrics.CHOICES, 20)
+        raise BadInput(
+            f"report.metric is {shortened(config.report.metric)}. Choose from: {choices}."
+        )
+    return config
 
 
 def _chosen_section(section: str, plain: dict[str, Any]) -> Section:
