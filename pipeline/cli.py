@@ -55,6 +55,8 @@ def parser_of(name: str) -> Parser:
         parser.add_argument("--force", action="store_true", help="even if it seems to be running")
     if name == "predict":
         parser.add_argument("files", metavar="FILE", nargs="+", help="data, or pictures of digits")
+        kept = "print this column of FILE beside each class; may be repeated"
+        parser.add_argument("--keep", metavar="COLUMN", action="append", default=[], help=kept)
     if name == "report":
         parser.add_argument("runs", metavar="RUN", nargs="*", help=RUN)
         parser.add_argument("--out", metavar="FILE", help="by default one named after the run")
@@ -75,7 +77,7 @@ def parser_of(name: str) -> Parser:
 
 
 def with_plugin(words: Sequence[str]) -> int:
-    """`--plugin FILE.py` may stand anywhere, in any command."""
+    """Runs the command with its plugin. `--plugin FILE.py` may stand anywhere, in any command."""
     from pipeline.runtime import plugins
 
     parser = Parser("perceptron", add_help=False, allow_abbrev=False)
@@ -138,7 +140,7 @@ def _complain(message: object) -> None:
 
 
 def entry() -> NoReturn:
-    """`main`, in a process that is ours alone."""
+    """Runs `main` as a program, with settings that only the owner of a process may make."""
     if not sys.warnoptions:
         warnings.simplefilter("ignore")
         warnings.simplefilter("always", Notice)

@@ -1,4 +1,4 @@
-"""`perceptron predict`."""
+"""`perceptron predict`, which prints a stored model's class for each row of some files."""
 
 import sys
 from argparse import Namespace
@@ -24,23 +24,29 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     model, run = predicting.model_of(arguments.run, tracking)
     if run and arguments.run != run.id:
         terminal.warn(f"Using the model of run {run.id[:8]}, {shortened(run.name, 80)}.")
-    results = predicting.predict(model, arguments.files, reading)  # all, before any is written
+    # Every file is read before a line is written, so that an error leaves no partial output.
+    layouts = predicting.layouts_of(run) if run else []
+    results = predicting.predict(model, arguments.files, reading, layouts, arguments.keep)
 
-    names, several = list(map(as_csv_cell, model.classes)), len(results) > 1
-    print("class,score,file" if several else "class,score")
+    names, several = np.array(list(map(as_csv_cell, model.classes)), object), len(results) > 1
+    print(*map(as_csv_cell, arguments.keep), "class,score" + ",file" * several, sep=",")
     for result in results:
         end = f",{as_csv_cell(result.file)}\n" if several else "\n"
-        for start in range(0, len(result.classes), ROWS_PER_WRITE):
-            rows = slice(start, start + ROWS_PER_WRITE)
-            pairs = zip(result.classes[rows].tolist(), result.scores[rows].tolist(), strict=True)
-            sys.stdout.write("".join([f"{names[k]},{score!r}{end}" for k, score in pairs]))
+        starts = names[result.classes]
+        for values, index in (column.distinct for column in reversed(result.rows.kept)):
+            cells = [(value and as_csv_cell(value)) + "," for value in values.to_pylist()]
+            starts = np.array(cells, object)[index] + starts
+        for first in range(0, len(starts), ROWS_PER_WRITE):
+            rows = slice(first, first + ROWS_PER_WRITE)
+            pairs = zip(starts[rows].tolist(), result.scores[rows].tolist(), strict=True)
+            sys.stdout.write("".join([f"{start},{score!r}{end}" for start, score in pairs]))
         for note in (*result.rows.notes, *_accuracy(result)):
             terminal.warn(note)
     return 0
 
 
 def _accuracy(result: Predicted) -> list[str]:
-    """If the file has labels."""
+    """Returns a sentence on the accuracy, if the file has labels."""
     y, said = result.rows.y, []
     if y is None:
         return []

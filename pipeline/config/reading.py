@@ -9,7 +9,7 @@ from pipeline.config.keys import Columns, Meaning, Section, Text, Whole
 
 
 class Reading(Section):
-    """What settles a file's ambiguities. None is automatic."""
+    """The keys that settle what a file leaves ambiguous. None means that the reader decides."""
 
     encoding: Annotated[Text | None, Meaning.PREPARES] = None
     delimiter: Annotated[str | None, Meaning.PREPARES | Meaning.LITERAL] = None
@@ -28,6 +28,7 @@ class Reading(Section):
         return value
 
     def completed_by(self, other: "Reading") -> Self:
+        """Returns these keys, with the values of `other` for those that are None."""
         open_keys = [key for key in Reading.model_fields if getattr(self, key) is None]
         return self.model_copy(update={key: getattr(other, key) for key in open_keys})
 
@@ -36,10 +37,13 @@ class Layout(Reading):
     """How a run read one file. Without a digest, it holds for whichever file is there."""
 
     sha256: str | None = None  # the start of the digest of its bytes
-    names_sha256: str | None = None  # and of that of its columns' names
+    names_sha256: str | None = None  # the start of the digest of its columns' names
 
 
 class ColumnKeys(Section):
+    """The keys that say what a table's columns and cells mean."""
+
+    test_sheet: Annotated[Text | None, Meaning.NAME] = None
     label: Annotated[Text | None, Meaning.NAME | Meaning.GUESSED] = None
     pair: Annotated[tuple[Text, Text] | Text | None, Meaning.NAMES]
     drop: Annotated[Columns, Meaning.NAMES | Meaning.PREPARES]
@@ -51,6 +55,14 @@ class ColumnKeys(Section):
     merge_case: Annotated[bool | None, Meaning.PREPARES]
     missing: Annotated[Columns | None, Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED] = None
     keep_na: Annotated[Columns | None, Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED] = None
+    declared_categories: Annotated[bool, Meaning.PREPARES] = False
+    tick_boxes: Annotated[bool, Meaning.PREPARES] = False
+    tidy_classes: bool = False
+
+    @property
+    def is_replay(self) -> bool:
+        """Whether a run has recorded these keys, so that no question about them is asked again."""
+        return self.keep_na is not None and getattr(self, "read_as", None) is not None
 
     @field_validator("drop", "categorical", mode="before")
     @classmethod
@@ -64,7 +76,7 @@ class ColumnKeys(Section):
 
 
 def automatic_or_many(value: Any) -> Any:
-    """None for a choice that is left to the run, and otherwise a list."""
+    """Returns None for a choice that is left to the run, and otherwise a list."""
     items = value if isinstance(value, list | tuple) else [value]
     if value is None or list(items) == ["auto"]:
         return None

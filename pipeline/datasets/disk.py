@@ -1,4 +1,4 @@
-"""Bytes from disk, within the size limit."""
+"""Reads and unpacks files, within the size limit."""
 
 import bz2
 import gzip
@@ -15,7 +15,7 @@ import numpy as np
 from pipeline.model import Array
 from pipeline.runtime.errors import BadInput
 
-MAX_BYTES = 2**30  # of one file, unpacked
+MAX_BYTES = 2**30  # the most that one file may hold, unpacked
 PACKED: dict[bytes, tuple[str, Callable[[io.BytesIO], io.BufferedIOBase]]] = {
     rb"\x1f\x8b": ("gzip", lambda file: gzip.GzipFile(fileobj=file)),
     rb"BZh[1-9]1AY&SY": ("bzip2", bz2.BZ2File),
@@ -26,7 +26,7 @@ Stamp = tuple[tuple[str, int, int, int], ...]
 
 
 def stamp(paths: Iterable[Path]) -> Stamp:
-    """A cache key that changes when one of the files does, or one in one of the folders."""
+    """Returns a cache key that changes with any of these files, or any file in these folders."""
     try:
         files = [file for path in paths for file in (path.iterdir() if path.is_dir() else [path])]
         states = [(str(file), file.stat()) for file in sorted(files)]
@@ -48,7 +48,7 @@ def check_bytes(path: Path, size: int) -> None:
 
 
 def read_bytes(path: Path) -> bytes:
-    """A file's content, unpacked."""
+    """Returns a file's content, unpacked."""
     try:
         check_bytes(path, path.stat().st_size)
         with path.open("rb") as file:
@@ -69,7 +69,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def parse_idx(content: bytes, path: Path) -> Array:
-    """MNIST's format: 0, 0, 8 for bytes, the number of dimensions, their sizes, the values."""
+    """Parses MNIST's format: 0, 0, 8, the number of dimensions, their sizes, and the bytes."""
     start = 4 + 4 * content[3] if len(content) > 3 else 4
     shape = [int.from_bytes(content[at : at + 4]) for at in range(4, start, 4)]
     if content[:3] != b"\0\0\x08" or not shape or len(content) != start + math.prod(shape):

@@ -1,4 +1,4 @@
-"""Another file's columns, lined up with those that a model was trained on."""
+"""Lines up the columns of a test file, or of a file to predict on, with a model's columns."""
 
 from collections.abc import Sequence
 
@@ -7,15 +7,15 @@ import numpy as np
 from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.table import Table, is_id_name, is_label_name
 from pipeline.model import Array
-from pipeline.model.encoding import Encoding, canonical, stacked
+from pipeline.model.encoding import Encoding, stacked
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed
 
-Places = list[int | None]  # of the model's columns. In a sparse file, None means zeros.
+Places = list[int | None]  # where each of a model's columns is. None is a column of zeros
 
 
 def match(table: Table, encoding: Encoding, classes: Sequence[str]) -> tuple[Places, int | None]:
-    """Where each of the model's columns is, and the label."""
+    """Returns the positions of the model's columns, and that of the label if the table has it."""
     if table.sparse:
         return _by_index(table, encoding), table.label
     label = table.label
@@ -23,7 +23,7 @@ def match(table: Table, encoding: Encoding, classes: Sequence[str]) -> tuple[Pla
         alike = [j for j, name in enumerate(table.names) if is_label_name(name)]
         label = table.find(encoding.label)
         label = alike[0] if label is None and len(alike) == 1 else label
-        found = _by_name(table, encoding.columns)
+        found = list(map(table.find, encoding.columns))
         if None not in found:
             return found, None if label in found else label
         missing = [name for name, at in zip(encoding.columns, found, strict=True) if at is None]
@@ -35,30 +35,24 @@ def match(table: Table, encoding: Encoding, classes: Sequence[str]) -> tuple[Pla
     return _by_position(table, encoding, classes, label)
 
 
-def _by_name(table: Table, names: list[str]) -> Places:
-    exact = {name: j for j, name in enumerate(table.names)}
-    alike = {canonical(name): j for name, j in reversed(exact.items())}
-    return [exact.get(name, alike.get(canonical(name))) for name in names]
-
-
 def _by_index(table: Table, encoding: Encoding) -> Places:
-    """LIBSVM counts features from 1, or sometimes from 0."""
+    """Matches the features of a LIBSVM file, which counts them from 1, or sometimes from 0."""
     first, width = int(table.names[0].split()[-1]), len(encoding.columns)
     if not encoding.columns[0].startswith("feature "):
-        return _by_name(table, [f"feature {first + j}" for j in range(width)])
+        return [table.find(f"feature {first + j}") for j in range(width)]
     trained_from = int(encoding.columns[0] != "feature 0")
     if first < trained_from or (first > trained_from and f"feature {width}" in table.names):
         raise BadInput(
             f"{table.file} counts its features from {first}, and the training file from "
             f"{trained_from}. Save both the same way."
         )
-    return _by_name(table, encoding.columns)
+    return list(map(table.find, encoding.columns))
 
 
 def _by_position(
     table: Table, encoding: Encoding, classes: Sequence[str], label: int | None
 ) -> tuple[Places, int | None]:
-    """Only the features, or the training file's columns with or without its label."""
+    """Matches a file of only the features, or of the training file's columns, label or not."""
     width, dropped, at = len(encoding.columns), encoding.dropped_positions, encoding.label_position
     present = [j for j in range(len(table.names)) if j != label]
     filled = [j for j in present if not table.columns[j].is_empty]
@@ -91,20 +85,20 @@ def _by_position(
 
 
 def class_indices(table: Table, position: int, classes: Sequence[str], encoding: Encoding) -> Array:
-    """Each row's class: -1 for another value, and NaN for none."""
-    missing, merge_case = encoding.missing, encoding.merge_case
-    return cells.indices(table, position, classes, missing, merge_case, full_stops=True)
+    """Returns the index of each row's class: -1 for another value, and NaN for a gap."""
+    spelled, index = cells.spellings(table, position)
+    return np.asarray(encoding.indices(spelled, classes, is_label=True)[index])
 
 
 def numbers(table: Table, encoding: Encoding, places: Places, way_out: str = "") -> Array:
-    """The input of `Encoding.encode`."""
+    """Returns the input of `Encoding.encode`."""
     columns, missing = [], frozenset(encoding.missing)
     for name, place in zip(encoding.columns, places, strict=True):
         if place is None:
             columns.append(np.zeros(len(table), np.uint8))
         elif name in encoding.categories:
-            names = encoding.categories[name]
-            columns.append(cells.indices(table, place, names, missing, encoding.merge_case))
+            spelled, index = cells.spellings(table, place)
+            columns.append(encoding.indices(spelled, encoding.categories[name], False)[index])
         else:
             columns.append(cells.numbers(table, place, missing, way_out))
     return stacked(columns)

@@ -1,13 +1,15 @@
-"""A file to predict on, read as the model's training file was."""
+"""Reads a file to predict on, in the way that the model's training file was read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from pipeline.config.reading import Reading
+from pipeline.config.reading import Layout, Reading
 from pipeline.datasets import matching
 from pipeline.datasets.readers import formats, pictures
+from pipeline.datasets.readers.column import Column
 from pipeline.model import Array, Model
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed
@@ -18,17 +20,29 @@ class NewRows:
     numbers: Array  # the input of `Encoding.encode`
     y: Array | None = None  # each row's class, or a negative number or NaN for any other
     notes: tuple[str, ...] = ()
+    kept: tuple[Column, ...] = ()  # the columns that the user wants beside the classes
 
 
-def load(path: Path, model: Model, reading: Reading) -> NewRows:
+def load(
+    path: Path,
+    model: Model,
+    reading: Reading,
+    layouts: Sequence[Layout] = (),
+    keep: Sequence[str] = (),
+) -> NewRows:
+    """`layouts` are how the model's run read its own files. One holds if this is the same file."""
     encoding = model.encoding
     if pictures.is_picture(path):
         if encoding.image != [28, 28] or not set(model.classes) <= set("0123456789"):
             raise BadInput(
                 f"{path.name} is a picture, and only a model of digits takes those. Give a table."
             )
+        if keep:
+            raise BadInput(f"{path.name} is a picture, which has no column for --keep.")
         return NewRows(pictures.framed(path).reshape(1, -1) * (encoding.white / 255))
-    table, test = formats.read(path, reading, encoding)
+    layouts = [layout for layout in layouts if reading.sheet in (None, layout.sheet)]
+    table, test = formats.read(path, reading, encoding, layouts)
+    formats.tell_unused_keys(reading, [table])
     notes = [*table.notes]
     if test:
         table, notes = test, [f"{path.name} has a test part: these are its {len(test):,} rows."]
@@ -56,4 +70,5 @@ def load(path: Path, model: Model, reading: Reading) -> NewRows:
     if new:
         notes.append(f"Values that training never saw count for nothing, in {listed(new)}.")
     y = None if label is None else matching.class_indices(table, label, model.classes, encoding)
-    return NewRows(numbers, y, tuple(notes))
+    kept = tuple(table.columns[table.position("--keep", name)] for name in keep)
+    return NewRows(numbers, y, tuple(notes), kept)

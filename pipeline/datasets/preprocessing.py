@@ -12,19 +12,19 @@ from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed, shortened
 
 SPARSE = 0.25  # a column is sparse if no more than this share of it is not zero
-GAPS_TO_PANDAS = ("None", "NA", "N/A", "n/a", "null", "NULL", "nan", "NaN")
+GAPS_TO_PANDAS = ("", "None", "NA", "N/A", "n/a", "null", "NULL", "nan", "NaN")
 
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
     encoding: Encoding
     parts: list[Part]
-    scale: str  # never `auto`
+    scale: str  # the kind of scaling that was used, which is never `auto`
     notes: list[str]
 
 
 def fit(rows: Rows, parts: list[Part], scale: str) -> Encoded:
-    """The first of the `parts` is the training part."""
+    """Encodes all the `parts` by what is fitted on the first, which is the training part."""
     encoding, notes = rows.encoding, []
     if encoding.categories:
         encoding, parts = _with_trained_categories(encoding, parts)
@@ -65,7 +65,7 @@ def _about_gaps(encoding: Encoding, parts: list[Part]) -> str:
 
 
 def _scaled(encoding: Encoding, x: Array, scale: str, notes: list[str]) -> tuple[Encoding, str]:
-    """Standardising a sparse column would make its rare values huge, and its zeros count."""
+    """Chooses the scaling. Standardising a sparse column would make its rare values huge."""
     if scale == "none":
         return replace(encoding, mean=None, scale=None), scale
     if scale != "standard":
@@ -97,17 +97,17 @@ def _with_statistics(encoding: Encoding, x: Array) -> Encoding:
     for j, name in enumerate(encoding.columns):
         if (categories := encoding.categories.get(name)) is not None:
             commonest = np.bincount(x[x[:, j] >= 0, j].astype(int), minlength=1).argmax()
-            # Such a category reaches a served model as a gap.
+            # pandas reads these categories as gaps, so a served model must read gaps as them.
             hidden = [categories.index(word) for word in GAPS_TO_PANDAS if word in categories]
             fill[j], mean[j], spread[j] = hidden[0] if hidden else commonest, 0, 1
     return replace(encoding, fill=fill.tolist(), mean=mean.tolist(), scale=spread.tolist())
 
 
 def moments(x: Array) -> tuple[Array, Array]:
-    """Each column's mean and deviation, gaps aside. A constant column's deviation counts as 1.
+    """Returns each column's mean and deviation, without its gaps. A constant column's is 1.
 
-    Chan, Golub and LeVeque's update, block by block. Stored runs rest on its very bits, which
-    are those of scikit-learn's `StandardScaler.partial_fit`.
+    This is Chan, Golub and LeVeque's update, block by block. Stored runs depend on its exact bits,
+    which are those of scikit-learn's `StandardScaler.partial_fit`.
     """
     mean, variance, seen = np.zeros((3, x.shape[1]))
     with np.errstate(all="ignore"):
@@ -133,7 +133,7 @@ def moments(x: Array) -> tuple[Array, Array]:
 
 
 def _with_trained_categories(encoding: Encoding, parts: list[Part]) -> tuple[Encoding, list[Part]]:
-    """A category that training never saw gets no feature."""
+    """Keeps only the categories that the training part has, and numbers them anew."""
     parts = [replace(part, x=part.x.copy()) for part in parts]
     categories = {}
     for j, name in enumerate(encoding.columns):
@@ -149,7 +149,7 @@ def _with_trained_categories(encoding: Encoding, parts: list[Part]) -> tuple[Enc
 
 
 def _encoded(part: Part, encoding: Encoding, file: str) -> Part:
-    """In the smallest type that holds it exactly, whatever type the file had."""
+    """Returns the encoded part, in the smallest type that holds it exactly."""
     with np.errstate(all="ignore"):
         x = encoding.encode(part.x)
         if not np.isfinite([x.min(), x.max()]).all():

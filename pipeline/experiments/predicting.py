@@ -1,14 +1,15 @@
-"""A stored model, and what it says of new files."""
+"""Loads a stored model, and predicts the rows of new files with it."""
 
 import glob
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.config import Tracking
-from pipeline.config.reading import Reading
+from pipeline.config.reading import Layout, Reading
 from pipeline.learners.kernel.learner import StoredSupportVectors
 from pipeline.learners.sklearn import classifiers
 from pipeline.model import Array, Model
@@ -26,12 +27,12 @@ if TYPE_CHECKING:
 class Predicted:
     file: str
     rows: "NewRows"
-    classes: Array  # each row's index among the model's
-    scores: Array  # of two classes the positive one's, and of more the winner's
+    classes: Array  # the index of each row's class among the model's classes
+    scores: Array  # the positive class's score or, with more than two classes, the winner's
 
 
 def model_of(word: str, place: Tracking) -> tuple[Model, "StoredRun | None"]:
-    """`word` is a RUN, or the path of a `weights.npz`, which needs no store and no MLflow."""
+    """Returns the model of a RUN with that run, or the model in a `weights.npz` with None."""
     model, run = _stored(word, place)
     if isinstance(model.predictor, SupportVectors):
         model = replace(model, predictor=StoredSupportVectors(**vars(model.predictor)))
@@ -61,14 +62,30 @@ def _stored(word: str, place: Tracking) -> tuple[Model, "StoredRun | None"]:
         return loading.model(store, run), run
 
 
-def predict(model: Model, names: Sequence[str], reading: Reading) -> list[Predicted]:
+def layouts_of(run: "StoredRun") -> list[Layout]:
+    """Returns how a run read its test file and its training file, where its params record that."""
+    found = []
+    for prefix in ("dataset.test_read_as.", "dataset.read_as."):
+        keys = {key: run.params.get(prefix + key, "null") for key in Layout.model_fields}
+        with suppress(ValueError):
+            found.append(Layout.model_validate({k: v for k, v in keys.items() if v != "null"}))
+    return [layout for layout in found if layout.sha256]
+
+
+def predict(
+    model: Model,
+    names: Sequence[str],
+    reading: Reading,
+    layouts: Sequence[Layout] = (),
+    keep: Sequence[str] = (),
+) -> list[Predicted]:
     from pipeline.datasets import new_rows
 
     found = []
     for file in expanded(names):
-        rows = new_rows.load(Path(file).expanduser(), model, reading)
+        rows = new_rows.load(Path(file).expanduser(), model, reading, layouts, keep)
         try:
-            with plugins.using(plugins.current()):  # its own ValueError keeps its traceback
+            with plugins.using(plugins.current()):  # a plugin's error keeps its traceback
                 classes, z = model.classify(model.encoding.encode(rows.numbers))
         except ValueError as error:
             raise BadInput(f"{file}: {error}") from None
@@ -77,7 +94,7 @@ def predict(model: Model, names: Sequence[str], reading: Reading) -> list[Predic
 
 
 def expanded(names: Sequence[str]) -> list[str]:
-    """The shells of Windows leave `folder/*.png` to the program."""
+    """Expands patterns such as `folder/*.png`, which the shells of Windows leave to the program."""
     files = []
     for name in names:
         path = Path(name).expanduser()

@@ -3,7 +3,8 @@
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+import warnings
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,10 +17,11 @@ Array = NDArray[Any]
 MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})  # in any letter case
 # These mean a gap among numbers. In a column of text, some would be real categories.
 NO_NUMBER = MISSING | {"none", "nil", "missing", "<na>", "n.a.", "-", "--", "–", "—", "."}
+TRUE, FALSE = ("true", "yes", "1"), ("false", "no", "0")
 
 
 def canonical(value: object, merge_case: bool = True) -> str:
-    """The form in which names, classes and categories are compared.
+    """Returns the form in which names, classes and categories are compared.
 
     >>> canonical(" Café "), canonical("+1.0"), canonical("Yes", merge_case=False)
     ('café', '1', 'Yes')
@@ -34,14 +36,23 @@ def canonical(value: object, merge_case: bool = True) -> str:
     return text.casefold() if merge_case else text
 
 
+def comparable(value: object, merge_case: bool = True) -> str:
+    """Returns `canonical` without surrounding quotes, which some stored models' names still have.
+
+    >>> comparable("'Shell'")
+    'shell'
+    """
+    return canonical(re.sub(r"""^(['"])(.+)\1$""", r"\2", str(value)), merge_case)
+
+
 def without_codes(values: Array, missing: Collection[str]) -> Array:
-    """With NaN for the numbers that stand for a missing value, such as -999."""
-    codes = [float(word) for word in missing if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", word)]
+    """Returns the values with NaN for the numbers that stand for a gap, such as -999 or inf."""
+    codes = [float(w) for w in missing if re.fullmatch(r"[-+]?(\d+(\.\d+)?(e[-+]\d+)?|inf)", w)]
     return np.where(np.isin(values, codes), np.nan, values) if codes else values
 
 
 def stacked(columns: Sequence[Array]) -> Array:
-    """A matrix, filled in tiles that fit the cache. Bytes stay bytes, and float32 float32."""
+    """Returns the columns as a matrix, of bytes or float32 if all are. Its tiles fit the cache."""
     kinds = {column.dtype for column in columns}
     kind = kinds.pop() if kinds in ({np.dtype("u1")}, {np.dtype("f4")}) else np.float64
     matrix = np.empty((len(columns[0]), len(columns)), kind)
@@ -59,11 +70,13 @@ class Encoding:
     columns: list[str]
     named: bool = False  # the names come from a file's header
     label: str = "class"
-    label_position: int | None = None  # among all the columns of the training file, from 0
+    label_position: int | None = None  # counted from 0, among all the training file's columns
     dropped_positions: list[int] = field(default_factory=list)
-    categories: dict[str, list[str]] = field(default_factory=dict)  # of the text columns
+    categories: dict[str, list[str]] = field(default_factory=dict)  # "" stands for not ticked
     merge_case: bool = True
-    missing: list[str] = field(default_factory=lambda: sorted(MISSING))  # unless it is a category
+    missing: list[str] = field(
+        default_factory=lambda: sorted(MISSING)
+    )  # unless they are categories
     decimal: str = "."
     fill: list[float] | None = None  # per column: a number, or the index of a category
     mean: list[float] | None = None  # per column; text columns are not standardised
@@ -82,7 +95,7 @@ class Encoding:
         ]
 
     def encode(self, numbers: Array) -> Array:
-        """Fill in, scale and one-hot encode. A category comes as its index, or -1 if unknown."""
+        """Fills in, scales and one-hot encodes. A category comes as its index, or -1 if unknown."""
         x = numbers
         if self.fill is not None and x.dtype.kind == "f" and np.isnan(x).any():
             x = np.where(np.isnan(x), self.fill, x)
@@ -98,11 +111,11 @@ class Encoding:
         return np.ascontiguousarray(x)
 
     def numbers(self, rows: Any) -> Array:
-        """The input of `encode`, from a data frame, an array or a list of rows."""
+        """Returns the input of `encode`, from a data frame, an array or a list of rows."""
         if hasattr(rows, "columns"):
-            given = {canonical(name): name for name in rows.columns}
+            given = {comparable(name): name for name in rows.columns}
             given.update({name: name for name in rows.columns})
-            found = [given.get(name, given.get(canonical(name))) for name in self.columns]
+            found = [given.get(name, given.get(comparable(name))) for name in self.columns]
             if None not in found:
                 rows = rows[found]
             elif self.named:
@@ -126,25 +139,49 @@ class Encoding:
             raise ValueError(f"Give pixels from 0 to {self.white:g}: the model scales them itself.")
         return x
 
+    def indices(self, values: Iterable[object], names: Sequence[str], is_label: bool) -> Array:
+        """Returns each value's index among `names`: NaN for a gap, and -1 for an unknown value.
+
+        A label may end in a full stop. In a feature, true, yes and 1 stand for one another.
+
+        >>> Encoding([]).indices([1, "no", "?", "maybe"], ["False", "True"], False).tolist()
+        [1.0, 0.0, nan, -1.0]
+        """
+        exact = {name: at for at, name in enumerate(names)}
+        places = {comparable(name, self.merge_case): at for name, at in exact.items()}
+        places |= {canonical(name, self.merge_case): at for name, at in exact.items()}
+        answers = {comparable(name): at for name, at in exact.items()}
+        if not is_label and (set(answers) <= {*TRUE, *FALSE} or "" in answers):
+            for words in (TRUE, (*FALSE, "")):
+                if meant := [answers[word] for word in words if word in answers]:
+                    places = dict.fromkeys(filter(None, words), meant[0]) | places
+        gaps, gap = {"", *self.missing}, exact.get("", math.nan)
+
+        def index(text: str) -> float:
+            if text in exact:
+                return exact[text]
+            key = canonical(text, self.merge_case)
+            if is_label and key not in places:
+                key = canonical(re.sub(r"(?<=.)\.$", "", text), self.merge_case)
+            return places.get(key, gap if canonical(text) in gaps else -1)
+
+        return np.array([index(str(value)) for value in values], float)
+
     def _column(self, name: str, cells: Array) -> Array:
-        """Numbers, or the indices of categories. Each different value is looked at once."""
-        if name not in self.categories and cells.dtype.kind in "biuf":
-            return without_codes(cells, self.missing)
+        """Returns numbers, or the indices of categories. Each different value is looked at once."""
+        if name not in self.categories:
+            with suppress(ValueError, TypeError):
+                numbers = cells if cells.dtype.kind in "biuf" else cells.astype(np.float64)
+                return without_codes(numbers, self.missing)
         import pandas as pd
 
-        names = self.categories.get(name)
-        places = {canonical(known, self.merge_case): at for at, known in enumerate(names or ())}
-        gaps = {"", *self.missing, *(NO_NUMBER if names is None else ())}
-
-        def number(value: object) -> float:
-            if (key := canonical(value, self.merge_case)) in places:
-                return places[key]
-            if canonical(value) in gaps:
-                return math.nan
-            return -1 if names is not None else float(value)  # type: ignore[arg-type]
-
-        if names is None:
-            with suppress(ValueError, TypeError):
-                return without_codes(cells.astype(np.float64), self.missing)
-        index, values = pd.factorize(cells)  # pandas' own gaps get -1
-        return np.asarray(np.array([*map(number, values), math.nan], float)[index])
+        index, values = pd.factorize(cells)  # pandas' own gaps get the index -1
+        if name in self.categories:
+            found = self.indices(values, self.categories[name], is_label=False)
+            if unknown := [str(value) for value in values[found < 0][:5]]:
+                message = f"Values of {name} that training never saw count for nothing: {unknown}"
+                warnings.warn(message, stacklevel=2)
+        else:
+            gaps = NO_NUMBER.union(self.missing)
+            found = np.array([math.nan if canonical(v) in gaps else float(v) for v in values])
+        return np.asarray(np.append(found, math.nan)[index])

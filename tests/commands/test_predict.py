@@ -202,3 +202,43 @@ def test_a_pattern_that_the_shell_left_is_expanded(perceptron, folder):
         picture.save(file)
     found = perceptron("predict", "last", "my digits/*.png").out
     assert found == perceptron("predict", "last", *files).out and found.count(".png") == 2
+
+
+def test_kept_columns_stand_before_each_class(fruit, perceptron):
+    Path("new.csv").write_text('code,weight,width,colour\n007,98,5.6,yellow\n"=a,b",98,5.6,\n')
+    said = perceptron("predict", fruit, "new.csv", "--keep", "code", "--keep", "4")
+    found = pd.read_csv(io.StringIO(said.out), dtype=str, keep_default_na=False)
+    assert list(found) == ["code", "4", "class", "score"]
+    assert found[["code", "4"]].to_numpy().tolist() == [["007", "yellow"], ["'=a,b", ""]]
+    refused = perceptron("predict", fruit, "new.csv", "--keep", "cod", status=2)
+    assert "--keep is cod, but new.csv has no such column" in refused.err
+
+
+def test_one_and_zero_are_true_and_false_and_python_warns_of_other_values(perceptron):
+    rows = "".join(f"{n % 7},{n % 2 == 0},{'drop' if n % 2 else 'keep'}\n" for n in range(40))
+    Path("a.csv").write_text("weight,glazed,label\n" + rows)
+    Path("new.csv").write_text("weight,glazed\n3,1\n3,0\n")
+    model = pipeline.run("dataset=file", "dataset.path=a.csv", *QUICK).model
+    assert predicted(perceptron("predict", "last", "new.csv"))["class"].tolist() == ["keep", "drop"]
+    assert model.predict(pd.read_csv("new.csv")).tolist() == ["keep", "drop"]
+    with pytest.warns(UserWarning, match="glazed that training never saw.*maybe"):
+        model.predict([[3, "maybe"]])
+
+
+def test_a_model_whose_names_kept_their_quotes_predicts_on_its_own_file(perceptron):
+    rows = "".join(f"{n % 7},'{'pq'[n % 2]}','{'ab'[n % 2]}'\n" for n in range(40))
+    for header in ("", "'size','kind','class'\n"):
+        Path("a.csv").write_text(header + rows)
+        words = ("dataset.path=a.csv", "dataset.quote=double", "dataset.label=3")
+        run = perceptron("dataset=file", *words, *QUICK).id
+        said = perceptron("predict", artifacts(run) / "weights.npz", "a.csv")
+        assert "Accuracy 1.0000 (40 of 40)" in said.err
+
+
+def test_a_run_reads_its_own_file_as_it_did_in_training(perceptron):
+    rows = "".join(f"1,{100 + 800 * (n % 2) + n};{'ab'[n % 2]}\n" for n in range(40))
+    Path("a.csv").write_text("from;to\nsize;label\n" + rows)
+    perceptron(
+        "dataset=file", "dataset.path=a.csv", "dataset.decimal=,", "dataset.skip_rows=1", *QUICK
+    )
+    assert "(40 of 40)" in perceptron("predict", "last", "a.csv").err

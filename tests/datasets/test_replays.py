@@ -103,20 +103,9 @@ def test_a_settled_config_guesses_nothing(frame, monkeypatch):
     assert (settled.group, settled.scale) == ("visit_id", "standard")
     assert (settled.read_as.delimiter, settled.test_read_as.delimiter) == (";", "\t")
     for guess in (
-        *(
-            "label_column.find",
-            "identifiers.why_unused",
-            "identifiers.names_individuals",
-            "gaps.na_is_a_value",
-            "cells.decimal_mark",
-        ),
-        *(
-            "delimited._encoding",
-            "delimited._with_delimiter",
-            "delimited._quote",
-            "grid._has_header",
-        ),
-        *("grid._count_titles", "grouping.repeats_are_natural"),
+        *("label_column.find", "categories.na_is_a_value", "cells.decimal_mark"),
+        *("delimited._encoding", "delimited._with_delimiter", "delimited._quote"),
+        *("grid._has_header", "grid._count_titles"),
     ):
         is_of_reader = guess.startswith(("cells", "delimited", "grid"))
         package = "readers" if is_of_reader else "roles"

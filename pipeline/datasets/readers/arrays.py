@@ -4,9 +4,10 @@ import io
 import math
 import re
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +19,12 @@ from pipeline.model import Array
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed
 
-FEATURES = {"x", "data", "features", "images", "inputs", "image", "fea"}
-LABELS = {"y", "target", "targets", "labels", "label", "classes", "gnd"}
+FEATURES = "x|data|features|images|inputs|image|fea"
+LABELS = "y|targets?|labels?|classes|gnd"
 PARTS = {
-    **dict.fromkeys(("val", "valid", "validation", "dev"), "val"),
-    **dict.fromkeys(("test", "testing", "t10k"), "test"),
-    **dict.fromkeys(("train", "training"), "train"),
+    "train": "train|training|trn|tr",
+    "val": "val|valid|validation|dev",
+    "test": "test|testing|t10k|tst|te|ts",
 }
 LIBSVM_LINE = re.compile(
     r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?(\s+(qid|-?[0-9]+):\S+)*\s*(#.*)?"
@@ -31,53 +32,63 @@ LIBSVM_LINE = re.compile(
 
 
 def tables(file: str, arrays: Mapping[str, Array]) -> tuple[Table, Table | None]:
-    """The training part, and the test part if there is one."""
-    roles: dict[tuple[str, bool], Array] = {}
-    last_part = max(
-        (name.split()[0] for name in arrays if re.fullmatch(r"\d \d", name)), default=""
-    )
-    for name, array in arrays.items():
-        words = re.findall(r"t10k|[a-z]+|[0-9]+", name.lower().removeprefix("arr_"))
-        part = next((PARTS[word] for word in words if word in PARTS), "train")
-        others = {word for word in words if word not in PARTS}
-        if re.fullmatch(r"\d \d", name):  # pairs: for training, perhaps validation, and testing
-            part = "train" if words[0] == "0" else "test" if words[0] == last_part else "val"
-            others = {words[1]}
-        if others & {"names", "name"}:
-            continue
-        if others & LABELS or others == {"1"}:
-            role = (part, True)
-        elif others & FEATURES or others == {"0"} or len(arrays) == 1:
-            role = (part, False)
-        else:
-            continue
-        if role in roles:
-            raise _unknown(file, arrays)
-        roles[role] = array
-    if ("train", False) not in roles:
-        if ("test", False) not in roles:
-            raise _unknown(file, arrays)
-        return _table(file, roles["test", False], roles.get(("test", True))), None
-    x, y = roles["train", False], roles.get(("train", True))
-    notes: tuple[str, ...] = ()
-    if y is not None and ("val", False) in roles and ("val", True) in roles:
-        x, y = np.concatenate([x, roles["val", False]]), np.concatenate([y, roles["val", True]])
-        notes = ("The file's validation part is trained on too. dataset.val_fraction makes one.",)
-    test = (
-        _table(file, roles["test", False], roles.get(("test", True)))
-        if ("test", False) in roles
-        else None
-    )
-    if y is None and (len(arrays) > 1 and test is None and x.ndim == 2):
-        notes = (f"Of its arrays ({listed(arrays)}), none is named as labels are: y, target.",)
-    return replace(_table(file, x, y), notes=notes), test
+    """Returns the training part, and the test part if there is one. A note names all the rest."""
+    roles = {name: role for name in arrays if (role := _role(name, arrays))}
+    names = {role: name for name, role in roles.items()}
+    main = "train" if ("train", "x") in names else "test"
+    if len(names) < len(roles) or (main, "x") not in names:
+        raise BadInput(
+            f"Which arrays of {file} are the features and the labels? Name them x and y, or "
+            f"x_train, y_train, x_test and y_test. It has {listed(arrays) or 'none'}."
+        )
+    unused, notes = dict(arrays), []
+
+    def take(part: str) -> tuple[Array, Any]:
+        x, y = unused.pop(names[part, "x"]), unused.pop(names.get((part, "y"), "?"), None)
+        if y is None:
+            return x, None
+        y = y.argmax(axis=1) if _is_one_hot(y) else y.argmax(axis=0) if _is_one_hot(y.T) else y
+        is_by_column = x.ndim > 1 and len(x) != y.size == x.shape[-1]  # as MATLAB's tools have it
+        return np.moveaxis(x, -1, 0) if is_by_column else x, y.ravel()
+
+    x, y = take(main)
+    if y is not None and main == "train" and {("val", "x"), ("val", "y")} <= set(names):
+        x, y = (np.concatenate(pair) for pair in zip((x, y), take("val"), strict=True))
+        notes.append(
+            "The file's validation part is trained on too. dataset.val_fraction makes one."
+        )
+    test = None
+    if main == "train" and ("test", "x") in names:
+        x_test, y_test = take("test")
+        if y_test is None and x_test.shape[1:] != x.shape[1:] == x_test.shape[:-1]:
+            x_test = np.moveaxis(x_test, -1, 0)
+        test = _table(file, x_test, y_test)
+    if unused:
+        hint = " None is named as labels are: y, target." if y is None else ""
+        notes.append(f"Arrays that are not used: {listed(unused)}.{hint}")
+    return replace(_table(file, x, y), notes=tuple(notes)), test
 
 
-def _unknown(file: str, arrays: Mapping[str, Array]) -> BadInput:
-    return BadInput(
-        f"Which arrays of {file} are the features and the labels? It has "
-        f"{listed(arrays) or 'none'}. Name them x and y, or x_train, y_train, x_test and y_test."
-    )
+def _role(name: str, names: Collection[str]) -> tuple[str, str] | None:
+    """Returns an array's part, and `x` or `y`, from a name such as `Xtest` or `train_labels`."""
+    if re.fullmatch(r"\d [01]", name):  # pairs, for training, perhaps validation, and testing
+        is_last = f"{int(name[0]) + 1} 0" not in names
+        return "train" if name[0] == "0" else "test" if is_last else "val", "xy"[int(name[2])]
+    kinds, parts = f"{FEATURES}|{LABELS}|set", "|".join(PARTS.values())
+    words: list[str] = []
+    for word in re.findall(r"t10k|[a-z]+|[0-9]+|/", name.lower().removeprefix("arr_")):
+        joined = re.fullmatch(f"({kinds})?({parts})({kinds})?", word)
+        words += filter(None, joined.groups()) if joined else [word]
+    part = next((part for word in words for part in PARTS if re.fullmatch(PARTS[part], word)), None)
+    field = " ".join(words).rpartition("/")[2].split()  # a struct's name tells only the part
+    others = [word for word in field if not re.fullmatch(parts, word)]
+    if {"names", "name"} & set(others):
+        return None
+    if others == ["1"] or any(re.fullmatch(LABELS, word) for word in others):
+        return part or "train", "y"
+    if others == ["0"] or any(re.fullmatch(FEATURES, word) for word in others) or len(names) == 1:
+        return part or "train", "x"
+    return None
 
 
 def _table(file: str, x: Array, y: Array | None) -> Table:
@@ -91,30 +102,19 @@ def _table(file: str, x: Array, y: Array | None) -> Table:
     x = x.reshape(len(x), width).astype(
         np.uint8 if x.dtype == bool else x.dtype.newbyteorder("="), copy=False
     )
-    names, columns = numbered(width), list(map(Column, x.T))
+    table = Table(file, numbered(width), list(map(Column, x.T)), image=image if image[1:] else None)
     if y is None:
-        return Table(file, names, columns, image=image if image[1:] else None)
-    if _is_one_hot(y):
-        y = y.argmax(axis=1)
-    if y.size != len(x):
-        raise BadInput(
-            f"{file} has {len(x):,} rows but labels of shape {y.shape}. Give one for each."
-        )
-    y = y.ravel()
-    label = (
-        y if y.dtype.kind in "iuf" else pa.array(np.char.strip(y.astype(str)).tolist(), pa.string())
-    )
-    return Table(
-        file,
-        [*names, "label"],
-        [*columns, Column(label)],
-        label=width,
-        image=image if image[1:] else None,
+        return table
+    if len(y) != len(x):
+        raise BadInput(f"{file} has {len(x):,} rows but {len(y):,} labels. Give one for each.")
+    label = Column(y if y.dtype.kind in "iuf" else pa.array(np.char.strip(y.astype(str)).tolist()))
+    return replace(
+        table, names=[*table.names, "label"], columns=[*table.columns, label], label=width
     )
 
 
 def _is_one_hot(y: Array) -> bool:
-    if y.ndim != 2 or y.shape[1] < 2 or y.dtype.kind not in "biuf":
+    if y.ndim != 2 or min(y.shape) < 2 or y.dtype.kind not in "biuf":
         return False
     return bool((y.sum(axis=1) == 1).all() and np.isin(y, (0, 1)).all())
 
@@ -136,23 +136,16 @@ def matlab_arrays(file: str, content: bytes) -> dict[str, Array]:
 
     for _, shape, _ in matlab.whosmat(io.BytesIO(content)):
         check_shape(file, max(shape, default=1), math.prod(sorted(shape)[:-1]))
-    loaded = matlab.loadmat(io.BytesIO(content), simplify_cells=True)
     found = {}
-    for name, value in loaded.items():
-        fields = value.items() if isinstance(value, dict) else [(name, value)]  # of a struct
-        for field, array in fields if not name.startswith("__") else ():
-            key = f"{name} {field}" if name.lower() in PARTS and name != field else field
+    for name, value in matlab.loadmat(io.BytesIO(content), simplify_cells=True).items():
+        fields = {f"{name}/{k}": v for k, v in value.items()} if isinstance(value, dict) else None
+        for key, array in (fields or {name: value}).items() if name[:2] != "__" else ():
             found[key] = array.toarray() if sparse.issparse(array) else np.asarray(array)
-    lengths = {len(array) for array in found.values() if array.ndim == 1}
-    lengths |= {array.shape[1] for array in found.values() if _is_one_hot(array.T)}
-    for name, array in found.items():  # MATLAB's own tools count the examples last
-        if array.ndim > 1 and array.shape[0] not in lengths and array.shape[-1] in lengths:
-            found[name] = np.moveaxis(array, -1, 0)
     return found
 
 
 def idx_arrays(folder: Path) -> dict[str, Array]:
-    """A file that is there both packed and unpacked counts once."""
+    """Returns a folder's IDX arrays. A file that is there packed and unpacked counts once."""
     files = {path.name.removesuffix(".gz"): path for path in sorted(folder.glob("[!.]*ubyte*"))}
     files = {
         name: path for name, path in files.items() if path.is_file() and name.endswith("ubyte")
@@ -195,4 +188,5 @@ def libsvm(file: str, text: str) -> Table:
     check_shape(file, x.shape[0], x.shape[1] - first)
     table = _table(file, x[:, first:].toarray(), y)
     names = [*(f"feature {j}" for j in range(first, x.shape[1])), "label"]
-    return replace(table, names=names, sparse=True)
+    notes = ("The file's query ids (qid) are not used.",) if " qid:" in text[: 2**16] else ()
+    return replace(table, names=names, sparse=True, notes=notes)

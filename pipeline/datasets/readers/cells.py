@@ -1,6 +1,6 @@
-"""A table's columns as numbers or as categories, or else the cell that is in the way."""
+"""Reads a table's columns as numbers or as categories, or names the cell that prevents it."""
 
-import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Literal
 
@@ -13,14 +13,13 @@ from pipeline.model.encoding import NO_NUMBER, canonical, without_codes
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
 
-FEW_VALUES = 12  # in a column
+FEW_VALUES = 12  # a column with no more different values than this may well hold categories
 _DIGITS = "[-+]?[0-9][0-9.,]*"
-WITH_SIGN = rf"^(-?[<>≤≥~$€£¥] ?{_DIGITS}|{_DIGITS} ?[%$€£¥])$"
-WITH_UNIT = rf"^{_DIGITS} ?[^0-9.,]{{1,8}}$"  # with few values these are categories: 1st, 2nd
+WITH_UNIT = rf"^(-?[<>≤≥~$€£¥] ?{_DIGITS}|{_DIGITS} ?[^0-9.,]{{1,8}})$"  # <5, $5, 5% or 5 kg
 
 
 def decimal_mark(file: str, columns: Sequence[Column], doubt_dots: bool) -> Literal[".", ","]:
-    """The mark that the cells prove. `1,234` proves nothing, nor with `doubt_dots` `1.234`."""
+    """Returns the mark that the cells prove. `1,234` proves none, nor `1.234` with `doubt_dots`."""
     dots = commas = 0
     doubtful = None
     for column in sorted(columns, key=lambda column: column.plain is not None):
@@ -43,25 +42,33 @@ def decimal_mark(file: str, columns: Sequence[Column], doubt_dots: bool) -> Lite
 
 
 def parse(table: Table, position: int, missing: Collection[str] = ()) -> tuple[Array, Array]:
-    """The numbers, with NaN for the rest, and which cells are words."""
+    """Returns a column's numbers, with NaN for all other cells, and which cells are words."""
     values, words = table.columns[position].parse(table.decimal, NO_NUMBER.union(missing))
     return without_codes(values, missing), words
 
 
 def is_text(table: Table, position: int, missing: Collection[str] = ()) -> bool:
-    """A few words among numbers don't make a column text, and nor do units.
+    """Tells whether a column holds categories or text, as opposed to numbers.
 
-    But in `2, 3, 4, 5more` the word is as common as a number, and all are categories.
+    A few stray words among numbers don't make it text, and nor do measurements with units. But in
+    `2, 3, 4, 5more` the word is about as common as each number, and all four are categories.
     """
+    column = table.columns[position]
+    if column.is_declared_category:
+        return True
     values, words = parse(table, position, missing)
-    if not words.any():
+    if not (count := np.count_nonzero(words)):
         return False
-    column, count = table.columns[position], np.count_nonzero(words)
-    if 2 * np.count_nonzero(words & _with_units(column)) > count:
+    if column.declared == "string":
+        return True
+    spelled, index = column.distinct
+    if (
+        len(spelled) > FEW_VALUES
+        and 2 * np.count_nonzero(column.matches(WITH_UNIT) & words) > count
+    ):
         return False
     if count > np.count_nonzero(~np.isnan(values)):
         return True
-    spelled, index = column.distinct
     if len(spelled) > FEW_VALUES or (words & column.matches(ANY_NUMBER.pattern)).any():
         return False
     rarest = np.unique(index[words], return_counts=True)[1].min()
@@ -69,26 +76,22 @@ def is_text(table: Table, position: int, missing: Collection[str] = ()) -> bool:
 
 
 def are_codes(table: Table, position: int, missing: Collection[str]) -> bool:
-    """Whole numbers and, far too often for a slip, the like of KX/176."""
+    """Tells whether a column mixes whole numbers with codes such as KX/176, too many for slips."""
     values, words = parse(table, position, missing)
     if not words.any():
         return False
     column, found = table.columns[position], values[~np.isnan(values)]
     codes = words & column.matches("[0-9]") & ~column.matches(ANY_NUMBER.pattern)
-    different = len(np.unique(column.distinct[1][codes & ~_with_units(column)]))
+    different = len(np.unique(column.distinct[1][codes & ~column.matches(WITH_UNIT)]))
     return different >= max(3, len(found) / 20) and bool((found == np.rint(found)).all())
 
 
-def _with_units(column: Column) -> Array:
-    many = len(column.distinct[0]) > FEW_VALUES
-    return column.matches(f"{WITH_SIGN}|{WITH_UNIT}" if many else WITH_SIGN)
-
-
 def numbers(table: Table, position: int, missing: Collection[str], way_out: str = "") -> Array:
+    """Returns a column's numbers, with NaN for gaps. A word or an infinity is an error."""
     values, words = parse(table, position, missing)
     if words.any():
         column = table.columns[position]
-        measures = words & _with_units(column)
+        measures = words & column.matches(WITH_UNIT)
         row = int((measures if 2 * measures.sum() > words.sum() else words).argmax())
         word = column.spelling(row)
         if is_number(word):
@@ -105,49 +108,35 @@ def numbers(table: Table, position: int, missing: Collection[str], way_out: str 
         )
     if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
         raise BadInput(
-            f"{table.cell(int(infinite.argmax()), position)} is infinite. Correct it, or empty "
-            "the cell."
+            f"{table.cell(int(infinite.argmax()), position)} is infinite. Correct it, or count "
+            'it as a gap with "dataset.missing=[inf,-inf]".'
         )
     return values
 
 
 def spellings(table: Table, position: int) -> tuple[list[str], Array]:
-    """A column's different values, with dots for decimal commas, and each row's index."""
+    """Returns a column's different values, with dots for decimal commas, and each row's index."""
     values, index = table.columns[position].distinct
     spelled = values.to_pylist()
     if table.decimal == ",":
         spelled = [s.replace(",", ".") if is_number(s) else s for s in spelled]
-    if table.columns[position].is_typed:
-        spelled = ["" if s == "nan" else s for s in spelled]
     return spelled, index
 
 
 def keys(spelled: Sequence[str], missing: Collection[str], merge_case: bool) -> list[str]:
-    """The form in which each value is compared, which is empty for a missing one."""
+    """Returns the form in which each value is compared, which is empty for a missing value."""
     return ["" if canonical(s) in missing else canonical(s, merge_case) for s in spelled]
 
 
-def indices(
-    table: Table,
-    position: int,
-    names: Sequence[str],
-    missing: Collection[str],
-    merge_case: bool,
-    full_stops: bool = False,
-) -> Array:
-    """Each row's place among `names`: -1 for another value, and NaN for a missing one.
-
-    With `full_stops`, a value that is no name may be one with a full stop after it.
-    """
-    places = {canonical(name, merge_case): place for place, name in enumerate(names)}
-
-    def place(spelling: str) -> float:
-        key = canonical(spelling, merge_case)
-        if full_stops and key not in places:
-            key = canonical(re.sub(r"(?<=.)\.$", "", spelling), merge_case)
-        if key in places:
-            return places[key]
-        return np.nan if not key or canonical(spelling) in missing else -1
-
+def counts(
+    table: Table, position: int, missing: Collection[str], merge_case: bool
+) -> dict[str, Counter[str]]:
+    """Returns how many rows have each spelling, under each of a column's `keys`. Gaps have none."""
     spelled, index = spellings(table, position)
-    return np.asarray(np.array([place(spelling) for spelling in spelled], float)[index])
+    is_exact = table.columns[position].is_declared_category and not merge_case
+    found: dict[str, Counter[str]] = {}
+    keyed = zip(keys(spelled, missing, merge_case), spelled, np.bincount(index), strict=True)
+    for key, spelling, count in keyed:
+        if key:
+            found.setdefault(spelling if is_exact else key, Counter())[spelling] += int(count)
+    return found

@@ -1,10 +1,10 @@
-"""A column's cells, and the numbers that they spell. What is not clearly one is a word."""
+"""A column's cells, and the numbers that they spell. Any other cell is a gap or a word."""
 
 import re
 import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +13,11 @@ import pyarrow.compute as pc
 from pipeline.model import Array
 from pipeline.model.encoding import NO_NUMBER
 
-PROBE = 100  # cells that are tried before a whole column is
+PROBE = 100  # so many cells are tried first, which often spares a look at the whole column
 
 
 def _pattern(decimal: str) -> str:
-    """Thousands may be grouped, by the other mark, a space or an apostrophe."""
+    """Returns the pattern of a number. The other mark, a space or an apostrophe may group it."""
     mark, other = (r"\.", ",") if decimal == "." else (",", ".")
     whole = rf"([0-9]+|[1-9][0-9]{{0,2}}([{other} '’][0-9]{{3}})+)"
     return rf"^[-+]?({whole}({mark}[0-9]*)?|{mark}[0-9]+)([eE][-+]?[0-9]+)?$"
@@ -41,20 +41,24 @@ def is_word(cell: str) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Whatever is slow is done once for each different value, and only when it is asked for."""
+    """The cells of one column. Slow work is done once for each different value, on demand."""
 
     cells: Any  # Arrow text, or NumPy numbers with NaN where one is missing
-    declared: bool = False  # the format says that the column holds categories
+    declared: Literal["category", "string", "integer"] | None = None  # by the file's format
 
     @property
     def is_declared_category(self) -> bool:
-        return self.declared
+        return self.declared == "category"
 
     def __len__(self) -> int:
         return len(self.cells)
 
     def spelling(self, row: int) -> str:
-        return str(self.cells[row])
+        return self._spelled(self.cells[row]) if self.is_typed else str(self.cells[row])
+
+    def _spelled(self, number: Any) -> str:
+        text = "" if number != number else str(number)
+        return text.removesuffix(".0") if self.declared == "integer" else text
 
     @property
     def is_typed(self) -> bool:
@@ -68,17 +72,17 @@ class Column:
 
     @cached_property
     def plain(self) -> Array | None:
-        """The numbers, if it holds nothing but gaps and numbers as a program writes them."""
+        """The column as numbers, if it has only gaps and numbers as a program writes them."""
         if self.is_typed:
             return np.asarray(self.cells)
         return None if _cast(self.cells[:PROBE]) is None else _cast(self.cells)
 
     @cached_property
     def distinct(self) -> tuple[Any, Array]:
-        """Its different values as Arrow text, and each row's index among them."""
+        """The column's different values as Arrow text, and each row's index among them."""
         if self.is_typed:
             values, index = np.unique(self.cells, return_inverse=True)
-            return pa.array([str(value) for value in values]), index
+            return pa.array(list(map(self._spelled, values))), index
         encoded = self.cells.dictionary_encode()
         return encoded.dictionary, encoded.indices.to_numpy()
 
@@ -93,12 +97,12 @@ class Column:
         return np.asarray(pc.match_substring_regex(self._tidied, pattern))[self.distinct[1]]
 
     def among(self, words: frozenset[str]) -> Array:
-        """Which cells are one of these lower-case words, in any case."""
+        """Returns which cells are one of these lower-case words, in any case."""
         found = pc.is_in(pc.utf8_lower(self._tidied), pa.array(sorted(words), pa.string()))
         return np.asarray(found)[self.distinct[1]]
 
     def parse(self, decimal: str, gaps: frozenset[str] = NO_NUMBER) -> tuple[Array, Array]:
-        """The numbers, with NaN for the rest, and which cells are words."""
+        """Returns the numbers, with NaN for all other cells, and which cells are words."""
         if (self.is_typed or decimal == ".") and self.plain is not None:
             return self.plain, np.zeros(len(self), bool)
         text, index = self._tidied, self.distinct[1]
@@ -111,7 +115,7 @@ class Column:
 
 
 def _cast(text: Any) -> Array | None:
-    """Pixels stay bytes."""
+    """Returns the text as numbers, or None if it has a word. Pixels stay bytes."""
     if _are_bytes(text[:PROBE]) and _are_bytes(text):
         whole = text.cast(pa.uint16()).to_numpy()
         return np.asarray(whole.astype(np.uint8 if whole.max() < 256 else np.float64))
@@ -129,7 +133,7 @@ def _cast(text: Any) -> Array | None:
 
 
 def _are_bytes(text: Any) -> bool:
-    """Is every cell one to three digits? Arrow's buffers tell that far sooner than its kernels."""
+    """Tells whether every cell is one to three digits, from Arrow's buffers, which is quickest."""
     _, offsets, characters = text.buffers()
     ends = np.frombuffer(offsets, np.int32)[text.offset : text.offset + len(text) + 1]
     lengths = np.diff(ends)

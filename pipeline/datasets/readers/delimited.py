@@ -6,7 +6,6 @@ import itertools
 import math
 import re
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 import charset_normalizer
@@ -16,22 +15,23 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from pipeline.config.reading import Reading
-from pipeline.datasets.readers import grid
-from pipeline.datasets.readers.column import is_number
+from pipeline.datasets.readers import cells, grid
+from pipeline.datasets.readers.column import Column, is_number
 from pipeline.datasets.readers.table import Table, check_shape
 from pipeline.model import Array
 from pipeline.model.encoding import Encoding
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
 
-# Not GB18030, in which almost any accent with a letter after it is a Chinese character.
+# GB18030 is left out, because it reads almost any accent and next letter as a Chinese character.
 ENCODINGS = ["utf_8", "utf_16", "cp1252", "gb2312"]
 MARKS = "\t;|,"
 RUNS = (" ", "tabs")  # a run of these is one delimiter
 TABS = ("\t", "tabs")
 QUOTES = {"double": '"', "single": "'", "both": '"', "none": None}
-START, END = rf"(?<![^{MARKS}\s])", rf"(?![^{MARKS}\s])"  # of a cell
+START, END = rf"(?<![^{MARKS}\s])", rf"(?![^{MARKS}\s])"  # the edges of a cell
 QUOTED = re.compile(rf"""{START}(?:"(?:[^"]|"")*+"|'((?:[^'\r\n]|'')*+)'){END}""")
+QUOTED_ROWS = re.compile(r'(?:"(?=[^"\r\n]*[,;\t])(?:[^"\r\n]|"")*+"\s*)++')
 HEAD_CHARACTERS = 2**22
 
 
@@ -40,7 +40,7 @@ class OpenQuote(BadInput):
 
 
 def decode(file: str, content: bytes, reading: Reading) -> tuple[str, str]:
-    """The text, and the name of its encoding."""
+    """Returns the text, and the name of its encoding."""
     encoding = reading.encoding or _encoding(content)
     try:
         text = content.decode(encoding)
@@ -53,12 +53,12 @@ def decode(file: str, content: bytes, reading: Reading) -> tuple[str, str]:
 
 
 def _encoding(content: bytes) -> str:
-    """No text in another encoding is UTF-8 by chance, however odd it looks."""
+    """Returns the likeliest encoding. UTF-8 wins if it fits, because it never fits by chance."""
     fits = charset_normalizer.from_bytes(
         content,
         cp_isolation=ENCODINGS,
-        threshold=math.inf,  # a table is not prose,
-        language_threshold=1,  # and is in no language
+        threshold=math.inf,  # a table is not prose, so it may look messy
+        language_threshold=1,  # a table is in no language
         preemptive_behaviour=False,
     )
     names = [name for fit in fits for name in fit.could_be_from_charset]  # the likeliest first
@@ -68,10 +68,13 @@ def _encoding(content: bytes) -> str:
 class Dialect(NamedTuple):
     delimiter: str
     quote: str
-    is_guess: bool  # the quote is
+    is_guess: bool  # the quote was guessed, and not given
 
 
 def read(file: str, text: str, reading: Reading, known: Encoding | None) -> Table:
+    # A spreadsheet that opened a CSV as one column saves each whole row in quotes.
+    if reading.quote != "none" and QUOTED_ROWS.fullmatch(text) and (not known or known.columns[1:]):
+        text = "\n".join(line.strip()[1:-1].replace('""', '"') for line in text.splitlines())
     head = text[:HEAD_CHARACTERS]
     dialect = Dialect(reading.delimiter or "", reading.quote or _quote(head), not reading.quote)
     if dialect.quote == "both":
@@ -85,13 +88,15 @@ def read(file: str, text: str, reading: Reading, known: Encoding | None) -> Tabl
 
     def table(dialect: Dialect) -> Table:
         delimiter, quote, _ = dialect
-        bulk = partial(_bulk, file, content, delimiter, QUOTES[quote])
-        rows = _rows(file, content, dialect)
-        doubt_dots = delimiter == ";"  # where semicolons part the cells, 1.234 is often a thousand
-        found = grid.read(
-            file, rows, reading, known, doubt_dots, None if delimiter in RUNS else bulk
-        )
-        return found.read_with(delimiter=delimiter, quote=quote)
+        top = grid.heading(file, _rows(file, content, dialect), reading, known)
+        rows = (row for row in _rows(file, content, dialect) if row[0] >= top.first_line)
+        found = _bulk(file, content, delimiter, QUOTES[quote], top.first_line, top.width)
+        lines, texts = found or grid.text_columns(file, rows, top.width, top.needed)
+        columns = list(map(Column, texts))
+        # Where semicolons part the cells, or training had decimal commas, 1.234 may be a thousand.
+        doubt_dots = delimiter == ";" or bool(known and known.decimal == ",")
+        decimal = reading.decimal or cells.decimal_mark(file, columns, doubt_dots)
+        return top.table(file, columns, lines, decimal).read_with(delimiter=delimiter, quote=quote)
 
     try:
         return table(dialect)
@@ -102,6 +107,7 @@ def read(file: str, text: str, reading: Reading, known: Encoding | None) -> Tabl
 
 
 def _rows(file: str, content: bytes, dialect: Dialect) -> Iterator[grid.Row]:
+    """Yields the rows that are not blank."""
     delimiter, quote, is_guess = dialect
     lines: Iterator[str] = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=None)
     if delimiter == " ":
@@ -119,7 +125,8 @@ def _rows(file: str, content: bytes, dialect: Dialect) -> Iterator[grid.Row]:
                 cell.count(delimiter) >= max(1, len(row) - 1) * spans for cell in row
             ):  # the cell has swallowed whole rows
                 raise csv.Error
-            yield before + 1, row
+            if "".join(row).strip():
+                yield before + 1, row
             before = reader.line_num
     except csv.Error:
         raise OpenQuote(
@@ -132,10 +139,13 @@ def _rows(file: str, content: bytes, dialect: Dialect) -> Iterator[grid.Row]:
 def _bulk(
     file: str, content: bytes, delimiter: str, quote: str | None, first_line: int, width: int
 ) -> tuple[Array, list[Any]] | None:
-    """The lines and columns from `first_line` on, by Arrow, which is ten times as fast as `_rows`.
+    """Returns what `grid.text_columns` does, through Arrow, which is ten times as fast as `_rows`.
 
-    None unless every row is one line of `width` cells. `_rows` then copes, or names the fault.
+    Returns None unless every row is one line of `width` cells. `_rows` then copes, or names the
+    fault.
     """
+    if delimiter in RUNS:
+        return None
     ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
     starts, ends = np.append(0, ends + 1), np.append(ends, len(content))
     lines = first_line + np.flatnonzero((ends > starts)[first_line - 1 :])
@@ -176,7 +186,7 @@ def _bulk(
 
 
 def _quote(head: str) -> str:
-    """Single quotes count where each that opens a cell also closes it."""
+    """Returns the kind of quote. Single quotes count if each that opens a cell also closes it."""
     if "'" not in head:
         return "double"
     whole_lines = head.rpartition("\n")[0] if len(head) == HEAD_CHARACTERS else head
@@ -194,7 +204,7 @@ def _in_double_quotes(cell: re.Match[str]) -> str:
 
 
 def _with_delimiter(file: str, head: str, dialect: Dialect, skip_rows: int) -> Dialect:
-    """The one that makes rows of one width, with no other delimiter left in their cells.
+    """Adds the delimiter that makes rows of one width, with no other delimiter in their cells.
 
     `csv.Sniffer` is misled by a title and by decimal commas.
     """
@@ -202,7 +212,7 @@ def _with_delimiter(file: str, head: str, dialect: Dialect, skip_rows: int) -> D
 
     def fit(delimiter: str, quote: str = dialect.quote) -> float:
         found = _rows(file, content, Dialect(delimiter, quote, dialect.is_guess))
-        rows = (row for line, row in found if line > skip_rows and any(row))
+        rows = (row for line, row in found if line > skip_rows)
         try:
             sample = list(itertools.islice(rows, 50))
         except OpenQuote:
@@ -211,17 +221,16 @@ def _with_delimiter(file: str, head: str, dialect: Dialect, skip_rows: int) -> D
             return 0.5 * (delimiter not in RUNS)  # reading will name the row
         width = grid.usual_width(sample)
         regular = [row for row in sample if len(row) == width > 1]
-        cells = [cell.strip() for row in regular for cell in row[:100]]
-        unsplit = sum(_is_unsplit(cell, delimiter) for cell in cells)
-        return len(regular) / len(sample) * (1 - 0.99 * unsplit / len(cells)) if cells else 0
+        unsplit = [_is_unsplit(cell.strip(), delimiter) for row in regular for cell in row[:100]]
+        return len(regular) / len(sample) * (1 - 0.99 * float(np.mean(unsplit))) if regular else 0
 
     tab = "tabs" if _tabs_align(head, skip_rows) else "\t"
     present = [tab if mark == "\t" else mark for mark in (*MARKS, " ") if mark in head]
-    return dialect._replace(delimiter=max(present or ",", key=fit))  # of equals, the first
+    return dialect._replace(delimiter=max(present or ",", key=fit))  # the first wins a tie
 
 
 def _tabs_align(head: str, skip_rows: int) -> bool:
-    """Rows differ in how many tabs they have between their cells, but not in how many cells."""
+    """Tells whether the rows differ in their numbers of tabs, but not in their numbers of cells."""
     if "\t\t" not in head:
         return False
     lines = head.splitlines()[skip_rows : -1 if len(head) == HEAD_CHARACTERS else None]

@@ -1,27 +1,25 @@
-"""Which kind of file is it? Its first bytes tell, whatever its name."""
+"""Chooses the reader of a file by the file's first bytes, whatever its name."""
 
 import hashlib
 import io
 import re
 import zipfile
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from pipeline.config.reading import Layout, Reading
 from pipeline.datasets.data import digest
 from pipeline.datasets.disk import check_bytes, read_bytes, unreadable
-from pipeline.datasets.readers import arrays, delimited, pickles, records, workbooks
-from pipeline.datasets.readers.column import Column
-from pipeline.datasets.readers.table import Table, check_shape, distinct
+from pipeline.datasets.readers import arff, arrays, delimited, pickles, typed
+from pipeline.datasets.readers.table import Table
 from pipeline.model.encoding import Encoding
+from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput, describe
 from pipeline.runtime.text import shortened
 
 Tables = tuple[Table, Table | None]
-UNREAD = {  # by their first bytes
+UNREAD = {  # the first bytes of formats that are refused
     rb"\s*(<\?xml|<!DOCTYPE|<html)": "XML or a web page",
     rb"%PDF": "a PDF",
     rb"\x89HDF|MATLAB 7\.3": "HDF5, as MATLAB's -v7.3 is",
@@ -33,12 +31,17 @@ UNREAD = {  # by their first bytes
 
 
 def read(
-    path: Path, reading: Reading, known: Encoding | None = None, layout: Layout | None = None
+    path: Path,
+    reading: Reading,
+    known: Encoding | None = None,
+    layouts: Sequence[Layout | None] = (),
+    test_sheet: str | None = None,
 ) -> Tables:
-    """The file's table, and its test part if it brings one.
+    """Returns the file's table, and its test part if it brings one.
 
-    `known` is the training file's encoding, if this is another. `layout` is how an earlier run
-    read the file, and holds unless the file has since been saved differently.
+    `known` is the training file's encoding, if this is another file. `layouts` are how a run read
+    its files, and one holds if it has this file's digest. A workbook's `test_sheet` is not
+    taken for its table.
     """
     if path.is_dir():
         try:
@@ -50,10 +53,10 @@ def read(
     if not content or content.isspace():
         raise BadInput(f"{path.name} is empty. Check the path.")
     sha256 = hashlib.sha256(content).hexdigest()
-    if layout and sha256.startswith(layout.sha256 or ""):
+    if layout := next((at for at in layouts if at and sha256.startswith(at.sha256 or "")), None):
         reading = reading.completed_by(layout)
     try:
-        tables = _binary(path, content, reading, known)
+        tables = _binary(path, content, reading, known, test_sheet)
     except BadInput:
         raise
     except Exception as error:  # each library has its own ways to meet a damaged file
@@ -75,40 +78,53 @@ def read(
     return _signed(tables, sha256)
 
 
+def tell_unused_keys(typed: Reading, tables: Sequence[Table]) -> None:
+    """Tells the user of each key that none of these tables was read with."""
+    for key in Reading.model_fields:
+        value, used = getattr(typed, key), {getattr(table.reading, key) for table in tables}
+        if value is not None and value not in used and not (key == "sheet" and any(used)):
+            progress.tell(f"dataset.{key} has no effect on a file such as {tables[0].file}.")
+
+
 def _signed(tables: Tables, sha256: str) -> Tables:
     table, test = tables
     return replace(table, sha256=sha256), replace(test, sha256=sha256) if test else None
 
 
 def _text(file: str, text: str, reading: Reading, known: Encoding | None) -> Table:
-    """A key that only delimited text has says that the file is that."""
-    if not (reading.delimiter or reading.quote or reading.skip_rows):
-        if records.JSON.match(text):
-            return records.json_records(file, text, reading)
-        if records.ARFF.match(text):
-            return records.arff(file, text)
+    """Reads text by its format, or as delimited text if the keys describe it as that."""
+    if arff.SIGNATURE.match(text) and None in (reading.quote, reading.header):
+        return arff.read(file, text)
+    if typed.JSON.match(text):
+        try:
+            return typed.json_records(file, text, reading)
+        except BadInput:
+            if not (reading.delimiter or reading.quote or reading.skip_rows):
+                raise
     if not reading.delimiter and arrays.is_libsvm(text):
         return arrays.libsvm(file, text)
     return delimited.read(file, text, reading, known)
 
 
-def _binary(path: Path, content: bytes, reading: Reading, known: Encoding | None) -> Tables | None:
-    file = path.name
+def _binary(
+    path: Path, content: bytes, reading: Reading, known: Encoding | None, test_sheet: str | None
+) -> Tables | None:
+    """Returns None for a file that has no binary format's signature."""
+    file, is_workbook = path.name, content.startswith(b"\xd0\xcf\x11\xe0")
     if content.startswith(b"PK\x03\x04"):
         members = zipfile.ZipFile(io.BytesIO(content)).infolist()
         check_bytes(path, sum(member.file_size for member in members))
-        if any(member.filename.startswith("xl/") for member in members):
-            return workbooks.read(file, content, reading, known), None
-        if not all(member.filename.endswith(".npy") for member in members):
+        is_workbook = any(member.filename.startswith("xl/") for member in members)
+        if not is_workbook and not all(member.filename.endswith(".npy") for member in members):
             raise BadInput(
                 f"{file} is an archive, but not .xlsx or .npz. Unpack it, or save it as CSV."
             )
+    if is_workbook:
+        return typed.workbook(file, content, reading, known, test_sheet), None
     if content.startswith((b"PK\x03\x04", b"\x93NUMPY")):
         return arrays.tables(file, arrays.numpy_arrays(file, content))
-    if content.startswith(b"\xd0\xcf\x11\xe0"):
-        return workbooks.read(file, content, reading, known), None
     if content.startswith(b"PAR1\x15"):
-        return _parquet(path, content), None
+        return typed.parquet(path, content, reading), None
     if {".pkl", ".pickle"} & set(path.suffixes) or b"\x80\x02" <= content[:2] <= b"\x80\x05":
         return arrays.tables(file, pickles.arrays(file, content))
     for signature, kind in UNREAD.items():
@@ -123,36 +139,3 @@ def _binary(path: Path, content: bytes, reading: Reading, known: Encoding | None
     if content.startswith(b"\0\0\x08"):
         raise BadInput(f"{file} is one IDX file. Give the folder with the images and the labels.")
     return None
-
-
-def _parquet(path: Path, content: bytes) -> Table:
-    from pyarrow import parquet
-
-    about = parquet.ParquetFile(io.BytesIO(content)).metadata
-    check_shape(path.name, about.num_rows, about.num_columns)
-    if not about.num_rows:
-        raise BadInput(f"{path.name} has no rows. Check the path.")
-    # As dictionaries, texts that repeat can be measured before they are written out.
-    stored = parquet.read_table(io.BytesIO(content), read_dictionary=about.schema.names)
-    check_bytes(path, sum(map(_text_bytes, stored.columns)))
-    columns = []
-    for name, column in zip(stored.column_names, stored.columns, strict=True):
-        if pa.types.is_nested(column.type):
-            raise BadInput(
-                f"The column {name} of {path.name} holds lists. Give each value a column."
-            )
-        if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-            columns.append(Column(column.to_numpy()))
-        else:
-            text = column.cast(pa.string()).combine_chunks().fill_null("")
-            columns.append(Column(pc.utf8_trim_whitespace(text)))
-    return Table(path.name, distinct([name.strip() for name in stored.column_names]), columns, True)
-
-
-def _text_bytes(column: pa.ChunkedArray) -> int:
-    if not pa.types.is_dictionary(column.type):
-        return 0
-    lengths = (
-        pc.binary_length(c.dictionary.cast(pa.string())).take(c.indices) for c in column.chunks
-    )
-    return sum(pc.sum(length).as_py() or 0 for length in lengths)

@@ -1,16 +1,15 @@
-"""From rows of cells, as text files and spreadsheets have them, to a table."""
+"""Finds the title rows and the header above the cells of a text file or a spreadsheet."""
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.config.reading import Reading
-from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.column import Column, is_number, is_word
 from pipeline.datasets.readers.table import (
     Table,
@@ -21,78 +20,79 @@ from pipeline.datasets.readers.table import (
     numbered,
 )
 from pipeline.model import Array
-from pipeline.model.encoding import Encoding, canonical
+from pipeline.model.encoding import Encoding, canonical, comparable
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, shortened
 
-Row = tuple[int, list[str]]  # its number in the file, and its cells
-Bulk = Callable[[int, int], tuple[Array, list[Any]] | None]  # takes the first line and the width
-HEAD = 200  # rows that decide the layout
-CHUNK = 2**20  # cells that are Python strings at one time
+Row = tuple[int, list[str]]  # a row's number in the file, and its cells
+HEAD = 200  # so many rows at the top decide the layout
+CHUNK = 2**20  # so many cells are held as Python strings at one time
 
 
-def read(
-    file: str,
-    rows: Iterable[Row],
-    reading: Reading,
-    known: Encoding | None = None,
-    doubt_dots: bool = False,
-    bulk: Bulk | None = None,
-) -> Table:
-    """`known` is how the training file was read, if this is another. `bulk` may be a faster way."""
-    filled = (
-        row
-        for row in rows
-        if not 0 < row[0] <= (reading.skip_rows or 0) and "".join(row[1]).strip()
-    )
-    head = [(line, [cell.strip() for cell in row]) for line, row in itertools.islice(filled, HEAD)]
+class Heading(NamedTuple):
+    """What stands above a table's rows, and the shape of those rows."""
+
+    header: list[str] | None
+    skip_rows: int
+    first_line: int  # the number of the first row of data
+    width: int
+    needed: int  # a row may leave off the empty cells to the right of so many
+    notes: tuple[str, ...]
+
+    def table(self, file: str, columns: list[Column], lines: Array, decimal: str) -> Table:
+        """Returns the table. Under a header, a nameless and empty column is only a margin."""
+        names, named = numbered(self.width), self.header is not None
+        if self.header:
+            kept = [j for j in range(self.width) if self.header[j] or not columns[j].is_empty]
+            names, columns = distinct([self.header[j] for j in kept]), [columns[j] for j in kept]
+        table = Table(file, names, columns, named, lines, notes=self.notes)
+        return table.read_with(header=named, skip_rows=self.skip_rows, decimal=decimal)
+
+
+def heading(file: str, rows: Iterable[Row], reading: Reading, known: Encoding | None) -> Heading:
+    """Reads the top of `rows`, which has no blank ones. `known` is a training file's encoding."""
+    wanted = itertools.islice((row for row in rows if row[0] > (reading.skip_rows or 0)), HEAD)
+    head = [(line, [cell.strip() for cell in row]) for line, row in wanted]
     if not head:
         raise BadInput(f"{file} has no rows. Check the path, and any dataset.skip_rows.")
     width = usual_width([row for _, row in head])
     titles = _count_titles(head, width) if reading.skip_rows is None else 0
     skipped = shortened(" ".join(head[0][1]).strip())
-    notes = [f"Skipped {counted(titles, 'row')} above the table: {skipped}"] if titles else []
+    notes = (f"Skipped {counted(titles, 'row')} above the table: {skipped}",) if titles else ()
     head = head[titles:]
     skip_rows = head[0][0] - 1 if titles else reading.skip_rows or 0
     (line, first), below = head[0], [row for _, row in head[1:10]]
     if len(first) == width - 1 and all(map(is_word, first)) and _are_row_names(below):
         head[0] = (line, ["", *first])
-    # Empty columns at the right may be left off any row.
     needed = max((_reach(row) for _, row in head if len(row) == width), default=width)
     head = [(line, _fitted(file, line, row, width, needed)) for line, row in head]
     named = reading.header if reading.header is not None else _has_header(file, head, known)
-    header = head.pop(0)[1] if named else [""] * width
+    header = head.pop(0)[1] if named else None
     if not head:
         raise BadInput(
             f"{file} has a header, but no rows. If that is a row, set dataset.header=false."
         )
+    return Heading(header, skip_rows, head[0][0], width, needed, notes)
 
-    found = bulk(head[0][0], width) if bulk else None
-    lines, texts = found or _columns(file, itertools.chain(head, filled), width, needed)
-    columns = list(map(Column, texts))
-    if named:  # nameless and empty, a column is only a gap
-        kept = [j for j in range(width) if header[j] or not columns[j].is_empty]
-        header, columns = [header[j] for j in kept], [columns[j] for j in kept]
-    names = distinct(header) if named else numbered(width)
-    doubt_dots |= bool(known and known.decimal == ",")
-    decimal = reading.decimal or cells.decimal_mark(file, columns, doubt_dots)
-    settled = Reading(header=named, skip_rows=skip_rows, decimal=decimal)
-    return Table(file, names, columns, named, lines, reading=settled, notes=tuple(notes))
+
+def is_blank(cells: Iterable[object]) -> bool:
+    return all(cell is None or (isinstance(cell, str) and not cell.strip()) for cell in cells)
 
 
 def usual_width(rows: Sequence[list[str]]) -> int:
-    """Of equally common ones the later, as titles come first."""
+    """Returns the commonest number of cells. In a tie the later row wins, as titles come first."""
     widths = Counter(len(row) for row in reversed(rows) if len(row) > 1)
     return widths.most_common(1)[0][0] if widths else 1
 
 
 def _reach(row: list[str]) -> int:
+    """Returns the number of cells up to the last one that is not empty."""
     return next((j for j in range(len(row), 0, -1) if row[j - 1].strip()), 0)
 
 
 def _count_titles(head: Sequence[Row], width: int) -> int:
-    """A title has words, and not the table's shape. A short row of numbers is a fault."""
+    """Counts the top rows that have words but not the table's shape. Rows of numbers are data."""
     rows = [row for _, row in head]
     full = np.median([sum(map(bool, row)) for row in rows if len(row) == width])
     has_numbers = any(map(is_number, rows[-1]))
@@ -117,7 +117,7 @@ def _count_titles(head: Sequence[Row], width: int) -> int:
 
 
 def _are_row_names(rows: Sequence[list[str]]) -> bool:
-    """R gives its first column no heading. It holds names, or counts the rows."""
+    """Tells whether the first column names or counts the rows. R gives such a column no name."""
     first = [row[0] for row in rows]
     return len(set(first)) == len(first) and all(c.isdecimal() or is_word(c) for c in first)
 
@@ -133,20 +133,21 @@ def _fitted(file: str, line: int, row: list[str], width: int, needed: int) -> li
 
 
 def _has_header(file: str, head: Sequence[Row], known: Encoding | None) -> bool:
+    """Tells whether the first row is unlike those below it, or asks if that is unclear."""
     (line, first), *rest = head
     words = [cell for cell in first if is_word(cell)]
-    if known and (spelled := set(map(canonical, words))):
-        if spelled & set(map(canonical, [*known.columns, known.label])):
+    if known and (spelled := set(map(comparable, words))):
+        if spelled & set(map(comparable, [*known.columns, known.label])):
             return True
-        if spelled & {canonical(name) for names in known.categories.values() for name in names}:
+        if spelled & {comparable(name) for names in known.categories.values() for name in names}:
             return False
     if not rest:
         return not any(map(is_number, first))
-    on_numbers: list[str] = []  # the first row's cells that stand above numbers,
-    mixed = 0  # (of its words, those that have other words below them too)
-    repeated: list[str] = []  # above text that has them again,
-    fresh: list[str] = []  # and above other text
-    unique = 0  # of those, the columns in which no cell repeats, so that a fresh one says nothing
+    on_numbers: list[str] = []  # the first row's cells that stand above numbers
+    mixed = 0  # how many words among those have other words below them too
+    repeated: list[str] = []  # its cells that stand above text, and occur again in that text
+    fresh: list[str] = []  # its cells that stand above text, and don't occur again
+    unique = 0  # how many text columns repeat no cell, so that a fresh cell proves nothing
     for cell, *below in zip(first, *(row for _, row in rest), strict=True):
         if not (is_word(cell) or is_number(cell)):
             continue
@@ -183,14 +184,17 @@ def _has_header(file: str, head: Sequence[Row], known: Encoding | None) -> bool:
 
 
 def _counts_up(row: list[str]) -> int:
-    """How many cells from the left are 0, 1, 2, … if that is all but perhaps the label's."""
+    """Counts the cells from the left that are 0, 1, 2, … if at most one other cell follows."""
     filled = [cell for cell in row if cell]
     start = int(filled[0] == "1")
     count = sum(itertools.takewhile(bool, (c == str(n) for n, c in enumerate(filled, start))))
     return count + (not row[0]) if count >= max(3, len(filled) - 1) else 0
 
 
-def _columns(file: str, rows: Iterator[Row], width: int, needed: int) -> tuple[Any, list[Any]]:
+def text_columns(
+    file: str, rows: Iterator[Row], width: int, needed: int = 0
+) -> tuple[Array, list[Any]]:
+    """Returns the rows' numbers, and their cells as columns of Arrow text."""
     lines: list[Any] = []
     pieces: list[list[Any]] = [[] for _ in range(width)]
     count = 0
@@ -206,4 +210,6 @@ def _columns(file: str, rows: Iterator[Row], width: int, needed: int) -> tuple[A
         for j, piece in enumerate(pieces):
             piece.append(text.slice(j * len(chunk), len(chunk)))
         lines.append(np.array([line for line, _ in chunk]))
+    if not count:
+        raise BadInput(f"{file} has no rows. Check the path.")
     return np.concatenate(lines), list(map(pa.concat_arrays, pieces))

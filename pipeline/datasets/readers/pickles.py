@@ -60,12 +60,14 @@ STAND_INS: dict[str, Any] = {
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if stand_in := STAND_INS.get(f"{module.replace('numpy._core', 'numpy.core')}.{name}"):
-            return lambda *arguments: stand_in(*arguments)  # a fresh one, which it may not alter
+            return lambda *arguments: stand_in(
+                *arguments
+            )  # a wrapper, so the pickle can't alter it
         raise BadInput(f"it asks for {shortened(f'{module}.{name}', 80)}")
 
 
 def arrays(file: str, content: bytes) -> dict[str, Array]:
-    """The arrays in nested dicts and tuples, each named by its way there: `Train Labels`, `0 1`."""
+    """Returns the arrays in nested dicts and tuples, named by path: `Train Labels`, `0 1`."""
     try:
         tree = _Unpickler(io.BytesIO(content), encoding="latin-1").load()
     except BadInput as error:
@@ -78,7 +80,9 @@ def arrays(file: str, content: bytes) -> dict[str, Array]:
     def visit(node: Any, path: tuple[str, ...]) -> None:
         if isinstance(node, _Array):
             found[" ".join(path)] = node.array
-        elif isinstance(node, list) and node and all(isinstance(n, int | float) for n in node):
+        elif (
+            isinstance(node, list) and node and all(isinstance(n, int | float | str) for n in node)
+        ):
             found[" ".join(path)] = np.array(node)
         elif isinstance(node, dict | list | tuple) and len(path) < 2 and len(node) <= 20:
             for key, item in node.items() if isinstance(node, dict) else enumerate(node):

@@ -1,4 +1,4 @@
-"""A picture of a digit, framed as MNIST's are: light ink in a 20-pixel box, centred by mass."""
+"""Frames a picture of a digit as MNIST's are: light ink in a 20-pixel box, centred by mass."""
 
 import re
 from pathlib import Path
@@ -14,7 +14,7 @@ from pipeline.runtime.errors import BadInput
 SIGNATURES = rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF....WEBP|BM....\0\0\0\0|II\*\0|MM\0\*"
 SIDE, BOX = 28, 20
 WORKING_SIDE = 1000  # larger pictures are shrunk first
-MIN_INK = 20  # grey levels between the ink and the paper
+MIN_INK = 20  # ink must differ from the paper by so many grey levels
 STROKE = 0.1  # a thinner pen is widened to this share of the digit's size, about MNIST's
 
 
@@ -32,7 +32,7 @@ def framed(path: Path) -> Array:
     ink = _ink(path, _inside_frames(_grey(path)))
     blots, _ = ndimage.label(ink > 0.3, np.ones((3, 3)))
     sizes = np.bincount(blots.ravel())[1:]
-    digit = np.isin(blots, 1 + np.flatnonzero(sizes >= sizes.max() / 10))  # not the specks
+    digit = np.isin(blots, 1 + np.flatnonzero(sizes >= sizes.max() / 10))  # small specks are no ink
     ink = np.where(ndimage.binary_dilation(digit, iterations=1 + len(ink) // 100), ink, 0)
     ink = ink[ndimage.find_objects((ink > 0.02).astype(int))[0]]
 
@@ -67,7 +67,7 @@ def _grey(path: Path) -> Array:
     if grey.ndim == 3:
         grey, opacity = grey[..., 0], grey[..., 1] / 255
         is_light = (grey * opacity).sum() > 127 * opacity.sum()
-        is_ink = opacity.mean() < 0.5  # or else it is paper, with transparent corners
+        is_ink = opacity.mean() < 0.5  # otherwise the opaque part is the paper
         grey = grey * opacity + (1 - opacity) * (0 if is_light == is_ink else 255)
     return grey
 
@@ -77,7 +77,7 @@ def _rim(picture: Array) -> Array:
 
 
 def _inside_frames(grey: Array) -> Array:
-    """Cut away margins and borders, such as Matplotlib puts around an image."""
+    """Cuts away margins and borders, such as Matplotlib puts around an image."""
     while True:
         marked = np.abs(grey - np.median(_rim(grey))) > np.ptp(grey) / 2
         rows, columns = (np.flatnonzero(n > 0.6 * n.max()) for n in (marked.sum(1), marked.sum(0)))
@@ -92,11 +92,11 @@ def _inside_frames(grey: Array) -> Array:
 
 
 def _ink(path: Path, grey: Array) -> Array:
-    """From 0 for paper to 1 for the strongest ink, whichever of them is the lighter."""
+    """Returns 0 for paper and up to 1 for ink, whether the ink is darker or lighter."""
     paper = np.median(_rim(grey))
     ink = grey if grey.max() - paper > paper - grey.min() else -grey
-    ink = ink - ndimage.grey_opening(ink, size=max(3, max(ink.shape) // 2))  # uneven light
-    for axis in (0, 1):  # the faint lines of ruled or squared paper
+    ink = ink - ndimage.grey_opening(ink, size=max(3, max(ink.shape) // 2))  # evens the light
+    for axis in (0, 1):  # removes the faint lines of ruled or squared paper
         lines = np.quantile(ink, 0.1, axis=axis, keepdims=True)
         ink = (ink - np.where(lines < 0.7 * ink.max(), lines, 0)).clip(0)
     if ink.max() < MIN_INK:

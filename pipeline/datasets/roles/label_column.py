@@ -1,168 +1,208 @@
-"""Which column is the label? We choose only where that is clear, and otherwise ask."""
+"""Finds the label: by the format, by its name, or as a last column that has no rival."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.column import PROBE, is_number
 from pipeline.datasets.readers.table import Table, is_label_name
-from pipeline.datasets.roles.label_classes import MAX_CLASSES
+from pipeline.datasets.roles.categories import MAX_CLASSES
+from pipeline.model import Array
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed
 
-MANY_GAPS = 0.15
-AMBIGUOUS = re.compile("class|species|variety|diagnosis", re.IGNORECASE)  # features have them too
+MANY_GAPS = 0.15  # as a share of the rows
+RELATED, UNRELATED = 4.0, 2.7  # bounds on a column's strongest association, as a z-score
+AMBIGUOUS = re.compile("(?i)class|species|variety|diagnosis")  # features have these names too
+# Names that suggest a label, and those that do so only for a column with two values.
+HINT = re.compile(r"(?i)type|category|quality|(.*[ _.-])?(label|target|class([ _.-]type)?)")
+BINARY_HINT = re.compile(
+    r"(?i)(?!marital|smok|employ)(.*(status|result|outcome|decision|disease)|play.*|churn(ed)?"
+    r"|exited|attrition|income|salary)"
+)
+SEXES = ({"m", "f"}, {"male", "female"})
 
 
-@dataclass(frozen=True)
-class Values:
-    """Of a column that has few different ones."""
+class Classes(NamedTuple):
+    """What a column would give as the label."""
 
-    sizes: list[int]
+    sizes: dict[str, int]  # the number of rows of each class
     are_text: bool
-    gaps: float  # their share of the rows
 
 
 def find(
     table: Table, columns: Sequence[int], unused: Collection[int], missing: Collection[str]
 ) -> int:
-    """The `unused` of the `columns` would be no features."""
+    """Returns which of `columns` is the label, or asks. The `unused` ones look like ids."""
     if table.label is not None:
         return table.label
-    named = [j for j in columns if table.named and is_label_name(table.names[j])]
-    fitting = [j for j in named if _as_classes(table, j, missing, lenient=True)]
-    if len(fitting) > 1:
-        raise BadInput(
-            f"{table.file} has several columns named like a label: "
-            f"{listed(map(table.title, fitting))}. Choose one with dataset.label, and "
-            "dataset.drop any that give it away."
-        )
     filled = [j for j in columns if j not in unused and not table.columns[j].is_empty] or [0]
-    if fitting:
-        _check_named(table, fitting[0], filled, missing)
-        return fitting[0]
-    y = table.find("y") if table.find("x") is None else None
-    if not named and y in filled and _as_classes(table, y, missing):
-        return y
-    if not named and (
-        behind := [j for j in columns if j > filled[-1] and _as_classes(table, j, missing)]
-    ):
-        raise _question(table, [filled[-1], behind[-1]], "looks like an id", missing)
-    if named or not (last := _as_classes(table, filled[-1], missing)):
-        raise _not_classes(table, (named or filled)[-1], filled, missing)
-    if doubt := _doubt(table, filled, last, missing):
-        raise _question(table, filled, doubt, missing)
-    return filled[-1]
+    first, last = filled[0], filled[-1]
+    named = [j for j in columns if table.named and is_label_name(table.names[j])]
+    fitting = {j: c for j in named if (c := _as_classes(table, j, missing, lenient=True))}
+    if len(fitting) > 1:
+        why = "It has several columns named like a label: dataset.drop any that give it away"
+        raise _question(table, list(fitting), why)
+    for j, own in fitting.items():  # amid the features, `class` may be a passenger's
+        end = _as_classes(table, last, missing) if first < j < last else None
+        if end and len(end.sizes) == 2 < len(own.sizes) and AMBIGUOUS.fullmatch(table.names[j]):
+            raise _question(table, [j, last], "One has the name, and the other is the last")
+        return j
+    if table.label_is_last and not named and table.columns[columns[-1]].is_declared_category:
+        return columns[-1]
+
+    likely = {j: c for j in columns if (c := _as_classes(table, j, missing))}
+    if not named:
+        if (y := table.find("y")) in likely and y in filled and table.find("x") is None:
+            return y
+        if behind := [j for j in likely if j > last]:
+            raise _question(table, [last, behind[-1]], "The last looks like an id")
+        ends = [j for j in (first, last) if j in likely and _is_varied(likely[j])]
+        if len(ends) == 1 and _are_pixels(table, [j for j in columns if j != ends[0]]):
+            return ends[0]
+    likely = {j: classes for j, classes in likely.items() if j in filled}
+    if named or last not in likely:
+        raise _not_classes(table, (named or filled)[-1], likely)
+    if rivals := _rivals(table, filled, likely):
+        shown = rivals[:1] if rivals[0] == first else rivals[:2]
+        raise _question(table, [*shown, last], "None is named like one, and each could be")
+    return last
 
 
-def _check_named(
-    table: Table, position: int, columns: Sequence[int], missing: Collection[str]
-) -> None:
-    """Amid the features, `class` may be a passenger's, and a yes or no at the end the label."""
-    if not columns[0] < position < columns[-1] or not AMBIGUOUS.fullmatch(table.names[position]):
-        return
-    last, own = (_as_classes(table, j, missing, lenient=True) for j in (columns[-1], position))
-    if last and own and len(last.sizes) == 2 < len(own.sizes):
-        raise BadInput(
-            f"Which column of {table.file} is the label: {table.title(position)}, by its name, or "
-            f"{table.title(columns[-1])}, the last? Say which, as in {_setting(table, position)} "
-            f"or {_setting(table, columns[-1])}."
-        )
-
-
-def _doubt(table: Table, columns: Sequence[int], last: Values, missing: Collection[str]) -> str:
-    """Why the last column does not stand out from the others, if it doesn't."""
-    others = [j for j in columns[:-1] if not _is_constant(table, j)]
+def _rivals(table: Table, columns: Sequence[int], likely: dict[int, Classes]) -> list[int]:
+    """Returns the columns that are about as likely as the last to be the label, likeliest first."""
+    last, others = columns[-1], [j for j in likely if j != columns[-1]]
     if not others:
-        return ""
-    if last.gaps > MANY_GAPS:
-        return "has many gaps"
-    if _alike(last, _as_classes(table, others[-1], missing)):
-        return "has the same kind of values as its neighbour"
-    if first := _as_classes(table, others[0], missing):
-        second = _as_classes(table, others[1], missing) if others[1:] else None
-        as_few = len(first.sizes) <= max(3, len(last.sizes))
-        if first.are_text or (as_few and not (last.are_text and _alike(first, second))):
-            return "is no likelier than the first"
-    if len(last.sizes) == 2 and not last.are_text:
-        return ""
-    for j in others:
-        if last.are_text and not cells.is_text(table, j, missing):
-            continue
-        rival = _as_classes(table, j, missing)
-        if rival and (rival.are_text or 1 < len(rival.sizes) <= len(last.sizes)):
-            return "is not the only one with categories"
-    return ""
+        return []
+    own, count = likely[last], len(likely[last].sizes)
+    varying = [j for j in columns[:-1] if j in likely or not _is_constant(table, j)]
+    hinted = [j for j in likely if table.named and _is_hinted(table.names[j], likely[j])]
+    if hinted and hinted != [last]:
+        return [j for j in hinted if j != last]
+    if sum(own.sizes.values()) < (1 - MANY_GAPS) * len(table) or set(own.sizes) in SEXES:
+        return others[:1]
+
+    @cache
+    def scores(j: int) -> Array:
+        partners = [k for k in (last, *varying[:: 1 + len(varying) // 50]) if k != j]
+        return np.array([_association(bins(j), bins(k)) for k in partners])
+
+    def is_placed_like_a_label(j: int) -> bool:
+        classes, size = likely[j], len(likely[j].sizes)
+        if j == varying[0] and (classes.are_text or size <= max(3, count)):
+            return True
+        if j == varying[-1] and set(classes.sizes) == set(own.sizes):  # as one-hot columns are
+            return True
+        if count == 2 or own.are_text:
+            return count > 2 and classes.are_text
+        return classes.are_text or size <= (3 * count if j == varying[-1] else count)
+
+    def is_a_feature(j: int) -> bool:
+        """Tells if nothing predicts `j`, or if the last is the odd one out and predicts more."""
+        if scores(j).max() < UNRELATED and (j != varying[0] or count <= len(likely[j].sizes)):
+            return True
+        kinds = Counter(frozenset(likely[k].sizes) for k in others)
+        alike = max(n * (kind != set(own.sizes)) for kind, n in kinds.items())
+        if own.are_text and not any(likely[k].are_text for k in others):
+            alike = len(varying)
+        return alike >= max(10, 0.75 * len(varying)) and scores(j).mean() < scores(last).mean()
+
+    bins = cache(lambda j: _bins(table, j))
+    rivals = [] if hinted else list(filter(is_placed_like_a_label, others))
+    if scores(last).max() > RELATED:
+        return [j for j in rivals if not is_a_feature(j)]
+    # If nothing predicts the last column, one that is predicted is a rival wherever it stands.
+    suspects = [j for j in others if j == varying[0] or not hinted][:50]
+    if scores(last).max() < UNRELATED:
+        rivals += [j for j in suspects if j not in rivals and scores(j).max() > RELATED]
+    return rivals
 
 
-def _alike(values: Values, neighbour: Values | None) -> bool:
-    if neighbour is None or neighbour.are_text != values.are_text:
-        return False
-    count = len(values.sizes)
-    return values.are_text or len(neighbour.sizes) <= (2 if count == 2 else 3 * count)
+def _bins(table: Table, position: int) -> Array:
+    """Returns the category or the quartile of each of up to 2,000 evenly spaced rows."""
+    column, rows = table.columns[position], slice(None, None, 1 + len(table) // 2000)
+    values, words = (array[rows] for array in cells.parse(table, position))
+    if 2 * words.sum() > len(words):
+        values = column.distinct[1][rows]
+    elif len(np.unique(values)) > cells.FEW_VALUES:
+        values = np.searchsorted(np.nanquantile(values, [0.25, 0.5, 0.75]), values)
+    return np.asarray(np.unique(values, return_inverse=True)[1] % MAX_CLASSES)
 
 
-def _is_constant(table: Table, position: int) -> bool:
-    column = table.columns[position]
-    if column.plain is not None:
-        return bool((column.plain == column.plain[0]).all())
-    return len(column.distinct[0]) == 1
+def _association(a: Array, b: Array) -> float:
+    """Returns Pearson's chi-squared of two binned columns, as a z-score (Wilson and Hilferty)."""
+    seen = np.zeros((a.max() + 1, b.max() + 1))
+    np.add.at(seen, (a, b), 1)
+    if not (freedom := (seen.shape[0] - 1) * (seen.shape[1] - 1)):
+        return 0.0
+    expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / len(a)
+    # The floor keeps the chance meeting of two rare values from counting as evidence.
+    statistic = ((seen - expected) ** 2 / np.maximum(expected, 1)).sum()
+    variance = 2 / (9 * freedom)
+    return float(((statistic / freedom) ** (1 / 3) - 1 + variance) / variance**0.5)
 
 
 def _as_classes(
     table: Table, position: int, missing: Collection[str], lenient: bool = False
-) -> Values | None:
-    """None if the column does not look like classes."""
+) -> Classes | None:
+    """Returns None for a column of measurements, or with too many values or only one."""
     column = table.columns[position]
-    if column.plain is not None and len(np.unique(column.plain[: 10 * PROBE])) > 4 * MAX_CLASSES:
+    if column.plain is not None and len(np.unique(column.plain[: 10 * PROBE])) > MAX_CLASSES:
         return None
     if not 1 < len(column.distinct[0]) <= 4 * MAX_CLASSES:
         return None
-    spelled, index = cells.spellings(table, position)
-    counts: Counter[str] = Counter()
-    for key, count in zip(cells.keys(spelled, missing, True), np.bincount(index), strict=True):
-        counts[key] += int(count)
-    gaps = counts.pop("", 0)
-    measured = len(counts) > 2 and any(is_number(key) and "." in key for key in counts)
-    most = max(2, counts.total() / 2 if lenient else 1.5 * counts.total() ** 0.5)
-    if measured or not 0 < len(counts) <= min(most, MAX_CLASSES):
+    sizes = {key: n.total() for key, n in cells.counts(table, position, missing, True).items()}
+    rows = sum(sizes.values())
+    are_measured = len(sizes) > 2 and any(is_number(key) and "." in key for key in sizes)
+    most = min(MAX_CLASSES, max(2, rows / 2 if lenient else 1.5 * rows**0.5))
+    are_too_many = (are_measured or len(sizes) > most) and not column.is_declared_category
+    if are_too_many or len(sizes) < (1 if lenient else 2):
         return None
-    are_text = 2 * sum(counts[key] for key in counts if not is_number(key)) > counts.total()
-    return Values(list(counts.values()), are_text, gaps / len(table))
+    return Classes(sizes, 2 * sum(n for key, n in sizes.items() if not is_number(key)) > rows)
 
 
-def _plausible(table: Table, columns: Sequence[int], missing: Collection[str]) -> dict[int, int]:
-    """How many classes each would have. The most even come first."""
-    found = {j: _as_classes(table, j, missing) for j in columns}
-    sizes = {j: values.sizes for j, values in found.items() if values and values.sizes[1:]}
-    return {j: len(sizes[j]) for j in sorted(sizes, key=lambda j: -min(sizes[j]) * len(sizes[j]))}
+def _is_hinted(name: str, classes: Classes) -> bool:
+    return bool(HINT.fullmatch(name) or (len(classes.sizes) == 2 and BINARY_HINT.fullmatch(name)))
 
 
-def _question(table: Table, columns: Sequence[int], why: str, missing: Collection[str]) -> BadInput:
-    first, last = columns[0], columns[-1]
-    likely = _plausible(table, columns, missing)
-    rivals = [first] if first in likely else [j for j in likely if j != last][:2]
-    choices = " or ".join(_setting(table, j) for j in sorted([*rivals, last]))
-    others = listed(map(table.title, sorted(rivals))) or "another"
-    return BadInput(
-        f"Which column of {table.file} is the label: {others} or {table.title(last)}? "
-        f"None is named like one, and the last {why}. Say which, as in "
-        f"{choices}."
+def _is_varied(classes: Classes) -> bool:
+    """Tells a label from an image's corner pixel, which nearly always has one value."""
+    return max(classes.sizes.values()) < 0.7 * sum(classes.sizes.values())
+
+
+def _are_pixels(table: Table, columns: Sequence[int]) -> bool:
+    """Tells whether the columns make a square of 16 × 16 or more, of bytes or within 0–1."""
+    pixels = [plain for j in columns if (plain := table.columns[j].plain) is not None]
+    if len(pixels) != len(columns) or len(pixels) != max(16, math.isqrt(len(pixels))) ** 2:
+        return False
+    head = np.array([column[:PROBE] for column in pixels])
+    return bool(
+        head.min() >= 0 and (128 <= head.max() <= 255 or 0 < (head % 1).max() <= head.max() <= 1)
     )
 
 
-def _not_classes(
-    table: Table, position: int, columns: Sequence[int], missing: Collection[str]
-) -> BadInput:
+def _is_constant(table: Table, position: int) -> bool:
+    plain = table.columns[position].plain
+    return len(table.columns[position].distinct[0]) == 1 if plain is None else not np.ptp(plain)
+
+
+def _question(table: Table, columns: Sequence[int], why: str) -> BadInput:
+    return BadInput(
+        f"Which column of {table.file} is the label: {' or '.join(map(table.title, columns))}? "
+        f"{why}. Say which, as in {' or '.join(_setting(table, j) for j in columns)}."
+    )
+
+
+def _not_classes(table: Table, position: int, likely: dict[int, Classes]) -> BadInput:
     way_out = "No other column does. If one is right all the same, name it with dataset.label."
-    if likely := _plausible(table, columns, missing):
-        order = sorted(likely, key=lambda j: j != columns[0])
-        found = [f"{table.title(j)} ({likely[j]} classes)" for j in order]
-        way_out = f"These do: {listed(found, 5)}. Choose one, as in {_setting(table, order[0])}."
+    if found := [f"{table.title(j)} ({len(likely[j].sizes)} classes)" for j in likely]:
+        way_out = f"These do: {listed(found, 5)}. Choose one, as in {_setting(table, min(likely))}."
     count = len(table.columns[position].distinct[0])
     has = f"{count:,} different values in {counted(len(table), 'row')}"
     if count == 1:
@@ -174,12 +214,8 @@ def _not_classes(
 
 
 def _setting(table: Table, position: int) -> str:
-    """As every shell takes it."""
+    """Returns the override that names this column as the label, in a form that any shell takes."""
     name = table.key(position)
-    if re.fullmatch(r"[\w.-]{1,40}", name):
-        return f"dataset.label={name}"
-    return (
-        f'"dataset.label={name}"'
-        if re.fullmatch(r"[\w. -]{1,40}", name)
-        else f"dataset.label={position + 1}"
-    )
+    if not re.fullmatch(r"[\w. -]{1,40}", name):
+        name = str(position + 1)
+    return f'"dataset.label={name}"' if " " in name else f"dataset.label={name}"

@@ -1,9 +1,8 @@
-"""From a file to rows: its label, its features and its groups, and a record of each choice."""
+"""Turns a file into a table, and a table into rows, with a record of each choice on the way."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,11 +12,12 @@ from pipeline.datasets import matching
 from pipeline.datasets.data import Part, Rows, check_size, digest
 from pipeline.datasets.disk import Stamp, stamp
 from pipeline.datasets.readers import cells, formats
+from pipeline.datasets.readers.column import Column
 from pipeline.datasets.readers.table import Table
-from pipeline.datasets.roles import column_roles, dependence, gaps, label_classes
-from pipeline.datasets.roles.column_roles import Roles
+from pipeline.datasets.roles import categories, column_roles, dependence
 from pipeline.model import Array
 from pipeline.model.encoding import MISSING, Encoding, canonical
+from pipeline.runtime import progress, shell
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import counted, listed, shortened
@@ -29,9 +29,51 @@ def load(config: File, memo: Memo) -> Rows:
 
 
 def rows(config: File, _: Stamp = ()) -> Rows:
-    """The stamp is for the memo, which then notices a changed file."""
-    table, own_test = formats.read(Path(config.path), config, layout=config.read_as)
-    if not table.named and table.label is None:  # gaps at the sides don't count as columns
+    """Reads the config's files. The stamp only lets the memo notice a changed file."""
+    path, test_sheet = Path(config.path), None if config.test_path else config.test_sheet
+    table, own_test = formats.read(path, config, None, [config.read_as], test_sheet)
+    tables, test_layout = [table], None
+
+    def read_test(encoding: Encoding) -> Table | None:
+        nonlocal test_layout
+        if not config.test_path and not (test_sheet and table.reading.sheet):
+            return own_test
+        reading = config.model_copy(update={"sheet": config.test_sheet or config.sheet})
+        test_path = Path(config.test_path or path)
+        layouts = [config.test_read_as] if config.is_replay else []
+        first, second = formats.read(test_path, reading, encoding, layouts)
+        tables.append(second or first)
+        test_layout = _layout(tables[-1])
+        return tables[-1]
+
+    if own_test and config.test_path:
+        table = _noting(
+            table, "The file's own test part is not used, because dataset.test_path is."
+        )
+    elif own_test and own_test.label is None and table.label is not None:
+        note = "The file's test part has no labels. `perceptron predict` gives its classes."
+        table, own_test = _noting(table, note), None
+    found = from_table(table, config, read_test)
+    if not config.read_as:
+        formats.tell_unused_keys(config, tables)
+        if config.test_sheet and not tables[-1].reading.sheet:
+            progress.tell(f"dataset.test_sheet has no effect: {tables[-1].file} is no workbook.")
+    return replace(
+        found, source=config.path, choices={**found.choices, "test_read_as": test_layout}
+    )
+
+
+def from_table(
+    table: Table, config: File, read_test: Callable[[Encoding], Table | None] = lambda _: None
+) -> Rows:
+    """Returns the rows of a table from any source.
+
+    `read_test` gives the table to test on, if any. The training table's encoding helps to read it.
+    """
+    if not config.declared_categories:
+        plain = (Column(c.cells) if c.is_declared_category else c for c in table.columns)
+        table = replace(table, columns=list(plain))
+    if not table.named and table.label is None:  # empty margins don't count as columns
         table = table.without(j for j, column in enumerate(table.columns) if column.is_empty)
     if len(table.names) < 2:
         raise BadInput(
@@ -43,24 +85,41 @@ def rows(config: File, _: Stamp = ()) -> Rows:
 
     missing = MISSING if config.missing is None else frozenset(map(canonical, config.missing))
     chosen = column_roles.choose(table, config, missing)
-    texts = {
-        j for j in chosen.features if j in chosen.categorical or cells.is_text(table, j, missing)
-    }
-    keep_na = _keep_na(table, config, chosen.label, texts)
-    missing_in = {j: missing - {"na"} if j in keep_na else missing for j in (*texts, chosen.label)}
-    classes, notes = label_classes.classes(table, chosen.label, config, missing_in[chosen.label])
+    label, features = chosen.label, list(chosen.features)
+    texts = [j for j in features if j in chosen.categorical or cells.is_text(table, j, missing)]
+    keep_na = _keep_na(table, config, label, texts)
+    # Unless the user names the missing words, a declared category is never one of them.
+    declared = [j for j in (*texts, label) if table.columns[j].is_declared_category]
+    gaps = {j: missing - {"na"} if j in keep_na else missing for j in (*features, label)}
+    if config.missing is None or "missing" in config.guessed:
+        gaps |= dict.fromkeys(declared, frozenset[str]())
+    merge_case = config.merge_case
+    if merge_case is None:  # unless that would merge declared categories
+        counts = (cells.counts(table, j, (), merge_case=True) for j in declared)
+        merge_case = all(len(forms) == 1 for found in counts for forms in found.values())
+    classes, notes = categories.classes(table, label, config, gaps[label], merge_case)
     notes = [*table.notes, *chosen.notes, *notes]
     if keep_na:
         notes.append(f"NA is a value in {listed(map(table.title, keep_na))}: see dataset.missing.")
+    boxes = features if config.tick_boxes and not (table.image or table.sparse) else []
+    if boxes := [j for j in boxes if categories.is_tick_box(table, j, gaps[j])]:
+        notes.append(f"Gaps are a category in {listed(map(table.title, boxes))}, as in a tick box.")
 
+    names, width = {}, len(features)
+    for j in sorted({*texts, *boxes}):
+        width += len(table.columns[j].distinct[0]) - 1
+        way_out = f"Leave it out with dataset.drop={shortened(table.key(j))}."
+        check_size(f"One-hot encoding {table.title(j)}", len(table), width, way_out)
+        forms = cells.counts(table, j, gaps[j], merge_case)  # each is named as it is first spelled
+        names[table.names[j]] = [""] * (j in boxes) + [next(iter(forms[k])) for k in sorted(forms)]
     encoding = Encoding(
-        columns=[table.names[j] for j in chosen.features],
+        columns=[table.names[j] for j in features],
         named=table.named,
-        label=table.names[chosen.label],
-        label_position=chosen.label,
-        dropped_positions=sorted(set(range(len(table.names))) - {chosen.label, *chosen.features}),
-        categories=_categories(table, chosen, {j: missing_in[j] for j in sorted(texts)}, config),
-        merge_case=config.merge_case is not False,
+        label=table.names[label],
+        label_position=label,
+        dropped_positions=sorted(set(range(len(table.names))) - {label, *features}),
+        categories=names,
+        merge_case=merge_case,
         missing=sorted(missing | {""}),
         decimal=table.decimal,
         image=table.image,
@@ -68,40 +127,39 @@ def rows(config: File, _: Stamp = ()) -> Rows:
     way_out = (
         " If the column holds categories, add it to dataset.categorical, or else dataset.drop."
     )
-    x = matching.numbers(table, encoding, list(chosen.features), way_out)
-    part = _labelled(table, x, chosen.label, classes, encoding, "row", notes)
-    if not config.read_as:  # a replay takes what its run took
-        label_classes.check_slips(table, chosen.label, part, classes)
-    choices: dict[str, Any] = {
-        "label": table.key(chosen.label),
-        "left_out": tuple(map(table.key, chosen.left_out)),
-        "missing": tuple(sorted(missing - {""})) if config.missing is None else config.missing,
-        "keep_na": tuple(map(table.key, keep_na)),
-        "read_as": layout,
-        "test_read_as": None,
-    }
+    x = matching.numbers(table, encoding, list(features), way_out)
+    y = matching.class_indices(table, label, classes, encoding)
+    part = _labelled(table, x, y, label, "row", notes)
+    if not config.is_replay and label not in declared:
+        categories.check_slips(table, label, part, classes)
 
-    if config.test_path:
-        first, second = formats.read(Path(config.test_path), config, encoding, config.test_read_as)
-        own_test = second or first
-        choices["test_read_as"] = _layout(own_test)
     test, files = None, [layout.sha256, layout.sheet]
-    if own_test:
-        test = _test_part(own_test, encoding, classes, config, notes)
+    if test_table := read_test(encoding):
+        test = _test_part(test_table, encoding, classes, config, notes)
         test = replace(test, rows=test.rows + len(table))
-        files += [own_test.sha256, digest(None, test.y, test.rows)]
+        files += [test_table.sha256, digest(None, test.y, test.rows)]
     found = Rows(
         name=table.file,
-        source=config.path,
-        sha256=digest([files, chosen.label, classes], part.y, part.rows),
+        source=table.file,
+        sha256=digest([files, label, classes], part.y, part.rows),
         classes=classes,
         encoding=encoding,
         part=part,
         test=test,
-        choices=choices,
+        choices={
+            "label": table.key(label),
+            "left_out": tuple(map(table.key, chosen.left_out)),
+            "missing": tuple(sorted(missing - {""})) if config.missing is None else config.missing,
+            "keep_na": tuple(map(table.key, keep_na)),
+            "read_as": layout,
+        },
         notes=tuple(notes),
     )
-    return dependence.with_groups(found, table, own_test, chosen, config, missing)
+    return dependence.with_groups(found, table, test_table, chosen, config, missing)
+
+
+def _noting(table: Table, note: str) -> Table:
+    return replace(table, notes=(*table.notes, note))
 
 
 def _layout(table: Table) -> Layout:
@@ -110,46 +168,18 @@ def _layout(table: Table) -> Layout:
 
 
 def _keep_na(table: Table, config: File, label: int, texts: Collection[int]) -> list[int]:
-    """The columns in which NA is a value."""
+    """Returns the columns in which NA is a value."""
     if config.keep_na is not None:
         return [table.position("keep_na", name) for name in config.keep_na]
-    if config.missing is not None:
-        return []
-    label_is_text = cells.is_text(table, label)
-    columns = sorted({*texts, label} if label_is_text else texts)
-    found = [j for j in columns if gaps.na_is_a_value(table, j)]
-    if label_is_text and label not in found:
-        gaps.check_label(table, label, MISSING)
-    return found
+    columns = sorted({*texts, label} if cells.is_text(table, label) else texts)
+    guessed = [
+        j for j in columns if config.missing is None and not table.columns[j].is_declared_category
+    ]
+    return [j for j in guessed if categories.na_is_a_value(table, j, is_label=j == label)]
 
 
-def _categories(
-    table: Table, chosen: Roles, missing_in: dict[int, frozenset[str]], config: File
-) -> dict[str, list[str]]:
-    """Of each text column, as first spelled. Fitting keeps those that training sees."""
-    found, width = {}, len(chosen.features)
-    for j, missing in missing_in.items():
-        width += len(table.columns[j].distinct[0]) - 1
-        way_out = f"Leave it out with dataset.drop={shortened(table.key(j))}."
-        check_size(f"One-hot encoding {table.title(j)}", len(table), width, way_out)
-        spelled, _ = cells.spellings(table, j)
-        keys = cells.keys(spelled, missing, config.merge_case is not False)
-        names = dict(zip(reversed(keys), reversed(spelled), strict=True))
-        found[table.names[j]] = [names[key] for key in sorted(names) if key]
-    return found
-
-
-def _labelled(
-    table: Table,
-    x: Array,
-    label: int,
-    classes: tuple[str, ...],
-    encoding: Encoding,
-    noun: str,
-    notes: list[str],
-) -> Part:
-    """The rows that have one of the classes."""
-    y = matching.class_indices(table, label, classes, encoding)
+def _labelled(table: Table, x: Array, y: Array, label: int, noun: str, notes: list[str]) -> Part:
+    """Returns the rows that have one of the classes, and notes those that have no label."""
     if (unlabelled := np.isnan(y)).any():
         spelled, index = cells.spellings(table, label)
         words = listed(spelled[at] or "an empty cell" for at in np.unique(index[unlabelled]))
@@ -162,19 +192,26 @@ def _test_part(
     table: Table, encoding: Encoding, classes: tuple[str, ...], config: File, notes: list[str]
 ) -> Part:
     places, label = matching.match(table, encoding, classes)
-    if label is None:
-        raise BadInput(
-            f"The test part in {table.file} has no label ({shortened(encoding.label)}). Add it."
+    y = None if label is None else matching.class_indices(table, label, classes, encoding)
+    if label is None or y is None or np.isnan(y).all():
+        spare = [j for j in range(len(table.names)) if j != label and j not in places]
+        keep = f" --keep {shell.quoted(table.key(spare[0]))}" if spare else ""
+        sheet = (
+            f" {shell.quoted(f'dataset.sheet={table.reading.sheet}')}" if config.test_sheet else ""
         )
-    y = matching.class_indices(table, label, classes, encoding)
+        raise BadInput(
+            f"The test part in {table.file} has no label ({shortened(encoding.label)}) to score. "
+            "Train without it, and then get its classes with: perceptron predict last "
+            f"{shell.quoted(table.file)}{sheet}{keep}"
+        )
     if (strange := y < 0).any() and not config.pair:
         row = int(strange.argmax())
         name = shortened(table.columns[label].spelling(row))
         raise BadInput(
-            f"{table.cell(row, label)} has the class {name}, "
-            "which the training rows lack. Correct it, or pick two classes with dataset.pair."
+            f"{table.cell(row, label)} has the class {name}, which the training rows lack. "
+            "Correct it, or pick two classes with dataset.pair."
         )
     if not (y >= 0).any():
         raise BadInput(f"The test part in {table.file} has no row of {listed(classes)}. Check it.")
-    x = matching.numbers(table, encoding, places)
-    return _labelled(table, x, label, classes, encoding, "test row", notes)
+    notes += [f"In the test part: {note}" for note in table.notes]
+    return _labelled(table, matching.numbers(table, encoding, places), y, label, "test row", notes)

@@ -23,7 +23,7 @@ FILES = (
     "t10k-images-idx3-ubyte",
     "t10k-labels-idx1-ubyte",
 )
-# Of the unpacked files, because copies of them differ in how they were compressed.
+# These are digests of the unpacked files, because mirrors compress them differently.
 SHA256 = {
     "mnist": (
         "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
@@ -96,7 +96,7 @@ def class_name(source: str, digit: int) -> str:
 
 
 def fetch(source: str) -> list[Path]:
-    """The source's files, downloaded if they are not here yet."""
+    """Returns the paths of the source's files, and downloads any that are not here yet."""
     if source == "sample":
         return [SAMPLE]
     root = os.environ.get("PERCEPTRON_DATA_DIR") or user_cache_path("perceptron-lab")
@@ -117,7 +117,7 @@ def fetch(source: str) -> list[Path]:
 
 
 def read(source: str, _: Stamp = ()) -> Images:
-    """The stamp is for a memo, which then notices a changed file."""
+    """Reads and checks the images. The stamp only lets a memo notice a changed file."""
     if source == "sample":
         with np.load(SAMPLE) as sample:
             return Images(**sample)

@@ -109,13 +109,6 @@ def test_many_categories_that_leave_the_class_open_are_kept():
     assert found.encoding.columns == ["town", "size"]
 
 
-def test_texts_that_chain_most_rows_together_are_no_groups():
-    names = [drawn([f"n{n}x" for n in range(450)], 600, seed) for seed in range(3)]
-    found = table(*names, measured(600), drawn(["a", "b"], 600), header="a,b,c,size,label")
-    assert abs(len(found.test) - 120) < 10
-    assert not set(names[0][found.train.rows]) & set(names[0][found.test.rows])
-
-
 def test_a_last_column_that_looks_like_an_id_may_be_the_label():
     with pytest.raises(BadInput, match="smoker or kind_id"):
         table(X, BITS, COUNTS, header="size,smoker,kind_id")

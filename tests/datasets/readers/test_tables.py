@@ -190,7 +190,7 @@ def test_every_form_gives_the_same_data(form):
         (text([HEADER, *([a, b, f"{c}kg", d] for a, b, c, d in ROWS)]), "kg is not a number"),
         (FRAME.to_json(), "several values under größe"),
         (SAME["JSON"][:-40], "is not valid JSON"),
-        (ARFF + "1,2,3,4,1\n", "4 attributes, but rows of 5 cells"),
+        (ARFF + "1,2,3,4,1\n", "row 9 has 5 cells, but the file declares 4 attributes"),
         (ARFF + text(ROWS) + "1,2,1\n", "row 39 has 3 cells"),
         (ARFF.replace("real", "rael") + text(ROWS), "not valid ARFF"),
         ("// mine\n" + SAME["JSON Lines"], "line 1 is not valid JSON"),

@@ -1,0 +1,142 @@
+"""Weka's ARFF, by Weka's rules for comments, quotes, escapes, sparse rows and row weights.
+
+The parsers of SciPy and liac-arff both refuse or misread a comment at the end of a row.
+"""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from pipeline.datasets.readers import grid
+from pipeline.datasets.readers.column import Column
+from pipeline.datasets.readers.table import Table, check_shape, distinct
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import counted, listed, shortened
+
+SIGNATURE = re.compile(r"(\s|%[^\r\n]*)*+@relation\s", re.IGNORECASE)
+QUOTED = r"""'(?:\\.|[^'\\])*+'|"(?:\\.|[^"\\])*+\""""
+BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s,{{])(?:{QUOTED})|[^%])*+")
+WORD = re.compile(rf"{QUOTED}|[^\s,]+")
+CELL = re.compile(rf"\s*((?:{QUOTED})(?=\s*,)|[^,]*?)\s*,")  # it may have spaces, or be empty
+ATTRIBUTE = re.compile(
+    rf"(?i)@attribute\s+({QUOTED}|[^\s{{]+)\s*"
+    r"(?:\{(.*)\}|(?:numeric|real|integer|string)\b.*|date\b\s*(.*))"
+)
+WEIGHT = re.compile(r"(?<=[^\s,])[\s,]*\{\s*[0-9.eE+-]+\s*\}$")
+DATE_CODES = {"yyyy": "%Y", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S", "'": ""}
+
+
+def read(file: str, text: str) -> Table:
+    """Returns the table, in which each nominal attribute is a declared category."""
+    lines = _lines(text)
+    attributes = _attributes(file, lines)
+    names = distinct([_value(found[1]).strip() for found in attributes])
+    declared = [None if found[2] is None else _declared(found[2]) for found in attributes]
+    zeros = [values[0] if values else "0" for values in declared]
+    notes: dict[str, None] = {}
+
+    def rows() -> Iterator[grid.Row]:
+        for number, line in lines:
+            if line[-1] == "}" and (weight := WEIGHT.search(line)):
+                line = line[: weight.start()]
+                notes["The weights of its rows are not used: every row counts once."] = None
+            if line[0] == "{":
+                yield number, _sparse_row(f"{file}, row {number}", line, zeros)
+            else:
+                yield number, _dense_row(f"{file}, row {number}", line, len(names))
+
+    numbers, texts = grid.text_columns(file, rows(), len(names))
+    columns = []
+    for name, cells, values, found in zip(names, texts, declared, attributes, strict=True):
+        undeclared = sorted(set(cells.unique().to_pylist()) - {"", *values}) if values else []
+        if undeclared:
+            notes[f"{shortened(name)} has undeclared values: {listed(undeclared, 3)}."] = None
+        cells = _iso_dates(cells, _value(found[3])) if found[3] else cells
+        is_string = found[0].lower().endswith("string")
+        kind: Any = "category" if values and not undeclared else "string" if is_string else None
+        columns.append(Column(cells, kind))
+    return Table(file, names, columns, True, numbers, label_is_last=True, notes=tuple(notes))
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yields each line that has more than a comment, with the line's number."""
+    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+        if "%" in line and (content := BEFORE_COMMENT.match(line)):
+            line = content[0]
+        if line := line.strip():
+            yield number, line
+
+
+def _attributes(file: str, lines: Iterator[tuple[int, str]]) -> list[re.Match[str]]:
+    """Reads the lines up to @data. A match has the name, any nominal values and any date format."""
+    found: list[re.Match[str]] = []
+    for number, line in lines:
+        if line.lower().startswith("@data") and found:
+            check_shape(file, 1, len(found))
+            return found
+        if attribute := ATTRIBUTE.fullmatch(line):
+            found.append(attribute)
+        elif line.lower().startswith("@attribute"):
+            raise BadInput(
+                f"{file}, row {number} is not valid ARFF, or is relational: {shortened(line, 80)}. "
+                "The type should be numeric, string, date, or values in braces."
+            )
+    raise BadInput(f"{file} is not valid ARFF (it lacks @attribute or @data). Correct it.")
+
+
+def _value(token: str) -> str:
+    """Returns a token without its quotes and escapes. Only a bare `?` is a missing value."""
+    if len(token) < 2 or token[0] not in "'\"" or token[0] != token[-1]:
+        return "" if token == "?" else token
+    if "\\" not in token:
+        return token[1:-1]
+    controls = {"n": "\n", "r": "\r", "t": "\t"}
+    return re.sub(r"\\(.)", lambda found: controls.get(found[1], found[1]), token[1:-1])
+
+
+def _declared(values: str) -> list[str]:
+    tokens = CELL.findall(values + ",") if "," in values else WORD.findall(values)
+    return [_value(token).strip() for token in tokens if token]
+
+
+def _dense_row(where: str, line: str, width: int) -> list[str]:
+    """Splits a row at its commas or, if that gives too few or too many cells, as Weka does."""
+    if "'" in line or '"' in line or "?" in line:
+        cells = list(map(_value, CELL.findall(line + ",")))
+    else:
+        cells = line.split(",")
+    if len(cells) != width:
+        cells = list(map(_value, WORD.findall(line)))
+    if len(cells) != width:
+        raise BadInput(
+            f"{where} has {counted(len(cells), 'cell')}, but the file declares "
+            f"{counted(width, 'attribute')}. Correct it."
+        )
+    return cells
+
+
+def _sparse_row(where: str, line: str, zeros: list[str]) -> list[str]:
+    """Fills in a row such as `{1 0.5, 3 b}`, which leaves out zeros and first categories."""
+    tokens, row = WORD.findall(line[1:-1]), zeros.copy()
+    with suppress(ValueError, IndexError):
+        for index, token in zip(tokens[::2], tokens[1::2], strict=True):
+            row[int(index) if index.isdecimal() else len(row)] = _value(token)
+        if line[-1] == "}":
+            return row
+    raise BadInput(
+        f"{where} is not a sparse row of its {len(zeros):,} attributes, such as {{0 1.5, 2 b}}. "
+        "Correct it."
+    )
+
+
+def _iso_dates(cells: Any, java_format: str) -> Any:
+    """Returns the dates as ISO text, or as they are if they don't all follow the format."""
+    codes = re.sub("|".join(DATE_CODES), lambda found: DATE_CODES[found[0]], java_format)
+    with suppress(pa.ArrowInvalid):
+        dates = pc.strptime(pc.if_else(pc.equal(cells, ""), None, cells), codes, "s")
+        return dates.cast(pa.string()).fill_null("")
+    return cells
