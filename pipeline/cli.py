@@ -16,6 +16,7 @@ from typing import NoReturn
 
 from pipeline import __version__
 from pipeline.commands import SUBCOMMANDS
+from pipeline.evaluation.metrics import CHOICES
 from pipeline.runtime import interrupts, shell
 from pipeline.runtime.errors import BadInput, Failure, describe, is_broken_pipe
 from pipeline.runtime.progress import Notice

@@ -3,6 +3,7 @@
 The parsers of SciPy and liac-arff both refuse or misread a comment at the end of a row.
 """
 
+import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,9 +12,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.datasets.readers import grid
+from pipeline.datasets.readers import delimited, grid
 from pipeline.datasets.readers.column import Column
-from pipeline.datasets.readers.table import Table, check_shape, distinct
+from pipeline.datasets.readers.table import Table, distinct
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed, shortened
 
@@ -32,8 +33,9 @@ DATE_CODES = {"yyyy": "%Y", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M", "ss"
 
 def read(file: str, text: str) -> Table:
     """Returns the table, in which each nominal attribute is a declared category."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     lines = _lines(text)
-    attributes = _attributes(file, lines)
+    attributes, data_line = _attributes(file, lines)
     names = distinct([_value(found[1]).strip() for found in attributes])
     declared = [None if found[2] is None else _declared(found[2]) for found in attributes]
     zeros = [values[0] if values else "0" for values in declared]
@@ -49,7 +51,8 @@ def read(file: str, text: str) -> Table:
             else:
                 yield number, _dense_row(f"{file}, row {number}", line, len(names))
 
-    numbers, texts = grid.text_columns(file, rows(), len(names))
+    plain = _plain_columns(file, text, data_line, len(names))
+    numbers, texts = plain or grid.text_columns(file, rows(), len(names))
     columns = []
     for name, cells, values, found in zip(names, texts, declared, attributes, strict=True):
         undeclared = sorted(set(cells.unique().to_pylist()) - {"", *values}) if values else []
@@ -64,20 +67,19 @@ def read(file: str, text: str) -> Table:
 
 def _lines(text: str) -> Iterator[tuple[int, str]]:
     """Yields each line that has more than a comment, with the line's number."""
-    for number, line in enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1):
+    for number, line in enumerate(io.StringIO(text), 1):
         if "%" in line and (content := BEFORE_COMMENT.match(line)):
             line = content[0]
         if line := line.strip():
             yield number, line
 
 
-def _attributes(file: str, lines: Iterator[tuple[int, str]]) -> list[re.Match[str]]:
-    """Reads the lines up to @data. A match has the name, any nominal values and any date format."""
+def _attributes(file: str, lines: Iterator[tuple[int, str]]) -> tuple[list[re.Match[str]], int]:
+    """Returns each attribute's name, nominal values and date format, and the line of @data."""
     found: list[re.Match[str]] = []
     for number, line in lines:
         if line.lower().startswith("@data") and found:
-            check_shape(file, 1, len(found))
-            return found
+            return found, number
         if attribute := ATTRIBUTE.fullmatch(line):
             found.append(attribute)
         elif line.lower().startswith("@attribute"):
@@ -86,6 +88,17 @@ def _attributes(file: str, lines: Iterator[tuple[int, str]]) -> list[re.Match[st
                 "The type should be numeric, string, date, or values in braces."
             )
     raise BadInput(f"{file} is not valid ARFF (it lacks @attribute or @data). Correct it.")
+
+
+def _plain_columns(file: str, text: str, data_line: int, width: int) -> Any:
+    """Reads the rows quickly if they are plain CSV with single quotes, and else returns None."""
+    body = text.split("\n", data_line)[data_line:]
+    rows = re.sub(r"\n%.*", "\n", "\n" * data_line + "".join(body))
+    if not rows.strip() or width < 2 or any(mark in rows for mark in (*'"{%\\', "'?'", "''")):
+        return None
+    if found := delimited.bulk(file, rows.encode(), ",", "'", data_line + 1, width):
+        return found[0], [pc.if_else(pc.equal(cells, "?"), "", cells) for cells in found[1]]
+    return None
 
 
 def _value(token: str) -> str:

@@ -90,7 +90,7 @@ def read(file: str, text: str, reading: Reading, known: Encoding | None) -> Tabl
         delimiter, quote, _ = dialect
         top = grid.heading(file, _rows(file, content, dialect), reading, known)
         rows = (row for row in _rows(file, content, dialect) if row[0] >= top.first_line)
-        found = _bulk(file, content, delimiter, QUOTES[quote], top.first_line, top.width)
+        found = bulk(file, content, delimiter, QUOTES[quote], top.first_line, top.width)
         lines, texts = found or grid.text_columns(file, rows, top.width, top.needed)
         columns = list(map(Column, texts))
         # Where semicolons part the cells, or training had decimal commas, 1.234 may be a thousand.
@@ -136,7 +136,7 @@ def _rows(file: str, content: bytes, dialect: Dialect) -> Iterator[grid.Row]:
         ) from None
 
 
-def _bulk(
+def bulk(
     file: str, content: bytes, delimiter: str, quote: str | None, first_line: int, width: int
 ) -> tuple[Array, list[Any]] | None:
     """Returns what `grid.text_columns` does, through Arrow, which is ten times as fast as `_rows`.

@@ -72,18 +72,20 @@ def _column(file: str, name: str, values: Any, decimal: str) -> Column:
             )
         if kinds and kinds <= {int, float}:
             with suppress(OverflowError, pa.ArrowInvalid):  # very long numbers stay exact as text
-                return Column(np.asarray(pa.array(values)), "integer" if int in kinds else None)
+                numbers = pa.array(values).to_numpy(zero_copy_only=False)
+                return Column(numbers, "integer" if int in kinds else None)
         if decimal == ",":  # numbers among text are written as that text is, to be read back alike
             values = [str(v).replace(".", ",") if type(v) is float else v for v in values]
         return Column(_text(values))
     if pa.types.is_decimal(values.type):
         values = values.cast(pa.string()).cast(pa.float64())
     if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
-        return Column(np.asarray(values))
+        return Column(values.to_numpy(zero_copy_only=False))
     try:
-        text = pa.chunked_array([values.cast(pa.string())]).combine_chunks().fill_null("")
+        text = values.cast(pa.string()).fill_null("")
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, UUIDs or other bytes
         return _column(file, name, values.to_pylist(), decimal)
+    text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
     is_category = pa.types.is_dictionary(values.type)
     return Column(pc.utf8_trim_whitespace(text), "category" if is_category else "string")
 

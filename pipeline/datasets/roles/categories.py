@@ -11,7 +11,7 @@ from pipeline.datasets.data import Part
 from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.column import is_number
 from pipeline.datasets.readers.table import Table
-from pipeline.model.encoding import MISSING, canonical
+from pipeline.model.encoding import MISSING, canonical, without_codes
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed, shortened
 
@@ -115,12 +115,11 @@ def check_slips(table: Table, position: int, part: Part, names: tuple[str, ...])
 
 def is_tick_box(table: Table, position: int, missing: Collection[str]) -> bool:
     """Tells whether a column has one value and gaps, so that filling would make it constant."""
-    values, words = cells.parse(table, position, missing)
-    if not words.any() and not np.isnan(values.min()):
-        return False
-    if not words.any() and np.fmin.reduce(values) != np.fmax.reduce(values):
-        return False
-    if len(table.columns[position].distinct[0]) > cells.FEW_VALUES:
+    column = table.columns[position]
+    if column.plain is not None:
+        values = without_codes(column.plain, missing)
+        return bool(np.isnan(values.min()) and np.fmin.reduce(values) == np.fmax.reduce(values))
+    if len(column.distinct[0]) > cells.FEW_VALUES:
         return False
     found = cells.counts(table, position, missing, merge_case=True)
     return len(found) == 1 and next(iter(found.values())).total() < len(table)

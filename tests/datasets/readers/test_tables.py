@@ -360,7 +360,7 @@ def test_arrow_reads_what_the_csv_module_reads(rows, by_hand):
 
     with mock.patch.object(grid, "HEAD", 2):
         fast = outcome()
-        with mock.patch.object(delimited, "_bulk", return_value=None):
+        with mock.patch.object(delimited, "bulk", return_value=None):
             assert fast == outcome()
 
 
