@@ -1,4 +1,7 @@
-"""Make the docs' plots. `images/ANY/NAME` is the file NAME of the command shown above it."""
+"""Makes the docs' plots. `images/FOLDER/NAME` is the file NAME of the command shown above it.
+
+With names of folders as arguments, it makes only the plots in those folders.
+"""
 
 import re
 import shlex
@@ -18,9 +21,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         made: dict[str, Path] = {}
         for page in sorted(DOCS.glob("*.md")):
-            for words, image in STEP.findall(page.read_text()):
+            for arguments, image in STEP.findall(page.read_text()):
                 if not image:
-                    latest = words
+                    latest = arguments
+                    continue
+                if sys.argv[1:] and Path(image).parent.name not in sys.argv[1:]:
                     continue
                 if latest not in made:
                     command = [sys.executable, "-m", "pipeline", *shlex.split(latest)]
@@ -29,7 +34,7 @@ def main() -> None:
                 target = DOCS / image
                 target.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(made[latest] / target.name, target)
-                if target.suffix == ".png":  # a third of the size, for the repository
+                if target.suffix == ".png":  # fewer colours take a third of the bytes
                     Image.open(target).quantize(method=Image.Quantize.FASTOCTREE).save(
                         target, optimize=True
                     )

@@ -1,14 +1,123 @@
-"""Pictures for slides. Every plot is a function from plain values to a `sheet.Plot`."""
+"""The plot stage: the interface of a plot, and the table of a run's plots.
+
+To add a plot, write a function that returns a `canvas.Drawing`, and add a line to `RUN_PLOTS`.
+The plot is then stored as NAME.png with every run that it applies to, and shown in reports.
+The plots of a sweep have the same interface, and their table is in `reports/charts`.
+
+Matplotlib is slow to import, so this module imports it only when something is drawn.
+"""
+
+import pkgutil
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from pipeline.config import Report
 from pipeline.evaluation.result import Drawings, Result
+from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from pipeline.plots.canvas import Drawing
+
+Subject = TypeVar("Subject")  # what is plotted: the result of a run, or the results of a sweep
+
+
+@dataclass(frozen=True)
+class Plot(Generic[Subject]):
+    """One kind of plot. The function `describe` may keep its canvas in the memo for later jobs."""
+
+    caption: str  # for the HTML report
+    describe: Callable[[Subject, Memo], "Drawing"]
+    applies: Callable[[Subject], bool] = lambda subject: True
+
+
+@dataclass(frozen=True)
+class PlotTable(Generic[Subject]):
+    """Plots by name, in the order in which a report shows them."""
+
+    plots: dict[str, Plot[Subject]]
+    user_texts: Callable[[Subject], Iterable[str]]  # these texts may need fonts of their own
+
+    def captions(self) -> dict[str, str]:
+        """Returns the caption of every plot, by the name of the plot's file."""
+        return {f"{name}.png": plot.caption for name, plot in self.plots.items()}
+
+    def names(self, subject: Subject) -> list[str]:
+        """Returns the names of the plots that apply to the subject."""
+        return [name for name, plot in self.plots.items() if plot.applies(subject)]
+
+    def png_files(self, subject: Subject, memo: Memo, run_name: str = "") -> dict[str, bytes]:
+        """Draws every plot that applies by the fast raster path, and returns the files by name."""
+        from pipeline.plots.canvas import encode_png
+        from pipeline.plots.style import plot_style
+
+        pending = {}
+        # A second thread compresses each image while this thread draws the next one.
+        with plot_style(self.user_texts(subject)), ThreadPoolExecutor(1) as encoder:
+            for name in self.names(subject):
+                image = self.plots[name].describe(subject, memo).image(run_name, memo)
+                pending[f"{name}.png"] = encoder.submit(encode_png, image)
+        return {file: png.result() for file, png in pending.items()}
+
+    def figure(self, subject: Subject, name: str, run_name: str = "") -> "Figure":
+        """Returns one plot as a new Matplotlib figure, which the caller may change and save."""
+        from pipeline.plots.style import plot_style
+
+        if name not in (names := self.names(subject)):
+            raise BadInput(f"There is no plot {name!r} here. Choose from: {', '.join(names)}.")
+        with plot_style([run_name, *self.user_texts(subject)]):
+            # With a memo of its own, the figure shares nothing with the plots of other jobs.
+            return self.plots[name].describe(subject, Memo()).figure(run_name)
+
+
+def lazy(function: str, package: str = __name__) -> Callable[..., Any]:
+    """Returns a function, given as `module:name`, whose module is imported on the first call."""
+    return lambda *arguments: pkgutil.resolve_name(f"{package}.{function}")(*arguments)
+
+
+def _user_texts(run: Result) -> list[str]:
+    data = run.data
+    return [data.name, data.encoding.label, *data.classes, *data.encoding.features]
+
+
+RUN_PLOTS: PlotTable[Result] = PlotTable(
+    {
+        "data": Plot("The data", lazy("samples:data_plot")),
+        "learning_curve": Plot("The learning curve", lazy("scores:learning_curve")),
+        "boundary": Plot("The decision boundary", lazy("boundary:plot"), lazy("samples:is_2d")),
+        "confusion_matrix": Plot("Which classes are taken for which", lazy("scores:confusion")),
+        "mistakes": Plot("Mistakes", lazy("scores:mistakes"), lazy("samples:has_images")),
+        "weights": Plot("The weights", lazy("weights:plot"), lazy("weights:applies")),
+        "support_vectors": Plot(
+            "Support vectors", lazy("support_vectors:plot"), lazy("support_vectors:applies")
+        ),
+        "pca": Plot("The training rows along their principal components", lazy("pca:plot")),
+        "separability": Plot(
+            "Whether a plane can separate the classes",
+            lazy("separability:plot"),
+            lazy("separability:applies"),
+        ),
+    },
+    _user_texts,
+)
 
 
 def draw(result: Result, report: Report, name: str, memo: Memo) -> Drawings:
-    """The plot stage. `name` is the run's."""
-    if not (report.plots or report.replay):
-        return Drawings()
-    from pipeline.plots import run  # Matplotlib is slow to import
+    """Returns the plots and the replay that `report` asks for. `name` is the name of the run."""
+    files, metrics = {}, {}
+    if report.plots:
+        from pipeline.plots import pca
 
-    return run.draw(result, report, name, memo)
+        files = RUN_PLOTS.png_files(result, memo, name)
+        variance = memo.of(pca.project, result.data).variance
+        metrics = {f"data/pca_variance_{n}": float(variance[n - 1]) for n in (1, 2)}
+    if report.replay:
+        from pipeline.plots import replay, style
+
+        with style.plot_style(_user_texts(result)):
+            files |= replay.files(result, name, memo)
+    return Drawings(files, metrics)

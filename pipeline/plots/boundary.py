@@ -1,50 +1,41 @@
 """The decision boundary on 2-D data, with the hidden units or support vectors that make it."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.colors import to_rgba_array
+from matplotlib.colors import ListedColormap, NoNorm
 
 from pipeline.datasets.data import Dataset
+from pipeline.evaluation.result import Result
 from pipeline.model import Array, Model
-from pipeline.plots import scatter
-from pipeline.plots.sheet import (
-    RING,
-    Mark,
-    Panel,
-    Plot,
-    Sheet,
-    class_entries,
-    colour,
-    dots,
-    legend,
-    words,
-)
-from pipeline.plots.stamps import Picture
+from pipeline.plots import samples, scores, support_vectors
+from pipeline.plots.canvas import Canvas, Drawing, Heatmap, Mark, ModelPanel
+from pipeline.plots.samples import in_original_units
+from pipeline.plots.style import LineStyle, colour, point_style
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import counted
 
-CELLS, FINE = 48, 5  # the plane is cut into CELLS × CELLS, and some of those into FINE × FINE
-UNIT: dict[str, Any] = {"color": "#6A3D9A"}
-HELD_OUT = dots(0) | {"color": "grey", "markerfacecolor": "white", "markeredgewidth": 1.5}
+CELLS, FINE = 48, 5  # the plane is cut into CELLS × CELLS cells, and some cells into FINE × FINE
+HIDDEN_UNIT: LineStyle = {"color": "#6A3D9A"}
+TEST_ROW = point_style(0) | samples.HOLLOW | {"color": "grey"}
 
 
-def _survey(model: Model, steps: Array, points: Array, classes: Array) -> tuple[Array, Array]:
-    """The class and the first score all over a grid, from scoring about a tenth of it.
+def _classify_grid(
+    model: Model, steps: Array, points: Array, classes: Array
+) -> tuple[Array, Array]:
+    """Returns the class and the first score all over a grid, after scoring about a tenth of it.
 
-    A cell is filled in from its corner if its corners agree with each other, and with the
-    `classes` that the model gives to the `points` in it.
+    A cell is filled in from one corner if its four corners agree with each other, and with the
+    `classes` that the model gives to the `points` in the cell. Other cells are scored in full.
     """
     grid = np.stack(np.meshgrid(*steps.T), axis=-1)
     coarse, z = model.classify(grid[::FINE, ::FINE].reshape(-1, 2))
     coarse, z = coarse.reshape(CELLS + 1, -1), z[:, 0].reshape(CELLS + 1, -1)
     corners = np.array([coarse[:-1, :-1], coarse[:-1, 1:], coarse[1:, :-1], coarse[1:, 1:]])
     mixed = (corners != corners[0]).any(axis=0)
-    across, up = ((points - steps[0]) / (steps[-1] - steps[0]) * CELLS).astype(int).T
-    island = coarse[up, across] != classes
-    mixed[up[island], across[island]] = True
+    columns, rows = ((points - steps[0]) / (steps[-1] - steps[0]) * CELLS).astype(int).T
+    disagrees = coarse[rows, columns] != classes
+    mixed[rows[disagrees], columns[disagrees]] = True
 
     wanted = np.zeros(grid.shape[:2], bool)
     for row, column in np.argwhere(mixed) * FINE:
@@ -57,14 +48,14 @@ def _survey(model: Model, steps: Array, points: Array, classes: Array) -> tuple[
     return predicted, heights
 
 
-def _units(model: Model) -> Array:
-    """The hidden units that are lines. With products of features they are not."""
+def _hidden_units(model: Model) -> Array:
+    """Returns the hidden units that can be drawn as lines. On polynomial features, none can."""
     hidden = model.predictor.hidden_weights()
     return np.empty((0, 3)) if hidden is None or model.degree > 1 else hidden
 
 
-def _lines(units: Array, corners: Array) -> Array:
-    """For each unit, two points where its sum is 0, far enough apart to cross the whole plot."""
+def _line_ends(units: Array, corners: Array) -> Array:
+    """Returns two points for each unit at which its sum is 0, far enough apart to span the plot."""
     size = corners[1] - corners[0]
     normal, offset = units[:, :2] * size, units[:, :2] @ corners.mean(axis=0) + units[:, 2]
     length = np.hypot(*normal.T)
@@ -74,64 +65,63 @@ def _lines(units: Array, corners: Array) -> Array:
     return np.asarray(np.stack([middle - along, middle + along], 1) * size + corners.mean(axis=0))
 
 
-def panel(ax: Axes, data: Dataset) -> Panel:
-    corners = scatter.plane(ax, data)
+def panel(ax: Axes, data: Dataset) -> ModelPanel:
+    corners = samples.set_up_2d_axes(ax, data)
     steps = np.linspace(corners[0], corners[1], CELLS * FINE + 1)
-    across, up = scatter.in_own_units(data, steps).T
-    tints = to_rgba_array([colour(k) for k in range(len(data.classes))], alpha=0.14)
-    tints = np.rint(255 * tints).astype(np.uint8)
+    grid_x, grid_y = in_original_units(data, steps).T
+    tints = ListedColormap([f"{colour(k)}24" for k in range(len(data.classes))])  # 14% opaque
     parts = [data.train] if data.tested_on_training else [data.train, data.test]
-    parts = [part.take(scatter.shown_rows(part)) for part in parts]
+    parts = [part.take(samples.shown_rows(part)) for part in parts]
     x, y = np.vstack([part.x for part in parts]), np.concatenate([part.y for part in parts])
+    n_points = len(parts[0])
 
     def draw(model: Model) -> list[Mark]:
         classes, _ = model.classify(x)
-        regions, z = _survey(model, steps, x, classes)
-        marks: list[Mark] = [Picture(ax, tints[regions[::-1]])]
-        units = _units(model)
+        regions, z = _classify_grid(model, steps, x, classes)
+        marks: list[Mark] = [Heatmap(ax, regions[::-1], tints, NoNorm())]
+        units = _hidden_units(model)
         if len(units):
-            weight = min(1, 2 / len(units) ** 0.5)  # many lines are fainter
-            ends = scatter.in_own_units(data, _lines(units, corners))
-            lines = LineCollection(list(ends), **UNIT, linewidth=0.6 + 0.6 * weight, alpha=weight)
+            alpha = min(1, 2 / len(units) ** 0.5)  # many lines are drawn more faintly
+            ends = list(in_original_units(data, _line_ends(units, corners)))
+            lines = LineCollection(ends, **HIDDEN_UNIT, linewidth=0.6 + 0.6 * alpha, alpha=alpha)
             marks.append(ax.add_collection(lines, autolim=False))
-        vectors, shares = scatter.heaviest(data, model, scatter.MAX_HALOS)
+        vectors, shares = support_vectors.heaviest(model, 2, support_vectors.MAX_HALOS)
         if len(vectors):
-            xy = scatter.in_own_units(data, vectors)
-            marks += scatter.draw_halos(ax, xy, shares, len(parts[0]))
+            xy = in_original_units(data, vectors)
+            marks += support_vectors.draw_halos(ax, xy, shares, n_points)
         if len(data.classes) == 2 and z.min() < 0 < z.max():
-            marks.append(
-                ax.contour(across, up, z / np.abs(z).max(), [0], colors="black", linewidths=2)
-            )
-        for hollow, part in enumerate(parts):
-            xy = scatter.in_own_units(data, part.x)
-            marks += scatter.draw_points(ax, xy, part.y, bool(hollow), among=len(parts[0]))
-        wrong = scatter.in_own_units(data, x[classes != y])
-        size = 22 if len(parts[0]) <= 8 else 14 if len(wrong) < 60 else 8
-        return [*marks, *ax.plot(*wrong.T, **RING, markersize=size)]
+            z = z / np.abs(z).max()
+            marks.append(ax.contour(grid_x, grid_y, z, [0], colors="black", linewidths=2))
+        for is_test, part in enumerate(parts):
+            xy = in_original_units(data, part.x)
+            marks += samples.draw_points(ax, xy, part.y, hollow=bool(is_test), among=n_points)
+        wrong = in_original_units(data, x[classes != y])
+        size = 22 if n_points <= 8 else 14 if len(wrong) < 60 else 8
+        return [*marks, *ax.plot(*wrong.T, **samples.RING, markersize=size)]
 
     return draw
 
 
-def _sheet(data: Dataset, has_units: bool, has_support: bool) -> tuple[Sheet, Panel]:
-    sheet = Sheet(f"Decision boundary: {words(data.name, 40)}")
-    ax = sheet.axes()
+def _canvas(data: Dataset, has_units: bool, has_support: bool) -> tuple[Canvas, ModelPanel]:
+    canvas = samples.titled_canvas("Decision boundary", data)
+    ax = canvas.axes()
     entries = []
     if not data.tested_on_training:
-        entries.append(("test row", HELD_OUT))
+        entries.append(("test row", TEST_ROW))
     if has_units:
-        entries.append(("a hidden unit's line", UNIT))
+        entries.append(("a hidden unit's line", HIDDEN_UNIT))
     if has_support:
-        entries.append(scatter.SUPPORT)
-    entries.append(scatter.MISTAKE)
-    legend(ax, class_entries(data.classes) + entries, words(data.encoding.label), len(entries))
-    return sheet, panel(ax, data)
+        entries.append(support_vectors.LEGEND_ENTRY)
+    samples.class_legend(ax, data, *entries, samples.MISTAKE_ENTRY)
+    return canvas, panel(ax, data)
 
 
-def boundary(data: Dataset, model: Model, caption: str, memo: Memo) -> Plot:
-    units, has_support = len(_units(model)), model.predictor.support() is not None
-    sheet, draw = memo.of(_sheet, data, units > 0, has_support, keep=3)
+def plot(run: Result, memo: Memo) -> Drawing:
+    model, subtitle = run.model, scores.accuracy_text(run)
+    units, has_support = len(_hidden_units(model)), model.predictor.support() is not None
+    canvas, draw = memo.of(_canvas, run.data, units > 0, has_support, keep=3)
     if units:
-        caption += f"; {counted(units, 'hidden unit')}"
+        subtitle += f"; {counted(units, 'hidden unit')}"
     if has_support:
-        caption += f"; {scatter.support_caption(model, scatter.MAX_HALOS)}"
-    return Plot(sheet, caption, draw(model))
+        subtitle += f"; {support_vectors.count_text(model)}"
+    return Drawing(canvas, subtitle, draw(model))

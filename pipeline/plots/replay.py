@@ -1,4 +1,4 @@
-"""Training as it happened: the model beside its learning curve, frame by frame."""
+"""A replay of the training: the model beside its learning curve, frame by frame."""
 
 import base64
 import io
@@ -12,64 +12,70 @@ import numpy as np
 from PIL import Image
 
 from pipeline.evaluation.result import Result
-from pipeline.plots import boundary, components, palette, pictures, results, scatter, weights
-from pipeline.plots.sheet import Panel, Plot, Sheet, words
+from pipeline.plots import boundary, pca, samples, scores, support_vectors, weights
+from pipeline.plots.canvas import (
+    PALETTE_SIZE,
+    Canvas,
+    Drawing,
+    ModelPanel,
+    encode_png,
+    to_palette_image,
+)
 from pipeline.runtime import progress
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import counted, printable
 
-PAUSE, LAST_PAUSE = 400, 2500  # milliseconds
+PAUSE, LAST_PAUSE = 400, 2500  # in milliseconds
 
 
-def _model_panel(sheet: Sheet, run: Result, memo: Memo) -> Panel:
-    """The most telling view that the data and the predictor allow."""
-    data, model = run.data, run.model
-    no_ticks = (0.05, 0.12, 0.39, 0.71)
-    if scatter.is_flat(data):
-        return boundary.panel(sheet.axes((0.08, 0.12, 0.36, 0.71)), data)
-    if weights.of(data, model) is not None:
-        box = no_ticks if data.encoding.image else (0.22, 0.12, 0.22, 0.71)
-        return weights.panel(sheet.axes(box), data, model)
-    if data.encoding.image and model.predictor.support() is not None:
-        return pictures.support_panel(sheet.axes(no_ticks), data, 4, 5)
-    projection = memo.of(components.project, data)
-    titled = sheet.axes((0.08, 0.12, 0.36, 0.68))
-    return components.mistakes_panel(titled, data, run.examples.train, projection)
+def _model_panel(canvas: Canvas, run: Result, memo: Memo) -> ModelPanel:
+    """Sets up the most informative view of the model that the data and the predictor allow."""
+    without_ticks = (0.05, 0.12, 0.39, 0.71)
+    if samples.is_2d(run):
+        return boundary.panel(canvas.axes((0.08, 0.12, 0.36, 0.71)), run.data)
+    if weights.applies(run):
+        box = without_ticks if samples.has_images(run) else (0.22, 0.12, 0.22, 0.71)
+        return weights.panel(canvas.axes(box), run.data, run.model)
+    if samples.has_images(run) and support_vectors.applies(run):
+        info = samples.DataInfo.of(run.data)
+        return support_vectors.image_panel(canvas.axes(without_ticks), info, 4, 5)
+    return pca.panel(canvas.axes((0.08, 0.12, 0.36, 0.68)), run, memo.of(pca.project, run.data))
 
 
-def frames(run: Result, memo: Memo) -> Iterator[Plot]:
-    data, training = run.data, run.training
-    sheet = Sheet(f"Training, step by step: {words(data.name, 40)}", dpi=90)
-    draw_model = _model_panel(sheet, run, memo)
-    limits = results.curve_limits(training.curve)
-    draw_curve = results.curve_panel(sheet.axes((0.54, 0.12, 0.28, 0.71)), data, *limits)
+def _frames(run: Result, memo: Memo) -> Iterator[Drawing]:
+    info, training = samples.DataInfo.of(run.data), run.training
+    canvas = samples.titled_canvas("Training, step by step", info, dpi=90)
+    draw_model = _model_panel(canvas, run, memo)
+    limits = scores.curve_limits(training.curve)
+    draw_curve = scores.curve_panel(canvas.axes((0.54, 0.12, 0.28, 0.71)), info, *limits)
     for done, now in enumerate(training.frames):
         progress.report("Drawing the replay", done, len(training.frames))
         so_far = [point for point in training.curve if point.step <= now.seen]
-        caption = f"{counted(now.seen, 'example')} seen"
+        subtitle = f"{counted(now.seen, 'example')} seen"
         if now.updates is not None:
-            caption += f", {counted(now.updates, 'update')}"
+            subtitle += f", {counted(now.updates, 'update')}"
         marks = draw_model(replace(run.model, predictor=now.predictor)) + draw_curve(so_far)
-        yield Plot(sheet, caption, marks)
+        yield Drawing(canvas, subtitle, marks)
 
 
 def files(run: Result, name: str, memo: Memo) -> dict[str, bytes]:
+    """Returns the replay as an animated GIF, and as a page on which one can step through it."""
     captions, pixels = [], []
-    for sheet, caption, marks in frames(run, memo):
-        captions.append(caption)
-        pixels.append(sheet.pixels(caption, marks, name, memo).copy())
+    for frame in _frames(run, memo):
+        captions.append(frame.subtitle)
+        pixels.append(frame.pixels(name, memo).copy())
     height, width, _ = pixels[0].shape
-    strip = palette.indexed(np.vstack(pixels))  # one palette, so that nothing flickers
+    strip = to_palette_image(np.vstack(pixels))  # all frames share a palette, so nothing flickers
     images = [strip.crop((0, top, width, top + height)) for top in range(0, strip.height, height)]
     return {"replay.gif": _gif(images), "replay.html": _page(images, captions, name)}
 
 
 def _changes(before: Image.Image, after: Image.Image) -> Image.Image:
-    """What to lay over one frame to get the other: far fewer bytes than the whole of it."""
+    """Returns a layer that turns one frame into the other, and is transparent where they agree."""
     old, new = np.asarray(before), np.asarray(after)
-    layer = Image.fromarray(np.where(old == new, np.uint8(palette.SIZE), new))
+    layer = Image.fromarray(np.where(old == new, np.uint8(PALETTE_SIZE), new))
     layer.putpalette(bytes(after.getpalette() or ()).ljust(3 * 256, b"\0"))
-    layer.info["transparency"] = palette.SIZE
+    layer.info["transparency"] = PALETTE_SIZE
     return layer
 
 
@@ -83,18 +89,13 @@ def _gif(images: list[Image.Image]) -> bytes:
 
 
 def _page(images: list[Image.Image], captions: list[str], name: str) -> bytes:
-    """The last frame is whole, for a reader that runs no script. The rest lead back from it."""
+    """Stores the last frame whole, for viewers without scripts, and the others as changes to it."""
     layers = [*(_changes(later, image) for image, later in pairwise(images)), images[-1]]
+    encoded = [base64.b64encode(encode_png(layer, 4)).decode() for layer in layers]
     source = resources.files(__package__).joinpath("replay.html").read_text("utf-8")
     page: str = jinja2.Template(source, autoescape=True).render(
         name=printable(name),
-        frames=list(zip(map(_base64, layers), captions, strict=True)),
+        frames=list(zip(encoded, captions, strict=True)),
         pause=PAUSE,
     )
     return page.encode()
-
-
-def _base64(image: Image.Image) -> str:
-    file = io.BytesIO()
-    image.save(file, "png", compress_level=4)
-    return base64.b64encode(file.getvalue()).decode()

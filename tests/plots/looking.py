@@ -9,9 +9,9 @@ from matplotlib.text import Text
 from PIL import Image
 
 from pipeline.model.predictor import Predictor, Support
-from pipeline.plots import run
-from pipeline.plots.sheet import encoded, style
-from pipeline.plots.stamps import Label
+from pipeline.plots import RUN_PLOTS
+from pipeline.plots.canvas import Label, encode_png
+from pipeline.plots.style import plot_style
 from pipeline.runtime.memo import Memo
 from tests.support import ROOT, SAMPLE
 
@@ -25,15 +25,15 @@ def pixels(png):
 
 class Seen:
     def __init__(self, plot):
-        self.pixels = pixels(encoded(plot.image("", Memo())))
+        self.pixels = pixels(encode_png(plot.image("", Memo())))
         self.caption, self.figure, self.ax = (
-            plot.caption,
-            plot.sheet.figure,
-            plot.sheet.figure.axes[0],
+            plot.subtitle,
+            plot.canvas.figure,
+            plot.canvas.figure.axes[0],
         )
         self.labels = [mark for mark in plot.marks if isinstance(mark, Label)]
         fixed = [text.get_text() for text in self.figure.findobj(Text)]
-        self.words = " | ".join([plot.caption, *fixed, *(label.text for label in self.labels)])
+        self.words = " | ".join([plot.subtitle, *fixed, *(label.text for label in self.labels)])
 
     def around(self, point, reach=0, ax=None):
         across, up = (ax or self.ax).transData.transform(point)
@@ -52,9 +52,19 @@ class Seen:
         return np.array([self.around((left + j % 28, top + j // 28))[0] for j in range(784)])
 
 
+def tick_labels(axis):
+    """Returns the labels that a reader sees along an axis, those of minor ticks included."""
+    low, high = sorted(axis.get_view_interval())
+    ticks = (*axis.get_major_ticks(), *axis.get_minor_ticks())
+    axis.get_ticklabels(which="both")  # this brings the texts up to date
+    return [text for t in ticks if low <= t.get_loc() <= high and (text := t.label1.get_text())]
+
+
 def look(result, file):
-    with style([]):
-        return next(Seen(plot) for name, plot in run.plots(result, Memo()) if name == file)
+    name = file.removesuffix(".png")
+    assert name in RUN_PLOTS.names(result)
+    with plot_style([]):
+        return Seen(RUN_PLOTS.plots[name].describe(result, Memo()))
 
 
 def is_picture_of(colours, image):

@@ -8,11 +8,10 @@ import pytest
 from sklearn.decomposition import PCA
 
 from pipeline.model.predictor import Support
-from pipeline.plots import components, results, scatter
-from pipeline.plots.boundary import UNIT
-from pipeline.plots.sheet import colour, style
-from pipeline.runtime.memo import Memo
-from tests.plots.looking import FRUIT, PAIR, Seen, is_picture_of, look, with_toy
+from pipeline.plots import pca, samples
+from pipeline.plots.boundary import HIDDEN_UNIT
+from pipeline.plots.style import colour
+from tests.plots.looking import FRUIT, PAIR, is_picture_of, look, with_toy
 from tests.support import SAMPLE, result
 
 HALO = "#F4EB71"  # on white
@@ -66,8 +65,7 @@ def test_a_larger_count_is_darker_and_has_the_colour_of_its_scale(flat):
     counts = np.array([[900, 99], [2, 0]])
     test = replace(flat.data.test, y=np.repeat([0, 1], counts.sum(axis=1)))
     data, scored = replace(flat.data, test=test), replace(flat.scored, confusion=counts)
-    with style([]):
-        seen = Seen(results.confusion(data, scored, Memo()))
+    seen = look(replace(flat, data=data, scored=scored), "confusion_matrix.png")
     cells = [seen.around((column + 0.4, row + 0.4))[0] for row, column in np.ndindex(2, 2)]
     assert (np.diff(np.sum(cells, axis=1)) > 0).all()
     for cell, count in zip(cells[:3], counts.flat, strict=False):
@@ -119,8 +117,10 @@ def test_each_hidden_unit_has_its_line():
     units = np.array([[1, 1, -0.5], [2, 0, -1.5], [0, 0, 1.0]])
     xor = with_toy(result("dataset=xor"), lambda x: np.ones((len(x), 1)), hidden=units)
     seen = look(xor, "boundary.png")
-    assert seen.shows(UNIT["color"], (0.2, 0.3), 6) and seen.shows(UNIT["color"], (0.75, 0.6), 6)
-    assert not seen.shows(UNIT["color"], (0.4, 0.7), 6)
+    assert seen.shows(HIDDEN_UNIT["color"], (0.2, 0.3), 6) and seen.shows(
+        HIDDEN_UNIT["color"], (0.75, 0.6), 6
+    )
+    assert not seen.shows(HIDDEN_UNIT["color"], (0.4, 0.7), 6)
 
 
 def test_support_vectors_in_the_plane_and_of_a_table(flat, fruit):
@@ -185,7 +185,7 @@ def test_the_proofs(flat):
     xor = result("dataset=xor", "features.degree=2", "report.separability=true")
     seen, w = look(xor, "separability.png"), xor.answer.vector
     distance = xor.examples.train.x @ w[:-1] + w[-1]
-    height = xor.data.train.x @ components.project(xor.data).axes[0]
+    height = xor.data.train.x @ pca.project(xor.data).components[0]
     assert share_shown(seen, np.column_stack([distance, height]), xor.data.train.y) == 1
 
 
@@ -216,5 +216,5 @@ def test_users_words_are_drawn_as_they_are():
     found = result("dataset=file", "dataset.path=odd.csv")
     seen = look(found, "data.png")
     assert "$x^2$" in seen.words and "_жук" in seen.words
-    own = scatter.in_own_units(found.data, found.data.train.x)
+    own = samples.in_original_units(found.data, found.data.train.x)
     assert own.max() > 20 and share_shown(seen, own, found.data.train.y) == 1

@@ -10,8 +10,9 @@ from sklearn.decomposition import PCA
 
 from pipeline import plots, stages
 from pipeline.datasets.data import Part
-from pipeline.plots import components
-from pipeline.plots.sheet import Sheet, style, words
+from pipeline.plots import pca
+from pipeline.plots.canvas import Canvas, Drawing, encode_png
+from pipeline.plots.style import label_text, plot_style
 from pipeline.runtime.memo import Memo
 from tests.plots.looking import FRUIT, PAIR, pixels
 from tests.support import config, needs_shared, result
@@ -42,6 +43,16 @@ def test_files_depend_on_no_earlier_job():
     assert first == again != other
 
 
+@pytest.mark.parametrize("keys", [pytest.param(PAIR, marks=pytest.mark.system), FRUIT])
+def test_a_canvas_from_another_split_leaves_no_trace(keys):
+    first, second = (
+        result(*keys, f"dataset.seed={seed}", "dataset.val_fraction=0.2") for seed in (1, 2)
+    )
+    memo = Memo()
+    plots.RUN_PLOTS.png_files(first, memo)
+    assert plots.RUN_PLOTS.png_files(second, memo) == plots.RUN_PLOTS.png_files(second, Memo())
+
+
 def test_two_threads_give_the_files_of_one_after_the_other():
     def files(each):
         return stages.run(each, Memo()).drawings.files
@@ -54,17 +65,17 @@ def test_two_threads_give_the_files_of_one_after_the_other():
 
 
 def test_a_character_that_no_font_has_is_spelled_out_without_a_warning(caplog):
-    assert words("ж\U000f1234") == "ж<F1234>" and not caplog.records
+    assert label_text("ж\U000f1234") == "ж<F1234>" and not caplog.records
 
 
 @pytest.mark.parametrize("colours", ["cividis", "turbo", "gray"])
 def test_the_palette_keeps_a_colour_map(colours):
-    with style([]):
-        sheet = Sheet("Title")
-        ax = sheet.axes()
+    with plot_style([]):
+        drawing = Drawing(Canvas("Title"), "Subtitle")
+        ax = drawing.canvas.axes()
         ax.imshow(np.arange(256.0)[None], colormaps[colours], aspect="auto")
-        true = sheet.pixels("Caption")[:, :, :3].copy()
-        stored = pixels(sheet.png("Caption"))
+        true = drawing.pixels("", Memo())[:, :, :3].copy()
+        stored = pixels(encode_png(drawing.image("", Memo())))
     assert np.abs(stored - true).max() <= 12 and np.array_equal(stored[0, 0], [255, 255, 255])
 
 
@@ -72,12 +83,10 @@ def test_the_palette_keeps_a_colour_map(colours):
 def test_the_components_are_scikit_learns(shape):
     x = np.random.default_rng(0).normal(3, size=shape)  # noise is the hardest case
     rows = np.arange(len(x))
-    found = components.project(
-        replace(stages.load(config(), Memo()), train=Part(x, rows % 2, rows))
-    )
-    pca = PCA(min(2, shape[1]), svd_solver="full").fit(x)
-    assert found.variance[: shape[1]] == pytest.approx(pca.explained_variance_ratio_, abs=1e-5)
-    assert found.axes[0] @ pca.components_[0] > 0.99
+    found = pca.project(replace(stages.load(config(), Memo()), train=Part(x, rows % 2, rows)))
+    exact = PCA(min(2, shape[1]), svd_solver="full").fit(x)
+    assert found.variance[: shape[1]] == pytest.approx(exact.explained_variance_ratio_, abs=1e-5)
+    assert found.components[0] @ exact.components_[0] > 0.99
 
 
 @needs_shared

@@ -9,7 +9,7 @@ from PIL import Image, ImageSequence
 
 from pipeline.model.predictor import Support
 from pipeline.plots import replay
-from pipeline.plots.sheet import style
+from pipeline.plots.style import plot_style
 from pipeline.runtime.memo import Memo
 from tests.plots.looking import FRUIT, PAIR, with_toy
 from tests.support import result
@@ -19,7 +19,7 @@ MODEL, CURVE = np.s_[100:470, 90:415], np.s_[100:470, 525:785]  # within each pa
 
 
 def files(found, name="run"):
-    with style([]):
+    with plot_style([]):
         return replay.files(found, name, Memo())
 
 

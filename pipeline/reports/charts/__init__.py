@@ -1,50 +1,52 @@
-"""The plots of a sweep."""
+"""The table of a sweep's plots. They have the interface of a run's plots: see `pipeline.plots`."""
 
-from collections.abc import Callable
+from functools import partial
 
+from pipeline import plots
+from pipeline.plots import RUN_PLOTS, Plot, PlotTable
+from pipeline.reports.charts.panels import MetricHistory, SweepResults
 from pipeline.reports.comparison.comparison import Comparison
+from pipeline.runtime.memo import Memo
 
-MAX_SEEDS = 30  # in the band of one learning curve
-CAPTIONS = {  # in the order in which they are shown
-    "accuracy.png": "The scores",
-    "search.png": "How the search went",
-    "heat_map.png": "The score over two settings",
-    "pairs_accuracy.png": "The accuracy on each pair of classes",
-    "pairs_margin.png": "The margin of each pair of classes",
-    "learning_curves.png": "Learning curves",
-    "data.png": "The data",
-    "learning_curve.png": "The learning curve",
-    "boundary.png": "The decision boundary",
-    "confusion_matrix.png": "Which classes are taken for which",
-    "mistakes.png": "Mistakes",
-    "weights.png": "The weights",
-    "support_vectors.png": "Support vectors",
-    "pca.png": "The training rows along their principal components",
-    "separability.png": "Whether a plane can separate the classes",
-}
+lazy = partial(plots.lazy, package=__name__)
+
+
+def _user_texts(sweep: SweepResults) -> list[str]:
+    return [value for row in sweep.table.rows for value in row.settings.values()]
+
+
+SWEEP_PLOTS: PlotTable[SweepResults] = PlotTable(
+    {
+        "pairs_accuracy": Plot(
+            "The accuracy on each pair of classes",
+            lazy("heat_maps:pair_accuracies"),
+            lazy("heat_maps:has_pairs"),
+        ),
+        "pairs_margin": Plot(
+            "The margin of each pair of classes",
+            lazy("heat_maps:pair_margins"),
+            lazy("heat_maps:has_margins"),
+        ),
+        "accuracy": Plot("The scores", lazy("scores:scores")),
+        "search": Plot(
+            "How the search went", lazy("scores:search"), lambda sweep: bool(sweep.search)
+        ),
+        "heat_map": Plot(
+            "The score over two settings",
+            lazy("heat_maps:two_numbers"),
+            lazy("heat_maps:has_two_numbers"),
+        ),
+        "learning_curves": Plot("Learning curves", lazy("scores:learning_curves")),
+    },
+    _user_texts,
+)
 
 
 def captions() -> dict[str, str]:
-    """The caption of every plot of a sweep or a run, by its file's name, in the order to show."""
-    return CAPTIONS
+    """Returns the caption of every plot of a sweep or a run, by file name, in a report's order."""
+    return SWEEP_PLOTS.captions() | RUN_PLOTS.captions()
 
 
-def draw(
-    table: Comparison, history: Callable[[str, str], list[tuple[int, float]]]
-) -> dict[str, bytes]:
-    """`history` gives the curve of a metric, from a run's id and the metric's name."""
-    if not table.rows:
-        return {}
-    from pipeline.plots import sheet  # Matplotlib is slow to import
-    from pipeline.reports.charts import curves, heat_maps, scores
-
-    histories = {
-        row: [history(run.id, "train/accuracy") for run in row.runs[:MAX_SEEDS]]
-        for row in curves.chosen(table)
-    }
-    with sheet.style(value for row in table.rows for value in row.settings.values()):
-        found = {
-            "accuracy.png": scores.scores(table),
-            "learning_curves.png": curves.learning_curves(table, histories),
-        }
-        return found | heat_maps.of_pairs(table) | heat_maps.of_two_numbers(table)
+def draw(table: Comparison, history: MetricHistory) -> dict[str, bytes]:
+    """Returns the PNG files of a comparison, by name."""
+    return SWEEP_PLOTS.png_files(SweepResults(table, history), Memo()) if table.rows else {}

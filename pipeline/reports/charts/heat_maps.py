@@ -1,7 +1,7 @@
-"""Heat maps of a sweep: over two swept numbers, and over pairs of digits."""
+"""The heat maps of a sweep: over two swept numbers, and over pairs of digits."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
@@ -10,108 +10,132 @@ from matplotlib.ticker import PercentFormatter
 
 from pipeline.datasets.sources.mnist import class_name
 from pipeline.model import Array
-from pipeline.plots.sheet import Sheet, words
+from pipeline.plots.canvas import Canvas, Drawing
+from pipeline.plots.style import label_text, set_log_ticks
 from pipeline.reports.charts import panels
+from pipeline.reports.charts.panels import SweepResults
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.comparison import Comparison
 from pipeline.reports.comparison.rows import Row
+from pipeline.runtime.memo import Memo
 
 MIN_PAIRS = 6
-MAX_STEPS = 16  # of a swept number
+MAX_VALUES = 16  # of a swept number
+MARGIN = "data/max_margin"
 
 
-def of_two_numbers(table: Comparison) -> dict[str, bytes]:
-    """A map for each dataset, and for each value of any other key."""
+class NumberGrid(NamedTuple):
+    """A sweep over two numbers. It has a map for each combination of the other keys' values."""
+
+    values: dict[str, list[float]]  # by key: first the key of the y axis, then that of the x axis
+    maps: dict[str, list[Row]]  # by title
+
+
+def _number_grid(table: Comparison) -> NumberGrid | None:
+    """Returns None unless the rows fill more than half of the grid, which a search's do not."""
     values = {key: panels.numbers(table.rows, key) for key in table.keys}
-    keys = [key for key in table.keys if 1 < len(values[key]) <= MAX_STEPS][:2]
+    keys = [key for key in table.keys if 1 < len(values[key]) <= MAX_VALUES][:2]
     if len(keys) < 2:
-        return {}
+        return None
     others = [key for key in table.keys if key not in keys]
-    groups = defaultdict(list)
+    maps = defaultdict(list)
     for row in table.rows:
-        groups[labels.label(row.settings, others)].append(row)
-    down, across = (values[key] for key in keys)
-    is_grid = 2 * len(table.rows) > len(groups) * len(down) * len(across)
-    if not is_grid or len(groups) > panels.MAX_PANELS:
-        return {}
+        maps[labels.label(row.settings, others)].append(row)
+    cells = len(maps) * len(values[keys[0]]) * len(values[keys[1]])
+    if 2 * len(table.rows) <= cells or len(maps) > panels.MAX_PANELS:
+        return None
+    return NumberGrid({key: values[key] for key in keys}, maps)
 
-    sheet = Sheet(f"Scores over {words(keys[0], 30)} and {words(keys[1], 30)}")
-    for ax, rows in zip(panels.grid(sheet, list(groups)), groups.values(), strict=True):
-        name, grid = panels.scores_of(table, rows)[0], np.full((len(down), len(across)), np.nan)
+
+def has_two_numbers(sweep: SweepResults) -> bool:
+    return _number_grid(sweep.table) is not None
+
+
+def two_numbers(sweep: SweepResults, memo: Memo) -> Drawing:
+    found = _number_grid(sweep.table)
+    assert found
+    (y_key, ys), (x_key, xs) = found.values.items()
+    canvas = Canvas(f"Scores over {label_text(y_key, 30)} and {label_text(x_key, 30)}")
+    axes = panels.add_panels(canvas, list(found.maps))
+    for ax, rows in zip(axes, found.maps.values(), strict=True):
+        name, grid = panels.score_names(sweep.table, rows)[0], np.full((len(ys), len(xs)), np.nan)
         for row in rows:
-            first, second = (panels.number(row, key) for key in keys)
             if panels.is_held_out(row, name):
-                grid[down.index(first), across.index(second)] = row.mean(name)
+                cell = ys.index(panels.number(row, y_key)), xs.index(panels.number(row, x_key))
+                grid[cell] = row.mean(name)
         norm = Normalize()
         image = ax.imshow(grid, colormaps["cividis"], norm, aspect="auto", origin="lower")
-        if len(across) * min(len(groups), 4) <= MAX_STEPS:
+        if len(xs) * min(len(axes), 4) <= MAX_VALUES:  # the cells are wide enough for numbers
             for (y, x), value in np.ndenumerate(grid):
-                text = f"{value:.1%}" if np.isfinite(value) else ""
-                ax.text(x, y, text, ha="center", va="center", size=10, color=_ink(norm, value))
-        ax.set_xticks(range(len(across)), [f"{value:g}" for value in across])
-        ax.set_yticks(range(len(down)), [f"{value:g}" for value in down])
-        ax.set(xlabel=words(keys[1], 30), ylabel=words(keys[0], 30))
+                text, colour = (
+                    f"{value:.1%}" if np.isfinite(value) else "",
+                    _text_colour(norm, value),
+                )
+                ax.text(x, y, text, ha="center", va="center", size=10, color=colour)
+        ax.set_xticks(range(len(xs)), [f"{value:g}" for value in xs])
+        ax.set_yticks(range(len(ys)), [f"{value:g}" for value in ys])
+        ax.set(xlabel=label_text(x_key, 30), ylabel=label_text(y_key, 30))
         ax.grid(False)
-        sheet.figure.colorbar(image, ax=ax, label=name, format=PercentFormatter(1))
-    return {"heat_map.png": sheet.png("The mean over the runs of each config")}
+        canvas.figure.colorbar(image, ax=ax, label=name, format=PercentFormatter(1))
+    return Drawing(canvas, "The mean over the runs of each config")
 
 
-def _ink(norm: Normalize, value: float) -> str:
+def _text_colour(norm: Normalize, value: float) -> str:
     return "white" if np.isfinite(value) and norm(value) < 0.55 else "black"
 
 
-def of_pairs(table: Comparison) -> dict[str, bytes]:
-    digits = all(row.settings.get("dataset.name") == "mnist_pair" for row in table.rows)
-    if not digits or table.keys != ["dataset.pair"] or len(table.rows) < MIN_PAIRS:
-        return {}
-    accuracy, margin = _grid(table, "test/accuracy"), _grid(table, "data/max_margin")
-    title = "Test accuracy of each pair"
-    found = {"pairs_accuracy.png": _map(table, title, accuracy, Normalize(), "{:.2%}".format)}
-    if np.isfinite(margin).any():
-        title = "The widest margin of each pair"
-        found["pairs_margin.png"] = _map(table, title, margin, LogNorm(), "{:.2g}".format)
-    return found
+def has_pairs(sweep: SweepResults) -> bool:
+    table = sweep.table
+    are_digits = all(row.settings.get("dataset.name") == "mnist_pair" for row in table.rows)
+    return are_digits and table.keys == ["dataset.pair"] and len(table.rows) >= MIN_PAIRS
 
 
-def _cell(row: Row) -> tuple[int, int]:
-    positive, negative = row.settings["dataset.pair"].split("v")
-    return int(positive), int(negative)
+def has_margins(sweep: SweepResults) -> bool:
+    return has_pairs(sweep) and bool(np.isfinite(_by_pair(sweep.table, MARGIN)).any())
 
 
-def _grid(table: Comparison, metric: str) -> Array:
-    """A pair that was run one way round also fills the cell of the other."""
+def pair_accuracies(sweep: SweepResults, memo: Memo) -> Drawing:
+    return _pair_map(sweep.table, "Test accuracy of each pair", "test/accuracy")
+
+
+def pair_margins(sweep: SweepResults, memo: Memo) -> Drawing:
+    return _pair_map(sweep.table, "The widest margin of each pair", MARGIN)
+
+
+def _by_pair(table: Comparison, metric: str) -> Array:
+    """Returns a 10 × 10 grid of means. If only 2v5 was run, it also fills the cell of 5v2."""
     grid = np.full((10, 10), np.nan)
-    for turn in (-1, 1):
+    for direction in (-1, 1):
         for row in table.rows:
-            grid[_cell(row)[::turn]] = row.mean(metric)
+            first, second = row.settings["dataset.pair"].split("v")[::direction]
+            grid[int(first), int(second)] = row.mean(metric)
     return grid
 
 
-def _map(
-    table: Comparison, title: str, grid: Array, norm: Normalize, text: Callable[[float], str]
-) -> bytes:
-    sheet, inseparable = Sheet(title), _grid(table, "data/separable") == 0
-    ax = sheet.axes((0.14, 0.11, 0.7, 0.73))
+def _pair_map(table: Comparison, title: str, metric: str) -> Drawing:
+    grid, inseparable = _by_pair(table, metric), _by_pair(table, "data/separable") == 0
+    is_margin, canvas = metric == MARGIN, Canvas(title)
+    norm, number_format = (LogNorm(), ".2g") if is_margin else (Normalize(), ".2%")
+    ax = canvas.axes((0.14, 0.11, 0.7, 0.73))
     image = ax.imshow(grid, colormaps["cividis"], norm, aspect="auto")
-    for (down, across), value in np.ndenumerate(grid):
-        said = (text(value) if np.isfinite(value) else "") + (
-            " ×" if inseparable[down, across] else ""
-        )
-        ink = _ink(norm, value)
-        weight = "bold" if inseparable[down, across] else "normal"
-        ax.text(
-            across, down, said.strip(), ha="center", va="center", size=9, color=ink, weight=weight
-        )
+    for (y, x), value in np.ndenumerate(grid):
+        text, weight = format(value, number_format) if np.isfinite(value) else "", "normal"
+        if inseparable[y, x]:
+            text, weight = f"{text} ×".strip(), "bold"
+        colour = _text_colour(norm, value)
+        ax.text(x, y, text, ha="center", va="center", size=9, color=colour, weight=weight)
     names = [class_name(table.rows[0].settings["dataset.source"], digit) for digit in range(10)]
     ax.set_xticks(range(10), names, size=9 if len(names[0]) > 1 else 12)
     ax.set_yticks(range(10), names)
     ax.set(xlabel="the other class", ylabel="one class", frame_on=False)
-    is_margin = isinstance(norm, LogNorm)
-    sheet.figure.colorbar(
+    bar = canvas.figure.colorbar(
         image,
-        cax=sheet.axes((0.86, 0.11, 0.02, 0.73)),
+        cax=canvas.axes((0.86, 0.11, 0.02, 0.73)),
         label="margin" if is_margin else "test accuracy",
         format="{x:g}" if is_margin else PercentFormatter(1),
     )
-    marks = "× marks a pair whose training images can't be separated"
-    return sheet.png(marks if inseparable.any() else f"{len(table.rows)} pairs")
+    if is_margin:
+        set_log_ticks(bar.ax.yaxis, *bar.ax.get_ylim())
+    if inseparable.any():
+        return Drawing(canvas, "× marks a pair whose training images can't be separated")
+    return Drawing(canvas, f"{len(table.rows)} pairs")

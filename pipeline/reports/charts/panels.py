@@ -1,22 +1,42 @@
-"""What the plots of a sweep share: a panel for each dataset."""
+"""What the plots of a sweep share: the results that they show, and a panel for each dataset."""
 
 import math
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from matplotlib.axes import Axes
-
-from pipeline.plots.sheet import Sheet, words
+from pipeline.reports.charts.search import History
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.comparison import Comparison
 from pipeline.reports.comparison.rows import Row
 
+if TYPE_CHECKING:  # reports import this module, and must not wait for Matplotlib
+    from matplotlib.axes import Axes
+
+    from pipeline.plots.canvas import Canvas
+
 MAX_PANELS = 12
+
+# Takes a run's id and a metric's name, and returns the metric's curve as pairs of step and value.
+MetricHistory = Callable[[str, str], list[tuple[int, float]]]
+
+
+@dataclass(frozen=True)
+class SweepResults:
+    """What the plots of a sweep are drawn from."""
+
+    table: Comparison
+    history: MetricHistory
+    search: History | None = None
 
 
 def by_dataset(table: Comparison) -> dict[str, list[Row]]:
-    """By title. Datasets that have one config each share a panel, which has no title."""
+    """Returns the rows of each panel, by its title.
+
+    Datasets that have only one config each share a single panel, which has no title.
+    """
     found = defaultdict(list)
     for row in table.rows:
         found[labels.of_dataset(row.settings)].append(row)
@@ -25,23 +45,23 @@ def by_dataset(table: Comparison) -> dict[str, list[Row]]:
     return dict(list(found.items())[:MAX_PANELS])
 
 
-def left_out(table: Comparison) -> str:
-    """For the end of a caption."""
+def left_out_note(table: Comparison) -> str:
+    """Returns the end of a subtitle, which says so if some datasets have no panel."""
     shown = sum(map(len, by_dataset(table).values()))
     return f"; the first {MAX_PANELS} datasets" if shown < len(table.rows) else ""
 
 
-def keys_within(table: Comparison, rows: Sequence[Row]) -> list[str]:
-    """Those that tell the rows of one panel apart."""
+def varying_keys(table: Comparison, rows: Sequence[Row]) -> list[str]:
+    """Returns the keys that tell the rows of one panel apart."""
     if len(by_dataset(table)) == 1:
         return table.keys
     varied = [key for key in table.keys if len({row.settings.get(key) for row in rows}) > 1]
     return [key for key in table.keys if key in varied or key in table.config_keys]
 
 
-def name(table: Comparison, rows: Sequence[Row], row: Row) -> str:
-    """Of a row, among those of its panel."""
-    keys = keys_within(table, rows)
+def row_name(table: Comparison, rows: Sequence[Row], row: Row) -> str:
+    """Returns a name that tells `row` apart from the other `rows` of its panel."""
+    keys = varying_keys(table, rows)
     if not any(key in labels.DATASET_NAMES for key in keys):
         return table.label(row, keys)
     rest = labels.label(row.settings, [key for key in keys if key not in labels.DATASET_NAMES])
@@ -49,22 +69,25 @@ def name(table: Comparison, rows: Sequence[Row], row: Row) -> str:
 
 
 def number(row: Row, key: str) -> float:
-    """A training size may be a count, a share or `all`, so it stands at its number of rows."""
+    """Returns the row's value of a numeric key.
+
+    A training size may be a count, a share or `all`, so its value is the number of rows it gave.
+    """
     if key == "dataset.train_size":
         return row.mean("data/train_rows")
     return float(row.settings[key])
 
 
 def numbers(rows: Sequence[Row], key: str) -> list[float]:
-    """The values of a key in order, if every row has a number for it."""
+    """Returns the distinct values of a key in order, or none unless every row has a number."""
     try:
         return sorted({number(row, key) for row in rows})
     except (KeyError, ValueError):
         return []
 
 
-def scores_of(table: Comparison, rows: Sequence[Row]) -> list[str]:
-    """The deciding metric, on the validation data and on the test data, as far as they exist."""
+def score_names(table: Comparison, rows: Sequence[Row]) -> list[str]:
+    """Returns the names of the deciding metric's validation and test scores, where they exist."""
     metric = next(contest.metric for contest in table.contests if rows[0] in contest.rows)
     names = [f"val/{metric}", f"test/{metric}"]
     found = [name for name in names if any(is_held_out(row, name) for row in rows)]
@@ -75,22 +98,25 @@ def is_held_out(row: Row, name: str) -> bool:
     return bool(row.spread(name)) and not row.lacks_own_rows(name)
 
 
-def grid(sheet: Sheet, titles: Sequence[str], share_y: bool = False) -> list[Axes]:
+def add_panels(canvas: "Canvas", titles: Sequence[str], share_y: bool = False) -> list["Axes"]:
+    """Adds a grid of axes to the canvas, one for each title."""
+    from pipeline.plots.style import GRID, label_text
+
     down = 1 if len(titles) <= 3 else 2 if len(titles) <= 8 else 3
     across = math.ceil(len(titles) / down)
-    sheet.figure.set_layout_engine("constrained", rect=(0.015, 0.03, 0.97, 0.82))
-    panels = list(sheet.figure.subplots(down, across, sharey=share_y, squeeze=False).ravel())
+    canvas.figure.set_layout_engine("constrained", rect=(0.015, 0.03, 0.97, 0.82))
+    panels = list(canvas.figure.subplots(down, across, sharey=share_y, squeeze=False).ravel())
     for ax, title in zip(panels, titles, strict=False):
         size = 12 if len(title) <= 70 // across else 9
-        ax.set_title(textwrap.fill(words(title, 180 // across), 90 // across), size=size)
+        ax.set_title(textwrap.fill(label_text(title, 180 // across), 90 // across), size=size)
         ax.tick_params(labelsize=11 if len(titles) <= 2 else 9)
-        ax.grid(color="#EEEEEE")
+        ax.grid(color=GRID)
     for ax in panels[len(titles) :]:
         ax.set_visible(False)
     return panels[: len(titles)]
 
 
-def top_right(panels: Sequence[Axes]) -> Axes:
-    """The panel beside which a legend goes."""
+def top_right(panels: Sequence["Axes"]) -> "Axes":
+    """Returns the panel beside which a legend goes."""
     places = ((ax, ax.get_subplotspec()) for ax in panels)
     return [ax for ax, place in places if place and place.is_first_row()][-1]

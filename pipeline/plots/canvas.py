@@ -1,0 +1,232 @@
+"""How a plot describes itself, and the two ways of drawing that description.
+
+A `Drawing` is a canvas with marks on it. The canvas holds what is the same for many runs: the
+title, axes, ticks and legend. The marks are what one run adds.
+
+- `Drawing.image` is the fast raster path. It draws the canvas once, keeps the pixels, and paints
+  the marks of each run over a copy of them.
+- `Drawing.figure` returns an ordinary Matplotlib figure, in which every mark is a real artist.
+
+Any Matplotlib artist can be a mark. Matplotlib's text and images are slow to draw, though, so
+`Label` and `Heatmap` stand in for them at a tenth of the cost.
+"""
+
+import io
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.colors import Colormap, Normalize
+from matplotlib.figure import Figure
+from matplotlib.transforms import Transform
+from PIL import Image, ImageDraw, ImageFont
+
+from pipeline.model import Array, Model
+from pipeline.plots.style import FONT, GREY, font_file, font_with, label_text
+from pipeline.runtime.memo import Memo
+
+Box = tuple[float, float, float, float]  # left, bottom, width and height, as shares of the canvas
+WITH_LEGEND: Box = (0.105, 0.12, 0.645, 0.71)  # leaves room for a legend on the right
+FULL_WIDTH: Box = (0.06, 0.10, 0.90, 0.72)
+MAX_CACHED_LABELS = 300
+PALETTE_SIZE = 255  # the last index stays free, so that a replay can use it for "transparent"
+
+
+@dataclass(frozen=True, eq=False)
+class Label:
+    """One line of text. The middle of its capital letters is at the height `y`."""
+
+    text: str
+    transform: Transform  # from `x` and `y` to pixels
+    x: float
+    y: float
+    size: float = 12  # in points
+    colour: str = "black"
+    align: Literal["left", "center", "right"] = "center"
+
+    def paint(self, renderer: Any, memo: Memo) -> None:
+        size = renderer.points_to_pixels(self.size)
+        rgba = memo.of(_render_text, self.text, size, self.colour, memo, keep=MAX_CACHED_LABELS)
+        x, y = self.transform.transform((self.x, self.y))
+        left = x - {"left": 0, "center": 0.5, "right": 1}[self.align] * rgba.shape[1]
+        renderer.draw_image(renderer.new_gc(), round(left), round(y) - len(rgba) // 2, rgba)
+
+    def add_to(self, figure: Figure) -> None:
+        style: dict[str, Any] = {"size": self.size, "color": self.colour, "ha": self.align}
+        figure.text(
+            self.x, self.y, self.text, transform=self.transform, va="center_baseline", **style
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Heatmap:
+    """A grid of values that fills the axes, with its first row at the top. NaN is left blank."""
+
+    ax: Axes
+    values: Array
+    colormap: Colormap
+    norm: Normalize
+
+    @cached_property
+    def _colours(self) -> Array:
+        """Each cell's RGBA as one integer, the bottom row first."""
+        rgba = self.colormap(np.asarray(self.norm(self.values[::-1])), bytes=True)
+        return np.ascontiguousarray(rgba).view(np.uint32)[:, :, 0]
+
+    def paint(self, renderer: Any, memo: Memo) -> None:
+        left, bottom, right, top = np.rint(self.ax.bbox.extents).astype(int)
+        pixels = self._colours
+        for axis, length in ((1, right - left), (0, top - bottom)):
+            edges = np.rint(np.linspace(0, length, pixels.shape[axis] + 1)).astype(int)
+            pixels = np.repeat(pixels, np.diff(edges), axis)
+        renderer.draw_image(renderer.new_gc(), left, bottom, pixels[:, :, None].view(np.uint8))
+
+    def add_to(self, figure: Figure) -> None:
+        self.ax.imshow(
+            self.values,
+            self.colormap.copy(),
+            self.norm,
+            aspect=self.ax.get_aspect(),
+            interpolation="none",  # a PDF or an SVG then holds the cells themselves
+            extent=(*self.ax.get_xlim(), *self.ax.get_ylim()),
+        )
+
+
+Mark = Artist | Label | Heatmap
+ModelPanel = Callable[[Model], list[Mark]]  # returns a model's marks, on axes that are set up
+
+
+class Canvas:
+    """A 16:9 figure with a title. A plot adds its axes, and all that no run changes."""
+
+    def __init__(self, title: str, dpi: int = 120) -> None:
+        self.figure = Figure(figsize=(32 / 3, 6), dpi=dpi)
+        self.figure.text(0.03, 0.908, title, size=17 if len(title) < 70 else 13, weight="bold")
+        self._agg: Any = FigureCanvasAgg(self.figure)
+        self._background: Any = None
+
+    def axes(self, box: Box = WITH_LEGEND) -> Axes:
+        return self.figure.add_axes(box)
+
+    def paint(self, marks: Sequence[Mark], memo: Memo) -> Array:
+        """Returns the canvas with the marks on it, as RGBA pixels that last until the next call.
+
+        The marks are then removed from their axes, so the canvas is ready for another run.
+        """
+        artists = [mark for mark in marks if isinstance(mark, Artist)]
+        try:
+            if self._background is None:
+                for artist in artists:
+                    artist.set_visible(False)
+                self._agg.draw()
+                self._background = self._agg.copy_from_bbox(self.figure.bbox)
+                for artist in artists:
+                    artist.set_visible(True)
+            self._agg.restore_region(self._background)
+            for mark in marks:
+                if isinstance(mark, Artist):
+                    mark.draw(self._agg.get_renderer())
+                else:
+                    mark.paint(self._agg.get_renderer(), memo)
+        finally:
+            for artist in artists:
+                artist.remove()
+        return np.asarray(self._agg.buffer_rgba())
+
+
+class Drawing(NamedTuple):
+    """The description of one plot. It must be drawn before its canvas is used for another run.
+
+    A plot that makes a new canvas every time can draw straight on the axes, and needs no marks.
+    """
+
+    canvas: Canvas
+    subtitle: str
+    marks: Sequence[Mark] = ()
+
+    def pixels(self, run_name: str, memo: Memo) -> Array:
+        return self.canvas.paint([*self.marks, *self._heading(run_name)], memo)
+
+    def image(self, run_name: str, memo: Memo) -> Image.Image:
+        return to_palette_image(self.pixels(run_name, memo))
+
+    def figure(self, run_name: str) -> Figure:
+        """Returns the canvas's own figure with the marks added. The canvas can't be reused."""
+        figure = self.canvas.figure
+        for mark in (*self.marks, *self._heading(run_name)):
+            if not isinstance(mark, Artist):
+                mark.add_to(figure)
+        # Matplotlib makes ticks as late as it can, with the settings of that moment. They are
+        # made now, and their size is fixed, so that the figure keeps our style wherever it goes.
+        figure.draw_without_rendering()
+        for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+            axis.set_tick_params(labelsize=axis.majorTicks[0].label1.get_fontsize())
+        return figure
+
+    def _heading(self, run_name: str) -> list[Label]:
+        lines = ((label_text(run_name, 110), 0.969, 11), (self.subtitle, 0.871, 12))
+        place = self.canvas.figure.transFigure
+        return [Label(text, place, 0.03, y, size, GREY, "left") for text, y, size in lines if text]
+
+
+def _render_text(text: str, size: float, colour: str, memo: Memo) -> Array:
+    """Returns RGBA pixels, the bottom row first. Each character is set in a font that has it."""
+    pieces, width = [], 1.0
+    for name, characters in groupby(text, font_with):
+        font = memo.of(ImageFont.truetype, font_file(name or FONT), size, keep=MAX_CACHED_LABELS)
+        piece = "".join(characters)
+        pieces.append((width, piece, font))
+        width += font.getlength(piece)
+    reach = math.ceil(0.8 * size)  # from the middle of a capital to the highest accent
+    mask = Image.new("L", (math.ceil(width) + 1, 2 * reach))
+    for left, piece, font in pieces:
+        ImageDraw.Draw(mask).text((left, reach + round(0.36 * size)), piece, 255, font, "ls")
+    image = Image.new("RGBA", mask.size, colour)
+    image.putalpha(mask)
+    return np.asarray(image)[::-1].copy()
+
+
+def encode_png(image: Image.Image, compress_level: int = 3) -> bytes:
+    file = io.BytesIO()
+    image.save(file, "png", compress_level=compress_level)
+    return file.getvalue()
+
+
+def to_palette_image(rgba: Array) -> Image.Image:
+    """Reduces the pixels to 255 colours, whose PNG takes a quarter of the time and half the bytes.
+
+    Colours that agree in the top five bits of each channel share a bin. They all become the one
+    that has the longest run of pixels, so flat areas keep their exact colour. Working on runs of
+    equal pixels is what makes this quick, because most of a plot is white.
+    """
+    pixels = rgba.reshape(-1).view("<u4")
+    starts = np.append(0, np.flatnonzero(pixels[1:] != pixels[:-1]) + 1)
+    lengths = np.diff(starts, append=len(pixels))
+    colours = pixels[starts].astype(np.int64)
+    bins = (colours >> 3 & 0x1F) | (colours >> 6 & 0x3E0) | (colours >> 9 & 0x7C00)
+
+    longest = np.zeros(2**15, np.int64)
+    np.maximum.at(longest, bins, lengths << 32 | colours)
+    used = np.flatnonzero(longest)
+    used = used[np.argsort(-np.bincount(bins, lengths)[used], kind="stable")]  # commonest first
+    rgb = longest[used].astype("<u4").view(np.uint8).reshape(-1, 4)[:, :3]
+
+    index = np.zeros(2**15, np.uint8)
+    index[used[:PALETTE_SIZE]] = np.arange(len(used[:PALETTE_SIZE]))
+    index[used[PALETTE_SIZE:]] = _nearest(rgb[PALETTE_SIZE:], rgb[:PALETTE_SIZE])
+    image = Image.fromarray(np.repeat(index[bins], lengths).reshape(rgba.shape[:2]))
+    image.putpalette(rgb[:PALETTE_SIZE].tobytes())
+    return image
+
+
+def _nearest(colours: Array, palette: Array) -> Array:
+    """Returns the index of the nearest palette entry. Float32 is exact for these whole numbers."""
+    have, want = palette.astype(np.float32), colours.astype(np.float32)
+    return np.asarray(((have**2).sum(axis=1) - 2 * want @ have.T).argmin(axis=1))

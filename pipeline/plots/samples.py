@@ -1,0 +1,204 @@
+"""Draws rows of the data, as points or as images, for the plot `data` and for the other plots."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import Colormap, Normalize
+from matplotlib.transforms import offset_copy
+
+from pipeline.datasets.data import Dataset, Part, random_stream
+from pipeline.evaluation.result import Result
+from pipeline.model import Array
+from pipeline.plots.canvas import Canvas, Drawing, Heatmap, Label, Mark
+from pipeline.plots.style import (
+    LegendEntry,
+    LineStyle,
+    class_entries,
+    label_text,
+    legend,
+    point_style,
+)
+from pipeline.runtime.memo import Memo
+
+POINTS_PER_CLASS = 200
+INK = colormaps["gray_r"]
+RING: LineStyle = point_style(0) | {
+    "markerfacecolor": "none",
+    "color": "black",
+    "markeredgewidth": 1.2,
+}
+HOLLOW: LineStyle = {"markerfacecolor": "white", "markeredgewidth": 1.5}
+MISTAKE_ENTRY = ("mistake", RING | {"markersize": 11})
+
+
+class DataInfo(NamedTuple):
+    """What a canvas shows of a dataset, apart from its rows.
+
+    A canvas that is made from this alone serves every split of the data in a sweep, and the memo
+    can keep that canvas without keeping the rows.
+    """
+
+    name: str
+    label: str
+    classes: tuple[str, ...]
+    image_shape: tuple[int, ...]  # empty if the rows are not images
+    n_features: int
+    tested_part: str  # what to call the rows that were scored: "test" or "training"
+    has_validation: bool
+
+    @classmethod
+    def of(cls, data: Dataset) -> "DataInfo":
+        return cls(
+            data.name,
+            data.encoding.label,
+            data.classes,
+            tuple(data.encoding.image or ()),
+            data.train.x.shape[1],
+            "training" if data.tested_on_training else "test",
+            bool(data.val) and not data.validated_on_training,
+        )
+
+
+def titled_canvas(title: str, data: Dataset | DataInfo, dpi: int = 120) -> Canvas:
+    return Canvas(f"{title}: {label_text(data.name, 40)}", dpi)
+
+
+def class_legend(ax: Axes, data: Dataset, *extra: LegendEntry) -> None:
+    entries = [*class_entries(data.classes), *extra]
+    legend(ax, entries, label_text(data.encoding.label), max(len(extra), 1))
+
+
+def is_2d(run: Result) -> bool:
+    """Returns whether each row is a point in a plane: two columns, both numeric."""
+    return len(run.data.encoding.columns) == 2 and not run.data.encoding.categories
+
+
+def has_images(run: Result) -> bool:
+    return bool(run.data.encoding.image)
+
+
+def shown_rows(part: Part) -> Array:
+    """Returns the indices of a random sample of each class, which is the same in every plot."""
+    rows = random_stream(0, "plots").permutation(len(part))
+    return np.concatenate([rows[part.y[rows] == k][:POINTS_PER_CLASS] for k in np.unique(part.y)])
+
+
+def draw_points(ax: Axes, xy: Array, y: Array, hollow: bool = False, among: int = 0) -> list[Mark]:
+    """Draws points by class. They shrink as their number, or `among` if that is larger, grows."""
+    count = max(len(y), among)
+    size = 13 if count <= 8 else 8 if count <= 100 else 6 if count <= 250 else 5
+    outline = HOLLOW if hollow else {}
+    return [
+        ax.plot(*xy[y == k].T, **point_style(k) | outline, markersize=size, alpha=0.85)[0]
+        for k in np.unique(y)
+    ]
+
+
+def in_original_units(data: Dataset, x: Array) -> Array:
+    """Undoes the standardising of encoded rows, so that axes show the file's own numbers."""
+    encoding = data.encoding
+    if encoding.mean is None or encoding.scale is None:
+        return x.astype(np.float64)
+    sizes = [len(encoding.categories.get(name, [""])) for name in encoding.columns]
+    return np.asarray(x * np.repeat(encoding.scale, sizes) + np.repeat(encoding.mean, sizes))
+
+
+def set_up_2d_axes(ax: Axes, data: Dataset) -> Array:
+    """Fits the axes to 2-D data, and returns their lower and upper corner in encoded units."""
+    both = np.vstack([part.x[shown_rows(part)] for part in (data.train, data.test)]).astype(float)
+    pad = 0.15 * np.where(np.ptp(both, axis=0) > 0, np.ptp(both, axis=0), 1)
+    corners = np.array([both.min(axis=0) - pad, both.max(axis=0) + pad])
+    xlim, ylim = in_original_units(data, corners).T
+    names = [label_text(name, 40) for name in data.encoding.columns]
+    ax.set(xlim=xlim, ylim=ylim, xlabel=names[0], ylabel=names[1], autoscale_on=False)
+    return corners
+
+
+class ImageGrid:
+    """Small images on a grid in one pair of axes, which is far cheaper than axes for each image."""
+
+    def __init__(
+        self, ax: Axes, shape: Sequence[int], rows: int, columns: int, captioned: bool
+    ) -> None:
+        self.ax, self.shape, self.rows, self.columns = ax, shape, rows, columns
+        self.above = round(0.4 * max(shape)) if captioned else 1  # blank pixels above each image
+        self.cell = (shape[0] + self.above + 1, shape[1] + 2)
+        ax.set(xticks=[], yticks=[], frame_on=False, aspect="equal", autoscale_on=False)
+        ax.set(xlim=(-0.5, columns * self.cell[1] - 0.5), ylim=(rows * self.cell[0] - 0.5, -0.5))
+
+    def draw(self, images: Array, low: float, high: float, colormap: Colormap = INK) -> Heatmap:
+        """Lays the images out row by row. The colour map runs from `low` to `high`."""
+        cells = np.full((self.rows * self.columns, *self.cell), np.nan, np.float32)
+        cells[: len(images), self.above : -1, 1:-1] = images.reshape(-1, *self.shape)
+        grid = cells.reshape(self.rows, self.columns, *self.cell).swapaxes(1, 2)
+        norm = Normalize(low, high if high > low else low + 1)
+        return Heatmap(self.ax, grid.reshape(self.rows * self.cell[0], -1), colormap, norm)
+
+    def draw_as_ink(self, images: Array) -> Heatmap:
+        return self.draw(images, float(images.min(initial=0)), float(images.max(initial=1)))
+
+    def caption(self, index: int, text: str, size: int = 12) -> list[Mark]:
+        """Returns the lines of `text` as labels above the image with this index."""
+        row, column = divmod(index, self.columns)
+        x, y = (column + 0.5) * self.cell[1] - 0.5, row * self.cell[0] + self.above - 0.5
+        labels: list[Mark] = []
+        for height, line in enumerate(reversed(text.split("\n"))):
+            lift = size * (0.8 + 1.2 * height)
+            above = offset_copy(self.ax.transData, self.ax.get_figure(True), 0, lift, "points")
+            labels.append(Label(line, above, x, y, size))
+        return labels
+
+
+def data_plot(run: Result, memo: Memo) -> Drawing:
+    return memo.of(_first_images if has_images(run) else _scatter_plot, run.data)
+
+
+def _first_images(data: Dataset) -> Drawing:
+    """Shows the first few training images of each class."""
+    assert data.encoding.image
+    classes = data.classes[:10]
+    lines, columns = (2, 12) if len(classes) == 2 else (1, 20)
+    canvas = titled_canvas("The data", data)
+    ax = canvas.axes((0.15, 0.09, 0.82, 0.75))
+    grid = ImageGrid(ax, data.encoding.image, lines * len(classes), columns, captioned=False)
+    images: Array = np.full((len(classes), lines * columns, data.train.x.shape[1]), np.nan)
+    for k in range(len(classes)):
+        rows = np.flatnonzero(data.train.y == k)[: lines * columns]
+        images[k, : len(rows)] = data.train.x[rows]
+    middles = (np.arange(len(classes)) + 0.5) * lines * grid.cell[0]
+    ax.set_yticks(middles, [label_text(name, 11) for name in classes])
+    ax.set(xlabel="the first training images of each class", ylabel=label_text(data.encoding.label))
+    subtitle = f"{len(data.train):,} training images"
+    if not data.tested_on_training:
+        subtitle += f" and {len(data.test):,} test images"
+    images = images.reshape(-1, images.shape[2])
+    return Drawing(canvas, subtitle, [grid.draw(images, np.nanmin(images), np.nanmax(images))])
+
+
+def _scatter_plot(data: Dataset) -> Drawing:
+    """Shows the training rows by the two features that tell the classes apart best."""
+    rows = data.train.take(shown_rows(data.train))
+    x, names = in_original_units(data, rows.x), data.encoding.features
+    subtitle = f"{len(rows):,} of the {len(data.train):,} training rows"
+    if len(names) == 1:
+        x, names = np.column_stack([x, rows.y]), [*names, "class number"]
+    elif len(names) > 2:
+        means = np.array([x[rows.y == k].mean(axis=0) for k in range(len(data.classes))])
+        spread = x.std(axis=0)
+        separation = means.std(axis=0) / np.where(spread > 0, spread, 1)  # from 0 to about 1
+        # A feature with only two values comes last, because its points would pile up.
+        is_binary = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0)
+        best = np.lexsort([-separation, is_binary])[:2]
+        subtitle += ", by the 2 features that differ most between classes"
+        if (separation[is_binary] > separation[best].min()).any():
+            subtitle += ", yes-or-no ones aside"
+        x, names = x[:, best], [names[j] for j in best]
+    canvas = titled_canvas("The data", data)
+    ax = canvas.axes()
+    ax.set(xlabel=label_text(names[0], 50), ylabel=label_text(names[1], 40))
+    draw_points(ax, x, rows.y)
+    class_legend(ax, data)
+    return Drawing(canvas, subtitle)

@@ -1,0 +1,207 @@
+"""How well a run did: its learning curve, its confusion matrix and its worst mistakes."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import ListedColormap, PowerNorm
+from matplotlib.ticker import EngFormatter, MaxNLocator
+
+from pipeline.evaluation.curve import Point
+from pipeline.evaluation.result import Result
+from pipeline.model import Array
+from pipeline.plots.canvas import FULL_WIDTH, Canvas, Drawing, Heatmap, Label, Mark
+from pipeline.plots.samples import DataInfo, ImageGrid, titled_canvas
+from pipeline.plots.style import GRID, LineStyle, colour, label_text, legend, marker
+from pipeline.runtime.memo import Memo
+from pipeline.runtime.text import counted
+
+BLUES = ListedColormap(colormaps["Blues"](np.linspace(0, 0.85, 256)))
+OVERALL: LineStyle = {"color": "black", "linewidth": 2.6}
+VALIDATION: LineStyle = {"color": "black", "linewidth": 1.8, "linestyle": "--"}
+FLOORS = (0, 0.4, 0.7, 0.9, 0.98)  # they are few, so that most runs of a sweep share a canvas
+STRETCHED_TICKS = (0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 1)
+MAX_CLASSES_WITH_COUNTS = 12  # a larger confusion matrix has no room for its numbers
+MISTAKE_ROWS, MISTAKE_COLUMNS = 2, 8
+
+CurvePanel = Callable[[Sequence[Point]], list[Mark]]  # returns a curve's marks
+
+
+def percent(share: float, decimals: int = 1) -> str:
+    """Formats a share as a percentage, and never rounds up to 100%.
+
+    >>> percent(0.9999), percent(1)
+    ('99.9%', '100.0%')
+    """
+    highest = 1 if share == 1 else 1 - 0.01 / 10**decimals
+    return f"{min(share, highest):.{decimals}%}"
+
+
+def accuracy_text(run: Result) -> str:
+    text = f"{percent(1 - run.scored.train_wrong.mean())} right on the training rows"
+    if not run.data.tested_on_training:
+        text += f" and {percent(run.scored.metrics['test/accuracy'])} on the test rows"
+    return text
+
+
+class AccuracyAxis(NamedTuple):
+    """The y axis of a learning curve, which reaches from `floor` to 100%.
+
+    A curve often leaps from chance to 99% in its first step. The axis must show that rise, but on
+    a linear scale all later changes would then be too small to see. So the axis of such a curve
+    is stretched near 100%: the distance from the top is the square root of the error rate.
+    """
+
+    floor: float
+    is_stretched: bool
+
+    @classmethod
+    def covering(cls, start: float, lowest_later: float) -> "AccuracyAxis":
+        """Returns the axis for the accuracy at the start, and the lowest accuracy after it."""
+        floor, later_floor = (
+            max(floor for floor in FLOORS if floor <= max(accuracy, 0))
+            for accuracy in (min(start, lowest_later), lowest_later)
+        )
+        return cls(floor, lowest_later < 1 and 1 - later_floor < (1 - floor) / 3)
+
+    def apply(self, ax: Axes) -> None:
+        span, label = 1 - self.floor, "training accuracy"
+        top = 1 + 0.02 * span
+        if self.is_stretched:
+            ax.set_yscale("function", functions=(_stretch, _unstretch))
+            is_small = ax.get_position().height < 0.5  # a panel in a grid has room for less text
+            ticks = STRETCHED_TICKS[:: 2 if is_small else 1]
+            ax.set_yticks([tick for tick in ticks if tick >= self.floor])
+            label += "\n(stretched)" if is_small else " (stretched near 100%)"
+            top = 1 + 0.02**2 * span
+        ax.set(ylim=(self.floor - 0.01 * span, top), ylabel=label)
+        ax.yaxis.set_major_formatter(_percent_tick)
+
+
+def _stretch(accuracy: Array) -> Array:
+    return np.asarray(np.sign(accuracy - 1) * np.sqrt(np.abs(accuracy - 1)))
+
+
+def _unstretch(height: Array) -> Array:
+    return np.asarray(1 + height * np.abs(height))
+
+
+def _percent_tick(share: float, position: float) -> str:
+    return f"{100 * share:.4g}%"
+
+
+def curve_limits(curve: Sequence[Point]) -> tuple[int, AccuracyAxis]:
+    """Returns the last step and the y axis. An untrained model's worst class may lie below it."""
+    later = curve[1:] if len(curve) > 2 else curve
+    lowest = min(min(*p.by_class, p.metrics.get("val/accuracy", 1)) for p in later)
+    return max(curve[-1].step, 1), AccuracyAxis.covering(curve[0].metrics["train/accuracy"], lowest)
+
+
+def _class_line(index: int) -> LineStyle:
+    return {"color": colour(index), "linewidth": 1.3, "marker": marker(index), "markersize": 4}
+
+
+def curve_panel(ax: Axes, info: DataInfo, steps: int, y_axis: AccuracyAxis) -> CurvePanel:
+    """Sets up the axes, and returns the function that draws a curve on them."""
+    y_axis.apply(ax)
+    ax.set(xlim=(0, steps * 1.01), xlabel="examples seen", autoscale_on=False)
+    ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    ax.grid(color=GRID)
+    entries = [(label_text(name, 16), _class_line(k)) for k, name in enumerate(info.classes)]
+    overall = {"train/accuracy": ("all", OVERALL)}
+    if info.has_validation:
+        overall["val/accuracy"] = ("validation", VALIDATION)
+    legend(ax, [*entries, *overall.values()], label_text(info.label, 16), len(overall))
+
+    def draw(curve: Sequence[Point]) -> list[Mark]:
+        seen, every = [point.step for point in curve], 1 + len(curve) // 25
+        marks: list[Mark] = []
+        for k, line in enumerate(np.array([point.by_class for point in curve]).T):
+            marks += ax.plot(seen, line, **_class_line(k), markevery=every)
+        for name, (_, style) in overall.items():
+            if name in curve[0].metrics:
+                heights = [point.metrics[name] for point in curve]
+                marks += ax.plot(seen, heights, **style, marker="" if seen[1:] else "o")
+        return marks
+
+    return draw
+
+
+def _curve_canvas(info: DataInfo, steps: int, y_axis: AccuracyAxis) -> tuple[Canvas, CurvePanel]:
+    canvas = titled_canvas("Learning curve", info)
+    return canvas, curve_panel(canvas.axes(), info, steps, y_axis)
+
+
+def learning_curve(run: Result, memo: Memo) -> Drawing:
+    curve, last, subtitle = run.training.curve, run.training.last, accuracy_text(run)
+    canvas, draw = memo.of(_curve_canvas, DataInfo.of(run.data), *curve_limits(curve), keep=8)
+    if last.updates is not None:
+        subtitle += f", after {counted(last.updates, 'update')}"
+    if last.stop_reason == "fitted":
+        subtitle += ", after one call of fit"
+    return Drawing(canvas, subtitle, draw(curve))
+
+
+def _confusion_canvas(info: DataInfo, largest_class: int) -> tuple[Canvas, Axes, PowerNorm]:
+    canvas = titled_canvas("Confusion matrix", info)
+    ax = canvas.axes((0.25, 0.2, 0.5, 0.63))
+    # One scale serves all cells and all runs. It is a square root, so that a few errors show.
+    norm = PowerNorm(0.5, 0, largest_class)
+    canvas.figure.colorbar(
+        ScalarMappable(norm, BLUES.copy()),
+        cax=canvas.axes((0.78, 0.2, 0.02, 0.63)),
+        label=f"{info.tested_part} rows",
+        ticks=MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]),
+        format="{x:,.0f}",
+    )
+    count, names = len(info.classes), [label_text(name, 16) for name in info.classes]
+    places = range(0, count, 1 + count // 21)
+    crowded = count * max(map(len, names)) > 45
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right", "size": 9} if crowded else {}
+    ax.set_xticks(places, [names[k] for k in places], **slant)
+    ax.set_yticks(places, [names[k] for k in places])
+    ax.set(xlabel="predicted class", ylabel="true class", frame_on=False, autoscale_on=False)
+    ax.set(xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5))
+    return canvas, ax, norm
+
+
+def confusion(run: Result, memo: Memo) -> Drawing:
+    info, counts = DataInfo.of(run.data), run.scored.confusion
+    canvas, ax, norm = memo.of(_confusion_canvas, info, int(counts.sum(axis=1).max()))
+    marks: list[Mark] = [Heatmap(ax, counts, BLUES, norm)]
+    if len(counts) <= MAX_CLASSES_WITH_COUNTS:
+        size, is_dark = max(9, 44 // len(counts)), np.asarray(norm(counts)) > 0.7
+        for (row, column), count in np.ndenumerate(counts):
+            text_colour = "white" if is_dark[row, column] else "black"
+            marks.append(Label(f"{count:,}", ax.transData, column, row, size, text_colour))
+    right, rows = np.trace(counts), counts.sum()
+    subtitle = f"{right:,} of {rows:,} {info.tested_part} rows are right"
+    return Drawing(canvas, f"{subtitle}: {percent(right / rows, 2)}", marks)
+
+
+def _mistakes_canvas(info: DataInfo) -> tuple[Canvas, ImageGrid]:
+    canvas = titled_canvas("The worst mistakes", info)
+    ax = canvas.axes(FULL_WIDTH)
+    ax.set_xlabel("true class → predicted class, the most confident first")
+    ax.set_ylabel(f"{info.tested_part} images")
+    return canvas, ImageGrid(ax, info.image_shape, MISTAKE_ROWS, MISTAKE_COLUMNS, captioned=True)
+
+
+def mistakes(run: Result, memo: Memo) -> Drawing:
+    """Shows the test images that the model got wrong with the most confidence."""
+    info, test, predicted = DataInfo.of(run.data), run.data.test, run.scored.predicted
+    canvas, grid = memo.of(_mistakes_canvas, info)
+    wrong = np.flatnonzero(predicted != test.y)
+    worst = wrong[np.argsort(-run.scored.wrongness[wrong], kind="stable")]
+    worst = worst[: MISTAKE_ROWS * MISTAKE_COLUMNS]
+    marks: list[Mark] = [grid.draw_as_ink(test.x[worst])]
+    names = [label_text(name, 10) for name in info.classes]
+    gap, size = (" ", 13) if max(map(len, names)) < 4 else ("\n", 10)
+    for place, row in enumerate(worst):
+        marks += grid.caption(place, f"{names[test.y[row]]}{gap}→ {names[predicted[row]]}", size)
+    subtitle = f"{len(wrong):,} of the {len(test):,} {info.tested_part} images are wrong"
+    return Drawing(canvas, subtitle, marks)
