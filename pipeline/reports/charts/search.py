@@ -11,7 +11,7 @@ import yaml
 from pipeline.runtime.memo import Memo
 
 if TYPE_CHECKING:
-    from pipeline.plots.canvas import Drawing
+    from pipeline.plots.canvas import Canvas, Drawing
 
 MAX_RISES = 6  # in a line of text
 MAX_KEYS = 10  # in the plot
@@ -85,6 +85,9 @@ class History:
             with plot_style(self.importance):
                 files["search.png"] = encode_png(self.drawing().image("", Memo()))
         return files
+
+    def sheet(self) -> "Canvas":
+        return self.drawing().canvas
 
     def drawing(self) -> "Drawing":
         """Returns the plot `search`: the score of each trial, and the importance of each key."""
