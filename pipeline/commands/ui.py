@@ -13,7 +13,6 @@ from pipeline.runs.stored_run import StoredRun
 from pipeline.runtime.errors import BadInput, Failure
 from pipeline.store import lookup, ui_server, views
 from pipeline.store.store import Store, open_store
-from pipeline.store.uris import address, is_server
 
 RUNNING = (
     "The UI is running. Ctrl-C stops it. If MLflow's Assistant panel opens, close it: on a laptop "
@@ -23,9 +22,9 @@ RUNNING = (
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     with open_store(options.tracking(overrides), write=True) as store:
-        if is_server(store.uri) and arguments.port is not None:
+        if store.server and arguments.port is not None:
             raise BadInput("This store is a server, which has a UI of its own. Leave out --port.")
-        port = 0 if is_server(store.uri) else ui_server.free_port(arguments.port)
+        port = 0 if store.server else ui_server.free_port(arguments.port)
         run = comparing.find(store, arguments.run) if arguments.run else None
         with suppress(BadInput):  # with no run of one's own, the UI opens on its first page
             run = run or lookup.find(store, "last")
@@ -38,8 +37,8 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
         if not arguments.no_browser:
             webbrowser.open(f"{base}/{next(iter(pages.values()))}")
 
-    if is_server(store.uri):
-        show(address(store.uri))
+    if store.server:
+        show(store.server)
         return 0
     with suppress(KeyboardInterrupt), ui_server.running(store, port) as process:
         show(f"http://{ui_server.HOST}:{port}")
@@ -51,7 +50,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
 
 
 def _pages(store: Store, run: StoredRun) -> dict[str, str]:
-    """By what they show. The first is the one to open."""
+    """Returns the links to a run's pages, by what each shows. The first is the one to open."""
     pages = {"Sweep" if run.is_sweep else "Run": views.of_run(run.experiment_id, run.id)}
     try:
         return pages | describing.refreshed(store, run)

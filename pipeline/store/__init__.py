@@ -1,4 +1,9 @@
-"""Everything that knows MLflow. Importing this package imports it, with telemetry off."""
+"""Where runs are kept: an MLflow store in a folder, in a database or behind a server.
+
+`store.open_store` gives a `Store`, `lookup` finds runs in it and `lifecycle` writes them. The rows
+come from one of two backends (see `backend`), and the files from `artifacts`. Only the modules
+named `mlflow_*` import MLflow, which takes a second, so they are imported where they are needed.
+"""
 
 import logging
 import threading
@@ -22,12 +27,12 @@ PATIENCE = {  # a request is tried again for about 30 seconds
 
 
 _lock = threading.RLock()
-_levels: list[int] = []  # as each user of `settings` found logging. The first is the program's own
+_levels: list[int] = []  # the logging level that each open `settings` block will restore
 
 
 @contextmanager
 def settings() -> Iterator[None]:
-    """MLflow as we need it, for as long as any thread uses it. Its logs are off: we tell errors."""
+    """Turns off MLflow's telemetry and all logging, for as long as any thread is in the block."""
     with _lock:
         _levels.append(logging.root.manager.disable)
         logging.disable(logging.CRITICAL)
@@ -37,7 +42,3 @@ def settings() -> Iterator[None]:
     finally:
         with _lock:
             logging.disable(_levels.pop())
-
-
-with settings():
-    import mlflow  # noqa: F401

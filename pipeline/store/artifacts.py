@@ -1,110 +1,252 @@
-"""The files of runs and models: on this machine, or in any of MLflow's artifact stores."""
+"""The files of runs and models: in a folder here, on a server's disk, or in an artifact store."""
 
+import re
 import tempfile
+import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlparse
 
 from pipeline.runtime.errors import BadInput, StoreFailure
+from pipeline.runtime.files import replacing
 from pipeline.runtime.text import shortened
-from pipeline.store import mlflow_internals
-from pipeline.store.retries import cause_of
-from pipeline.store.uris import address
+from pipeline.store import sqlite, uris
+from pipeline.store.failures import cause_of
+
+if TYPE_CHECKING:
+    import requests
+
+PROXIED = "mlflow-artifacts:"  # the scheme of files that clients send to the server itself
+
+_shared_folders: set[tuple[str, str]] = set()  # servers, each with a folder that we know it sees
 
 
 def local_folder(location: str) -> Path | None:
-    if location.startswith(("file:", "/")) or PureWindowsPath(location).drive:
-        return Path(mlflow_internals.local_file_uri_to_path(location))
-    return None
+    """Returns the path that an artifact location names, or None if the location is no path."""
+    if not location.startswith(("file:", "/")) and not PureWindowsPath(location).drive:
+        return None
+    from urllib.request import url2pathname
+
+    if location.startswith("file:"):
+        parts = urlparse(location)
+        is_share = parts.netloc and isinstance(Path(), PureWindowsPath)
+        location = f"//{parts.netloc}{parts.path}" if is_share else parts.path
+    return Path(url2pathname(location.replace("?", "%3F").replace("#", "%23")))
+
+
+def folder_of(store_uri: str, location: str) -> Path | None:
+    """Returns the folder on this machine that surely holds a location's files, if there is one."""
+    if uris.is_server(store_uri):
+        return None
+    proxied = re.fullmatch(rf"{PROXIED}/([\w-]+)((?:/[\w-]+)*)", location)
+    if proxied and (database := uris.database_of(store_uri)):
+        top = sqlite.served_root(database) / proxied[1]
+        return top / proxied[2].lstrip("/") if top.is_dir() else None
+    return local_folder(location)
 
 
 def write(store_uri: str, location: str, files: Mapping[str, bytes]) -> None:
-    if folder := local_folder(location):
-        _write_into(folder, files)
-    elif files:
-        with _remote(store_uri, location) as repository, tempfile.TemporaryDirectory() as scratch:
-            _write_into(Path(scratch), files)
-            repository.log_artifacts(scratch)
-
-
-def _write_into(folder: Path, files: Mapping[str, bytes]) -> None:
-    paths = {_inside(folder, name): content for name, content in files.items()}
-    for parent in {path.parent for path in paths}:
-        parent.mkdir(parents=True, exist_ok=True)
-    for path, content in paths.items():
-        if path.exists():  # a reader, or a kill, must not find half of it
-            draft = path.with_name(f".{path.name}.draft")
-            draft.write_bytes(content)
-            draft.replace(path)
-        else:
-            path.write_bytes(content)
-
-
-def _inside(folder: Path, name: str) -> Path:
-    strictest = PureWindowsPath(name)
-    if strictest.anchor or ".." in strictest.parts:
-        raise BadInput(f"{shortened(name)} can't be a run's file: it leads out of its folder.")
-    return folder / name
+    _repository(store_uri, location).write(files)
 
 
 def read(store_uri: str, location: str, name: str) -> bytes | None:
-    """None if there is no such file."""
-    if folder := local_folder(location):
-        path = _inside(folder, name)
-        return path.read_bytes() if path.is_file() else None
-    with _remote(store_uri, location) as repository, tempfile.TemporaryDirectory() as scratch:
-        try:
-            return Path(repository.download_artifacts(name, scratch)).read_bytes()
-        except Exception:
-            listed = repository.list_artifacts(name.rpartition("/")[0] or None)
-            if name in (file.path for file in listed):
-                raise
-    return None
+    """Returns None if there is no such file."""
+    return _repository(store_uri, location).read(name)
 
 
 def names(store_uri: str, location: str) -> list[str]:
-    """Of all the files there. A link is none, as it may lead anywhere."""
-    if folder := local_folder(location):
-        paths = (path for path in folder.rglob("*") if path.is_file() and not path.is_symlink())
-        found = [path.relative_to(folder).as_posix() for path in paths]
-    else:
-        with _remote(store_uri, location) as repository:
-            found = list(_below(repository, None))
+    found = _repository(store_uri, location).names()
     return sorted(name for name in found if not name.endswith((".draft", ".pyc")))
 
 
-def _below(repository: Any, folder: str | None) -> Iterator[str]:
-    for entry in repository.list_artifacts(folder):
-        yield from _below(repository, entry.path) if entry.is_dir else [entry.path]
-
-
 def check(store_uri: str, location: str) -> None:
-    """A missing package or a wrong key is found before there is a run to fail."""
-    if local_folder(location) or location.startswith("mlflow-artifacts:"):
-        return
-    with _remote(store_uri, location) as repository:
+    """Finds a cloud's missing package or wrong key before there is a run that would fail."""
+    if not local_folder(location) and not location.startswith(PROXIED):
+        _ArtifactStore(store_uri, location).check()
+
+
+def is_proxy(server: str, experiment_id: str) -> bool:
+    """Returns whether the server takes files from clients, as it does unless it is told not to."""
+    from pipeline.store import mlflow_internals
+
+    endpoint, path = "/api/2.0/mlflow-artifacts/artifacts", f"{experiment_id}/perceptron-check"
+    with _explained(server):
+        return mlflow_internals.get(server, endpoint, {"path": path}, once_within=30).ok
+
+
+def _repository(store_uri: str, location: str) -> "Folder | _ServerFolder | _ArtifactStore":
+    if folder := folder_of(store_uri, location):
+        return Folder(folder)
+    if folder := local_folder(location):
+        return _ServerFolder(store_uri, location, Folder(folder))
+    return _ArtifactStore(store_uri, location)
+
+
+class Folder:
+    """Files on this machine."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def write(self, files: Mapping[str, bytes]) -> None:
+        paths = {self._inside(name): content for name, content in files.items()}
+        for parent in {path.parent for path in paths}:
+            parent.mkdir(parents=True, exist_ok=True)
+        for path, content in paths.items():
+            if path.exists():  # a new file needs no draft, as nobody reads it before FINISHED
+                with replacing(path) as draft:
+                    draft.write_bytes(content)
+            else:
+                path.write_bytes(content)
+
+    def read(self, name: str) -> bytes | None:
+        path = self._inside(name)
+        return path.read_bytes() if path.is_file() else None
+
+    def names(self) -> list[str]:
+        """Links are left out, as they may lead anywhere."""
+        paths = (path for path in self.path.rglob("*") if path.is_file() and not path.is_symlink())
+        return [path.relative_to(self.path).as_posix() for path in paths]
+
+    def _inside(self, name: str) -> Path:
+        strictest = PureWindowsPath(name)
+        if strictest.anchor or ".." in strictest.parts:
+            raise BadInput(f"{shortened(name)} can't be a run's file: it leads out of its folder.")
+        return self.path / name
+
+
+class _ServerFolder:
+    """Files that a server keeps at a path on its own disk, which this machine may not share.
+
+    MLflow's client would use the same path on this machine, in silence. We read through the
+    server, as its UI does, and write only after the server has shown that it sees what we write.
+    """
+
+    def __init__(self, server: str, location: str, here: Folder) -> None:
+        self.server, self.location, self.here = server, location, here
+        parts = re.fullmatch(r"(.*?)(?:/models)?/([^/]+)/artifacts", location.replace("\\", "/"))
+        self.root, self.owner = parts.groups() if parts else (location, "")  # a run's or model's id
+
+    def write(self, files: Mapping[str, bytes]) -> None:
+        if (self.server, self.root) not in _shared_folders:
+            if not self._is_shared():
+                raise StoreFailure(
+                    f"The server at {uris.address(self.server)} keeps this experiment's files in "
+                    f"{self.root} on its own disk, which this machine can't write. Work in the "
+                    "store's folder on the server, or start anew with tracking.experiment=NAME."
+                )
+            _shared_folders.add((self.server, self.root))
+        self.here.write(files)
+
+    def _is_shared(self) -> bool:
+        probe = self.here.path / f".{uuid.uuid4().hex}.draft"
+        new_folders = [folder for folder in probe.parents if not _exists(folder)]
         try:
-            repository.list_artifacts("perceptron-check")
-        except Exception as error:
-            if not _may_only_write(error):
-                raise
+            self.here.write({probe.name: b"?"})
+            return probe.name in self._listed("")
+        except OSError:
+            return False
+        finally:
+            with suppress(OSError):
+                probe.unlink()
+                for folder in new_folders:
+                    folder.rmdir()
+
+    def read(self, name: str) -> bytes | None:
+        """A file that the server lacks may be here, where an earlier release wrote it."""
+        if self.owner.startswith("m-"):
+            endpoint = f"/ajax-api/2.0/mlflow/logged-models/{self.owner}/artifacts/files"
+            reply = self._get(endpoint, artifact_file_path=name)
+        else:
+            reply = self._get("/get-artifact", run_id=self.owner, path=name)
+        return reply.content if reply.ok else self.here.read(name)
+
+    def names(self) -> list[str]:
+        return list(self._listed("")) or self.here.names()
+
+    def _listed(self, folder: str) -> Iterator[str]:
+        if self.owner.startswith("m-"):
+            endpoint = f"/api/2.0/mlflow/logged-models/{self.owner}/artifacts/directories"
+            reply = self._get(endpoint, artifact_directory_path=folder)
+        else:
+            reply = self._get("/api/2.0/mlflow/artifacts/list", run_id=self.owner, path=folder)
+        for entry in reply.json().get("files", []) if reply.ok else []:
+            yield from self._listed(entry["path"]) if entry.get("is_dir") else [entry["path"]]
+
+    def _get(self, endpoint: str, **params: str) -> "requests.Response":
+        from pipeline.store import mlflow_internals
+
+        with _explained(self.server):
+            given = {name: value for name, value in params.items() if value}
+            reply = mlflow_internals.get(self.server, endpoint, given)
+            if reply.status_code != 404:
+                reply.raise_for_status()
+            return reply
 
 
-def _may_only_write(error: Exception) -> bool:
-    """S3 knows the key, but does not let it list. A run's first file will tell the rest."""
-    reply = getattr(error.__context__ or error, "response", None)
-    return isinstance(reply, dict) and reply.get("Error", {}).get("Code") == "AccessDenied"
+def _exists(path: Path) -> bool:
+    with suppress(OSError):
+        return path.exists()
+    return False
+
+
+class _ArtifactStore:
+    """Files behind a server's proxy, or in a cloud."""
+
+    def __init__(self, store_uri: str, location: str) -> None:
+        from pipeline.store import mlflow_internals
+
+        self.where = store_uri if location.startswith(PROXIED) else location
+        with _explained(self.where):
+            self.files: Any = mlflow_internals.get_artifact_repository(
+                location, tracking_uri=store_uri
+            )
+
+    def write(self, files: Mapping[str, bytes]) -> None:
+        if files:
+            with _explained(self.where), tempfile.TemporaryDirectory() as scratch:
+                Folder(Path(scratch)).write(files)
+                self.files.log_artifacts(scratch)
+
+    def read(self, name: str) -> bytes | None:
+        with _explained(self.where), tempfile.TemporaryDirectory() as scratch:
+            try:
+                return Path(self.files.download_artifacts(name, scratch)).read_bytes()
+            except Exception:
+                listed = self.files.list_artifacts(name.rpartition("/")[0] or None)
+                if name in (file.path for file in listed):
+                    raise
+        return None
+
+    def names(self) -> list[str]:
+        with _explained(self.where):
+            return list(self._listed(None))
+
+    def _listed(self, folder: str | None) -> Iterator[str]:
+        for entry in self.files.list_artifacts(folder):
+            yield from self._listed(entry.path) if entry.is_dir else [entry.path]
+
+    def check(self) -> None:
+        with _explained(self.where):
+            try:
+                self.files.list_artifacts("perceptron-check")
+            except Exception as error:
+                # S3 may know a key and not let it list. A run's first file will then tell.
+                reply = getattr(error.__context__ or error, "response", None)
+                code = reply.get("Error", {}).get("Code") if isinstance(reply, dict) else None
+                if code != "AccessDenied":
+                    raise
 
 
 @contextmanager
-def _remote(store_uri: str, location: str) -> Iterator[Any]:
-    """Each cloud's library has errors of its own."""
+def _explained(where: str) -> Iterator[None]:
+    """Catches any error, as each cloud's library has errors of its own."""
     try:
-        yield mlflow_internals.get_artifact_repository(location, tracking_uri=store_uri)
+        yield
     except BadInput:
         raise
     except Exception as error:
-        behind_server = location.startswith("mlflow-artifacts:")
-        where = address(store_uri if behind_server else location)
-        raise StoreFailure(f"The artifact store at {where} failed: {cause_of(error)}.") from error
+        address = uris.address(where)
+        raise StoreFailure(f"The artifact store at {address} failed: {cause_of(error)}.") from error

@@ -5,35 +5,38 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 
-from mlflow.exceptions import MlflowException
-
-from pipeline.runs.stored_run import IMPORTED, JOB, KIND, PARENT, USER, StoredRun, counting_attempts
+from pipeline.runs.stored_run import (
+    IMPORTED,
+    JOB,
+    KIND,
+    LAUNCH,
+    PARENT,
+    USER,
+    StoredRun,
+    counting_attempts,
+)
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.processes import this_user
 from pipeline.runtime.text import shortened
+from pipeline.store.backend import Query
 from pipeline.store.store import PAGE, Store
 
-IS_OURS = f"tags.`{KIND}` != ''"
-NOT_A_JOB = f"tags.`{KIND}` != 'job'"
 MAX_LISTED = 10
-FEW = 50  # runs to a page, where the first few are likely to do
+FEW = 50  # the size of a page, where the first few runs are likely to do
 
 
 def find(store: Store, word: str, for_model: bool = False) -> StoredRun:
-    """By id, the start of one, name or `last`."""
+    """Returns the run that a word names: its id, the start of its id, its name, or `last`."""
     if word == "last":
         if for_model:
-            only = (f"tags.`{KIND}` = 'run'", "attributes.status = 'FINISHED'")
-            return latest(store, "finished run outside a sweep", *only)
-        return latest(store, "run", NOT_A_JOB)
+            return _latest(store, "finished run outside a sweep", "run", "FINISHED")
+        return _latest(store, "run")
     if re.fullmatch(r"[0-9a-f]{32}", word) and (run := _named_by_id(store, word)):
         return run
-    named = store.search(experiments(store), [IS_OURS, _like("attributes.run_name", word)], FEW)
-    found: Iterator[StoredRun] = (run for run in named if run.name == word)
+    found = store.search(Query(store.experiments(), name=word), FEW)
     if re.fullmatch(r"[0-9a-f]{1,31}", word.lower()):
-        start = f"attributes.run_id LIKE '{word.lower()}%'"
-        starting = store.search(experiments(store, everywhere=True), [IS_OURS, start], FEW)
-        found = itertools.chain(found, starting)
+        starting = Query(store.experiments(everywhere=True), id_prefix=word.lower())
+        found = itertools.chain(found, store.search(starting, FEW))
     matches = list(itertools.islice(_shown(store, found), MAX_LISTED + 1))
     if not matches:
         inside = f" in {scope(store)}" if store.experiment else ""
@@ -44,7 +47,7 @@ def find(store: Store, word: str, for_model: bool = False) -> StoredRun:
 
 
 def scope(store: Store) -> str:
-    """Where a search looks."""
+    """Returns the words for where a search looks."""
     return f"the experiment {shortened(store.experiment)}" if store.experiment else "this store"
 
 
@@ -60,85 +63,91 @@ def _ambiguous(word: str, matches: list[StoredRun]) -> BadInput:
 
 
 def _shown(store: Store, runs: Iterable[StoredRun]) -> Iterator[StoredRun]:
-    """Each run once, and none of a deleted sweep: the UI deletes a sweep without its jobs."""
+    """Yields each run once, but no job of a deleted sweep.
+
+    The UI deletes a sweep without its jobs, and `mlflow gc` then removes the sweep altogether.
+    """
     seen: set[str] = set()
     hidden: dict[str, bool] = {}
     for run in runs:
         parent = run.tags.get(PARENT, "")
         if parent and parent not in hidden:
             sweep = by_id(store, parent)
-            hidden[parent] = bool(sweep and sweep.deleted)
+            hidden[parent] = not sweep or sweep.deleted
         if run.id not in seen and not hidden.get(parent):
             seen.add(run.id)
             yield run
 
 
-def latest(store: Store, what: str, *conditions: str) -> StoredRun:
-    user = this_user()
-    for run in store.search(experiments(store), [*conditions, _like(f"tags.`{USER}`", user)], 5):
-        if run.tags[USER] == user:
-            return run
+def _latest(
+    store: Store, what: str, kind: str | None = None, status: str | None = None
+) -> StoredRun:
+    tags = {USER: this_user()} | ({KIND: kind} if kind else {})
+    for run in store.search(Query(store.experiments(), tags, with_jobs=False, status=status), 5):
+        return run
     raise BadInput(
         f"You have no {what} in {scope(store)} yet. `perceptron runs` lists what it has."
     )
 
 
 def latest_sweep(store: Store) -> StoredRun:
-    return latest(store, "sweep", f"tags.`{KIND}` = 'sweep'")
+    return _latest(store, "sweep", "sweep")
 
 
 def recent(store: Store, with_jobs: bool = False, page: int = PAGE) -> Iterator[StoredRun]:
-    wanted = IS_OURS if with_jobs else NOT_A_JOB
-    return _shown(store, store.search(experiments(store), [wanted], page))
+    return _shown(store, store.search(Query(store.experiments(), with_jobs=with_jobs), page))
 
 
-def attempts(store: Store, sweep: StoredRun, *conditions: str) -> list[StoredRun]:
-    """All of a sweep's children, the latest first. A resumed job has several."""
-    return list(store.search([sweep.experiment_id], [*_family(sweep), *conditions]))
+def attempts(
+    store: Store,
+    sweep: StoredRun,
+    status: str | None = None,
+    launch: str | None = None,
+    ended_after: int | None = None,
+    deleted: bool = False,
+) -> list[StoredRun]:
+    """Returns the runs of a sweep's jobs, the latest first. A job that was resumed has several."""
+    tags = {PARENT: sweep.id, KIND: "job"} | ({LAUNCH: launch} if launch else {})
+    query = Query(
+        [sweep.experiment_id], tags, status=status, ended_after=ended_after, deleted=deleted
+    )
+    return list(store.search(query))
 
 
 def jobs(store: Store, sweep: StoredRun) -> dict[int, StoredRun]:
-    """By its place in the plan, each job's finished run, or else its latest."""
+    """Returns each job's finished run, or else its latest, by the job's position in the plan."""
     return counting_attempts(attempts(store, sweep))
 
 
 def imported(store: Store) -> list[StoredRun]:
-    """The imported runs of all experiments, the oldest first."""
-    everywhere = experiments(store, everywhere=True)
-    return list(store.search(everywhere, [f"tags.`{IMPORTED}` != ''"]))[::-1]
+    """Returns the imported runs of all experiments, the oldest first."""
+    return list(store.search(Query(store.experiments(everywhere=True), has_tag=IMPORTED)))[::-1]
 
 
 def deleted_jobs(store: Store, sweep: StoredRun) -> set[int]:
-    """The places in the plan whose runs were deleted, and that have no finished run left."""
-    deleted = store.search([sweep.experiment_id], _family(sweep), deleted=True)
-    places = {int(run.tags[JOB]) for run in deleted}
-    if not places:
-        return places
-    return places - {place for place, run in jobs(store, sweep).items() if run.finished}
+    """Returns the positions of the jobs whose runs were deleted, and that have no finished run.
+
+    After `mlflow gc` a deleted run is gone. The counts that the sweep stored at its end then tell
+    whether the jobs without a run had finished.
+    """
+    left = jobs(store, sweep)
+    finished = {position for position, run in left.items() if run.finished}
+    deleted = {int(run.tags[JOB]) for run in attempts(store, sweep, deleted=True)}
+    absent = set(range(int(sweep.metrics.get("sweep/jobs", 0)))) - left.keys()
+    if sweep.finished or sweep.metrics.get("sweep/finished", 0) - len(finished) >= len(absent):
+        deleted |= absent
+    return deleted - finished
 
 
 def thinned(store: Store, runs: Sequence[StoredRun]) -> dict[str, int]:
-    """Of the sweeps among them that have lost jobs, how many finished ones are left."""
-    sweeps = {run.id: run for run in runs if run.is_sweep}
-    places = sorted({sweep.experiment_id for sweep in sweeps.values()})
-    deleted = store.search(places, [f"tags.`{KIND}` = 'job'"], deleted=True) if places else []
-    return {
-        parent: sum(job.finished for job in jobs(store, sweeps[parent]).values())
-        for parent in sweeps.keys() & {run.tags.get(PARENT, "") for run in deleted}
-    }
-
-
-def _family(sweep: StoredRun) -> list[str]:
-    return [f"tags.`{PARENT}` = '{sweep.id}'", f"tags.`{KIND}` = 'job'"]
+    """Returns how many finished jobs are left, for each sweep that lost some after its end."""
+    ended = [run for run in runs if run.is_sweep and "sweep/finished" in run.metrics]
+    left = store.backend.count_finished_jobs(ended) if ended else {}
+    return {run.id: left[run.id] for run in ended if left[run.id] < run.metrics["sweep/finished"]}
 
 
 def by_id(store: Store, run_id: str) -> StoredRun | None:
-    try:
-        return store.get(run_id)
-    except MlflowException as error:
-        if error.error_code == "RESOURCE_DOES_NOT_EXIST":
-            return None
-        raise
+    return store.backend.get(run_id)
 
 
 def _named_by_id(store: Store, run_id: str) -> StoredRun | None:
@@ -148,6 +157,8 @@ def _named_by_id(store: Store, run_id: str) -> StoredRun | None:
     if KIND not in run.tags:
         raise BadInput(f"Run {run_id} is not Perceptron Lab's. `perceptron runs` lists ours.")
     sweep = by_id(store, run.tags[PARENT]) if PARENT in run.tags else None
+    if PARENT in run.tags and not sweep:
+        raise BadInput(f"Run {run_id[:8]} is a job of a sweep that was deleted for good.")
     for one in (run, sweep):
         if one and one.deleted:
             raise BadInput(
@@ -155,18 +166,3 @@ def _named_by_id(store: Store, run_id: str) -> StoredRun | None:
                 f"in the UI, or with: mlflow runs restore --run-id {one.id}"
             )
     return run
-
-
-def experiments(store: Store, everywhere: bool = False) -> list[str]:
-    """The one that the user named, or else all."""
-    page = store.client.search_experiments()
-    found = list(page)
-    while page.token:
-        page = store.client.search_experiments(page_token=page.token)
-        found += page
-    return [e.experiment_id for e in found if everywhere or store.experiment in (None, e.name)]
-
-
-def _like(field: str, text: str) -> str:
-    """MLflow's filters can't hold any text safely. This matches a little more than `text`."""
-    return f"{field} LIKE '{re.sub(r'[^A-Za-z0-9-]+', '%', text)}'"

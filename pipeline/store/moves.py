@@ -15,27 +15,33 @@ PLACES = (  # a table, its column of paths, and its column that names a run
 
 
 def location_of(folder: PurePath) -> str:
-    """As MLflow takes it. It refuses `file://host/share`, which a mapped drive resolves to."""
+    """Returns the folder as an artifact location. MLflow refuses the form `file://host/share`."""
     uri = folder.as_uri()
     return uri if uri.startswith("file:///") else uri.removeprefix("file:")
 
 
 def is_by_default(location: str, experiment_id: str) -> bool:
-    """Whether nobody chose an experiment's place: MLflow puts it wherever a program first ran."""
+    """Returns whether MLflow chose an experiment's location, in the folder where a program ran."""
     return _below_mlruns(location) == experiment_id
 
 
+def is_in_a_store(location: str, experiment_id: str) -> bool:
+    """Returns whether we or MLflow put an experiment's files in a local store's `mlruns`."""
+    return experiment_id in (_below_mlruns(location), _below_mlruns(f"{location}/{experiment_id}"))
+
+
 def _below_mlruns(location: str) -> str | None:
-    """The rest of a local path, as any system writes it, after its last `mlruns`."""
+    """Returns what follows the last `mlruns` in a local path, as any system writes it."""
     found = re.fullmatch(r"(?:file:|/|[A-Za-z]:).*/mlruns/([\w/-]+)", location.replace("\\", "/"))
     return found[1].strip("/") if found else None
 
 
 def follow(connection: sqlite3.Connection, root: Path) -> None:
-    """Nothing is written unless something has moved."""
+    """Points the locations in the database at `root`. Nothing is written unless it has moved."""
     with connection:
         _follow_our_experiments(connection, location_of(root))
         _follow_our_runs(connection, root)
+        _follow_registered_models(connection, location_of(root))
 
 
 def _follow_our_experiments(connection: sqlite3.Connection, here: str) -> None:
@@ -70,3 +76,22 @@ def _follow_our_runs(connection: sqlite3.Connection, root: Path) -> None:
                 connection.execute(
                     f"UPDATE {table} SET {column} = ? WHERE rowid = ?", (f"{here}/{rest}", row)
                 )
+
+
+def _follow_registered_models(connection: sqlite3.Connection, here: str) -> None:
+    """The registry has its own copy of the location of each version's model or run."""
+    for column in ("source", "storage_location"):
+        elsewhere = f"SELECT rowid, {column} FROM model_versions WHERE instr({column}, ?) != 1"
+        for row, old in connection.execute(elsewhere, (f"{here}/",)).fetchall():
+            parts = re.fullmatch(r".*/mlruns/.*?([\w-]+)/artifacts(.*)", old.replace("\\", "/"))
+            if not parts:
+                continue
+            owners = connection.execute(
+                "SELECT artifact_location FROM logged_models WHERE model_id = :id "
+                "UNION SELECT artifact_uri FROM runs WHERE run_uuid = :id",
+                {"id": parts[1]},
+            ).fetchall()
+            for (new,) in owners:
+                if new.startswith(f"{here}/"):
+                    update = f"UPDATE model_versions SET {column} = ? WHERE rowid = ?"
+                    connection.execute(update, (new + parts[2], row))

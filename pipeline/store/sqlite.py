@@ -4,96 +4,146 @@ It keeps SQLite's rollback journal, so that what is committed is in the one file
 log would hold finished runs beside it, and does not work on a network drive.
 """
 
+import importlib.util
 import os
+import re
 import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from functools import cache
 from pathlib import Path
-
-import sqlalchemy
-from filelock import FileLock
+from typing import NamedTuple
+from urllib.parse import quote
 
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput, StoreFailure
-from pipeline.store import mlflow_internals, moves
-from pipeline.store.retries import cause_of
+from pipeline.store import moves
+from pipeline.store.failures import cause_of, retried
 
 BUSY_SECONDS = 20
 COPY_TRIES = 20
 
+# `sqlite_backend` uses these revisions of MLflow's schema as they are, whichever MLflow is
+# installed. Add one only after tests/store has passed beside the release that makes it.
+TESTED_SCHEMAS = {"dc11669786a5": "3.17", "f4a9b2c7d1e6": "3.18", "a8f7c2d654e9": "3.19"}
+
+
+class Schemas(NamedTuple):
+    known: set[str]
+    latest: str
+
+
+@cache
+def installed_schemas() -> Schemas:
+    """Returns the installed MLflow's revisions, read from its files without importing it."""
+    package = importlib.util.find_spec("mlflow")
+    assert package and package.origin
+    known, superseded = set[str](), set[str]()
+    for script in Path(package.origin).parent.glob("store/db_migrations/versions/*.py"):
+        text = script.read_text(encoding="utf-8")
+        for is_down, value in re.findall(r"^(down_)?revision\b.*?=(.*)", text, re.MULTILINE):
+            (superseded if is_down else known).update(re.findall(r"[\"'](\w+)[\"']", value))
+    [latest] = known - superseded
+    return Schemas(known, latest)
+
 
 def uri_of(database: Path) -> str:
-    return sqlalchemy.URL.create("sqlite", database=str(database)).render_as_string()
+    """Returns the URI as SQLAlchemy writes it, with characters such as `?` and `%` quoted."""
+    return f"sqlite:///{quote(str(database), safe=' +/')}"
 
 
 def artifact_root(database: Path) -> Path:
     return database.parent / "mlruns"
 
 
-def prepare(database: Path) -> None:
-    """For a writer. After this, MLflow will find nothing to create or migrate."""
+def served_root(database: Path) -> Path:
+    """Returns the folder where a plain `mlflow server` beside the database puts clients' files."""
+    return database.parent / "mlartifacts"
+
+
+def lock(database: Path, name: str = "") -> AbstractContextManager[object]:
+    from filelock import FileLock
+
+    return FileLock(artifact_root(database) / (f".{name}.lock" if name else ".lock"))
+
+
+def prepare(database: Path, for_mlflow: bool = False) -> None:
+    """Creates or upgrades the store for a writer, so that MLflow finds nothing to migrate.
+
+    A tested schema is left as it is, unless the installed MLflow itself is to open the store.
+    """
     with _explained(database, "write"):
         artifact_root(database).mkdir(parents=True, exist_ok=True)
-        if not _is_current(database):
-            with FileLock(artifact_root(database) / ".lock"):
-                revision = _revision(database)
+        if not _is_usable(revision_of(database), for_mlflow):
+            with lock(database):
+                revision = revision_of(database)  # another command may have been faster
                 if revision is None:
                     _create(database)
-                elif revision != mlflow_internals.revisions()[0]:
+                elif not _is_usable(revision, for_mlflow):
                     _upgrade(database, revision)
         _mend(database)
 
 
 @contextmanager
 def readable(database: Path, strict: bool) -> Iterator[Path]:
-    """For a reader: the database itself if it is fit for use, or else a private copy that is."""
+    """Yields the database itself if a reader can use it as it is, or else a private copy."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         with _explained(database, "read"):
-            if not strict and not _unwritable(database, database.parent) and _is_current(database):
+            may_write = not strict and not _unwritable(database, database.parent)
+            if may_write and _is_usable(revision_of(database)):
                 _mend(database)
-                fit = database
+                usable = database
             else:
-                fit = _private_copy(database, Path(folder, "mlflow.db"))
-        yield fit
+                usable = _private_copy(database, Path(folder, "mlflow.db"))
+        yield usable
 
 
 def _private_copy(database: Path, copy: Path) -> Path:
-    _copy_files(database, copy)
-    revision = _revision(copy, database)
-    if revision != mlflow_internals.revisions()[0]:
+    try:
+        retried(lambda: _copy_files(database, copy), _has_changed, pauses=[0] * COPY_TRIES)
+    except (_Changed, FileNotFoundError):
+        problem = f"{database} keeps changing. Try again when its runs have finished."
+        raise StoreFailure(problem) from None
+    revision = revision_of(copy, database)
+    if not _is_usable(revision):
         _migrate(copy, is_new=revision is None)
     with _connect(copy) as connection:
         moves.follow(connection, artifact_root(database))
     return copy
 
 
+class _Changed(Exception):
+    """A database was written while it was being copied."""
+
+
+def _has_changed(error: Exception) -> bool:
+    return isinstance(error, _Changed | FileNotFoundError)  # a journal comes and goes
+
+
 def _copy_files(database: Path, copy: Path) -> None:
-    """Not through SQLite, which writes beside a database even to read it."""
+    """Copies without SQLite, which writes beside a database even to read it."""
     pairs = {Path(f"{database}{end}"): Path(f"{copy}{end}") for end in ("", "-wal", "-journal")}
 
     def state() -> dict[Path, tuple[int, int]]:
         found = {file: file.stat() for file in pairs if file.exists()}
         return {file: (stat.st_size, stat.st_mtime_ns) for file, stat in found.items()}
 
-    for _ in range(COPY_TRIES):
-        for target in pairs.values():
-            target.unlink(missing_ok=True)
-        with suppress(FileNotFoundError):  # a journal comes and goes
-            before = state()
-            for file in before:
-                shutil.copyfile(file, pairs[file])
-            if state() == before:
-                return
-    raise StoreFailure(f"{database} keeps changing. Try again when its runs have finished.")
+    for target in pairs.values():
+        target.unlink(missing_ok=True)
+    before = state()
+    for file in before:
+        shutil.copyfile(file, pairs[file])
+    if state() != before:
+        raise _Changed
 
 
 @contextmanager
 def _explained(database: Path, verb: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, sqlite3.OperationalError, sqlalchemy.exc.SQLAlchemyError) as error:
+    except (OSError, sqlite3.OperationalError) as error:
         reason = cause_of(error)
         if database.parent.is_dir() and shutil.disk_usage(database.parent).free < 2**17:
             reason = "the disk is full"  # SQLite may only say "I/O error"
@@ -106,6 +156,7 @@ def _explained(database: Path, verb: str) -> Iterator[None]:
 
 
 def _mend(database: Path) -> None:
+    """Follows a move of the store, and turns off a write-ahead log that was left behind."""
     with _connect(database) as connection:
         moves.follow(connection, artifact_root(database))
         if _has_log(database) and not _has_runs_of_others(connection):
@@ -114,7 +165,7 @@ def _mend(database: Path) -> None:
                 connection.execute("PRAGMA journal_mode=delete")
 
 
-def point(database: Path, run_id: str, location: str) -> None:
+def set_artifact_uri(database: Path, run_id: str, location: str) -> None:
     with _connect(database) as connection, connection:
         connection.execute(
             "UPDATE runs SET artifact_uri = ? WHERE run_uuid = ?", (location, run_id)
@@ -125,8 +176,8 @@ def _has_log(database: Path) -> bool:
     return Path(f"{database}-wal").exists()
 
 
-def fold_log(database: Path) -> None:
-    """Where a write-ahead log is not ours to turn off, bring what it holds into the one file."""
+def checkpoint(database: Path) -> None:
+    """Moves into the database what a write-ahead log holds, if someone else turned one on."""
     if _has_log(database):
         with _connect(database) as connection:
             connection.execute("PRAGMA wal_checkpoint(FULL)")
@@ -148,19 +199,22 @@ def _not_a_store(database: Path, reason: str) -> BadInput:
     )
 
 
-def _is_current(database: Path) -> bool:
-    return _revision(database) == mlflow_internals.revisions()[0]
+def _is_usable(revision: str | None, for_mlflow: bool = False) -> bool:
+    """Returns whether a store of this schema can be opened without a migration."""
+    is_tested = revision in TESTED_SCHEMAS and not for_mlflow
+    return is_tested or revision == installed_schemas().latest
 
 
-def _revision(database: Path, copy_of: Path | None = None) -> str | None:
-    """The version of MLflow's schema. None if there is no database, or an empty one."""
+def revision_of(database: Path, copy_of: Path | None = None) -> str | None:
+    """Returns the revision of MLflow's schema, or None for a missing or an empty database."""
     if not database.exists():
         return None
     with _connect(database) as connection:
         tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
         if "alembic_version" in tables:
             for (revision,) in connection.execute("SELECT * FROM alembic_version").fetchall():
-                check_known(revision, copy_of or database)
+                if revision not in TESTED_SCHEMAS:
+                    check_known(revision, copy_of or database)
                 return str(revision)
     if tables:
         raise _not_a_store(copy_of or database, "it has no schema version")
@@ -168,7 +222,7 @@ def _revision(database: Path, copy_of: Path | None = None) -> str | None:
 
 
 def check_known(revision: str, store: Path | str) -> None:
-    if revision not in mlflow_internals.revisions():
+    if revision not in installed_schemas().known:
         raise BadInput(
             f"{store} comes from a newer MLflow than this one, and was left as it is. Upgrade "
             "Perceptron Lab and MLflow, or set tracking.uri to another store."
@@ -198,21 +252,14 @@ def _draft(database: Path) -> Iterator[Path]:
 
 
 def _migrate(draft: Path, is_new: bool) -> None:
-    def connect() -> sqlite3.Connection:
-        connection = sqlite3.connect(draft)
-        connection.execute("PRAGMA synchronous=off")  # nothing is lost with a draft
-        return connection
-
     progress.report("Preparing the store", 0, None)
-    engine = sqlalchemy.create_engine("sqlite://", creator=connect)
-    try:
-        mlflow_internals.migrate(engine, is_new)
-    finally:
-        engine.dispose()
+    from pipeline.store import mlflow_internals
+
+    mlflow_internals.migrate(draft, is_new)
 
 
 def _copy(source: Path, target: Path) -> None:
-    """All or nothing, and safe while others read."""
+    """Copies all of a database or none of it, safely while others read."""
     with _connect(source) as old, _connect(target) as new:
         old.backup(new)
 
@@ -224,6 +271,7 @@ def _create(database: Path) -> None:
 
 
 def _upgrade(database: Path, revision: str) -> None:
+    check_known(revision, database)
     with _connect(database) as connection:
         if _has_runs_of_others(connection):
             raise not_ours_to_upgrade(database, uri_of(database))

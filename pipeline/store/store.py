@@ -1,29 +1,28 @@
-"""Opening a store, and the few things that we ask of one."""
+"""Opening a store, and everything that the rest of the code may ask of one."""
 
 import os
 import sqlite3
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+import time
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-
-import sqlalchemy
-from mlflow import MlflowClient
-from mlflow.entities import Experiment, Run, ViewType
-from mlflow.exceptions import MlflowException
+from typing import Any
 
 from pipeline.config import Tracking
-from pipeline.runs.stored_run import Curves, DatasetInput, StoredRun
+from pipeline.runs.stored_run import Curves, StoredRun
+from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput, StoreFailure, is_broken_pipe, redact
 from pipeline.runtime.text import shortened
-from pipeline.store import artifacts, mlflow_internals, moves, settings, sqlite, uris
-from pipeline.store.retries import cause_of, insisting, once
-from pipeline.store.uris import address, database_of, is_server
+from pipeline.store import artifacts, moves, settings, sqlite, uris
+from pipeline.store.backend import Backend, BackendError, Experiment, Query
+from pipeline.store.failures import cause_of
+from pipeline.store.sqlite_backend import SqliteBackend
 
 DEFAULT_EXPERIMENT = "perceptron-lab"
 EXPERIMENT_TAGS = {moves.OURS: "true", "mlflow.experimentKind": "custom_model_development"}
-ERRORS = (MlflowException, OSError, sqlite3.Error, sqlalchemy.exc.SQLAlchemyError)
+SERVED = " (served)"  # ends the name of the experiment that takes a folder's runs from a server
+ERRORS = (BackendError, OSError, sqlite3.Error)
 PAGE = 1000
 
 
@@ -31,105 +30,130 @@ class Store:
     """A store that exists. `experiment` is the one that the user named, if any."""
 
     def __init__(self, uri: str, experiment: str | None = None, copy: Path | None = None) -> None:
-        """With a `copy` of its database, that is read in its place."""
-        self.uri, self.experiment, self.database = uri, experiment, database_of(uri)
+        """If there is a `copy` of the store's database, the copy is read in its place."""
+        self.uri, self.experiment, self.database = uri, experiment, uris.database_of(uri)
+        self.server = uris.address(uri) if uris.is_server(uri) else None  # without the login
         self.strict = False
-        opened = sqlite.uri_of(copy) if copy else uri
-        self.client = MlflowClient(opened, registry_uri=opened)
+        self.backend = _backend(uri, copy or self.database)
 
     @property
     def folder(self) -> Path:
         return self.database.parent if self.database else Path.cwd()
 
+    @property
+    def client(self) -> Any:
+        from mlflow import MlflowClient
+
+        return MlflowClient(self.uri, registry_uri=self.uri)
+
+    def experiments(self, everywhere: bool = False) -> list[str]:
+        """Returns the ids of the experiment that the user named, or else of all."""
+        found = self.backend.experiments()
+        if self.experiment and not everywhere:
+            found = [one for one in found if self.experiment in (one.name, _unserved(one))]
+        return [one.id for one in found]
+
     def experiment_id(self) -> str:
-        """Of the experiment for new runs, which is made if need be."""
-        name = self.experiment or DEFAULT_EXPERIMENT
+        """Returns the id of the experiment for new runs, which is made if need be."""
         if self.database:
             sqlite.check_writable(self.database)
-
-        found = insisting(lambda: self.client.get_experiment_by_name(name))
-        return self._checked(found) if found else self.usable(self._create_experiment(name))
-
-    def _create_experiment(self, name: str) -> str:
-        root = moves.location_of(sqlite.artifact_root(self.database)) if self.database else None
-        try:
-            create = partial(self.client.create_experiment, name, root, EXPERIMENT_TAGS)
-            return str(once(create, list))
-        except MlflowException:  # our first try, or another command, may have made it
-            if found := self.client.get_experiment_by_name(name):
-                return str(found.experiment_id)
-            raise
+        return self._for_new_runs(self._get_or_create(self.experiment or DEFAULT_EXPERIMENT))
 
     def usable(self, experiment_id: str) -> str:
-        return self._checked(insisting(lambda: self.client.get_experiment(experiment_id)))
+        """Returns the id of the experiment in which to make new runs that belong in this one."""
+        return self._for_new_runs(self._experiment(experiment_id))
+
+    def usable_for_jobs(self, sweep: StoredRun) -> str:
+        """Returns the id of the sweep's own experiment, or raises if no job can be added there."""
+        experiment_id = self._checked(self._experiment(sweep.experiment_id))
+        self.write(sweep.artifact_uri, {})
+        return experiment_id
+
+    def _experiment(self, experiment_id: str) -> Experiment:
+        if found := self.backend.experiment(experiment_id):
+            return found
+        raise BackendError(f"it has no experiment {experiment_id}")
+
+    def _get_or_create(self, name: str) -> Experiment:
+        if found := self.backend.experiment_named(name):
+            return found
+        root = moves.location_of(sqlite.artifact_root(self.database)) if self.database else None
+        self.backend.create_experiment(name, root, EXPERIMENT_TAGS)
+        if found := self.backend.experiment_named(name):
+            return found
+        raise BackendError(f"it did not keep the experiment {shortened(name)}")
+
+    def _for_new_runs(self, experiment: Experiment) -> str:
+        """A server takes no files for an experiment that was made in a folder.
+
+        No client can change an experiment's location, so new runs go to a second experiment.
+        """
+        self._checked(experiment)
+        is_in_folder = moves.is_in_a_store(experiment.artifact_location, experiment.id)
+        if not (self.server and is_in_folder and artifacts.is_proxy(self.uri, experiment.id)):
+            return experiment.id
+        served = self._get_or_create(_unserved(experiment) + SERVED)
+        progress.tell(
+            f"The experiment {shortened(experiment.name)} keeps its files on the server's disk, "
+            f"so runs that are sent to the server go to {shortened(served.name, 80)}."
+        )
+        return self._checked(served)
 
     def _checked(self, experiment: Experiment) -> str:
-        experiment_id = str(experiment.experiment_id)
-        name = shortened(experiment.name, 80)
-        if experiment.lifecycle_stage != "active":
+        name, location = shortened(experiment.name, 80), experiment.artifact_location
+        if experiment.deleted:
             raise BadInput(
                 f"The experiment {name} was deleted. Choose another with tracking.experiment=NAME, "
-                f"or bring it back with: mlflow experiments restore -x {experiment_id}"
+                f"or bring it back with: mlflow experiments restore -x {experiment.id}"
             )
-        if experiment.artifact_location.startswith("mlflow-artifacts:") and not is_server(self.uri):
+        is_reached = self.server or artifacts.folder_of(self.uri, location)
+        if location.startswith(artifacts.PROXIED) and not is_reached:
             raise BadInput(
                 f"The experiment {name} keeps its files behind an MLflow server. Set "
                 "tracking.uri to that server, or choose another with tracking.experiment=NAME."
             )
-        artifacts.check(self.uri, experiment.artifact_location)
-        return experiment_id
+        artifacts.check(self.uri, location)
+        return experiment.id
 
-    def housed(self, run: StoredRun) -> StoredRun:
-        """A new run, with its files in this store's folder unless someone chose another place."""
+    def create(
+        self, experiment_id: str, name: str, tags: Mapping[str, str], started: int | None
+    ) -> StoredRun:
+        """Returns a new run, with its files in this store's folder unless someone chose a place."""
+        started = int(time.time() * 1000) if started is None else started
+        run = self.backend.create_run(experiment_id, name, tags, started)
         location = run.artifact_uri.rpartition(f"/{run.id}/")[0]
         if not self.database or not moves.is_by_default(location, run.experiment_id):
             return run
         folder = sqlite.artifact_root(self.database) / run.experiment_id / run.id / "artifacts"
         folder.mkdir(parents=True, exist_ok=True)
-        sqlite.point(self.database, run.id, moves.location_of(folder))
+        sqlite.set_artifact_uri(self.database, run.id, moves.location_of(folder))
         return replace(run, artifact_uri=moves.location_of(folder))
 
-    def get(self, run_id: str) -> StoredRun:
+    def set_status(self, run: StoredRun, status: str, ended: int | None = None) -> None:
+        self.backend.set_status(run.id, status, ended)
         if self.database:
-            for run in insisting(lambda: mlflow_internals.records(self.client, [run_id])):
-                return run
-        return record_of(insisting(lambda: self.client.get_run(run_id)))
+            sqlite.checkpoint(self.database)
 
-    def search(
-        self,
-        experiments: Sequence[str],
-        conditions: Sequence[str],
-        page: int = PAGE,
-        deleted: bool = False,
-    ) -> Iterator[StoredRun]:
-        """The latest first. They are fetched a `page` at a time, as they are asked for."""
-        token, query = None, " and ".join(conditions)
-        if self.database:
-            yield from mlflow_internals.search(self.client, experiments, query, deleted, page)
-            return
-        view = ViewType.DELETED_ONLY if deleted else ViewType.ACTIVE_ONLY
-        ask = partial(self.client.search_runs, list(experiments), query, view, page)
-        while experiments:
-            found = insisting(partial(ask, page_token=token))
-            yield from map(record_of, found)
-            if not (token := found.token):
-                return
+    def get(self, run_id: str) -> StoredRun:
+        if run := self.backend.get(run_id):
+            return run
+        raise BackendError(f"it has no run {run_id}")
+
+    def search(self, query: Query, page: int = PAGE) -> Iterator[StoredRun]:
+        """Yields the latest run first, and fetches `page` runs at a time as they are needed."""
+        return self.backend.search(query, page)
 
     def history(self, run_id: str, metric: str) -> list[tuple[int, float]]:
-        found = insisting(lambda: self.client.get_metric_history(run_id, metric))
-        return sorted({(point.step, point.value) for point in found})
+        return sorted({(point.step, point.value) for point in self.backend.points(run_id, metric)})
 
     def curves(self, run_id: str) -> Curves:
         found: Curves = {}
-        for step, name, value in self._points(run_id):
+        for name, step, value in self.backend.points(run_id):
             found.setdefault(name, {})[step] = value
         return {name: dict(sorted(curve.items())) for name, curve in found.items()}
 
-    def file_names(self, run: StoredRun) -> list[str]:
-        return artifacts.names(self.uri, run.artifact_uri)
-
     def load(self, run: StoredRun, only: Collection[str] | None = None) -> StoredRun:
-        """The run with its curves, dataset, files and model. `only` limits which files are read."""
+        """Returns the run with its curves, dataset, files and model. `only` limits the files."""
 
         def files_in(location: str) -> dict[str, bytes]:
             there, found = replace(run, artifact_uri=location), {}
@@ -140,49 +164,28 @@ class Store:
                     found[name] = self.read(there, name)
             return found
 
-        whole = insisting(lambda: self.client.get_run(run.id))
-        inputs = [one.dataset for one in (whole.inputs.dataset_inputs if whole.inputs else ())]
-        datasets = [DatasetInput(d.name, d.digest, d.source_type, d.source) for d in inputs]
-        place = self._model_place(whole)
+        dataset, model_location = self.backend.dataset_and_model(run.id)
         return replace(
             run,
             curves=self.curves(run.id),
             files=files_in(run.artifact_uri),
-            dataset=datasets[0] if datasets else None,
-            model=files_in(place) if place else None,
+            dataset=dataset,
+            model=files_in(model_location) if model_location else None,
         )
-
-    def _model_place(self, run: Run) -> str | None:
-        try:
-            for output in run.outputs.model_outputs if run.outputs else ():
-                model = insisting(partial(self.client.get_logged_model, output.model_id))
-                return str(model.artifact_location)
-        except MlflowException as error:
-            if error.error_code != "RESOURCE_DOES_NOT_EXIST":
-                raise
-        return None
 
     def untag(self, run: StoredRun, key: str) -> None:
-        once(
-            lambda: self.client.delete_tag(run.id, key),
-            lambda: [] if key in self.get(run.id).tags else [None],
-        )
+        self.backend.untag(run.id, key)
 
     def delete(self, run: StoredRun) -> None:
-        """Delete it as the UI does, so that it can be restored."""
-        insisting(lambda: self.client.delete_run(run.id))
+        """Deletes the run as the UI does, so that it can be restored."""
+        self.backend.delete(run.id)
 
-    def _points(self, run_id: str) -> Iterator[tuple[int, str, float]]:
-        if self.database:
-            yield from insisting(lambda: mlflow_internals.points(self.client, run_id))
-            return
-        run = insisting(lambda: self.client.get_run(run_id))
-        for last in mlflow_internals.latest_metrics(run):
-            found = [last]
-            if last.step:  # else it is a result, and has no curve to ask for
-                found = insisting(partial(self.client.get_metric_history, run_id, last.key))
-            for point in sorted(found, key=lambda point: (point.timestamp, point.value)):
-                yield point.step, point.key, point.value
+    def file_names(self, run: StoredRun) -> list[str]:
+        return artifacts.names(self.uri, run.artifact_uri)
+
+    def local_folder(self, run: StoredRun) -> Path | None:
+        """Returns the folder on this machine that holds the run's files, if there is one."""
+        return artifacts.folder_of(self.uri, run.artifact_uri)
 
     def write(self, artifact_uri: str, contents: Mapping[str, bytes]) -> None:
         if self.strict:
@@ -191,7 +194,7 @@ class Store:
 
     def read(self, run: StoredRun, name: str) -> bytes:
         if self.strict:  # someone else's store could name any folder or host
-            folder = artifacts.local_folder(run.artifact_uri)
+            folder = self.local_folder(run)
             if not folder or not (folder / name).resolve().is_relative_to(self.folder):
                 raise BadInput(f"Run {run.id[:8]} keeps its files outside of {self.folder}.")
         content = artifacts.read(self.uri, run.artifact_uri, name)
@@ -202,48 +205,59 @@ class Store:
             way_out += " If it was stopped at its very start, give its command again."
         raise BadInput(f"Run {run.id[:8]} has no {name} in {self.place(run)}. {way_out}")
 
+    def copy_files(self, run: StoredRun, folder: Path) -> None:
+        """Copies all of the run's files into a folder."""
+        for name in self.file_names(run):
+            artifacts.Folder(folder).write({name: self.read(run, name)})
+
     def place(self, run: StoredRun) -> str:
-        """Where people find a run's files."""
-        if is_server(self.uri):
-            return f"{address(self.uri)}/#/experiments/{run.experiment_id}/runs/{run.id}/artifacts"
-        if path := artifacts.local_folder(run.artifact_uri):
+        """Returns the path or the link at which people find the run's files."""
+        if self.server:
+            return f"{self.server}/#/experiments/{run.experiment_id}/runs/{run.id}/artifacts"
+        if path := self.local_folder(run):
             return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
         return redact(run.artifact_uri)
 
+    def lock(self, name: str) -> AbstractContextManager[object]:
+        """Returns a lock among the commands that use a local store. Other stores have none."""
+        return sqlite.lock(self.database, name) if self.database else nullcontext()
+
+    def ping(self) -> None:
+        """Raises StoreFailure within seconds if the store's server has gone."""
+        if not self.database:
+            from pipeline.store import mlflow_backend
+
+            mlflow_backend.ping(self.uri)
+
     @contextmanager
     def guarded(self) -> Iterator[None]:
-        """Turn whatever goes wrong with the store into one of our failures."""
+        """Turns whatever goes wrong with the store into a StoreFailure."""
         try:
             yield
         except ERRORS as error:
             if is_broken_pipe(error):  # that is our own output
                 raise
-            where = self.folder if self.database else address(self.uri)
+            where = self.folder if self.database else uris.address(self.uri)
             raise StoreFailure(f"The store at {where} failed: {cause_of(error)}.") from error
 
 
-def record_of(run: Run) -> StoredRun:
-    info, data = run.info, run.data
-    return StoredRun(
-        id=info.run_id,
-        name=info.run_name or "",
-        experiment_id=info.experiment_id,
-        stored_status=info.status,
-        started=info.start_time or 0,
-        artifact_uri=info.artifact_uri,
-        params=data.params,
-        metrics=data.metrics,
-        tags=data.tags,
-        ended=info.end_time or None,
-        deleted=info.lifecycle_stage == "deleted",
-    )
+def _unserved(experiment: Experiment) -> str:
+    return experiment.name.removesuffix(SERVED)
+
+
+def _backend(uri: str, database: Path | None) -> Backend:
+    if database and sqlite.revision_of(database) in sqlite.TESTED_SCHEMAS:
+        return SqliteBackend(uri, database)
+    from pipeline.store.mlflow_backend import MlflowBackend
+
+    return MlflowBackend(uri, sqlite.uri_of(database) if database else uri)
 
 
 @contextmanager
 def open_store(
     tracking: Tracking, create: bool = False, write: bool = False, strict: bool = False
 ) -> Iterator[Store]:
-    """For reading, unless it may `write` to a store that exists, or also `create` one.
+    """Opens a store for reading, unless the caller may `write` to it, or also `create` it.
 
     A reader never migrates a store, but does point a moved one at its new place. A `strict`
     reader writes not one byte in the store's folder, and reads no file outside of it.
@@ -251,25 +265,21 @@ def open_store(
     uri = uris.uri_for(tracking)
     with settings(), ExitStack() as stack:
         copy = None
-        if database := database_of(uri):
-            if not create and not database.exists():
-                raise BadInput(
-                    f"There are no runs here: {database} does not exist. Go to the folder where "
-                    "you ran them, or add tracking.uri=…"
-                )
-            if create or write:
-                sqlite.prepare(database)
-            else:
-                copy = stack.enter_context(sqlite.readable(database, strict))
-        elif is_server(uri):
-            uris.ping(uri)
+        if not (database := uris.database_of(uri)):
+            from pipeline.store import mlflow_backend
+
+            mlflow_backend.check(uri, create)
+        elif not create and not database.exists():
+            raise BadInput(
+                f"There are no runs here: {database} does not exist. Go to the folder where "
+                "you ran them, or add tracking.uri=…"
+            )
+        elif create or write:
+            sqlite.prepare(database)
         else:
-            uris.check_schema(uri, create)
-        try:
-            store = Store(uri, tracking.experiment, copy)
-        except ERRORS as error:
-            raise BadInput(f"Can't open the store at {address(uri)}: {cause_of(error)}.") from None
-        stack.callback(mlflow_internals.disconnect, store.client)
+            copy = stack.enter_context(sqlite.readable(database, strict))
+        store = Store(uri, tracking.experiment, copy)
+        stack.callback(store.backend.close)
         store.strict = strict
         with store.guarded():
             if not store.experiment and not strict:
@@ -283,15 +293,11 @@ def _experiment_of_environment(store: Store) -> str | None:
     if not number:
         return name
     said = f"MLFLOW_EXPERIMENT_ID is {shortened(number)}"
-    try:
-        found = str(insisting(lambda: store.client.get_experiment(number)).name)
-    except MlflowException as error:
-        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
-            raise
-        raise BadInput(f"{said}, but this store has no such experiment. Correct it.") from None
-    if name not in (None, found):
+    if not (found := store.backend.experiment(number)):
+        raise BadInput(f"{said}, but this store has no such experiment. Correct it.")
+    if name not in (None, found.name):
         raise BadInput(
-            f"{said}, which is {shortened(found)}, but MLFLOW_EXPERIMENT_NAME names another. "
+            f"{said}, which is {shortened(found.name)}, but MLFLOW_EXPERIMENT_NAME names another. "
             "Unset one of them."
         )
-    return found
+    return found.name

@@ -15,7 +15,7 @@ import psutil
 
 from pipeline.runtime import interrupts
 from pipeline.runtime.errors import BadInput, Failure, redact
-from pipeline.store import QUIET, moves, sqlite
+from pipeline.store import QUIET, moves, settings, sqlite
 from pipeline.store.store import Store
 
 HOST = "127.0.0.1"
@@ -28,7 +28,7 @@ LIGHT = {
 
 
 def free_port(asked: int | None) -> int:
-    """The one that was asked for. With none, the usual one or else any."""
+    """Returns the port that was asked for. If none was, returns the usual one or any free one."""
     if asked is None:
         if not _obstacle(USUAL_PORT):
             return USUAL_PORT
@@ -54,11 +54,18 @@ def _obstacle(port: int) -> str | None:
 
 @contextmanager
 def running(store: Store, port: int) -> Iterator["subprocess.Popen[bytes]"]:
-    """The URI may hold a password, so it is not on the command line."""
+    """Yields the server's process. The URI may hold a password, so it is no argument."""
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
-    command += ["--host", HOST, "--port", str(port), "--no-serve-artifacts"]
-    root = sqlite.artifact_root(store.database or store.folder / "mlflow.db")
-    command += ["--default-artifact-root", moves.location_of(root)]
+    database = store.database or store.folder / "mlflow.db"
+    command += ["--host", HOST, "--port", str(port)]
+    command += ["--default-artifact-root", moves.location_of(sqlite.artifact_root(database))]
+    if (served := sqlite.served_root(database)).is_dir():
+        command += ["--artifacts-destination", moves.location_of(served)]
+    else:
+        command += ["--no-serve-artifacts"]
+    if store.database:
+        with settings():
+            sqlite.prepare(store.database, for_mlflow=True)
     variables = {**os.environ, **QUIET, **LIGHT, "MLFLOW_BACKEND_STORE_URI": store.uri}
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
@@ -93,7 +100,7 @@ def _comes_up(process: "subprocess.Popen[bytes]", port: int) -> bool:
 
 
 def _is_mlflow(port: int) -> bool:
-    """Asked directly, whatever proxy the environment names."""
+    """Asks the port directly, whatever proxy the environment names."""
     try:
         with closing(HTTPConnection(HOST, port, timeout=2)) as connection:
             connection.request("GET", "/health")

@@ -1,4 +1,4 @@
-"""Links into the MLflow UI that open where the user wants to be. They start at the `#`.
+"""Links to pages of the MLflow UI. Each link is the part of an address from its `#` on.
 
 A link to a sweep's jobs names a saved view, which is JSON in a tag of the experiment. MLflow does
 not document its format, so a test in a real browser guards it.
@@ -9,10 +9,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from pipeline.runs.stored_run import PARENT, VALIDATED_ON, StoredRun
-from pipeline.store.retries import insisting
 from pipeline.store.store import Store
 
-NOT_TRACES = "workflowType=machine_learning"  # or a new browser lands on a page about LLMs
+NOT_TRACES = "workflowType=machine_learning"  # without it, a new browser shows LLM traces
 FIRST_PAGE = f"#/experiments?{NOT_TRACES}"
 MAX_SHOWN = 100  # a view loads no more runs until it is asked to, and its charts show only those
 
@@ -24,7 +23,7 @@ def of_run(experiment_id: str, run_id: str, tab: str = "") -> str:
 def of_jobs(
     store: Store, sweep: StoredRun, jobs: Sequence[StoredRun], keys: Sequence[str], metric: str
 ) -> dict[str, str]:
-    """Saves the views, and gives their links by what they show.
+    """Saves the views of a sweep's jobs, and returns their links by what each shows.
 
     `jobs` has one run for each job. If they are too many, the first of them are shown.
     """
@@ -57,7 +56,7 @@ def of_jobs(
 def _saved(store: Store, sweep: StoredRun, kind: str, view: dict[str, Any]) -> str:
     key = f"{kind}-{sweep.id[:8]}"
     tag, text = f"mlflow.sharedViewState.{key}", json.dumps(view)
-    insisting(lambda: store.client.set_experiment_tag(sweep.experiment_id, tag, text))
+    store.backend.tag_experiment(sweep.experiment_id, tag, text)
     return f"#/experiments/{sweep.experiment_id}/runs?{NOT_TRACES}&viewStateShareKey={key}"
 
 
@@ -86,7 +85,7 @@ def _view(jobs: Sequence[StoredRun], keys: Sequence[str], metric: str) -> dict[s
         "orderByKey": f"metrics.`{(scores or ['train/accuracy'])[0]}`",
         "orderByAsc": False,
         "runsHiddenMode": "SHOW_ALL",
-        "isAccordionReordered": True,  # or the sections are sorted by name, and ours is not first
+        "isAccordionReordered": True,  # without it, the sections are sorted by name
         "compareRunSections": [
             {"uuid": "sweep", "name": "Sweep", "display": True, "isReordered": True, **shown}
             | {"columns": 2}

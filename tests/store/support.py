@@ -9,18 +9,19 @@ from pathlib import Path
 
 import sqlalchemy
 from alembic import command as alembic
+from alembic.script import ScriptDirectory
 from mlflow.store.db import utils as schema
 
-from pipeline.store import mlflow_internals
-
-OLDER = mlflow_internals.revisions()[12]
+SCRIPTS = ScriptDirectory.from_config(schema._get_alembic_config(""))
+REVISIONS = [script.revision for script in SCRIPTS.walk_revisions()]  # the latest first
+OLDER = REVISIONS[12]
 TABLES = ("experiments", "experiment_tags", "runs", "params", "tags", "metrics", "latest_metrics")
 
 
-def make_older_schema(uri):
+def make_older_schema(uri, revision=OLDER):
     engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool)
     schema.InitialBase.metadata.create_all(engine)
-    alembic.upgrade(schema._get_alembic_config(uri), OLDER)
+    alembic.upgrade(schema._get_alembic_config(uri), revision)
 
 
 def make_older(empty):

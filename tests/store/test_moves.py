@@ -6,9 +6,10 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 
+import mlflow
 import pytest
 
-from pipeline.store import mlflow_internals, moves, retries
+from pipeline.store import failures, moves, sqlite, sqlite_backend
 from pipeline.store.artifacts import write
 from tests.store.support import copy_the_two_names, die_after, every_byte
 from tests.support import POSIX, QUICK, artifacts, client, count, sql, started
@@ -56,25 +57,21 @@ def test_half_a_commit_is_rolled_back(perceptron):
 
 
 def test_a_reader_that_outlasts_sqlites_patience_fails_no_run(perceptron, monkeypatch):
-    reader, insert_all = (
-        sqlite3.connect("mlflow.db", isolation_level=None),
-        mlflow_internals.insert_all,
-    )
-    waits = []
+    reader, waits = sqlite3.connect("mlflow.db", isolation_level=None), []
+    add = sqlite_backend.SqliteBackend.add
 
-    def while_reading(client, *rest):
+    def while_reading(*arguments):
         if not waits:
             reader.execute("BEGIN").execute("SELECT * FROM runs").fetchall()
-        insert_all(client, *rest)
+        add(*arguments)
 
-    def impatient(connection, *rest):
-        connection.exec_driver_sql("PRAGMA busy_timeout=10")
-        insert_texts(connection, *rest)
+    def pauses():
+        waits.append(reader.close())
+        yield 0
 
-    insert_texts = mlflow_internals._insert_texts
-    monkeypatch.setattr(mlflow_internals, "_insert_texts", impatient)
-    monkeypatch.setattr(mlflow_internals, "insert_all", while_reading)
-    monkeypatch.setattr(retries, "_pause", lambda _: waits.append(reader.close()) or True)
+    monkeypatch.setattr(sqlite, "BUSY_SECONDS", 0.01)
+    monkeypatch.setattr(sqlite_backend.SqliteBackend, "add", while_reading)
+    monkeypatch.setattr(failures, "_backoff", pauses)
     perceptron(*QUICK)
     assert len(waits) == 1 and count("FINISHED") == 1
 
@@ -93,6 +90,28 @@ def test_a_copy_keeps_to_itself_in_any_experiment(
     places += sql("SELECT artifact_location FROM logged_models")
     assert len(places) == 4 and all(place.startswith(Path.cwd().as_uri()) for (place,) in places)
     assert client().get_run(theirs.run_id).info.artifact_uri == theirs.artifact_uri
+
+
+@pytest.mark.parametrize("experiment", ["Default", "ours"])
+def test_registered_models_move_with_the_store(
+    experiment, perceptron, folder, tmp_path, monkeypatch
+):
+    run = client().get_run(perceptron(*MODEL, f"tracking.experiment={experiment}").id)
+    model = client().get_logged_model(run.outputs.model_outputs[0].model_id)
+    elsewhere = (tmp_path / "other/mlruns/0" / ("a" * 32) / "artifacts/model").as_uri()
+    client().create_registered_model("xor")
+    for source in (model.model_uri, model.artifact_location, elsewhere):
+        client().create_model_version("xor", source)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.chdir(folder.rename(tmp_path / "moved"))
+    perceptron("runs")
+    uri = client().tracking_uri
+    for version in (1, 2):
+        files = mlflow.artifacts.download_artifacts(
+            f"models:/xor/{version}", dst_path=f"../{version}", tracking_uri=uri, registry_uri=uri
+        )
+        assert Path(files, "weights.npz").exists()
+    assert client().get_model_version_download_uri("xor", "3") == elsewhere
 
 
 def test_a_place_that_the_user_chose_is_kept(perceptron, tmp_path):

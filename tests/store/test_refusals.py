@@ -1,5 +1,6 @@
 """Servers that refuse us. Each is a stand-in on loopback, and every key is a dummy."""
 
+import json
 import sys
 import threading
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ def answering(reply):
             self.rfile.read(int(self.headers.get("Content-Length", 0)))
             status, body = reply(self.command, self.path)
             self.send_response(status)
+            self.send_header("Content-Type", "application/json" if body[:1] == "{" else "text/xml")
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
             self.wfile.write(body.encode())
@@ -45,6 +47,15 @@ def test_a_refused_login_is_named(status, command):
         error = command(ENDLESS, f"tracking.uri={uri}", status=1).err
     assert f"HTTP {status}" in error and "MLFLOW_TRACKING_TOKEN" in error
     assert "Start it" not in error
+
+
+def test_a_user_who_may_only_read_the_experiment_is_told_to_use_another(command):
+    theirs = {"experiment_id": "1", "artifact_location": "mlflow-artifacts:/1"}
+    found = json.dumps({"experiment": theirs | {"name": "lab", "lifecycle_stage": "active"}})
+    with answering(lambda method, _: (200, found) if method == "GET" else (403, "No")) as uri:
+        error = command(ENDLESS, f"tracking.uri={uri}", status=1).err
+    assert "tracking.experiment=NAME" in error
+    assert "PASSWORD" not in error
 
 
 @pytest.fixture

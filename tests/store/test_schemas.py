@@ -13,7 +13,7 @@ from pipeline.runtime.errors import BadInput
 from pipeline.runtime.progress import Notice
 from pipeline.store import lookup, sqlite
 from pipeline.store.store import open_store
-from tests.store.support import OLDER, die_after, every_byte, make_older
+from tests.store.support import OLDER, die_after, every_byte, make_older, make_older_schema
 from tests.support import QUICK, artifacts, client, count, sql
 
 
@@ -32,6 +32,20 @@ def test_an_older_store_is_read_as_it_is_and_upgraded_by_a_writer(perceptron, ol
     assert count("FINISHED") == 2
     with closing(sqlite3.connect(f"mlflow.db.{OLDER}.backup")) as backup:
         assert backup.execute("SELECT * FROM alembic_version").fetchall() == [(OLDER,)]
+
+
+def test_a_tested_schema_is_used_as_it_is_so_that_its_own_mlflow_can_still_open_it(command):
+    oldest = next(iter(sqlite.TESTED_SCHEMAS))
+    make_older_schema(sqlite.uri_of(Path("mlflow.db").absolute()), oldest)
+    run = command("dataset=xor", "report.plots=false").id
+    assert "identical" in command("rerun", run).out
+    assert sql("SELECT * FROM alembic_version") == [(oldest,)]
+
+
+def test_an_untested_schema_is_used_through_mlflows_client(perceptron, monkeypatch):
+    monkeypatch.setattr(sqlite, "TESTED_SCHEMAS", {})
+    sweep = perceptron("-m", "dataset=xor", "seed=0,1", *QUICK).id
+    assert "identical" in perceptron("rerun", sweep).out
 
 
 def test_an_older_store_with_runs_of_others_is_never_upgraded(perceptron, older_store):

@@ -1,8 +1,17 @@
 import json
 import tarfile
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from pipeline import stages
+from pipeline.config import Tracking
+from pipeline.experiments.sweep import resuming
+from pipeline.experiments.sweep.setup import Setup
+from pipeline.runtime.processes import this_process
+from pipeline.store import lifecycle
+from pipeline.store.store import open_store
 from tests.support import QUICK, ROOT, all_runs, artifacts, children, client, weights_by_job
 
 
@@ -37,6 +46,99 @@ def test_a_bad_word_leaves_the_sweep_as_it_was(word, cause, perceptron):
     assert cause in perceptron("resume", "last", word, status=2).err
     assert (artifacts(sweep) / "jobs.json").read_bytes() == plan
     assert client().get_run(sweep).info.status == "FINISHED"
+
+
+def once_before(monkeypatch, owner, name, interlude):
+    """Runs `interlude` just before the next call of a function."""
+    original = getattr(owner, name)
+
+    def patched(*arguments):
+        monkeypatch.setattr(owner, name, original)
+        interlude()
+        return original(*arguments)
+
+    monkeypatch.setattr(owner, name, patched)
+
+
+def resume_elsewhere(sweep, *words, force=False):
+    with open_store(Tracking(), write=True) as store:
+        resuming.resume(store, sweep, words, force)
+
+
+def seeds(sweep):
+    planned = [
+        job["config"]["seed"] for job in json.loads((artifacts(sweep) / "jobs.json").read_text())
+    ]
+    finished = [job.data for job in children(sweep) if job.info.status == "FINISHED"]
+    stored = sorted((int(job.tags["perceptron.job"]), int(job.params["seed"])) for job in finished)
+    assert stored == list(enumerate(planned))
+    return planned
+
+
+@pytest.mark.parametrize("force", [(), ("--force",)])
+def test_of_two_that_grow_a_sweep_at_once_the_slower_says_so(force, perceptron, monkeypatch):
+    sweep = perceptron("-m", "dataset=xor", "seed=0", *QUICK).id
+    once_before(monkeypatch, Setup, "check", lambda: resume_elsewhere(sweep, "seed=1"))
+    assert "changed nothing" in perceptron("resume", sweep, "seed=2", *force, status=2).err
+    assert seeds(sweep) == [0, 1]
+    assert client().get_run(sweep).info.status == "FINISHED"
+    perceptron("resume", sweep, "seed=2")
+    assert seeds(sweep) == [0, 1, 2]
+    assert not [tag for tag in client().get_run(sweep).data.tags if "claim" in tag]
+
+
+def test_a_sweep_that_was_just_reopened_is_not_taken_over(perceptron, monkeypatch):
+    sweep = perceptron("-m", "dataset=xor", "seed=0", *QUICK).id
+    once_before(monkeypatch, Setup, "check", lambda: client().update_run(sweep, "RUNNING"))
+    assert "changed nothing" in perceptron("resume", sweep, "seed=2", status=2).err
+
+
+def test_a_job_of_an_older_launch_does_not_finish(perceptron, monkeypatch):
+    sweep = perceptron("-m", "dataset=xor", "seed=0", *QUICK).id
+    once_before(
+        monkeypatch, stages, "run", lambda: client().set_tag(sweep, "perceptron.launch", "newer")
+    )
+    assert "Another command" in perceptron("resume", sweep, "seed=1", status=1).err
+    assert list(weights_by_job(sweep)) == [0]
+    assert client().get_run(sweep).info.status == "RUNNING"  # the newer launch will close it
+
+
+def test_nor_does_a_job_of_a_sweep_that_was_stopped(perceptron, monkeypatch):
+    sweep = perceptron("-m", "dataset=xor", "seed=0", *QUICK).id
+    once_before(monkeypatch, stages, "run", lambda: client().set_terminated(sweep, "KILLED"))
+    perceptron("resume", sweep, "seed=1", status=130)
+    assert list(weights_by_job(sweep)) == [0]
+
+
+def test_a_forced_resume_runs_the_growth_of_the_command_that_it_stops(perceptron, monkeypatch):
+    sweep = perceptron("-m", "dataset=xor", "seed=0", *QUICK).id
+    once_before(monkeypatch, stages, "run", lambda: resume_elsewhere(sweep, "seed=2", force=True))
+    assert "Another command" in perceptron("resume", sweep, "seed=1", status=1).err
+    assert seeds(sweep) == [0, 1, 2]
+
+
+def test_one_command_at_a_time_holds_a_claim(perceptron, monkeypatch):
+    run, inside = perceptron("dataset=xor", *QUICK).id, []
+    monkeypatch.setattr(lifecycle, "CLAIM_PAUSES", [0.05] * 500)
+
+    def hold(number):
+        with open_store(Tracking(), write=True) as store, lifecycle.claimed(store, store.get(run)):
+            inside.append(number)
+            time.sleep(0.03)
+            inside.append(number)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(hold, range(4)))
+    assert inside[::2] == inside[1::2]
+
+
+def test_a_claim_that_was_left_on_another_machine_needs_force(perceptron, monkeypatch):
+    sweep = perceptron("-m", "dataset=xor", "seed=0", *QUICK).id
+    monkeypatch.setattr(lifecycle, "CLAIM_PAUSES", [0])
+    client().set_tag(sweep, "perceptron.claim.0", f"far-{this_process()}")
+    assert "--force" in perceptron("resume", sweep, "seed=1", status=2).err
+    perceptron("resume", sweep, "seed=1", "--force")
+    assert seeds(sweep) == [0, 1]
 
 
 def test_a_sweep_of_the_first_release_grows(command):

@@ -21,15 +21,20 @@ from pipeline.reports.comparison import job_names
 from pipeline.runs.run_files import Planned
 from pipeline.runs.stored_run import ERROR, JOB, KIND, LAUNCH, PARENT, TRIALS, VERIFIES, StoredRun
 from pipeline.runtime import interrupts, progress
-from pipeline.runtime.errors import Stopped, StoreFailure
+from pipeline.runtime.errors import Failure, Stopped, StoreFailure
 from pipeline.store import lifecycle, lookup
 from pipeline.store.store import Store
-from pipeline.store.uris import ping
 
 TASK = "Sweep"
 
 
 class Driver:
+    """Runs jobs of one sweep in launches. A launch is one call of the launcher.
+
+    The sweep's tag LAUNCH names the only launch whose jobs may finish. A command that resumes the
+    sweep changes that tag, which stops the jobs of any older command, and that command too.
+    """
+
     sweep: StoredRun
 
     def __init__(self, store: Store, setup: Setup, plan: Sequence[Planned]) -> None:
@@ -41,7 +46,7 @@ class Driver:
 
     @contextmanager
     def closing(self) -> Iterator[None]:
-        """However the sweep breaks off, neither it nor a job stays RUNNING."""
+        """Makes sure that neither the sweep nor a job stays RUNNING if the block breaks off."""
         try:
             with self.store.guarded():
                 yield
@@ -49,11 +54,14 @@ class Driver:
             if not hasattr(self, "sweep"):
                 raise
             cause = KeyboardInterrupt() if interrupts.received else error
+            is_ours = True
             with lifecycle.last_try():
-                if self.store.get(self.sweep.id).tags.get(LAUNCH, "") == self.launch:  # still ours
+                if is_ours := self._is_ours():
                     lifecycle.abandon(self.store, self.sweep, cause)
                     self.close_stragglers("KILLED")
                     describing.ended(self.store, self.sweep)
+            if isinstance(cause, KeyboardInterrupt) and not is_ours and not interrupts.received:
+                raise self._taken_over() from None
             if isinstance(cause, KeyboardInterrupt):
                 raise Stopped(self.sweep.id) from None
             if isinstance(cause, StoreFailure):
@@ -64,23 +72,39 @@ class Driver:
         finally:
             self.setup.launcher.close()
 
+    def _is_ours(self) -> bool:
+        return self.store.get(self.sweep.id).tags.get(LAUNCH, "") == self.launch
+
+    def _taken_over(self) -> Failure:
+        return Failure(
+            f"Another command has resumed sweep {self.sweep.id[:8]}, and runs the jobs that this "
+            "one had left."
+        )
+
+    def check_ours(self) -> None:
+        """Raises if another command has resumed the sweep since this one's latest launch."""
+        if self.launch and not self._is_ours():
+            raise self._taken_over()
+
     def new_launch(self) -> None:
+        self.check_ours()
         self.launch = uuid.uuid4().hex
         lifecycle.log(self.store, self.sweep, tags={LAUNCH: self.launch})
 
     def close_stragglers(self, status: str, error: str | None = None) -> list[int]:
-        running = lookup.attempts(self.store, self.sweep, "attributes.status = 'RUNNING'")
+        """Closes the jobs that are still RUNNING, and returns their positions in the plan."""
+        running = lookup.attempts(self.store, self.sweep, status="RUNNING")
         for run in running:
             lifecycle.close(self.store, run, status, error)
         return [int(run.tags[JOB]) for run in running]
 
     @cached_property
     def _given_names(self) -> dict[int, str]:
-        """A job that is tried again keeps its name, however the sweep has grown."""
+        """The names of the stored jobs. A job keeps its name, however the sweep has grown."""
         return {index: run.name for index, run in lookup.jobs(self.store, self.sweep).items()}
 
     def run(self, indices: Sequence[int]) -> None:
-        """Jobs on the same data go together, so that each process prepares it once."""
+        """Runs these jobs of the plan, ordered so that each process prepares a dataset once."""
         configs = [planned.config for planned in self.plan]
         proposed = self.words.values() if TRIALS in self.sweep.tags else ()
         searched = {word.partition("=")[0].lstrip("+") for words in proposed for word in words}
@@ -97,6 +121,7 @@ class Driver:
                     self._run_here(group)
                 else:
                     groups += self._run_elsewhere(group)
+        self.check_ours()
 
     def _tasks(self, indices: Sequence[int]) -> list[Task]:
         hooks = self.setup.hooks if self.setup.hooks.wanted else None
@@ -104,18 +129,18 @@ class Driver:
         family = {KIND: "job", PARENT: self.sweep.id, LAUNCH: self.launch}
         if VERIFIES in self.sweep.tags:
             family[VERIFIES] = "true"
-        tasks = []
+        tasks, is_remote = [], not self.setup.launcher.on_this_machine
         for index in indices:
             config, rerun_of = self.plan[index].config, self.plan[index].rerun_of
             job = single.new_job(
                 self.setup.composer, config, self.names[index], self.sweep.experiment_id, rerun_of
             )
             job = replace(job, tags=family | {JOB: str(index)})
-            tasks.append(Task(job, hooks, words.get(index, ())))
+            tasks.append(Task(job, hooks, words.get(index, ()), is_remote))
         return tasks
 
     def _words(self, indices: Sequence[int]) -> dict[int, Sequence[str]]:
-        """A stored job has no overrides. What tells it from the others stands in for them."""
+        """Returns each job's overrides. For a stored job, they are the values that vary."""
         if all(index in self.words for index in indices):
             return self.words
         values = [planned.config.dotted() for planned in self.plan]
@@ -137,12 +162,12 @@ class Driver:
             self.outcomes[int(task.job.tags[JOB])] = outcome
             self.done += 1
             if outcome.store_failed:
-                ping(self.store.uri)  # if it is gone, don't wait for it in every job
+                self.store.ping()  # if it is gone, don't wait for it in every job
 
         self.setup.launcher.launch(work, self._tasks(indices))
 
     def _run_elsewhere(self, indices: Sequence[int]) -> list[list[int]]:
-        """Gives the groups of jobs that deserve another launch."""
+        """Runs jobs in other processes, and returns the groups of jobs to launch again."""
         tasks, before = self._with_proofs(self._tasks(indices)), self.done
         try:
             with self._counting():
@@ -154,12 +179,12 @@ class Driver:
         for notice in dict.fromkeys(n for outcome in outcomes for n in outcome.notices):
             progress.tell(notice)
         if any(outcome.store_failed for outcome in outcomes):
-            ping(self.store.uri)
+            self.store.ping()
         self.done = before + len(indices)
         return []
 
     def _with_proofs(self, tasks: Sequence[Task]) -> list[Task]:
-        """Separability is decided here for data that several jobs share, not in each worker."""
+        """Decides separability once for data that several jobs share, and not in each worker."""
         asked = [task.job.config for task in tasks if task.job.config.report.separability]
         uses = Counter((config.dataset, config.features) for config in asked)
         proofs: dict[object, separability.Answer] = {}
@@ -176,11 +201,16 @@ class Driver:
         return found
 
     def _after_crash(self, indices: Sequence[int], reason: str) -> list[list[int]]:
-        """One dead worker takes the others down. Alone, their jobs show which was at fault."""
-        launch = f"tags.`{LAUNCH}` = '{self.launch}'"
+        """Returns the groups of jobs to launch again after a worker has died.
+
+        One dead worker may take the others down, so each job that was cut off is run alone.
+        """
+        launch = self.launch
         self.new_launch()
         cut_off = self.close_stragglers("FAILED", f"A worker died, perhaps out of memory. {reason}")
-        begun = {int(r.tags[JOB]): r for r in lookup.attempts(self.store, self.sweep, launch)}
+        begun = {
+            int(r.tags[JOB]): r for r in lookup.attempts(self.store, self.sweep, launch=launch)
+        }
         for index in indices:
             run = begun.get(index)
             error = run.tags.get(ERROR) if run else f"The launcher failed. {reason}"
@@ -191,17 +221,17 @@ class Driver:
 
     @contextmanager
     def _counting(self) -> Iterator[None]:
-        """Move the progress bar, if there is one, as jobs end in the store."""
+        """Moves the progress bar, if there is one, as jobs end in the store."""
         stop, before, ended = threading.Event(), self.done, set[str]()
 
         def count() -> None:
             while progress.current() and not stop.wait(1):
-                lately = f"attributes.end_time > {int(time.time() - 10) * 1000}"
-                ours = f"tags.`{LAUNCH}` = '{self.launch}'"
-                with suppress(Exception):  # the jobs will tell of any trouble
-                    ended.update(
-                        r.id for r in lookup.attempts(self.store, self.sweep, ours, lately)
+                lately = int(time.time() - 10) * 1000
+                with suppress(Exception):  # the jobs will report any trouble
+                    runs = lookup.attempts(
+                        self.store, self.sweep, launch=self.launch, ended_after=lately
                     )
+                    ended.update(run.id for run in runs)
                     if not stop.is_set():
                         self.done = before + len(ended)
                         progress.report(TASK, self.done, self.total)

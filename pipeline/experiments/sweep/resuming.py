@@ -11,7 +11,7 @@ from pipeline.experiments.sweep.setup import Setup
 from pipeline.hydra_app import compose
 from pipeline.hydra_app.compose import Composer, sweeper
 from pipeline.runs import formats, run_files
-from pipeline.runs.run_files import Planned
+from pipeline.runs.run_files import PLAN, Planned
 from pipeline.runs.stored_run import (
     FOLDER,
     FORMAT,
@@ -34,9 +34,7 @@ from pipeline.store.store import Store
 @dataclass(frozen=True)
 class Resumed:
     run: StoredRun
-    outcome: sweeps.FinishedSweep | single.FinishedRun | None = (
-        None  # None if there was nothing to do
-    )
+    outcome: sweeps.FinishedSweep | single.FinishedRun | None = None  # None: nothing was to do
     again: int = 0  # jobs that had not finished
     new: int = 0
 
@@ -59,30 +57,33 @@ def resume(store: Store, word: str, overrides: Sequence[str], force: bool = Fals
         )
     if run.finished:
         return Resumed(run)
-    _check_free(store, run, force)
+    _check_free(run, force)
+    experiment_id = store.usable(run.experiment_id)
     _tell_if_plugin_changed([run], f"run {run.id[:8]}")
     config = loading.config(store, run)  # it keeps no checkpoints, and starts over
     if run.stored_status == "RUNNING":
         lifecycle.close(store, run, "KILLED")
     tags = {VERIFIES: "true"} if VERIFIES in run.tags else {}
     return Resumed(
-        run, single.start(store, composer, config, run.name, run.experiment_id, run.id, tags)
+        run, single.start(store, composer, config, run.name, experiment_id, run.id, tags)
     )
 
 
 def _sweep(store: Store, composer: Composer, sweep: StoredRun, force: bool) -> Resumed:
+    planned = _planned(store, sweep)
     plan = loading.plan(store, sweep)
     before, trials = len(plan), None
     if TRIALS in sweep.tags:
         trials = _search(store, composer, sweep, plan)
     else:
         sweeper.refuse_search(composer)
-        plan += map(Planned, composer.grow([planned.config for planned in plan]))
+        plan += map(Planned, composer.grow([job.config for job in plan]))
     total = trials.search.trials if trials else len(plan)
     finished = _finished(store, sweep)
     if sweep.finished and len(finished) >= total:
         return Resumed(sweep)
-    _check_free(store, sweep, force)
+    _check_free(sweep, force)
+    store.usable_for_jobs(sweep)
     _tell_if_plugin_changed(lookup.jobs(store, sweep).values(), f"sweep {sweep.id[:8]}")
 
     missing = [index for index in range(len(plan)) if index not in finished]
@@ -93,11 +94,18 @@ def _sweep(store: Store, composer: Composer, sweep: StoredRun, force: bool) -> R
         setup.check([first])
     driver = Driver(store, setup, plan)
     with setup.hooks.sweep(first) as output, driver.closing():
-        driver.sweep, driver.done, driver.total = sweep, len(finished), total
-        driver.new_launch()
-        lifecycle.reopen(store, sweep)
-        if total > before:
-            _store_plan(store, sweep, plan, trials)
+        with lifecycle.claimed(store, sweep, force) as sweep:
+            # Checking the data took a while, in which another command may have resumed the sweep.
+            if _planned(store, sweep) != planned or (sweep.status == "RUNNING" and not force):
+                raise BadInput(
+                    f"Another command has just resumed {sweep.id[:8]}, so this one changed "
+                    "nothing. Give it again when that has ended."
+                )
+            driver.sweep, driver.done, driver.total = sweep, len(finished), total
+            driver.new_launch()
+            lifecycle.reopen(store, sweep)
+            if total > before:
+                _store_plan(store, sweep, plan, trials)
         driver.close_stragglers("KILLED")
         # The old launch can finish no job from here on, but it may just have.
         finished = _finished(store, sweep)
@@ -108,6 +116,12 @@ def _sweep(store: Store, composer: Composer, sweep: StoredRun, force: bool) -> R
         report = sweeps.finish(driver, trials, output.folder)
     again = sum(index < before for index in missing)
     return Resumed(sweep, report, again, len(report.plan) - before)
+
+
+def _planned(store: Store, sweep: StoredRun) -> tuple[bytes, str | None]:
+    """Returns what growing a sweep changes: its plan, and the number of a search's trials."""
+    _ = sweep.format  # a newer format may keep its plan elsewhere, so it is refused first
+    return store.read(sweep, PLAN), sweep.tags.get(TRIALS)
 
 
 def _search(
@@ -150,7 +164,8 @@ def _store_plan(store: Store, sweep: StoredRun, plan: list[Planned], trials: Tri
         lifecycle.log(store, sweep, tags=tags)
 
 
-def _check_free(store: Store, run: StoredRun, force: bool) -> None:
+def _check_free(run: StoredRun, force: bool) -> None:
+    """Refuses a run that is still running or is someone else's, unless it is forced."""
     if run.status == "RUNNING" and not force:
         host, pid = [*run.tags.get(PROCESS, "").split(), "?", "?"][:2]
         raise BadInput(
@@ -162,4 +177,3 @@ def _check_free(store: Store, run: StoredRun, force: bool) -> None:
             f"{run.id[:8]} belongs to {shortened(run.tags.get(USER, 'someone else'))}. Make "
             "your own with `perceptron rerun`, or add --force."
         )
-    store.usable(run.experiment_id)

@@ -24,13 +24,14 @@ class Trials:
         from pipeline.hydra_app.launch.study import Study  # Optuna is an extra
 
         self.search, self._study = search, Study(search)
-        self._likes: dict[str, Config] | None = None  # of a stored search: a trial for each choice
+        # For a stored search: the config of one trial for each choice of config groups.
+        self._examples: dict[str, Config] | None = None
 
     @classmethod
     def of(
         cls, store: Store, sweep: StoredRun, plan: Sequence[Planned], count: int | None
     ) -> "Trials | None":
-        """A stored search, extended to `count` trials. None if it did not store its ranges."""
+        """Returns a stored search, extended to `count` trials, or None if it stored no ranges."""
         if FILE not in store.file_names(sweep):
             return None
         try:
@@ -46,11 +47,11 @@ class Trials:
         # The proposals are written before the plan, so there may be more of them.
         trials = cls(replace(search, trials=wanted, proposals=search.proposals[: len(plan)]))
         pairs = zip(search.proposals, plan, strict=False)
-        trials._likes = {search.choice(proposal): job.config for proposal, job in pairs}
+        trials._examples = {search.choice(proposal): job.config for proposal, job in pairs}
         return trials
 
     def check_replay(self, composer: Composer, plan: Sequence[Planned]) -> None:
-        """New trials are made the way that gives the stored ones, or not at all."""
+        """Refuses to propose more, unless the stored proposals give the stored configs again."""
         for number, proposal in enumerate(self.search.proposals):
             if identity(self.config(composer, proposal, number)) != identity(plan[number].config):
                 raise BadInput(
@@ -59,9 +60,9 @@ class Trials:
                 )
 
     def config(self, composer: Composer, proposal: Proposal, number: int) -> Config:
-        if self._likes is None:
+        if self._examples is None:
             return searching.composed(composer, self.search, proposal, number)
-        like = self._likes.get(self.search.choice(proposal))
+        like = self._examples.get(self.search.choice(proposal))
         return searching.replayed(composer, self.search, proposal, like)
 
     def example(self, composer: Composer) -> Config:
@@ -71,7 +72,7 @@ class Trials:
         return {FILE: self.search.to_bytes()}
 
     def run(self, driver: Driver, finished: Mapping[int, StoredRun]) -> None:
-        """Trials that are in the plan already are told to Optuna again, and not run."""
+        """Runs the remaining trials. Optuna is first told the scores of those in the plan."""
         search = self.search
         driver.total = search.trials
         for start in range(0, search.trials, search.batch):
@@ -88,6 +89,7 @@ class Trials:
                     )
                     driver.words[number] = search.words(proposal)
             if new:
+                driver.check_ours()
                 files = self.file() | run_files.plan_file(driver.plan)
                 driver.store.write(driver.sweep.artifact_uri, files)
                 driver.run(new)

@@ -31,7 +31,7 @@ class Setup:
         self.launcher = launchers.chosen(composer, site)
 
     def check(self, configs: Sequence[Config]) -> None:
-        """Load each dataset once, so that a bad one is refused before any job starts."""
+        """Loads each dataset once, so that a bad one is refused before any job starts."""
         distinct = {(c.dataset, c.features, c.report.separability): c for c in configs}
         for learner in {config.train for config in configs}:
             learner.check()
@@ -41,5 +41,5 @@ class Setup:
                 stages.load(config, self.memo)
 
     def checking(self) -> AbstractContextManager[None]:
-        """Around reading the data here. What is set for other machines may not hold on this."""
+        """Sets the jobs' variables while the driver reads data, if the jobs run on its machine."""
         return self.hooks.variables(self.first) if self.launcher.on_this_machine else nullcontext()

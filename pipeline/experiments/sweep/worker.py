@@ -1,4 +1,4 @@
-"""A job of a sweep, in whichever process it lands."""
+"""Runs one job of a sweep, in the driver's process or in a worker's."""
 
 import _thread
 import threading
@@ -16,7 +16,7 @@ from pipeline.runtime.errors import StoreFailure, describe
 from pipeline.runtime.memo import Memo
 from pipeline.store import settings
 from pipeline.store.store import Store
-from pipeline.store.uris import is_server, ping, uri_for
+from pipeline.store.uris import uri_for
 
 if TYPE_CHECKING:
     from pipeline.hydra_app.launch.hooks import Hooks
@@ -29,6 +29,7 @@ class Task:
     job: Job
     hooks: "Hooks | None" = None  # without them, a worker need not even import Hydra
     words: Sequence[str] = ()  # the job's overrides, for the hooks
+    is_remote: bool = False  # it may run on another machine than its driver
 
 
 @dataclass(frozen=True)
@@ -66,20 +67,19 @@ class _Worker:
 
 @lru_cache(maxsize=1)
 def _worker_of(sweep_id: str) -> _Worker:
-    """Launchers hand a process one function call after another, with no place for its state."""
+    """Returns what this process keeps between jobs, as a launcher gives it no place for that."""
     return _Worker()
 
 
 def work(uri: str | None, task: Task) -> Outcome:
-    """A job in a worker process. Without a `uri`, the environment has it."""
+    """Runs a job in a worker process. Without a `uri`, the environment names the store."""
     worker = _worker_of(task.job.tags[PARENT])
     with settings(), progress.collected() as notices:
         try:
-            uri = uri or uri_for(Tracking())
+            store = worker.store = worker.store or Store(uri or uri_for(Tracking()))
             if worker.store_is_suspect:  # don't sit out the same outage again for every job
-                ping(uri)
-            store = worker.store = worker.store or Store(uri)
-            with _watching(store, task.job) if is_server(uri) else nullcontext():
+                store.ping()
+            with _watching(store, task.job) if task.is_remote else nullcontext():
                 outcome = attempt(store, worker.memo, task)
         except KeyboardInterrupt:
             return Outcome("It was stopped.")
@@ -91,7 +91,7 @@ def work(uri: str | None, task: Task) -> Outcome:
 
 @contextmanager
 def _watching(store: Store, job: Job) -> Iterator[None]:
-    """No signal reaches another machine, so ask the store now and then whether to go on."""
+    """Asks the store now and then whether to go on, as no signal reaches another machine."""
     done = threading.Event()
 
     def watch() -> None:

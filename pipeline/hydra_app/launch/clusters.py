@@ -68,8 +68,9 @@ class _Plugin(Launcher):
         if not self.site.store_is_server:
             raise BadInput(
                 f"hydra/launcher={name} sends jobs to other machines, which can't write to "
-                "this one's store. Start `mlflow server` and add tracking.uri=http://HOST:5000, "
-                "or use hydra/launcher=joblib for this machine's cores."
+                "this one's store. Start `mlflow server --host 0.0.0.0 --allowed-hosts HOST:5000` "
+                "in this folder and add tracking.uri=http://HOST:5000, or use "
+                "hydra/launcher=joblib for this machine's cores."
             )
 
     def _parts(self, count: int) -> int:
