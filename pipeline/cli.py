@@ -33,7 +33,6 @@ class Parser(argparse.ArgumentParser):
 
 
 def parser_of(name: str) -> Parser:
-    from pipeline.evaluation.metrics import CHOICES  # `--version` does not wait for this
 
     parser = Parser(
         f"perceptron {name}",

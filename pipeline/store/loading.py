@@ -15,7 +15,7 @@ from pipeline.runs.run_files import CONFIG, ENVIRONMENT, PLAN, WEIGHTS, Planned
 from pipeline.runs.stored_run import PARENT, StoredRun
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.files import replacing
-from pipeline.store import artifacts, lookup
+from pipeline.store import lookup
 from pipeline.store.store import Store
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ def packed_data(store: Store, run: StoredRun, path: str) -> Path | None:
         head = lookup.by_id(store, run.tags[PARENT]) or run
     if not head.is_imported:
         return None
-    wanted, folder = data_paths.packed_name(path), artifacts.local_folder(head.artifact_uri)
+    wanted, folder = data_paths.packed_name(path), store.local_folder(head)
     if not folder:
         if store.strict:
             return None

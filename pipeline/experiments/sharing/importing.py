@@ -2,11 +2,9 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-from filelock import FileLock
 
 from pipeline.config import Tracking, is_config_key
 from pipeline.experiments import describing
@@ -21,7 +19,7 @@ from pipeline.runtime import interrupts, plugins, progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.processes import this_process
 from pipeline.runtime.text import listed, shortened
-from pipeline.store import lifecycle, lookup, sqlite
+from pipeline.store import lifecycle, lookup
 from pipeline.store.store import Store, open_store
 
 
@@ -36,7 +34,8 @@ def import_file(path: Path, tracking: Tracking) -> Imported:
     """Nothing is written until all of the file is checked, and agrees with what is here."""
     with archive.reading(path) as file:
         head, *jobs = import_checks.checked_runs(file)
-        with open_store(tracking, create=True) as store, _one_import_at_a_time(store):
+        with open_store(tracking, create=True) as store, store.lock("import"):
+            # Without the lock, two imports of one file would each find that it is not here yet.
             done = _import(store, file)
     said, found = head.metrics.get("sweep/finished", 0), sum(job.finished for job in jobs)
     if found < said:  # some jobs were deleted before the export, or taken out of the file since
@@ -44,13 +43,6 @@ def import_file(path: Path, tracking: Tracking) -> Imported:
             f"{path.name} says that {said:,.0f} of its jobs finished, but it came with {found:,}."
         )
     return done
-
-
-def _one_import_at_a_time(store: Store) -> AbstractContextManager[object]:
-    """Two imports of one file at once would each find that it is not here yet."""
-    if not store.database:
-        return nullcontext()
-    return FileLock(sqlite.artifact_root(store.database) / ".import.lock")
 
 
 def _import(store: Store, file: Archive) -> Imported:
@@ -68,9 +60,7 @@ def _import(store: Store, file: Archive) -> Imported:
         return Imported(head, 0, added_data)
 
     is_known_sweep = head and head.is_sweep
-    experiment = (
-        store.usable(head.experiment_id) if head and is_known_sweep else store.experiment_id()
-    )
+    experiment = store.usable_for_jobs(head) if head and is_known_sweep else store.experiment_id()
     writer = _Writer(store, experiment, links.to_local_ids([*imported, *here.values()]))
     if not first.is_sweep:
         head = writer.add_run(first, head)
