@@ -1,3 +1,4 @@
+import warnings
 from datetime import datetime
 
 import pytest
@@ -165,3 +166,45 @@ def test_a_name_may_repeat_the_choice_but_not_change_a_stored_one():
     assert config("train=pocket", "train.name=pocket") == config("train=pocket")
     with pytest.raises(BadInput, match="write train=pocket"):
         varied(["train=classic"], "train.name=pocket")
+
+
+def notices(make):
+    with warnings.catch_warnings(record=True, action="always") as told:
+        make()
+    return [str(one.message).partition(" has no effect")[0] for one in told]
+
+
+SEARCH = "-m hydra/sweeper=optuna dataset.folds=3 train.init_scale=interval(1,2)"
+SVC = "train=sklearn train.estimator=SVC"
+
+
+@pytest.mark.parametrize(
+    ("words", "keys"),
+    [
+        ("seed=1", []),
+        ("train.init_scale=2", ["train.init_scale"]),
+        ("train={init_scale:2}", ["train.init_scale"]),
+        ("train.init_scale=2 train.init=random", []),
+        ("-m train.init_scale=1,2 train=lesson,mlp", ["train.init_scale"]),
+        ("-m train.init_scale=2 train.init=zeros,random", []),
+        (SEARCH, ["train.init_scale"]),
+        (f"{SEARCH} train.init=zeros,random", []),
+        ("dataset=xor dataset.noise=1", ["dataset.noise"]),
+        ("-m dataset=xor,moons dataset.noise=1", []),
+        ("dataset.source=sample", ["dataset.source"]),
+        ("-m dataset=xor,mnist dataset.source=sample", []),
+        ("train=classic train.shuffle=false seed=1", ["seed"]),
+        (f"{SVC} train.params.degree=2", ["train.params.degree"]),
+        (f"-m {SVC} train.params.degree=2 train.params.kernel=rbf,poly", []),
+    ],
+)
+def test_a_typed_key_without_effect_in_any_job_is_told(words, keys):
+    assert notices(lambda: configs(*words.split())) == keys
+
+
+def test_a_key_without_effect_is_told_in_a_rerun_and_a_resume():
+    composer = compose.Composer(compose.parse_flags(["train.init_scale=2"]))
+    zeros, random = config(), config("train.init=random")
+    assert notices(lambda: composer.vary(zeros)) == ["train.init_scale"]
+    assert notices(lambda: composer.grow([zeros])) == ["train.init_scale"]
+    assert notices(lambda: composer.vary_all([zeros, random])) == []

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from pipeline.config import Tracking
-from pipeline.runtime import plugins, shell
+from pipeline.runtime import plugins, secrets, shell
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
 from pipeline.validation import validate_tracking
 
 
 def section(words: Sequence[str], name: str) -> dict[str, Any]:
-    """The values given for one section, as typed."""
+    """Returns the values that the words give for one section, as text."""
     found = {}
     for word in words:
         if match := re.fullmatch(rf"\+*{name}\.(\w+)=(['\"]?)(.*)\2", word, re.DOTALL):
@@ -21,7 +21,7 @@ def section(words: Sequence[str], name: str) -> dict[str, Any]:
 
 
 def tracking(words: Sequence[str], also: tuple[str, ...] = ()) -> Tracking:
-    """Refuses any word that does not choose the store, or start with one of `also`."""
+    """Returns the store that the words choose. Other words must start with one of `also`."""
     for word in words:
         if not word.lstrip("+").startswith(("tracking.uri=", "tracking.experiment=", *also)):
             key = shortened(word.partition("=")[0])
@@ -30,9 +30,9 @@ def tracking(words: Sequence[str], also: tuple[str, ...] = ()) -> Tracking:
 
 
 def again(words: Sequence[str]) -> str:
-    """The words that a later command needs, to use the same store and launcher."""
+    """Returns the words that a later command needs, to use the same store and launcher."""
     kept = ("tracking.uri=", "hydra/launcher=", "hydra.launcher.", "hydra.sweep.")
     needed = [word for word in words if word.lstrip("+").startswith(kept)]
     return "".join(
-        f" {shell.quoted(shell.without_secret(word))}" for word in [*needed, *plugins.words()]
+        f" {shell.quoted(secrets.without_secret(word))}" for word in [*needed, *plugins.words()]
     )

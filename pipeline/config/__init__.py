@@ -53,6 +53,16 @@ class Config(Section):
             )
         return self
 
+    def ineffective_keys(self) -> dict[str, str]:
+        """Returns those of all the sections, as dotted keys."""
+        sections = {name: section for name, section in self if isinstance(section, Section)}
+        found = flatten({name: section.ineffective_keys() for name, section in sections.items()})
+        if not self.train.uses_seed:
+            found["seed"] = "this learner draws no random numbers. dataset.seed changes the split"
+        if "source" not in type(self.dataset).model_fields:
+            found["dataset.source"] = "only the MNIST datasets have a source"
+        return found
+
     def plain(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
 

@@ -1,7 +1,7 @@
-"""What the three classifiers share. A subclass names its learner, and takes that one's keys."""
+"""The base of the three classifiers. A subclass names a learner, and takes that learner's keys."""
 
 from collections import deque
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, SupportsIndex
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -16,22 +16,33 @@ from pipeline.evaluation.curve import follow
 from pipeline.learners.checkpoint import Checkpoint, finite
 from pipeline.learners.training import EpochLearner
 from pipeline.model import Array
-from pipeline.model.predictor import decide
+from pipeline.model.predictor import Predictor, decide
 from pipeline.validation import validate_section
 
-# The compiled code reads these as they are, and anything else as the first.
-AS_THEY_ARE = {"dtype": [np.float64, np.float32, np.uint8], "order": "C"}
+# The compiled code reads these types without a copy. Any other is converted to float64.
+ARRAY_FORMAT = {"dtype": [np.float64, np.float32, np.uint8], "order": "C"}
 
 RandomState = int | np.random.RandomState | None
 
 
-def _can_go_on(classifier: "Classifier") -> bool:
+def _has_partial_fit(classifier: "Classifier") -> bool:
     """`keep="best"` chooses by the accuracy on all the rows, which `partial_fit` never has."""
     return getattr(classifier, "keep", None) != "best"
 
 
+def _upgraded(arrays: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 stored a predictor's fields. Returns them in the form that `arrays()` gives."""
+    if "layers" in arrays:
+        layers = {f"layer_{number}": w for number, w in enumerate(arrays["layers"])}
+        return layers | {"tanh": arrays["is_tanh"], "gain": arrays["gain"]}
+    if "kernel" in arrays:
+        return arrays | {"kernel": np.array(arrays["kernel"][:2], np.float64)}
+    return arrays
+
+
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     _learner: ClassVar[str]
+    _predictor_class: ClassVar[type[Predictor]]
     _may_change: ClassVar[set[str]] = {"epochs", "shuffle", "balance", "log_every"}
 
     random_state: RandomState
@@ -39,7 +50,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         """Train from the start on the rows `X`, whose classes are `y`."""
         rule = self._rule()
-        X, y = validate_data(self, X, y, **AS_THEY_ARE)
+        X, y = validate_data(self, X, y, **ARRAY_FORMAT)
         check_classification_targets(y)
         examples = self._begin(rule, X, y, y)
         if rule.log_every:
@@ -48,11 +59,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return self._end(training.last)
         return self._end(deque(self._trainer.checkpoints(), maxlen=1)[0])
 
-    @available_if(_can_go_on)  # type: ignore[untyped-decorator]
+    @available_if(_has_partial_fit)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Make one more pass, over these rows. Unless fitted, it needs all the `classes`."""
         rule, is_first = self._rule(), not hasattr(self, "n_iter_")
-        X, y = validate_data(self, X, y, reset=is_first, **AS_THEY_ARE)
+        X, y = validate_data(self, X, y, reset=is_first, **ARRAY_FORMAT)
         check_classification_targets(y)
         if is_first:
             if classes is None:
@@ -68,15 +79,31 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._end(self._one_pass())
 
     def decision_function(self, X: Any) -> Array:
-        """Each row's score for each class, or of two classes for the later one."""
+        """Returns each row's score for each class or, with two classes, for `classes_[1]`."""
         z = self._scores(X)
         z = self._predictor.rescaled(z)
         return z[:, 0] if len(self.classes_) == 2 else z
 
     def predict(self, X: Any) -> Array:
-        """Each row's class."""
+        """Returns each row's class."""
         index = self._positive_first(decide(self._scores(X)))
         return np.asarray(self.classes_[index])
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Returns the attributes as plain data, so that a stored model names no class of ours."""
+        state = {name: value for name, value in vars(self).items() if name != "_trainer"}
+        if "_predictor" in state:
+            state["_predictor"] = state["_predictor"].arrays()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if isinstance(arrays := state.get("_predictor"), dict):
+            self._predictor = self._predictor_class.from_arrays(_upgraded(arrays), 1.0)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+        """A pickle or a copy keeps every attribute as it is, so that `partial_fit` can go on."""
+        return *super().__reduce_ex__(protocol)[:2], vars(self)
 
     def _rule(self) -> EpochLearner:
         kind = learners.named(self._learner)
@@ -106,22 +133,22 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._trainer.make_pass(planned=0, is_last=True)
 
     def _end(self, last: Checkpoint) -> Self:
-        """Set the fitted attributes, and let go of the user's rows."""
+        """Sets the fitted attributes, and drops the reference to the user's rows."""
         state = self._trainer.state
         state.examples = Examples(state.examples.x[:0].copy(), np.empty(0, np.int32), 1.0)
         self.n_iter_, self.n_updates_ = last.position, last.updates
         self.stop_reason_, self._predictor = last.stop_reason, last.predictor
-        self._describe(last.predictor)
+        self._set_weights(last.predictor)
         return self
 
-    def _describe(self, predictor: Any) -> None:
-        """Set the attributes that only this kind has."""
+    def _set_weights(self, predictor: Any) -> None:
+        """Sets the fitted attributes that only this subclass has, such as `coef_`."""
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self, "n_iter_")
-        X = validate_data(self, X, reset=False, **AS_THEY_ARE)
+        X = validate_data(self, X, reset=False, **ARRAY_FORMAT)
         return finite(self._predictor.scores(X))
 
     def _positive_first(self, index: Array) -> Array:
-        """Between scikit-learn's order of two classes and ours, either way."""
+        """Converts class indices either way: of two classes, scikit-learn's 1 is our 0."""
         return 1 - index if len(self.classes_) == 2 else index

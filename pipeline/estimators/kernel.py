@@ -61,6 +61,7 @@ class KernelPerceptron(Classifier):
     """
 
     _learner = "kernel"
+    _predictor_class = SupportVectors
 
     def __init__(
         self,
@@ -89,6 +90,6 @@ class KernelPerceptron(Classifier):
         self.log_every = log_every
         self.random_state = random_state
 
-    def _describe(self, predictor: SupportVectors) -> None:
+    def _set_weights(self, predictor: SupportVectors) -> None:
         self.support_vectors_ = predictor.vectors
         self.dual_coef_ = predictor.rescaled(predictor.votes.T)

@@ -56,6 +56,7 @@ class Perceptron(Classifier):
     """
 
     _learner = "classic"
+    _predictor_class = Linear
 
     def __init__(
         self,
@@ -82,6 +83,6 @@ class Perceptron(Classifier):
         self.log_every = log_every
         self.random_state = random_state
 
-    def _describe(self, predictor: Linear) -> None:
+    def _set_weights(self, predictor: Linear) -> None:
         weights = predictor.class_weights()
         self.coef_, self.intercept_ = weights[:, :-1], weights[:, -1]

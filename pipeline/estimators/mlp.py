@@ -60,6 +60,7 @@ class MultilayerPerceptron(Classifier):
     """
 
     _learner = "mlp"
+    _predictor_class = Network
     _may_change = Classifier._may_change | {"learning_rate"}
 
     def __init__(
@@ -84,16 +85,16 @@ class MultilayerPerceptron(Classifier):
         self.random_state = random_state
 
     def predict_proba(self, X: Any) -> Array:
-        """Each row's probability of each class."""
+        """Returns each row's probability of each class."""
         shares = np.exp(log_softmax(self._scores(X)))
         return np.asarray(shares[:, self._positive_first(np.arange(len(self.classes_)))])
 
     def _one_pass(self) -> Checkpoint:
-        layers: Any = self._trainer.state
-        layers.rate, layers.planned = float(self.learning_rate), 0
+        state: Any = self._trainer.state
+        state.rate, state.planned = float(self.learning_rate), 0
         return super()._one_pass()
 
-    def _describe(self, predictor: Network) -> None:
+    def _set_weights(self, predictor: Network) -> None:
         layers = [predictor.hidden_weights().T, *predictor.layers[1:]]
         layers[-1] = layers[-1][:, self._positive_first(np.arange(len(self.classes_)))]
         self.coefs_, self.intercepts_ = [w[:-1] for w in layers], [w[-1] for w in layers]

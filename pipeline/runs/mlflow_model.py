@@ -14,7 +14,7 @@ MODULE = f"perceptron_model_v{FORMAT_VERSION}"  # one process may load models of
 
 
 def files(model: Model, weights: bytes, plugin: plugins.Plugin | None = None) -> dict[str, bytes]:
-    """Made directly, because MLflow's `log_model` needs an active run, and takes far longer."""
+    """Returns the model's files. MLflow's `log_model` needs an active run, and is far slower."""
     environment = provenance.environment()
     python, versions = environment["python"], environment["packages"]
     needed = ["mlflow", "numpy", "pandas", *model.predictor.packages]
@@ -55,10 +55,10 @@ def files(model: Model, weights: bytes, plugin: plugins.Plugin | None = None) ->
 
 
 def _signature(model: Model) -> dict[str, str]:
-    """MLflow would refuse 39 for a `double` and true for a `string`, so the model checks types.
+    """Returns the model's inputs and outputs, in MLflow's form.
 
-    MLflow then looks at each value in Python, which takes a hundred times as long as predicting.
-    So inputs are listed only where their names tell something.
+    Inputs have the type `any`, because MLflow would refuse 39 for a `double`. MLflow checks such
+    inputs value by value, which is slow, so they are listed only if the columns have names.
     """
     outputs = [{"type": "long" if model.labels.dtype.kind == "i" else "string", "required": True}]
     signature = {"outputs": json.dumps(outputs)}

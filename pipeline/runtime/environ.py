@@ -23,17 +23,17 @@ def changed(values: Mapping[str, str], defaults: Mapping[str, str] | None = None
             _blocks[block] = (dict(values), dict(defaults or {}))
             for name in names:
                 _originals.setdefault(name, os.environ.get(name))
-                _settle(name)
+                _update(name)
         yield
     finally:
         with _lock:
             _blocks.pop(block, None)
             for name in names & _originals.keys():
-                _settle(name)
+                _update(name)
 
 
-def _settle(name: str) -> None:
-    """The newest value wins, then the user's own, then the oldest default."""
+def _update(name: str) -> None:
+    """Sets a variable to the newest block's value, or else the user's, or the oldest default."""
     values = [given[name] for given, _ in reversed(_blocks.values()) if name in given]
     defaults = [given[name] for _, given in _blocks.values() if name in given]
     choices = [value for value in (*values, _originals[name], *defaults) if value is not None]

@@ -1,13 +1,12 @@
 """Failures that users can act on. Each message names the cause and the way out."""
 
 import errno
-import os
-import re
 import sys
 from collections.abc import Iterator
-from urllib.parse import unquote
 
-PASSWORD = re.compile(r"(://[^/:\s]*:)([^\s]+)(@)")
+from pipeline.runtime.secrets import PASSWORD as PASSWORD
+from pipeline.runtime.secrets import redact as redact
+
 PASSWORD_IN_CONFIG = (
     "tracking.uri holds a password, and configs get printed and saved. Put the URI in the "
     "environment variable MLFLOW_TRACKING_URI instead."
@@ -39,7 +38,7 @@ class StoreFailure(Failure):
 
 
 class Stopped(KeyboardInterrupt):
-    """An interrupt that `perceptron resume` can make good."""
+    """An interrupt after which `perceptron resume` can finish the run."""
 
     def __init__(self, run_id: str) -> None:
         super().__init__()
@@ -47,30 +46,22 @@ class Stopped(KeyboardInterrupt):
 
 
 def chain(error: BaseException | None) -> Iterator[BaseException]:
-    """The error, then what it was raised from, and so on."""
+    """Yields the error, then the error that caused it, and so on."""
     while error:
         yield error
         error = error.__cause__ or error.__context__
 
 
 def describe(error: BaseException) -> str:
-    """A short account of an error that is safe to print and to store."""
+    """Returns a short message for an error that is safe to print and to store."""
     if isinstance(error, Failure):
         return redact(str(error))
     first_line = str(error).strip().partition("\n")[0]
     return redact(f"{type(error).__name__}: {first_line}")[:500]
 
 
-def redact(text: str) -> str:
-    """Hide the password of any URI, and that of the tracking URI wherever it stands."""
-    if found := PASSWORD.search(os.environ.get("MLFLOW_TRACKING_URI", "")):
-        for spelling in (found[2], unquote(found[2])):
-            text = re.sub(rf"(?<!\w){re.escape(spelling)}(?!\w)", "***", text)
-    return PASSWORD.sub(r"\1***\3", text)
-
-
 def is_broken_pipe(error: BaseException) -> bool:
-    """The reader has gone, as with `| head`. Windows calls that an invalid argument."""
+    """Whether stdout's reader has gone, as with `| head`. Windows reports that as EINVAL."""
     if sys.platform == "win32" and isinstance(error, OSError) and error.errno == errno.EINVAL:
         return error.filename is None and not sys.stdout.isatty()
     return isinstance(error, BrokenPipeError)

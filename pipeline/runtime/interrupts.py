@@ -15,7 +15,7 @@ received: list[int] = []
 
 @contextmanager
 def restored() -> Iterator[list[int]]:
-    """Put the handlers back afterwards. Gives the signals that this thread can handle."""
+    """Yields the signals that this thread can handle, and restores their handlers afterwards."""
     in_main = threading.current_thread() is threading.main_thread()  # others get no signals
     numbers = [getattr(signal, name) for name in SIGNALS if in_main and hasattr(signal, name)]
     # A handler that was not set from Python could not be put back.
@@ -57,7 +57,7 @@ def caught() -> Iterator[None]:
 
 
 def check() -> None:
-    """Raise again if a library swallowed the interrupt, as finalisers and C callbacks do."""
+    """Raises again if a library swallowed the interrupt, as finalisers and C callbacks do."""
     if received:
         raise KeyboardInterrupt
 

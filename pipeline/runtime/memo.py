@@ -14,8 +14,8 @@ Arguments = TypeVarTuple("Arguments")
 class Memo:
     """Keeps the latest results of each function that is called through it.
 
-    One thread owns it. It holds live figures, so nothing from it may be handed to a user who
-    could then make another run with it.
+    A memo belongs to one thread. Its results are shared and include figures that get redrawn,
+    so they must not be handed to a user while more runs may use the memo.
 
     >>> memo = Memo()
     >>> memo.of(list, "ab") is memo.of(list, "ab"), memo.of(list, "ab") is Memo().of(list, "ab")
@@ -24,7 +24,7 @@ class Memo:
 
     def __init__(self) -> None:
         self._kept: dict[object, dict[object, tuple[Any, float]]] = {}
-        self.saved = 0.0  # seconds that the work which was not repeated took the first time
+        self.saved = 0.0  # the seconds that reusing results has saved
 
     def of(
         self, function: Callable[[*Arguments], Value], *arguments: *Arguments, keep: int = 1
@@ -33,7 +33,7 @@ class Memo:
         if arguments in kept:
             self.saved += kept[arguments][1]
         else:
-            while len(kept) >= keep:  # first, or two datasets would be in memory at once
+            while len(kept) >= keep:  # evict first, so that two datasets never share memory
                 del kept[next(iter(kept))]
             start = time.perf_counter()
             kept[arguments] = function(*arguments), time.perf_counter() - start
@@ -41,7 +41,7 @@ class Memo:
 
 
 class Stopwatch:
-    """Times the stages. Work that a memo spared counts as it did when it was really done."""
+    """Times the stages. A result from the memo counts for the time that it first took."""
 
     def __init__(self, memo: Memo) -> None:
         self.memo = memo

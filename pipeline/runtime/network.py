@@ -1,4 +1,4 @@
-"""Why a connection failed, where the cause lies between us and the other side."""
+"""Explaining a failed connection whose cause is a proxy or a certificate."""
 
 import ssl
 

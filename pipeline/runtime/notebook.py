@@ -11,7 +11,7 @@ from pipeline.runtime import progress
 
 @contextmanager
 def progress_bar() -> Iterator[None]:
-    """It leaves nothing behind. There is none outside a notebook, or if someone listens."""
+    """Shows a bar during the block, but only in a notebook that has no other progress listener."""
     ipython = sys.modules.get("IPython")  # a notebook has imported it, and we never do
     if not (ipython and hasattr(ipython.get_ipython(), "kernel")) or progress.current():
         yield

@@ -12,13 +12,13 @@ from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 
-from pipeline.runtime import progress
+from pipeline.runtime import progress, secrets
 from pipeline.runtime.errors import BadInput, Failure
 
 
 @dataclass(frozen=True)
 class Plugin:
-    """Plain data, so that it can be sent to a worker."""
+    """A plugin's path and source. It is plain data, so that it can be sent to a worker."""
 
     path: str  # as typed
     source: bytes
@@ -32,11 +32,11 @@ class Plugin:
 
     @property
     def sha256(self) -> str:
-        """The same for a copy that Git gave other line ends."""
+        """The source's digest. It ignores line endings, which Git may change."""
         return hashlib.sha256(self.source.replace(b"\r\n", b"\n")).hexdigest()
 
     def module(self) -> ModuleType:
-        """The file is run once in each process, as an import would run it."""
+        """Returns the plugin as a module. As with an import, the file is run only once."""
         name = module_name(self.sha256)
         if name not in sys.modules:
             module = sys.modules[name] = ModuleType(name)
@@ -50,7 +50,7 @@ class Plugin:
                 del sys.modules[name]
                 if isinstance(error, KeyboardInterrupt):
                     raise
-                raise BadInput(_account(error, self.path)) from None
+                raise BadInput(_error_message(error, self.path)) from None
         return sys.modules[name]
 
 
@@ -66,20 +66,20 @@ def current() -> Plugin | None:
 
 
 def words() -> list[str]:
-    """What a later command needs, to have the same plugin."""
+    """Returns the words that give a later command the same plugin."""
     plugin = current()
     return ["--plugin", plugin.path] if plugin else []
 
 
 @contextmanager
 def using(plugin: Plugin | None) -> Iterator[None]:
-    """An error that comes out of its code is shown with its own traceback."""
+    """Makes the plugin the current one. An error in its code is shown with its traceback."""
     token = _current.set(plugin)
     try:
         yield
     except (Exception, SystemExit) as error:
         if plugin and not isinstance(error, Failure) and _own_frames(error, plugin.path):
-            raise Failure(_account(error, plugin.path)) from error
+            raise Failure(_error_message(error, plugin.path)) from error
         raise
     finally:
         _current.reset(token)
@@ -92,15 +92,15 @@ def tell_if_changed(sha256: str, what: str) -> None:
 
 
 def _own_frames(error: BaseException, path: str) -> list[traceback.FrameSummary]:
-    """From the first that is in the user's file."""
+    """Returns the error's frames, starting at the first one in the user's file."""
     frames = traceback.extract_tb(error.__traceback__)
     return next((frames[n:] for n, frame in enumerate(frames) if frame.filename == path), [])
 
 
-def _account(error: BaseException, path: str) -> str:
+def _error_message(error: BaseException, path: str) -> str:
     lines = [
         f"The plugin {path} failed.\nTraceback (most recent call last):\n",
         *traceback.format_list(_own_frames(error, path)),
         *traceback.format_exception_only(error),
     ]
-    return "".join(lines).rstrip()
+    return secrets.redact("".join(lines).rstrip())

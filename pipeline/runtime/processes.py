@@ -38,7 +38,7 @@ def ended_on_error() -> Iterator[None]:
 
 @contextmanager
 def silenced(wanted: bool) -> Iterator[None]:
-    """Drop what engines and their workers print to stderr. Errors come back as values."""
+    """Drops what launchers and their workers print to stderr. Errors come back as values."""
     if not wanted:
         yield
         return
@@ -75,13 +75,13 @@ def this_user() -> str:
 
 
 def this_process() -> str:
-    """The host, the process id, when it started (ids are used again), and which Mac it is."""
+    """Returns the host, the process id, its start time (as ids are reused), and a Mac's id."""
     words = (socket.gethostname(), os.getpid(), *_start(psutil.Process()), *_this_mac())
     return " ".join(map(str, words))
 
 
 def _this_mac() -> list[str]:
-    """A Mac's host name changes with its network, so it is known by a digest of its hardware id."""
+    """Returns a digest of a Mac's hardware id, because its host name changes with its network."""
     if platform.system() != "Darwin":
         return []
     try:
@@ -92,7 +92,7 @@ def _this_mac() -> list[str]:
 
 
 def has_died(process: str) -> bool:
-    """Whether a process of this machine is gone. Of other machines we can't tell."""
+    """Whether a process of this machine is gone. It is False for any other machine."""
     try:
         host, pid, *rest = process.split()
         start, mac = rest[:2], rest[2:]
@@ -109,5 +109,5 @@ def has_died(process: str) -> bool:
 
 
 def _start(process: psutil.Process) -> tuple[int, int]:
-    """By the clock and since boot. Setting the clock moves one or the other, by system."""
+    """Returns the start time by the clock and since boot. Setting the clock changes only one."""
     return round(process.create_time()), round(process.create_time() - psutil.boot_time())

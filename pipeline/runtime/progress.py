@@ -1,9 +1,11 @@
-"""Long work says how far it is. Whoever listens decides what to show."""
+"""Progress reports and notices. The work sends them, and a listener decides what to show."""
 
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+
+from pipeline.runtime.secrets import redact
 
 Listener = Callable[[str, float, float | None], None]
 
@@ -17,12 +19,12 @@ class Notice(UserWarning):
 
 
 def tell(message: str) -> None:
-    warnings.warn(message, Notice, stacklevel=2)
+    warnings.warn(redact(message), Notice, stacklevel=2)
 
 
 @contextmanager
 def collected() -> Iterator[list[str]]:
-    """Keep what a worker process would tell, for its driver to say. It is filled at the end."""
+    """Collects the block's notices instead of showing them. The list is filled at the end."""
     told: list[str] = []
     with warnings.catch_warnings(record=True, action="always", category=Notice) as caught:
         try:

@@ -20,7 +20,7 @@ PACKAGES = (
 
 @cache
 def environment() -> dict[str, Any]:
-    """The content of `environment.json`."""
+    """Returns the content of `environment.json`."""
     code = hashlib.sha256()
     for path in sorted(SOURCE.rglob("*.py"), key=Path.as_posix):
         if path.parent.name != "conf":
@@ -38,7 +38,7 @@ def environment() -> dict[str, Any]:
 
 
 def _commit() -> tuple[str | None, bool | None]:
-    """Of our own checkout, or the one that pip installed from. Never of the user's project."""
+    """Returns Perceptron Lab's own commit, never the user's, and whether it has been edited."""
     try:
         if (SOURCE.parent / ".git").exists():
             command = ["git", "--no-optional-locks", "status", "--porcelain=2", "--branch", "-uno"]
@@ -52,7 +52,7 @@ def _commit() -> tuple[str | None, bool | None]:
 
 
 def changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    """What differs between two environments, in words. An older release listed fewer packages."""
+    """Returns the differences in words. A package that the old one did not list is ignored."""
 
     def facts(environment: dict[str, Any]) -> dict[str, Any]:
         commit = str(environment.get("commit") or "")[:8]

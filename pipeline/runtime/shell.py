@@ -6,13 +6,11 @@ import shlex
 import sys
 from collections.abc import Iterable, Sequence
 
-from pipeline.runtime.errors import redact
-
-SECRET_KEY = re.compile(r"env_set|env_vars|password|secret|token", re.IGNORECASE)
+from pipeline.runtime.secrets import without_secret
 
 
 def unquoted(words: Sequence[str]) -> list[str]:
-    """cmd.exe keeps single quotes, and splits at the spaces between them.
+    """Removes single quotes, which cmd.exe keeps, and rejoins the words between them.
 
     >>> unquoted(["-m", "'seed=range(5)'", "'dataset.pair=[a,", "b]'", "tracking.name='x'"])
     ['-m', 'seed=range(5)', 'dataset.pair=[a, b]', "tracking.name='x'"]
@@ -26,7 +24,7 @@ def unquoted(words: Sequence[str]) -> list[str]:
 
 
 def _length_of_quoted(words: Sequence[str]) -> int:
-    """How many of the first words stand in one pair of single quotes."""
+    """Returns how many of the first words stand in one pair of single quotes."""
     if not words[0].startswith("'") or os.path.exists(words[0]):  # noqa: PTH110 (Path's can raise)
         return 0
     for count, word in enumerate([words[0][1:], *words[1:]], start=1):
@@ -36,7 +34,7 @@ def _length_of_quoted(words: Sequence[str]) -> int:
 
 
 def quoted(word: str) -> str:
-    """In double quotes, which every shell takes, unless this system's shells would look inside.
+    """Quotes a word for a shell: with double quotes, unless the shell would expand it there.
 
     >>> print(quoted("seed=3"), quoted("seed=range(5)"), quoted("tracking.uri=my runs/a.db"))
     seed=3 "seed=range(5)" "tracking.uri=my runs/a.db"
@@ -50,17 +48,9 @@ def quoted(word: str) -> str:
 
 
 def command(words: Iterable[str]) -> str:
-    """Our command with these words, fit to be stored, printed and pasted.
+    """Returns the command line with these words, quoted and without secrets.
 
     >>> print(command(["-m", "seed=0,1", "+hydra.job.env_set.KEY=abc"]))
     perceptron -m "seed=0,1" "+hydra.job.env_set.KEY=***"
     """
     return " ".join(["perceptron", *(quoted(without_secret(word)) for word in words)])
-
-
-def without_secret(word: str) -> str:
-    key, _, value = word.partition("=")
-    names = word if "{" in value else key  # they may also stand inside a dictionary
-    if key.lstrip("+").startswith("hydra") and SECRET_KEY.search(names):
-        return f"{key}=***"
-    return redact(word)

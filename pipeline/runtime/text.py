@@ -1,4 +1,4 @@
-"""Users' text, made fit for the places we write it to. It must stay text in all of them."""
+"""Escaping users' text, so that no terminal, spreadsheet or document takes it for a command."""
 
 import csv
 import io
@@ -18,7 +18,7 @@ def shortened(text: str, limit: int = 40) -> str:
 
 
 def listed(items: Iterable[object], limit: int = 10, width: int = 80) -> str:
-    """The first few items, and how many more there are."""
+    """Returns the first few items, and says how many more there are."""
     words = [shortened(str(item), width) for item in items]
     more = f" and {len(words) - limit:,} more" if len(words) > limit else ""
     return ", ".join(words[:limit]) + more
@@ -46,7 +46,7 @@ LATEX = {
 
 
 def for_latex(text: str) -> str:
-    """A bracket or a star at the start of a line would be read as part of the line break."""
+    """Escapes text for LaTeX, which would read a leading `[` or `*` as part of a line break."""
     return "".join(LATEX.get(character, character) for character in printable(text))
 
 

@@ -1,9 +1,11 @@
 """`train=sklearn` and `--plugin`."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +19,12 @@ from sklearn.utils import all_estimators
 import pipeline
 from pipeline.datasets.data import Examples
 from pipeline.learners.sklearn.learner import SklearnLearner
+from pipeline.model import fitted
 from pipeline.model.fitted import SklearnPredictor
 from pipeline.model.predictor import decide
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.progress import Notice
-from tests.support import QUICK, ROOT, artifacts, children, client, result
+from tests.support import QUICK, ROOT, artifacts, children, client, in_a_process, result
 
 FRUIT = ("dataset=file", f"dataset.path={ROOT}/examples/fruit.csv")
 MINE = ("--plugin", "rule.py", "train=sklearn", "train.estimator=MyRule")
@@ -58,6 +61,55 @@ def test_every_classifier_predicts_as_itself_also_when_stored(n_classes):
         assert np.array_equal(stored, 1 - own if n_classes == 2 else own), name
         tried += 1
     assert tried >= 30
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["train.params.categorical_features=[0]"],
+        ["train.params.scoring=accuracy", "train.params.early_stopping=true"],
+    ],
+)
+def test_boosting_is_stored_with_any_arguments(words, perceptron):
+    rows = "".join(f"{n % 3},{n * 7 % 31 / 3},{'ab'[n % 3 == 0]}\n" for n in range(90))
+    Path("rows.csv").write_text(f"kind,size,class\n{rows}")
+    data = ("dataset=file", "dataset.path=rows.csv", "dataset.scale=none", "dataset.group=none")
+    boosting = ("train.estimator=HistGradientBoostingClassifier", "train.params.max_iter=9")
+    with warnings.catch_warnings(action="ignore"):
+        perceptron(*data, "train=sklearn", *boosting, *words, *QUICK)
+        assert pipeline.load_model("last").predict([[0, 1], [1, 1]]).tolist() == ["b", "a"]
+        assert "identical" in perceptron("rerun", "last").out
+
+
+def test_a_model_that_would_not_load_fails_its_run(perceptron, monkeypatch):
+    monkeypatch.setattr(fitted, "TRUSTED", re.compile("nothing"))
+    said = perceptron("train=sklearn", "train.estimator=DecisionTreeClassifier", *QUICK, status=1)
+    assert "A stored copy of DecisionTreeClassifier does not predict" in said.err
+
+
+def test_only_the_stored_model_is_checked_and_not_those_of_folds(perceptron, monkeypatch):
+    dumped, dumps = [], skops.io.dumps
+    monkeypatch.setattr(skops.io, "dumps", lambda value: dumped.append(value) or dumps(value))
+    perceptron("train=sklearn", "dataset.folds=3", *QUICK)
+    assert len(dumped) == 1
+
+
+def test_an_ignored_argument_is_told_once():
+    words = ("train.estimator=LogisticRegression", "train.params.n_jobs=2", "dataset.folds=3")
+    with pytest.warns(Notice, match="n_jobs.*no effect") as told:
+        result("train=sklearn", *words)
+    assert len(told) == 1
+
+
+@pytest.mark.system
+def test_an_ignored_argument_is_told_once_from_workers():
+    words = ("-m", "train=sklearn", "train.params.n_jobs=2", "seed=0,1", "hydra/launcher=joblib")
+    assert in_a_process(*words, *QUICK).err.count("The classifier warns: 'n_jobs'") == 1
+
+
+def test_every_python_gets_the_same_scikit_learn():
+    pins = re.findall("^scikit-learn.*", (ROOT / "constraints.txt").read_text(), re.MULTILINE)
+    assert re.fullmatch(r"scikit-learn==[\d.]+", " ".join(pins))
 
 
 def test_it_gets_the_same_scaled_rows_and_the_seed():
@@ -141,7 +193,7 @@ def test_an_error_in_it_shows_the_users_own_traceback(
     edit(rule, old, new)
     assert main([*MINE, *QUICK, "dataset=xor"]) == status
     error = capfd.readouterr().err
-    assert shown in error and "rule.py" in error and "borrowed.py" not in error
+    assert shown in error and "rule.py" in error and "learner.py" not in error
 
 
 @pytest.mark.system

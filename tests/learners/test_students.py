@@ -1,8 +1,10 @@
 """Plugins as students write them."""
 
+import json
 import random
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +19,10 @@ from pipeline.learners.sklearn import classifiers
 from pipeline.learners.sklearn.learner import SklearnLearner
 from pipeline.model.fitted import SklearnPredictor
 from pipeline.model.predictor import decide
-from pipeline.plots import weights
 from pipeline.runtime import plugins
 from pipeline.runtime.errors import BadInput, Failure
 from pipeline.runtime.progress import Notice
-from tests.support import QUICK, children, result
+from tests.support import QUICK, ROOT, children, result
 
 BASE = """
 import collections, random
@@ -39,6 +40,7 @@ class Plane:
         return X @ self.w >= 0
 """
 MINE = ("--plugin", "mine.py", "dataset=moons", "train=sklearn", "train.estimator=Mine", *QUICK)
+FRUIT = ("dataset=file", f"dataset.path={ROOT}/examples/fruit.csv", "dataset.pair=[apple,orange]")
 X, Y = make_blobs(60, centers=[[-1, 0], [1, 1]], random_state=0)
 
 
@@ -50,7 +52,9 @@ def trained(source, name="Mine", seed=0, **params):
     learner = SklearnLearner(name="sklearn", estimator=name, params=params, log_every=None)
     with plugins.using(plugin(source)):
         learner.check()
-        return list(learner.checkpoints(Examples(X, Y.astype(np.int32), 1.0), 2, seed))
+        checkpoints = list(learner.checkpoints(Examples(X, Y.astype(np.int32), 1.0), 2, seed))
+        checkpoints[-1].predictor.arrays()  # storing the model is what checks it
+        return checkpoints
 
 
 KEEPS = """
@@ -66,6 +70,14 @@ class Mine(Plane):
         assert self.seen[1]
         return self.step(X @ self.w)
 """
+COMMITTEE = """
+class Mine:
+    def fit(self, X, y):
+        kinds = (pipeline.Perceptron, pipeline.KernelPerceptron, pipeline.MultilayerPerceptron)
+        self.members = [kind(epochs=5).fit(X, y) for kind in kinds]
+    def predict(self, X):
+        return sum(member.predict(X) for member in self.members) >= 2
+"""
 
 
 @pytest.mark.parametrize(
@@ -78,8 +90,9 @@ class Mine(Plane):
         "class Mine(pipeline.KernelPerceptron): pass",
         "class Mine(pipeline.MultilayerPerceptron): pass",
         "class Mine(Plane):\n def __init__(self, *some, **more): pass",
+        COMMITTEE,
     ],
-    ids=["lambda", "method", "function", "plane", "kernel", "network", "kwargs"],
+    ids=["lambda", "method", "function", "plane", "kernel", "network", "kwargs", "committee"],
 )
 def test_what_is_stored_loads_and_predicts(source):
     last = trained(source, **({"side": -1} if "side" in source else {}))[-1].predictor
@@ -87,8 +100,19 @@ def test_what_is_stored_loads_and_predicts(source):
     with plugins.using(plugin(source)):
         classifiers.load(stored, "it")
     assert np.array_equal(stored.scores(X), last.scores(X))
+    assert b'"pipeline.' not in last.stored  # no module of ours, which could move
     is_turned = "side" in source and "side, sign" not in source
     assert np.mean((decide(stored.scores(X)) == Y) != is_turned) > 0.7
+
+
+def test_models_of_format_2_that_name_our_old_modules_verify(command):
+    """Release 0.2.0 made this export, of a subclass of each of our three estimators."""
+    export = ROOT / "tests/learners/format-2/estimators.zip"
+    with zipfile.ZipFile(export) as archive:
+        [name, *_] = (name for name in archive.namelist() if name.endswith("plugin.py"))
+        Path("ours.py").write_bytes(archive.read(name))
+    found = json.loads(command("verify", export, "--plugin", "ours.py", "--format", "json").out)
+    assert [row["verdict"] for row in found] == ["identical"] * 3
 
 
 def test_a_class_may_have_a_name_in_lower_case():
@@ -186,8 +210,8 @@ def test_a_coef_that_holds_a_bias_is_not_drawn_as_the_weights_of_the_features():
     source = "class Mine(Plane):\n def fit(s, X, y): s.w = X[0]; s.coef_ = np.r_[{}s.w]"
     for bias in ("", "1, "):
         with plugins.using(plugin(source.format(bias))):
-            found = result(*MINE[2:])
-        assert (weights.of(found.data, found.model) is None) == bool(bias)
+            found = result(*MINE[2:], "report.plots=true", *FRUIT)
+        assert ("weights.png" in found.drawings.files) != bool(bias)
 
 
 def test_what_it_prints_stays_out_of_the_results_and_a_lambda_reruns(perceptron):

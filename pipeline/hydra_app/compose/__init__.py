@@ -1,4 +1,4 @@
-"""From the words of a command line to validated configs. Hydra's objects go no further in.
+"""From the words of a command line to validated configs. Lower layers never see Hydra.
 
 The names load on first use: `Composer` brings in pydantic, which `--help` does not need.
 """
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pipeline.hydra_app.compose.composer import Composer, Request
-    from pipeline.hydra_app.compose.flags import answer, only_asks, parse_flags
+    from pipeline.hydra_app.compose.conf import answer, only_asks, parse_flags
 
 __all__ = ["Composer", "Request", "answer", "only_asks", "parse_flags"]
 
@@ -16,5 +16,5 @@ __all__ = ["Composer", "Request", "answer", "only_asks", "parse_flags"]
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    home = "composer" if name in ("Composer", "Request") else "flags"
+    home = "composer" if name in ("Composer", "Request") else "conf"
     return getattr(import_module(f"{__name__}.{home}"), name)

@@ -1,30 +1,40 @@
 """Overrides and `conf/` become configs: one, a grid of them, or variations of stored ones."""
 
+import itertools
 import json
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf
 
-from pipeline.config import Config, Tracking
-from pipeline.hydra_app.compose import job_config, ranges, search_space, settings, variations
-from pipeline.hydra_app.compose.conf import Conf
+from pipeline.config import Config, Tracking, flatten
+from pipeline.config.data import DataConfig
+from pipeline.hydra_app.compose import job_config, ranges, search_space, settings
+from pipeline.hydra_app.compose.conf import Conf, lines
 from pipeline.hydra_app.compose.hydra_errors import explained
-from pipeline.hydra_app.compose.overrides import Keys, apply, grid
-from pipeline.hydra_app.compose.reader import lines
-from pipeline.runtime import environ
+from pipeline.hydra_app.compose.masking import refusal
+from pipeline.hydra_app.compose.overrides import Keys, apply, grid, put
+from pipeline.runtime import environ, progress, secrets
 from pipeline.runtime.errors import BadInput
 from pipeline.validation import validate_tracking
+
+# When a rerun chooses another dataset or learner, these keys always come from the new choice,
+CHOSEN = ("name", "keep", "pair")
+# and these mean the same for every learner, so they keep a value that the user had changed.
+SAME_FOR_ALL_LEARNERS = ("epochs", "shuffle", "balance")
+
+Section = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Request:
     """What a command line asks for: one run, a grid of them, or a search."""
 
-    configs: list[Config]  # for a search, only probes of the ends of its ranges
-    words: list[tuple[str, ...]]  # the overrides that gave each
+    configs: list[Config]  # for a search, a few configs at the ends of its ranges, to check
+    words: list[tuple[str, ...]]  # the overrides of each config
     tracking: Tracking
     is_sweep: bool
     is_search: bool
@@ -62,78 +72,180 @@ class Composer(Conf):
             )
         if self.is_search:
             search_space.check_validated(configs)
+        values = (o for o in self._stored_overrides() if not self.reader.for_hydra(o))
+        typed = flatten({o.key_or_group: o.value() for o in values if not o.is_delete()})
+        _tell_ineffective(typed, configs)
         recipe = self.master.hydra.runtime.choices.get("experiment")
         return Request(configs, job_words, places[0], self.is_sweep, self.is_search, recipe)
 
     def overrides(self) -> list[Override]:
-        """Those of the recipe and of the command line, which wins."""
+        """Returns the overrides of the recipe and of the command line. The command line wins."""
         params = self.master.hydra.sweeper.get("params")
         recipe: Any = OmegaConf.to_container(params) if params else {}  # each job resolves `${…}`
         listed = self.reader.read(f"{key}={value}" for key, value in recipe.items())
         return list({o.key_or_group: o for o in (*listed, *self.typed)}.values())
 
     def plain(self, words: Sequence[str], number: int | None) -> dict[str, Any]:
-        """The values of a job, resolved but not yet validated. `number` is its place in a sweep."""
+        """Returns a job's values, resolved but not validated. `number` is its place in a sweep."""
         overrides = self.reader.read(words)
-        chosen = self._for_hydra(overrides)
-        plain = self.defaults(chosen)
+        plain = self.defaults(self._for_hydra(overrides))
         for override in overrides:
             if not self.reader.for_hydra(override):
                 apply(plain, override)
         if "${" not in repr(plain):
-            return plain
+            return self._masked(plain, ())
+        interpolated = [key for key, value in flatten(plain).items() if "${" in repr(value)]
+        return self._masked(*self._resolved(plain, overrides, number), interpolated)
+
+    def _masked(
+        self, plain: dict[str, Any], known: Collection[str], interpolated: Collection[str] = ()
+    ) -> dict[str, Any]:
+        for key, value in self.masker.config(flatten(plain), known, interpolated).items():
+            put(plain, key, value)
+            self.flags.command = secrets.redact(self.flags.command)
+        return plain
+
+    def _resolved(
+        self, plain: dict[str, Any], overrides: Sequence[Override], number: int | None
+    ) -> tuple[dict[str, Any], set[str]]:
+        """Returns the values with `${…}` filled in, and the secrets that this has brought in."""
+        text = " ".join(map(str, flatten(plain).values()))
         if "${hydra" not in repr(plain) and not self.master.hydra.job.env_set:
             config = OmegaConf.create(plain)
             OmegaConf.copy_cache(self.master, config)
             resolved: Any = OmegaConf.to_container(config, resolve=True)
+            known = secrets.referenced_in(text)
         else:
-            composed = self._compose(chosen)
+            composed = self._compose(self._for_hydra(overrides))
             OmegaConf.copy_cache(self.master, composed)
             own = lines([o for o in overrides if not o.is_hydra_override()])
             config = job_config.job_config(composed, plain, own, number)
             with job_config.current(config), environ.changed(dict(config.hydra.job.env_set)):
-                resolved = {key: _resolved(config[key]) for key in plain}
+                resolved = {key: _as_plain(config[key]) for key in plain}
+                known = secrets.referenced_in(text)
         OmegaConf.copy_cache(config, self.master)  # `${now:…}` is one moment for all jobs
-        return dict(resolved)
+        return dict(resolved), known
 
     def vary(self, stored: Config) -> Config:
-        """A stored config with this command's overrides. Its other values stay as they were."""
+        """Returns a stored config with this command's overrides, and its other values unchanged."""
         return self.vary_all([stored])[0]
 
     def vary_all(self, stored: Sequence[Config]) -> list[Config]:
-        """The same for the jobs of a sweep, where a key applies to those that have it."""
+        """Does the same for the jobs of a sweep. A key applies to the jobs that have it."""
         for override in self.typed:
             if override.is_sweep_override():
                 raise BadInput(
                     f"A rerun takes one value for {override.key_or_group}. To add several to a "
                     "sweep, use `perceptron resume`."
                 )
-        return variations.varied(stored, self.changes(), self.reader, self.defaults)
+        return self._varied(stored)
 
     def grow(self, stored: Sequence[Config]) -> list[Config]:
-        """What is new, if each stored config is varied with each job of this command's grid."""
-        known, changes = {identity(config) for config in stored}, self.changes()
-        # Configs that differ only in what is about to be replaced would all give the same.
-        bases = {identity(config, [o.key_or_group for o in changes]): config for config in stored}
-        varied = variations.varied(list(bases.values()), changes, self.reader, self.defaults)
+        """Varies each stored config with each job of this command's grid. Returns the new ones."""
+        known = {identity(config) for config in stored}
+        # Configs that differ only in keys that are about to be replaced would give the same jobs.
+        replaced = [override.key_or_group for override in self.changes()]
+        bases = {identity(config, replaced): config for config in stored}
+        varied = self._varied(list(bases.values()))
         new = [c for name, c in {identity(c): c for c in varied}.items() if name not in known]
         if len(stored) + len(new) > ranges.MAX_JOBS:
             raise ranges.too_many()
         return new
 
     def changes(self) -> list[Override]:
-        """The typed overrides that bear on what a run stores."""
-        mine = [o for o in self.typed if not o.is_hydra_override()]
-        return [o for o in mine if not o.key_or_group.startswith("tracking")]
+        """Returns the typed overrides that change a stored config. A secret does not."""
+        return [o for o in self._stored_overrides() if secrets.MASK not in str(o.input_line)]
+
+    def _stored_overrides(self) -> list[Override]:
+        """Returns the typed overrides of the keys that a run stores."""
+        ours = [o for o in self.typed if not o.is_hydra_override()]
+        return [o for o in ours if not o.key_or_group.startswith("tracking")]
+
+    def _varied(self, stored: Sequence[Config]) -> list[Config]:
+        """Returns each stored config with each job of the grid. Only a typed group uses `conf/`."""
+        keys, configs, typed = Keys(), [], set[str]()
+        with explained():
+            jobs = grid(self._stored_overrides())
+            if len(stored) * len(jobs) > ranges.MAX_JOBS:
+                raise ranges.too_many()
+            for config, words in itertools.product(stored, jobs):
+                plain, overrides = config.plain(), self.reader.read(words)
+                if in_clear := getattr(config.train, "stored_in_clear", None):
+                    plain["train"]["params"] |= in_clear
+                for override in self._for_hydra(overrides):
+                    group = override.key_or_group
+                    if group not in ("dataset", "train"):
+                        raise BadInput(f"A stored config is replayed, so it takes no {group}.")
+                    old = self.defaults(self.reader.read([f"{group}={plain[group]['name']}"]))
+                    new = self.defaults([override])
+                    plain[group] = _switched(group, plain[group], old[group], new[group])
+                for override in itertools.filterfalse(self.reader.for_hydra, overrides):
+                    apply(plain, override, literal=True)
+                    values = flatten({override.key_or_group: override.value()})
+                    typed.update(values)
+                    for key, value in self._secrets_given_again(values, config).items():
+                        put(plain, key, value)
+                configs.append(keys.fitted(plain))
+        keys.check(configs, among=list(typed))
+        _tell_ineffective(typed, configs)
+        return configs
+
+    def _secrets_given_again(self, typed: dict[str, Any], stored: Config) -> dict[str, Any]:
+        """Returns the typed values that hold a secret, masked. The stored `***` shows where."""
+        before, known = stored.dotted(), set[str]()
+        for key, value in typed.items():
+            for name in secrets.ENV_REFERENCE.findall(str(value)):
+                if secrets.is_secret_name(name) or secrets.is_secret_name(key):
+                    if name in os.environ:
+                        raise refusal(key)
+                    raise BadInput(f"{key} names the variable {name}, which is not set.")
+            known |= secrets.behind_masks(str(before.get(key)), str(value))
+        masked = self.masker.config(typed, known, typed)
+        self.flags.command = secrets.redact(self.flags.command)
+        return masked
+
+
+def _tell_ineffective(typed: Iterable[str], configs: Sequence[Config]) -> None:
+    """Tells of each typed key that has no effect in any of the jobs that have it."""
+    reasons: dict[str, str] = {}
+    undecided = set(typed)
+    for config in configs:
+        if not undecided:
+            return
+        ineffective, values = config.ineffective_keys(), config.dotted()
+        reasons = ineffective | reasons
+        undecided = {key for key in undecided if key in ineffective or key not in values}
+    for key in sorted(undecided & reasons.keys()):
+        progress.tell(f"{key} has no effect: {reasons[key]}.")
 
 
 def identity(config: Config, apart_from: Iterable[str] = ()) -> str:
-    """The same text for configs that are the same."""
+    """Returns a text that is equal for equal configs, ignoring the keys `apart_from`."""
     values = config.dotted()
     for key in apart_from:
         values.pop(key, None)
     return json.dumps(values, sort_keys=True)
 
 
-def _resolved(node: Any) -> Any:
+def _as_plain(node: Any) -> Any:
     return OmegaConf.to_container(node, resolve=True) if OmegaConf.is_config(node) else node
+
+
+def _switched(group: str, stored: Section, old: Section, new: Section) -> Section:
+    """Returns a section after another choice. `old` and `new` are the two choices' defaults."""
+    shared = [key for key in stored if key in new and key not in CHOSEN]
+    if stored["name"] == new["name"]:
+        kept = shared
+    elif group == "dataset":
+        kept = [key for key in shared if key in (*DataConfig.model_fields, "source")]
+    else:
+        changed = [key for key in shared if stored[key] != old.get(key)]
+        kept = [key for key in changed if _means_the_same(key, old, new)]
+    return new | {key: stored[key] for key in kept}
+
+
+def _means_the_same(key: str, old: Section, new: Section) -> bool:
+    """Different defaults imply different scales, as with a perceptron's rate and a network's."""
+    if key == "log_every":  # it counts passes or iterations
+        return ("epochs" in old) == ("epochs" in new)
+    return key in SAME_FOR_ALL_LEARNERS or old.get(key) == new[key]

@@ -1,30 +1,115 @@
-"""`conf/` as Hydra composes it for one command. Nothing is validated here."""
+"""One command line as Hydra reads it: its flags, its overrides, and `conf/`."""
 
 import argparse
 import copy
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from pipeline.hydra_app.compose import hydra_internals
+from pipeline.hydra_app.compose import hydra_internals, ranges
 from pipeline.hydra_app.compose.hydra_errors import explained
+from pipeline.hydra_app.compose.masking import Masker
 from pipeline.hydra_app.compose.quoting import as_typed
-from pipeline.hydra_app.compose.reader import Reader, lines
-from pipeline.runtime.errors import BadInput
+from pipeline.runtime import plugins, secrets, shell
+from pipeline.runtime.errors import PASSWORD_IN_CONFIG, BadInput
+from pipeline.runtime.text import shortened
 
 PACKAGE = "pkg://pipeline.conf"
 
 
-class Conf:
-    """Hydra needs a tenth of a second to compose a config.
+def parse_flags(words: Sequence[str], subcommand: Sequence[str] = ()) -> argparse.Namespace:
+    """Returns Hydra's flags. Their `command` is the whole line, with `subcommand` in front."""
+    secrets.forget()  # those of an earlier command
+    for word in words:
+        if word.lstrip("+").startswith("tracking") and secrets.PASSWORD.search(word):
+            raise BadInput(PASSWORD_IN_CONFIG)
+    parser = hydra_internals.flag_parser()
+    parser.error = _refuse  # type: ignore[method-assign]
+    parser.usage = argparse.SUPPRESS  # argparse would format it on every call, for nothing
+    flags = parser.parse_intermixed_args(words)
+    flags.command = shell.command([*subcommand, *plugins.words(), *words])
+    if flags.experimental_rerun:
+        raise BadInput(
+            "--experimental-rerun reads a pickle, which can run any code. Every run stores its "
+            "config: `perceptron rerun RUN` repeats it, and checks the result."
+        )
+    if (flags.resolve or flags.package) and not (flags.cfg or flags.help):
+        raise BadInput("--resolve and --package say how to show a config. Add --cfg job.")
+    return flags
 
-    So it is asked once for each choice of groups, and the values that differ from job to job are
-    set on plain copies.
+
+def _refuse(message: str) -> NoReturn:
+    raise BadInput(f"{message}. See `perceptron --help`.")
+
+
+def only_asks(flags: argparse.Namespace) -> bool:
+    return bool(flags.help or flags.hydra_help or flags.cfg or flags.info or flags.shell_completion)
+
+
+def answer(flags: argparse.Namespace) -> None:
+    """Let Hydra print its help, the config or completions."""
+    if flags.help and not flags.shell_completion:
+        print(Conf(flags).help())
+        return
+    if flags.cfg:
+        Conf(flags)  # this raises our error, where Hydra would print its own and exit
+    if not flags.shell_completion:
+        flags.overrides = [as_typed(word, flags.multirun) for word in flags.overrides]
+    flags.multirun = False
+    with explained():
+        hydra_internals.print_answer(flags, PACKAGE)
+
+
+class Reader:
+    """Parses `key=value` words, each only once, because all the jobs of a sweep share a few."""
+
+    def __init__(self, loader: hydra_internals.Loader) -> None:
+        self._loader, self._parser = loader, OverridesParser.create(loader)
+        hydra_internals.wrap_functions(self._parser, ranges.FUNCTIONS)
+        self._read: dict[str, Override] = {}
+        self._groups: dict[str, bool] = {}
+
+    def read(self, words: Iterable[str]) -> list[Override]:
+        return [self._read.get(word) or self._parse(word) for word in words]
+
+    def _parse(self, word: str) -> Override:
+        try:
+            self._read[word] = self._parser.parse_overrides([word])[0]
+        except HydraException as error:
+            if isinstance(error.__cause__, BadInput):
+                raise error.__cause__ from None
+            raise BadInput(
+                f"Can't read {shortened(secrets.without_secret(word), 80)}. An override is "
+                "key=value, and a value with special characters needs quotes inside: "
+                "\"key='value'\"."
+            ) from None
+        return self._read[word]
+
+    def for_hydra(self, override: Override) -> bool:
+        """Whether the override chooses from a group or sets a `hydra` key, and so needs Hydra."""
+        key = override.key_or_group
+        if key not in self._groups:
+            self._groups[key] = "." not in key and hydra_internals.is_group(self._loader, key)
+        is_choice = self._groups[key] and not isinstance(override.value(), dict)
+        return is_choice or override.is_hydra_override()
+
+
+def lines(overrides: Sequence[Override]) -> tuple[str, ...]:
+    return tuple(str(override.input_line) for override in overrides)
+
+
+class Conf:
+    """The configs in `conf/`, composed for one command.
+
+    Hydra needs a tenth of a second to compose a config. So it is asked once for each choice of
+    groups, and the values that differ from job to job are set on plain copies.
     """
 
     def __init__(self, flags: argparse.Namespace) -> None:
@@ -47,11 +132,13 @@ class Conf:
             )
             if self.is_sweep and (flags.run or hydra.mode == RunMode.RUN):
                 raise BadInput("--run and hydra.mode=RUN are for one run, and this is a sweep.")
-            self.typed = self.reader.read(as_typed(w, self.is_sweep) for w in flags.overrides)
+            typed = self.reader.read(as_typed(word, self.is_sweep) for word in flags.overrides)
+            self.masker = Masker()
+            self.typed = self.reader.read(map(self.masker.word, typed))
             self.is_search = "BasicSweeper" not in hydra.sweeper._target_
 
     def help(self) -> str:
-        """Hydra's own takes a second, because it copies all its configs for every group."""
+        """Returns `--help`. Hydra's own help copies every config, which takes a second."""
         with explained():
             options = self.loader.get_group_options
             groups = [
@@ -65,7 +152,7 @@ class Conf:
             )
 
     def defaults(self, choices: Sequence[Override]) -> dict[str, Any]:
-        """The values in `conf/` for a choice of groups, as a copy to change."""
+        """Returns a copy of the values in `conf/` for a choice of groups."""
         if lines(choices) not in self._plain:
             composed = self._compose(choices)
             own = OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"])

@@ -1,4 +1,4 @@
-"""Around every use of Hydra: its state is put back, and its errors become ours."""
+"""A context for every use of Hydra. It restores Hydra's globals, and rewords its errors."""
 
 import re
 import threading

@@ -28,7 +28,7 @@ RESOLVERS = ("now", "hydra", "python_version")
 
 
 def loader(main: str, extra: str | None) -> Loader:
-    """A config loader of our own, which no other Hydra app in this process sees."""
+    """Returns a config loader that no other Hydra app in this process sees."""
     search_path = create_config_search_path(main)
     if extra:
         search_path.prepend("command-line", extra, SearchPathQuery(provider="schema"))
@@ -36,7 +36,7 @@ def loader(main: str, extra: str | None) -> Loader:
 
 
 def is_group(loader: Loader, key: str) -> bool:
-    """The public way is to list its options, which slows every command."""
+    """Whether the key names a config group. The public way lists its options, which is slow."""
     return loader.repository.group_exists(key)
 
 
@@ -45,12 +45,12 @@ def flag_parser() -> argparse.ArgumentParser:
 
 
 def print_answer(flags: argparse.Namespace, main: str) -> None:
-    """What `--cfg`, `--info`, `--hydra-help` and `--shell-completion` print."""
+    """Prints the answer to `--cfg`, `--info`, `--hydra-help` or `--shell-completion`."""
     _run_hydra(flags, get_args_parser(), lambda _: None, main, "config")
 
 
 def wrap_functions(parser: OverridesParser, wrappers: Mapping[str, Callable[..., Any]]) -> None:
-    """The grammar has no way to replace a function. Each wrapper gets Hydra's own first."""
+    """Replaces functions of the override grammar. Each wrapper's first argument is the original."""
     table = parser.functions.functions
 
     def wrapped(wrapper: Callable[..., Any], usual: Callable[..., Any]) -> Callable[..., Any]:
@@ -61,7 +61,7 @@ def wrap_functions(parser: OverridesParser, wrappers: Mapping[str, Callable[...,
 
 @contextmanager
 def _globals() -> Iterator[None]:
-    """Hydra can set its version and its resolvers, but not put back those of our caller."""
+    """Sets Hydra's version and resolvers, and afterwards restores those of the calling program."""
     was_set = version.VersionBase in Singleton._instances
     base = version.VersionBase.instance().version_base
     theirs = {name: f for name, f in BaseContainer._resolvers.items() if name in RESOLVERS}

@@ -12,9 +12,10 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from pipeline.hydra_app.compose.quoting import escaped
 from pipeline.hydra_app.compose.settings import names_folder
+from pipeline.runtime.secrets import without_secret
 
-# Hydra's own defaults, for what needs a folder when the user has named none.
-USUAL = {
+# Hydra's own default folders, used if a setting needs a folder and the user has named none.
+DEFAULT_FOLDERS = {
     "run": "outputs/${now:%Y-%m-%d}/${now:%H-%M-%S}",
     "sweep": "multirun/${now:%Y-%m-%d}/${now:%H-%M-%S}",
 }
@@ -23,8 +24,8 @@ USUAL = {
 def job_config(
     master: DictConfig, plain: Mapping[str, Any], words: Sequence[str], number: int | None
 ) -> DictConfig:
-    """`number` is the job's place in its sweep, or None for a single run."""
-    config = OmegaConf.masked_copy(master, "hydra")
+    """Returns a job's Hydra config. `number` is its place in a sweep, or None for a single run."""
+    config, words = OmegaConf.masked_copy(master, "hydra"), list(map(without_secret, words))
     OmegaConf.copy_cache(master, config)  # so that `${now:…}` is one moment for all jobs
     hydra, job = config.hydra, config.hydra.job
     with open_dict(config):
@@ -41,7 +42,7 @@ def job_config(
         job.id, job.num = str(number), number
     kind = "run" if number is None else "sweep"
     if not names_folder(config, kind):
-        hydra[kind].dir = USUAL[kind]
+        hydra[kind].dir = DEFAULT_FOLDERS[kind]
     with current(config):
         inside = "" if number is None else hydra.sweep.subdir
         folder = Path(hydra.runtime.cwd, Path(hydra[kind].dir).expanduser(), inside)
@@ -52,7 +53,7 @@ def job_config(
 
 @contextmanager
 def current(config: DictConfig) -> Iterator[None]:
-    """Make it what `HydraConfig.get()` and `${hydra:…}` read."""
+    """Makes the config the one that `HydraConfig.get()` and `${hydra:…}` read."""
     holder = HydraConfig.instance()
     before = holder.cfg
     holder.set_config(config)
@@ -64,7 +65,7 @@ def current(config: DictConfig) -> Iterator[None]:
 
 
 def literal(value: Any) -> Any:
-    """Plain data that OmegaConf will not interpolate."""
+    """Returns the value with `${` escaped, so that OmegaConf will not interpolate it."""
     if isinstance(value, dict):
         return {key: literal(item) for key, item in value.items()}
     if isinstance(value, list):

@@ -16,7 +16,7 @@ from pipeline.validation import validate
 
 
 def words_of(override: Override) -> list[str]:
-    """One word for each of its values."""
+    """Returns one `key=value` word for each of the override's values."""
     if not override.is_sweep_override():
         return [str(override.input_line)]
     key, sweep = override.get_key_element(), override.value()
@@ -36,7 +36,7 @@ def words_of(override: Override) -> list[str]:
 
 
 def grid(overrides: Sequence[Override]) -> list[tuple[str, ...]]:
-    """The words of each job."""
+    """Returns the words of each job: every combination of the overrides' values."""
     axes = [words_of(override) for override in overrides]
     if math.prod(map(len, axes)) > ranges.MAX_JOBS:
         raise ranges.too_many()
@@ -57,7 +57,7 @@ def apply(plain: dict[str, Any], override: Override, literal: bool = False) -> N
 
 
 def _check_name(plain: dict[str, Any], key: str, name: Any) -> None:
-    """Another name alone would leave the keys of the old choice, and with them its behaviour."""
+    """Refuses a new `name` alone, which would keep the old choice's keys and its behaviour."""
     if _section(plain, key).get("name", name) != name:
         choice = f"{key.removesuffix('.name')}={shortened(str(name))}"
         raise BadInput(f"{key} follows from the choice. In its place, write {choice}.")
@@ -68,7 +68,7 @@ def put(plain: dict[str, Any], key: str, value: Any) -> None:
 
 
 def _section(plain: dict[str, Any], key: str) -> dict[str, Any]:
-    """The one that holds a dotted key. It is made if need be."""
+    """Returns the dictionary that holds a dotted key, and makes it if there is none."""
     for name in key.split(".")[:-1]:
         plain = plain.setdefault(name, {})
         if not isinstance(plain, dict):
@@ -83,7 +83,7 @@ class Keys:
         self._lacked: dict[str, KeyOfAnotherKind] = {}
 
     def fitted(self, plain: dict[str, Any]) -> Config:
-        """The config of one job, without the keys that are for others."""
+        """Returns one job's config, without the keys that only other jobs have."""
         while True:
             try:
                 config = validate(plain)
@@ -98,7 +98,7 @@ class Keys:
                 self._lacked.setdefault(error.key, error)
 
     def check(self, configs: Sequence[Config], among: Sequence[str] | None = None) -> None:
-        """`among` has the keys that were typed, if the others came from a stored config."""
+        """Refuses a key that no job has. With `among`, only those keys are looked at."""
         for key, error in self._lacked.items():
             if among is not None and not any(_overlap(key, typed) for typed in among):
                 continue

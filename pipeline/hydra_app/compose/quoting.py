@@ -49,7 +49,7 @@ def as_typed(word: str, sweeping: bool = False) -> str:
 
 
 def escaped(text: str) -> str:
-    """So that OmegaConf reads `${` as two characters."""
+    """Returns the text with `${` escaped, so that OmegaConf does not interpolate it."""
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
 
 

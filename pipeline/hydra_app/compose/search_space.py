@@ -18,7 +18,7 @@ Value = str | int | float
 
 @dataclass(frozen=True)
 class Dimension:
-    """A key with its `choices`, as typed, or else with its numbers from `low` to `high`."""
+    """A key that is searched, with either its `choices` or its range from `low` to `high`."""
 
     key: str
     choices: Sequence[str] = ()
@@ -36,13 +36,13 @@ class Dimension:
         return self.choices[0] if self.choices else self.low
 
     def word(self, value: Value) -> str:
-        """Optuna's steps are binary fractions, and the user's were decimal."""
+        """Returns the override for a value, rounded from Optuna's binary steps to decimal ones."""
         if isinstance(value, float) and self.step:
             value = self._stepped(round((value - self.low) / self.step))
         return f"{self.key}={value}"
 
     def values(self) -> list[Value]:
-        """All of them, for a grid."""
+        """Returns all the values, for the grid sampler."""
         if self.choices:
             return list(self.choices)
         if not self.step:
@@ -85,7 +85,7 @@ def dimension(override: Override) -> Dimension:
 
 
 def probes(overrides: Sequence[Override]) -> list[tuple[str, ...]]:
-    """Enough jobs to find a bad value: each by itself, with each choice of learner and dataset."""
+    """Returns enough jobs to find a bad value: each one alone, for each learner and dataset."""
     axes = {o.key_or_group: _ends(o) for o in overrides}
     groups = [key for key in axes if key in ("dataset", "train", "train.estimator")]
     found = []

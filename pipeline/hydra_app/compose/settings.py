@@ -1,4 +1,4 @@
-"""Which of Hydra's own settings can't be honoured. Each is refused by name."""
+"""Refusing, by name, those of Hydra's own settings that can't be honoured."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import fields
@@ -44,13 +44,13 @@ def check(master: DictConfig, typed: Sequence[Override], is_sweep: bool) -> None
 
 
 def names_folder(master: DictConfig, kind: str) -> bool:
-    """Whether `hydra.run.dir` or `hydra.sweep.dir` is set. It may need a job to resolve."""
+    """Whether `hydra.run.dir` or `hydra.sweep.dir` is set. The value is not resolved here."""
     node = master.hydra[kind]
     return OmegaConf.is_interpolation(node, "dir") or bool(node.dir)
 
 
 def only(master: DictConfig, section: str, known: Collection[str]) -> None:
-    """With a `+`, Hydra takes any key, and does nothing with it."""
+    """Refuses the section's unknown keys. With a `+`, Hydra would accept and ignore them."""
     for key in OmegaConf.select(master, section):
         if key not in known:
             raise BadInput(

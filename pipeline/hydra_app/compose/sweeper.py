@@ -1,16 +1,20 @@
 """The settings of `hydra.sweeper`, other than those that define a search."""
 
+from omegaconf import OmegaConf
+
 from pipeline.hydra_app.compose import settings
 from pipeline.hydra_app.compose.composer import Composer
 from pipeline.hydra_app.compose.hydra_errors import explained
+from pipeline.hydra_app.compose.masking import refusal
 from pipeline.hydra_app.compose.ranges import MAX_JOBS
+from pipeline.runtime import secrets
 from pipeline.runtime.errors import BadInput
 
 N_TRIALS = "hydra.sweeper.n_trials"
 
 
 def max_batch_size(composer: Composer) -> int:
-    """How many jobs of a grid go to the launcher at a time."""
+    """Returns how many jobs of a grid go to the launcher at a time."""
     if composer.is_search:
         return MAX_JOBS
     with explained():
@@ -25,12 +29,15 @@ def max_batch_size(composer: Composer) -> int:
 
 def study_name(composer: Composer) -> str | None:
     with explained():
+        settings_text = OmegaConf.to_yaml(composer.master.hydra.sweeper)
         name: str | None = composer.master.hydra.sweeper.get("study_name")
+    if name and secrets.masked(name, secrets.referenced_in(settings_text)) != name:
+        raise refusal("hydra.sweeper.study_name")
     return name
 
 
 def refuse_search(composer: Composer) -> None:
-    """For jobs that are given, there is nothing for a sweeper to choose."""
+    """Refuses a sweeper for jobs that come from the store, as it would have nothing to choose."""
     if composer.is_search or composer.master.hydra.sweeper.get("params"):
         raise BadInput(
             "The jobs come from the store here, so there is no use for hydra/sweeper, "
@@ -39,7 +46,7 @@ def refuse_search(composer: Composer) -> None:
 
 
 def trials_wanted(composer: Composer) -> int | None:
-    """Of a stored search, which keeps all its other settings."""
+    """Returns the typed number of trials for a stored search. No other setting can change."""
     keys = [o.key_or_group for o in composer.typed if o.key_or_group != "hydra/sweeper"]
     for key in keys:
         if key != N_TRIALS and key.startswith(("hydra.sweeper", "hydra/sweeper")):

@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from pipeline.model.fitted import SklearnPredictor
-from pipeline.runtime import plugins
+from pipeline.runtime import plugins, progress, secrets
 from pipeline.runtime.errors import BadInput, KeyOfAnotherKind, describe
 from pipeline.runtime.text import listed, shortened
 
@@ -29,15 +29,15 @@ def _module(plugin: plugins.Plugin) -> ModuleType:
         return plugin.module()
 
 
-def start_afresh() -> None:
-    """Run the file anew, so that no fold or job finds what another left in its globals."""
+def reload_plugin() -> None:
+    """Runs the plugin again, so that no fold or job finds what another left in its globals."""
     if plugin := plugins.current():
         sys.modules.pop(plugins.module_name(plugin.sha256), None)
         _module(plugin)
 
 
 def of_plugin() -> dict[str, type]:
-    """The classes that the file itself defines, and that can learn and predict."""
+    """Returns the classes that the plugin itself defines, and that can learn and predict."""
     plugin = plugins.current()
     if not plugin:
         return {}
@@ -72,7 +72,7 @@ def named(name: str) -> type:
 
 
 def arguments(kind: Callable[..., Any]) -> dict[str, Any]:
-    """Those that have a name, with their defaults."""
+    """Returns the named arguments of a class or a function, with their defaults."""
     return {
         name: p.default
         for name, p in inspect.signature(kind).parameters.items()
@@ -81,12 +81,12 @@ def arguments(kind: Callable[..., Any]) -> dict[str, Any]:
 
 
 def seeded(name: str, params: Mapping[str, Any], seed: int) -> dict[str, Any]:
-    """All that its class is called with."""
+    """Returns all the arguments that the class is called with: `params`, and the seed."""
     return dict(params) | {key: seed for key in SEEDS if key in arguments(named(name))}
 
 
-def made(name: str, params: Mapping[str, Any], seed: int) -> Any:
-    """Raises BadInput for a wrong argument or value."""
+def build(name: str, params: Mapping[str, Any], seed: int) -> Any:
+    """Returns an untrained classifier. Raises BadInput for a wrong argument or value."""
     kind, given = named(name), seeded(name, params, seed)
     known = arguments(kind)
     for key in params:
@@ -115,7 +115,14 @@ def made(name: str, params: Mapping[str, Any], seed: int) -> Any:
 
 
 def load(predictor: SklearnPredictor, what: str) -> None:
-    """Open a stored classifier. A class of the user's comes from `--plugin`, or not at all."""
+    """Loads a stored classifier. A class of the user's comes from `--plugin`, or not at all."""
+    predictor.secrets = secrets.given()
+    _load(predictor, what)
+    if advice := predictor.version_change():
+        progress.tell(f"The classifier may predict otherwise than it did. {advice}")
+
+
+def _load(predictor: SklearnPredictor, what: str) -> None:
     plugin, name = plugins.current(), plugins.module_name(predictor.plugin)
     if not predictor.plugin:
         _ = predictor.estimator
@@ -127,7 +134,7 @@ def load(predictor: SklearnPredictor, what: str) -> None:
         )
     plugins.tell_if_changed(predictor.plugin, what)
     module, before = _module(plugin), sys.modules.get(name)
-    sys.modules[name] = module  # skops finds a class by the name of its module back then
+    sys.modules[name] = module  # skops looks for a class in the module that it had when stored
     try:
         _ = predictor.estimator
     finally:

@@ -2,29 +2,34 @@
 
 import copy
 import random
+import re
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, redirect_stdout
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
-from pydantic import field_validator
+from pydantic import PrivateAttr, field_validator, model_validator
 
 from pipeline.config import MAX_POINTS
 from pipeline.config.keys import Text
 from pipeline.config.learner import Learner
 from pipeline.datasets.data import Examples, random_stream
 from pipeline.learners.checkpoint import Checkpoint, report
-from pipeline.learners.sklearn import classifiers, storing
+from pipeline.learners.sklearn import classifiers
+from pipeline.learners.sklearn.storing import TrainedClassifier
 from pipeline.model import Array
-from pipeline.model.fitted import SklearnPredictor
-from pipeline.runtime import plugins, progress
+from pipeline.model.fitted import SecretNeeded, SklearnPredictor, placeholder, with_secrets
+from pipeline.runtime import plugins, progress, secrets
 from pipeline.runtime.errors import BadInput
+from pipeline.runtime.threads import Shared
 
-# The arguments that can give the number of calls of `partial_fit`, and the number without one.
-COUNTS = (
+# Any of these arguments gives the number of calls of `partial_fit`.
+EPOCH_ARGUMENTS = (
     "epochs",
     "n_epochs",
     "num_epochs",
@@ -37,8 +42,28 @@ COUNTS = (
     "iterations",
     "n_iterations",
 )
-PASSES = 10
+PASSES = 10  # the number of calls for a class that has none of those arguments
 PLAIN = (bool, int, float, str, type(None))
+WARNING_TO_TELL = r"(?s).*(ignor|deprecated|no effect|not (be )?used|only used|inconsistent values)"
+
+SVMS = ("SVC", "NuSVC")
+SGD = ("SGDClassifier", "Perceptron")
+MLP = ("MLPClassifier",)
+# In these classifiers, this argument has an effect only if that one has one of these values.
+CONDITIONAL_ARGUMENTS = (
+    (SVMS, "degree", "kernel", ("poly",)),
+    (SVMS, "gamma", "kernel", ("rbf", "poly", "sigmoid")),
+    (SVMS, "coef0", "kernel", ("poly", "sigmoid")),
+    (SGD, "l1_ratio", "penalty", ("elasticnet",)),
+    ((*SGD, *MLP), "validation_fraction", "early_stopping", (True,)),
+    (("Perceptron",), "alpha", "penalty", ("l1", "l2", "elasticnet")),
+    (MLP, "momentum", "solver", ("sgd",)),
+    (MLP, "learning_rate", "solver", ("sgd",)),
+    (MLP, "learning_rate_init", "solver", ("sgd", "adam")),
+    (MLP, "batch_size", "solver", ("sgd", "adam")),
+    (("LabelPropagation", "LabelSpreading"), "gamma", "kernel", ("rbf",)),
+    (("LabelPropagation", "LabelSpreading"), "n_neighbors", "kernel", ("knn",)),
+)
 
 
 class SklearnLearner(Learner):
@@ -46,6 +71,8 @@ class SklearnLearner(Learner):
 
     estimator: Text
     params: dict[str, Any]
+
+    _stored_secrets: dict[str, str] = PrivateAttr(default_factory=dict)
 
     @field_validator("params")
     @classmethod
@@ -57,6 +84,41 @@ class SklearnLearner(Learner):
                     f"train.params.{key} should be a number, a word, or a list of them"
                 )
         return {key: None if value == "None" else value for key, value in sorted(params.items())}
+
+    @model_validator(mode="after")
+    def _without_secrets(self) -> Self:
+        """A config of format 2 may hold a secret. It is still used, but is never stored again."""
+        for name, value in self.params.items():
+            if found := secrets.held_by(name, value):
+                self.params[name] = secrets.masked(value, found)
+                if len(found) == 1:
+                    self._stored_secrets[name] = found.pop()
+        return self
+
+    @property
+    def stored_in_clear(self) -> dict[str, Any]:
+        """The arguments with a secret that a config of format 2 held, for a rerun to use."""
+        return {name: self._real_params()[name] for name in self._stored_secrets}
+
+    def known_secrets(self) -> dict[str, str]:
+        """Returns the secret of each argument that has `***` in it, as far as it is known."""
+        given = secrets.given()
+        masked = [name for name, value in self.params.items() if secrets.MASK in str(value)]
+        variables = {name: secrets.variable_for(name) for name in masked}
+        return self._stored_secrets | {n: given[v] for n, v in variables.items() if v in given}
+
+    def _real_params(self) -> dict[str, Any]:
+        """Returns `params` with the secrets in place. Using one that is missing raises an error."""
+        known = {secrets.variable_for(name): text for name, text in self.known_secrets().items()}
+
+        def real(name: str, value: Any) -> Any:
+            if isinstance(value, list):
+                return [real(name, item) for item in value]
+            if not isinstance(value, str) or secrets.MASK not in value:
+                return value
+            return with_secrets(value.replace(secrets.MASK, placeholder(name)), known)
+
+        return {name: real(name, value) for name, value in self.params.items()}
 
     def __hash__(self) -> int:
         return hash(self.model_dump_json())
@@ -71,8 +133,8 @@ class SklearnLearner(Learner):
 
     @property
     def length(self) -> int:
-        """It is asked of stored configs too, whose class may not be at hand."""
-        passes = next((self.params[key] for key in COUNTS if key in self.params), None)
+        """This uses only `params`, because the class of a stored config may not be at hand."""
+        passes = next((self.params[key] for key in EPOCH_ARGUMENTS if key in self.params), None)
         return passes if isinstance(passes, int) else MAX_POINTS
 
     @property
@@ -80,16 +142,36 @@ class SklearnLearner(Learner):
         arguments = classifiers.arguments(classifiers.named(self.estimator))
         return bool(self.plugin) or "random_state" in arguments
 
+    def ineffective_keys(self) -> dict[str, str]:
+        """scikit-learn warns of most arguments that it ignores, but not of these."""
+        if self.plugin:
+            return {}
+        given = classifiers.arguments(classifiers.named(self.estimator)) | self.params
+        return {
+            f"params.{name}": f"{self.estimator} uses it only with train.params.{switch}="
+            + " or ".join(str(value).lower() for value in values)
+            for estimators, name, switch, values in CONDITIONAL_ARGUMENTS
+            if self.estimator in estimators and given[switch] not in values
+        }
+
     def check(self) -> None:
-        estimator = classifiers.made(self.estimator, self.params, 0)
+        with _foreign_code(0, 0):
+            estimator = classifiers.build(self.estimator, self._real_params(), 0)
         passes = self._passes(estimator)
         if self.log_every and not passes:
             raise BadInput(f"{self.estimator} has no curve, so it takes no train.log_every.")
+        for name, secret in self.known_secrets().items():
+            is_new = name not in self._stored_secrets and len(secret) >= secrets.SHORTEST
+            if is_new and (plugin := self.plugin) and secret.encode() in plugin.source:
+                raise BadInput(
+                    f"{plugin.path} contains the secret of train.params.{name}, and a run stores "
+                    "a copy of its plugin. Take the secret out of the file."
+                )
 
     def _passes(self, estimator: Any) -> int:
-        """How often `partial_fit` is called, or 0 for one call of `fit`.
+        """Returns how often `partial_fit` is called, or 0 for one call of `fit`.
 
-        scikit-learn's own are baselines, and so are fitted as everybody fits them.
+        scikit-learn's own classifiers are baselines, so they get the usual single call of `fit`.
         """
         if not self.plugin or not hasattr(estimator, "partial_fit"):
             return 0
@@ -104,36 +186,38 @@ class SklearnLearner(Learner):
         return int(passes)
 
     def _count(self, estimator: Any) -> tuple[str | None, Any]:
-        """The argument that counts its passes, if any, and their number."""
+        """Returns the argument that counts the classifier's passes, if any, and their number."""
         given = classifiers.arguments(type(estimator)) | self.params
-        return next(((key, given[key]) for key in COUNTS if key in given), (None, PASSES))
+        return next(((key, given[key]) for key in EPOCH_ARGUMENTS if key in given), (None, PASSES))
 
     def checkpoints(self, examples: Examples, n_classes: int, seed: int) -> Iterator[Checkpoint]:
-        plugin = self.plugin.sha256 if self.plugin else ""
-        with _as_a_guest(seed, 0):
+        plugin, params = self.plugin.sha256 if self.plugin else "", self._real_params()
+        for name, secret in self._stored_secrets.items():
+            secrets.give(f"{name}_as_stored", secret)  # so that errors hide it
+        with _foreign_code(seed, 0):
             if plugin:
-                classifiers.start_afresh()
-            estimator = classifiers.made(self.estimator, self.params, seed)
+                classifiers.reload_plugin()
+            estimator = classifiers.build(self.estimator, params, seed)
         x = examples.x.astype(np.float64) / examples.bias
         y = 1 - examples.y if n_classes == 2 else examples.y.copy()
-        trained, passes = (
-            SklearnPredictor(estimator, n_classes, examples.bias, plugin),
-            self._passes(estimator),
-        )
-        if passes:
+        if passes := self._passes(estimator):
             for epoch in self._make_passes(estimator, x, y, n_classes, seed):
                 if epoch < passes:
-                    now = SklearnPredictor(
-                        copy.deepcopy(estimator), n_classes, examples.bias, plugin
-                    )
+                    snapshot = copy.deepcopy(estimator)
+                    now = SklearnPredictor(snapshot, n_classes, examples.bias, plugin)
                     yield Checkpoint(epoch, epoch * len(y), None, now)
         else:
-            with _as_a_guest(seed, 1):
+            with _foreign_code(seed, 1):
                 _fit(estimator, x, y)
-        if plugin:
-            arguments = classifiers.seeded(self.estimator, self.params, seed)
-            with _as_a_guest(seed, 0):
-                trained = storing.as_stored(trained, arguments, examples.x)
+        trained = TrainedClassifier(
+            estimator,
+            n_classes,
+            examples,
+            plugin,
+            classifiers.seeded(self.estimator, params, seed),
+            self.known_secrets(),
+            partial(_foreign_code, seed, 0),
+        )
         position, reason = (passes, "max_epochs") if passes else (1, "fitted")
         yield Checkpoint(position, position * len(y), None, trained, reason)
 
@@ -152,34 +236,57 @@ class SklearnLearner(Learner):
             order = stream.permutation(len(y))
             if self.params.get("shuffle") is False:
                 order.sort()
-            with _as_a_guest(seed, epoch):
+            with _foreign_code(seed, epoch):
                 estimator.partial_fit(x[order], y[order], **more)
             report(epoch, passes)
             yield epoch
 
 
 def _replaces_fit(kind: type) -> bool:
-    """Whether its `fit` is newer than its `partial_fit`, which then knows nothing of its rule."""
+    """Whether the class overrides `fit` alone, so that `partial_fit` has its parent's rule."""
     methods = next(filter(None, ({"fit", "partial_fit"} & set(vars(k)) for k in kind.__mro__)))
     return methods == {"fit"}
 
 
 @contextmanager
-def _as_a_guest(seed: int, step: int) -> Iterator[None]:
-    """Others' code finds `random` and `np.random` seeded, and prints to stderr."""
+def _warnings_as_notices() -> Iterator[None]:
+    """The command hides libraries' warnings, but the user must hear of an ignored argument."""
+
+    def show(message: Warning | str, category: type[Warning], *more: Any) -> None:
+        is_about_arguments = re.match(WARNING_TO_TELL, str(message), re.IGNORECASE)
+        if category in (UserWarning, FutureWarning) and is_about_arguments:
+            progress.tell(f"The classifier warns: {' '.join(str(message).split())}")
+        else:
+            usual(message, category, *more)
+
+    with warnings.catch_warnings():
+        usual, warnings.showwarning = warnings.showwarning, show  # type: ignore[assignment]
+        for category in (UserWarning, FutureWarning):
+            warnings.filterwarnings("always", WARNING_TO_TELL, category, module=r"(?!pipeline\.)")
+        yield
+
+
+_telling_warnings = Shared(_warnings_as_notices)
+
+
+@contextmanager
+def _foreign_code(seed: int, step: int) -> Iterator[None]:
+    """Around a classifier's own code: seeds `random` and `np.random`, and prints to stderr."""
     before = random.getstate(), np.random.get_state()
     random.seed(f"{seed} {step}")
     np.random.seed([seed, step])
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), _telling_warnings:
             yield
+    except SecretNeeded as error:
+        raise BadInput(str(error)) from None
     finally:
         random.setstate(before[0])
         np.random.set_state(before[1])
 
 
 def _fit(estimator: Any, x: Array, y: Array) -> None:
-    """In a thread, because compiled solvers don't hear Ctrl-C."""
+    """Calls `fit` in a thread, because compiled solvers don't react to Ctrl-C."""
     done: Future[object] = Future()
 
     def fit() -> None:

@@ -1,0 +1,202 @@
+"""A secret reaches the classifier, and is never stored or handed over."""
+
+import io
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+import pipeline
+from pipeline.cli import main
+from pipeline.runtime import secrets
+from tests.support import QUICK, ROOT, Said, children, client, config
+
+KEY, TOKEN = "sk-1a2b3c4d", "tok-5e6f7a8b"
+# It knows the secrets only backwards, because a run stores a copy of its plugin.
+PLUGIN = f"""
+import numpy as np
+
+class Remote:
+    def __init__(self, api_key="", header="", max_tokens=1, fails=False):
+        self.api_key, self.options, self.fails = api_key, {{"headers": [header]}}, fails
+    def log_in(self):
+        assert self.api_key[::-1] == "{KEY[::-1]}"
+        assert self.options["headers"][0][::-1] == "{TOKEN[::-1]} reraeB"
+    def fit(self, X, y):
+        if self.fails:
+            raise OSError(f"{{self.api_key}} was refused")
+        self.log_in()
+        self.w, self.session = X.T @ (2 * y - 1), f"https://lab/?key={{self.api_key}}"
+        self.raw = self.api_key.encode(), np.array([self.api_key])
+    def predict(self, X):
+        self.log_in()
+        return X @ self.w >= 0
+"""
+WITH_PLUGIN = ("--plugin", "remote.py")
+REMOTE = (*WITH_PLUGIN, "train=sklearn", "train.estimator=Remote", "report.plots=false")
+SECRETS = (f"train.params.api_key={KEY}", "train.params.header='Bearer ${oc.env:MY_TOKEN}'")
+
+
+@pytest.fixture(autouse=True)
+def remote(monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", TOKEN)
+    Path("remote.py").write_text(PLUGIN)
+    yield
+    secrets.forget()
+
+
+def unpacked(name, content):
+    yield name, content
+    if zipfile.is_zipfile(io.BytesIO(content)):
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            for member in archive.namelist():
+                yield from unpacked(f"{name}/{member}", archive.read(member))
+
+
+def leaks(pattern="**/*"):
+    """The files here, and those in archives within archives, that hold a secret."""
+    spellings = [text.encode(code) for text in (KEY, TOKEN) for code in ("utf-8", "utf-32-le")]
+    files = [file for file in Path().glob(pattern) if file.is_file()]
+    assert files
+    return [
+        name
+        for file in files
+        for name, content in unpacked(str(file), file.read_bytes())
+        if any(spelling in content for spelling in spellings)
+    ]
+
+
+def give_again(monkeypatch):
+    monkeypatch.setenv("PERCEPTRON_SECRET_API_KEY", KEY)
+    monkeypatch.setenv("PERCEPTRON_SECRET_HEADER", TOKEN)
+
+
+def test_a_run_works_stores_no_secret_and_asks_for_it_again(perceptron, monkeypatch):
+    run = perceptron(*REMOTE, *SECRETS, "train.params.max_tokens=5", "hydra.run.dir=out").id
+    params = client().get_run(run).data.params
+    stored = [params[f"train.params.{name}"] for name in ("api_key", "header", "max_tokens")]
+    assert stored == ["***", "Bearer ***", "5"]
+    perceptron("export", run, "run.zip")
+    perceptron("report", run)
+    assert "identical" in perceptron("rerun", run, *WITH_PLUGIN, *SECRETS).out
+    in_clear = f"train.params.header=Bearer {TOKEN}"
+    assert "identical" in perceptron("rerun", run, *WITH_PLUGIN, SECRETS[0], in_clear).out
+
+    Path("rows.csv").write_text("0,1\n")
+    predict = ("predict", run, "rows.csv", *WITH_PLUGIN)
+    verify = ("verify", "run.zip", "--format", "json", *WITH_PLUGIN)
+    way_out = "environment variable PERCEPTRON_SECRET_API_KEY"
+    assert way_out in perceptron("rerun", run, *WITH_PLUGIN, status=1).err
+    assert way_out in perceptron(*predict, status=2).err
+    assert way_out in perceptron(*verify, status=2).out
+    resumed = perceptron("resume", "last", *WITH_PLUGIN, *SECRETS).id  # the rerun that failed
+    assert client().get_run(resumed).data.tags["rerun_verdict"] == "identical"
+
+    secrets.forget()
+    give_again(monkeypatch)
+    assert perceptron(*predict).out.startswith("class,score")
+    assert json.loads(perceptron(*verify).out)[0]["verdict"] == "identical"
+    assert leaks() == []
+
+
+def test_a_sweep_grows_with_the_secret_and_an_error_hides_it(perceptron, capfd):
+    words = ("-m", *REMOTE, *SECRETS, "train.params.fails=false,true", "report.model=false")
+    assert main([*words, "hydra.sweep.dir=out"]) == 1
+    said = Said(*capfd.readouterr())
+    assert "*** was refused" in said.err
+    assert main(["resume", said.id, *WITH_PLUGIN, *SECRETS, "seed=0,1"]) == 1
+    assert [run.info.status for run in children(said.id)].count("FINISHED") == 2
+    perceptron("export", said.id, "sweep.zip")
+    assert leaks() == []
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("tracking.name=run-${oc.env:MY_TOKEN}", "tracking.name would hold a secret"),
+        ("dataset=file dataset.path='${oc.env:MY_TOKEN}/a.csv'", "dataset.path would hold"),
+        (f"train=sklearn {SECRETS[0]} tracking.name={KEY}", "tracking.name would hold"),
+        (f"-m train=sklearn {SECRETS[0]},other", "train.params.api_key has several secrets"),
+        (f"train=sklearn {SECRETS[0]}=(", "Can't read train.params.api_key=***"),
+        (
+            "-m hydra/sweeper=optuna dataset.folds=3 train.margin=interval(0,1) "
+            "hydra.sweeper.study_name=${oc.env:MY_TOKEN}",
+            "study_name would hold",
+        ),
+    ],
+)
+def test_a_secret_that_would_be_stored_is_refused_by_name(words, message, command):
+    assert message in command(*words.split(), status=2).err
+    assert not Path("mlflow.db").exists()
+
+
+def test_a_secret_in_the_plugin_itself_is_refused(command):
+    Path("remote.py").write_text(f"{PLUGIN}# {KEY}")
+    assert "Take the secret out of the file" in command(*REMOTE, *SECRETS, status=2).err
+
+
+def test_a_secret_in_a_recipe_or_a_dictionary_is_hidden(perceptron):
+    Path("mine/experiment").mkdir(parents=True)
+    Path("mine/experiment/remote.yaml").write_text(
+        "# @package _global_\ntrain: {params: {header: 'Bearer ${oc.env:MY_TOKEN}'}}"
+    )
+    recipe = ("--config-dir", "mine", "+experiment=remote")
+    perceptron(*REMOTE, *recipe, f"train.params={{api_key:{KEY}}}", "hydra.run.dir=out")
+    assert leaks() == []
+
+
+@pytest.mark.parametrize(
+    "name", ["max_tokens", "tokenizer", "token_pattern", "pad_token", "key", "author", "TOKEN_FILE"]
+)
+def test_these_names_are_no_secrets(name):
+    assert secrets.without_secret(f"train.params.{name}=word") == f"train.params.{name}=word"
+
+
+def test_an_ordinary_variable_is_no_secret(monkeypatch, folder):
+    monkeypatch.setenv("DATA", str(folder))
+    found = config("dataset=file", "dataset.path='${oc.env:DATA}/a.csv'")
+    assert found.dataset.path == str(folder / "a.csv")
+
+
+@pytest.mark.xfail(reason="the plan of a sweep is compared with its secrets masked")
+def test_the_secrets_that_format_2_stored_are_not_handed_over(perceptron, monkeypatch):
+    """Release 0.2.0 made this export, of a classifier that keeps its secrets but uses neither."""
+    monkeypatch.delenv("MY_TOKEN")
+    perceptron("import", ROOT / "tests/learners/format-2/secret.zip")
+    Path("ours.py").write_bytes(next(Path("mlruns").rglob("plugin.py")).read_bytes())
+    assert leaks("mlruns/**/weights.npz")
+    perceptron("export", "secret", "handed.zip")
+    assert leaks("handed.zip") == []
+    verified = perceptron("verify", "handed.zip", ".", "--plugin", "ours.py", "--format", "json")
+    assert [row["verdict"] for row in json.loads(verified.out)] == ["identical"] * 2
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_workers_get_the_secret_and_the_mlflow_model_asks_for_it(launcher, perceptron, monkeypatch):
+    launch = (f"hydra/launcher={launcher}", "hydra.sweep.dir=out")
+    sweep = perceptron("-m", *REMOTE, *SECRETS, "seed=0,1", *launch).id
+    assert leaks() == []
+    code = (
+        "import sys; sys.modules['pipeline'] = None; import mlflow, numpy; "
+        "mlflow.set_tracking_uri('sqlite:///mlflow.db'); "
+        f"model = mlflow.pyfunc.load_model('runs:/{children(sweep)[0].info.run_id}/model'); "
+        "model.predict(numpy.array([[2, 0]]))"
+    )
+    failed = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "PERCEPTRON_SECRET_API_KEY" in failed.stderr
+    give_again(monkeypatch)
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.system
+def test_a_search_from_python_stores_no_secret_and_goes_on(perceptron):
+    search = ("hydra/sweeper=optuna", "hydra.sweeper.n_trials=2", "dataset.val_fraction=0.2")
+    words = (*REMOTE[2:], *SECRETS, *search, "train.params.max_tokens=range(1,99)", *QUICK)
+    sweep = pipeline.sweep(*words, plugin="remote.py").id
+    perceptron("resume", sweep, *WITH_PLUGIN, *SECRETS, "hydra.sweeper.n_trials=3")
+    assert [run.info.status for run in children(sweep)] == ["FINISHED"] * 3
+    assert leaks() == []
