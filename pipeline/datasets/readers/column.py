@@ -98,8 +98,11 @@ class Column:
 
     def among(self, words: frozenset[str]) -> Array:
         """Returns which cells are one of these lower-case words, in any case."""
-        found = pc.is_in(pc.utf8_lower(self._tidied), pa.array(sorted(words), pa.string()))
-        return np.asarray(found)[self.distinct[1]]
+        return np.asarray(self._are_among(words)[self.distinct[1]])
+
+    def _are_among(self, words: frozenset[str]) -> Array:
+        wanted = pa.array(sorted(words), pa.string())
+        return np.asarray(pc.is_in(pc.utf8_lower(self._tidied), wanted))
 
     def parse(self, decimal: str, gaps: frozenset[str] = NO_NUMBER) -> tuple[Array, Array]:
         """Returns the numbers, with NaN for all other cells, and which cells are words."""
@@ -111,7 +114,7 @@ class Column:
         digits = pc.replace_substring_regex(text.filter(numeric), grouping, "")
         values = np.full(len(text), np.nan)
         values[numeric] = pc.replace_substring(digits, ",", ".").cast(pa.float64()).to_numpy()
-        return values[index], ~numeric[index] & ~self.among(gaps)
+        return values.take(index), (~numeric & ~self._are_among(gaps)).take(index)
 
 
 def _cast(text: Any) -> Array | None:

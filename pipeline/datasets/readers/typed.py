@@ -79,6 +79,8 @@ def _column(file: str, name: str, values: Any, decimal: str) -> Column:
         return Column(_text(values))
     if pa.types.is_decimal(values.type):
         values = values.cast(pa.string()).cast(pa.float64())
+    elif pa.types.is_duration(values.type):
+        values = values.cast(pa.int64())
     if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
         return Column(values.to_numpy(zero_copy_only=False))
     try:
@@ -97,7 +99,7 @@ def _text(values: Iterable[object]) -> Any:
 
 def _are_digit_codes(column: Column) -> bool:
     """Tells whether a text column has a few values made of digits, or ones such as 007."""
-    if column.is_typed or column.is_empty or not column.matches("^[0-9]*$").all():
+    if column.plain is None or column.is_typed or not column.matches("^[0-9]*$").all():
         return False
     return len(column.distinct[0]) <= cells.FEW_VALUES or bool(column.matches("^0.").any())
 
@@ -115,12 +117,13 @@ def parquet(path: Path, content: bytes, reading: Reading) -> Table:
     # Of a pandas categorical that holds numbers, only pandas' own metadata tells.
     described = (about.schema_arrow.pandas_metadata or {}).get("columns", [])
     categorical = {c["field_name"] for c in described if c["pandas_type"] == "categorical"}
-    stored = [
-        column.cast(pa.string()).dictionary_encode()
-        if field.name in categorical
-        else column.cast(field.type)
-        for field, column in zip(about.schema_arrow, table.columns, strict=True)
-    ]
+    stored = []
+    for field, column in zip(about.schema_arrow, table.columns, strict=True):
+        if field.name in categorical:
+            column = column.cast(pa.string()).dictionary_encode()
+        elif pa.types.is_dictionary(column.type) and not pa.types.is_dictionary(field.type):
+            column = column.cast(column.type.value_type)
+        stored.append(column)
     return from_columns(path.name, table.column_names, stored, reading.decimal)
 
 

@@ -11,7 +11,7 @@ from pipeline.datasets.data import Part
 from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.column import is_number
 from pipeline.datasets.readers.table import Table
-from pipeline.model.encoding import MISSING, canonical, without_codes
+from pipeline.model.encoding import MISSING, NO_NUMBER, canonical, without_codes
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed, shortened
 
@@ -121,7 +121,8 @@ def is_tick_box(table: Table, position: int, missing: Collection[str]) -> bool:
         return bool(np.isnan(values.min()) and np.fmin.reduce(values) == np.fmax.reduce(values))
     if len(column.distinct[0]) > cells.FEW_VALUES:
         return False
-    found = cells.counts(table, position, missing, merge_case=True)
+    gaps = missing if cells.is_text(table, position, missing) else NO_NUMBER.union(missing)
+    found = cells.counts(table, position, gaps, merge_case=True)
     return len(found) == 1 and next(iter(found.values())).total() < len(table)
 
 

@@ -59,11 +59,13 @@ def test_parquet_gives_each_type_its_meaning():
         "price": [Decimal("1.125")],
         "key": pa.array([uuid.UUID(int=2**128 - 1).bytes], pa.binary(16)),
         "ok": [True],
+        "text": pa.array(["a"], pa.string_view()),
     }
     parquet.write_table(pa.table(columns), "table.csv")
-    [[day, moment, price, key, ok]] = cells_of()
+    [[day, moment, price, key, ok, word]] = cells_of()
     assert (day, moment[:19], price, ok) == ("2024-03-01", "2024-03-01 12:30:00", "1.125", "true")
-    assert key
+    assert "xff" in key
+    assert word == "a"
 
 
 @pytest.mark.parametrize("through_parquet", [False, True])
@@ -181,10 +183,11 @@ def test_rows_that_are_wholly_in_quotes_are_unwrapped():
     assert np.array_equal(rows_of(wrapped).part.x, X)
 
 
-@pytest.mark.parametrize(("tick", "gap"), [("x", ""), ("1", ""), ("yes", "?")])
+@pytest.mark.parametrize(("tick", "gap"), [("x", ""), ("1", ""), ("yes", "?"), ("1", "None")])
 def test_the_gaps_of_a_tick_box_are_a_category(tick, gap):
     found = table(SIZE, [tick, gap] * 30, AB, header="size,cracked,label")
-    assert np.array_equal(found.train.x[:, 1], found.train.rows % 2)
+    ticked = found.train.x[:, found.encoding.features.index(f"cracked={tick}")]
+    assert np.array_equal(ticked, found.train.rows % 2 == 0)
     raw = found.encoding.numbers(pd.read_csv("table.csv"))
     assert np.array_equal(found.encoding.encode(raw)[found.train.rows], found.train.x)
 
