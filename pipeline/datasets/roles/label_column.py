@@ -64,7 +64,7 @@ def find(
         if behind := [j for j in likely if j > last]:
             raise _question(table, [last, behind[-1]], "The last looks like an id")
         ends = [j for j in (first, last) if j in likely and _is_varied(likely[j])]
-        if len(ends) == 1 and _are_pixels(table, [j for j in columns if j != ends[0]]):
+        if len(ends) == 1 and are_pixels(table, [j for j in columns if j != ends[0]]):
             return ends[0]
     likely = {j: classes for j, classes in likely.items() if j in filled}
     if named or last not in likely:
@@ -176,10 +176,12 @@ def _is_varied(classes: Classes) -> bool:
     return max(classes.sizes.values()) < 0.7 * sum(classes.sizes.values())
 
 
-def _are_pixels(table: Table, columns: Sequence[int]) -> bool:
+def are_pixels(table: Table, columns: Sequence[int]) -> bool:
     """Tells whether the columns make a square of 16 × 16 or more, of bytes or within 0–1."""
+    if len(columns) != max(16, math.isqrt(len(columns))) ** 2:
+        return False
     pixels = [plain for j in columns if (plain := table.columns[j].plain) is not None]
-    if len(pixels) != len(columns) or len(pixels) != max(16, math.isqrt(len(pixels))) ** 2:
+    if len(pixels) < len(columns):
         return False
     head = np.array([column[:PROBE] for column in pixels])
     return bool(

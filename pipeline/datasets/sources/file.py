@@ -14,7 +14,7 @@ from pipeline.datasets.disk import Stamp, stamp
 from pipeline.datasets.readers import cells, formats
 from pipeline.datasets.readers.column import Column
 from pipeline.datasets.readers.table import Table
-from pipeline.datasets.roles import categories, column_roles, dependence
+from pipeline.datasets.roles import categories, column_roles, dependence, label_column
 from pipeline.model import Array
 from pipeline.model.encoding import MISSING, Encoding, canonical
 from pipeline.runtime import progress, shell
@@ -84,7 +84,11 @@ def from_table(
         config = config.guessing_again(config.guessed)  # those guesses were about other columns
 
     missing = MISSING if config.missing is None else frozenset(map(canonical, config.missing))
-    chosen = column_roles.choose(table, config, missing)
+    # The columns of an image are never ids, so a table of a label and pixels counts as one here.
+    every = range(len(table.names))
+    is_image = any(label_column.are_pixels(table, rest) for rest in (every[1:], every[:-1]))
+    shape = table.image or ([len(every) - 1] if is_image else None)
+    chosen = column_roles.choose(replace(table, image=shape), config, missing)
     label, features = chosen.label, list(chosen.features)
     texts = [j for j in features if j in chosen.categorical or cells.is_text(table, j, missing)]
     keep_na = _keep_na(table, config, label, texts)
@@ -117,7 +121,7 @@ def from_table(
         named=table.named,
         label=table.names[label],
         label_position=label,
-        dropped_positions=sorted(set(range(len(table.names))) - {label, *features}),
+        dropped_positions=sorted(set(every) - {label, *features}),
         categories=names,
         merge_case=merge_case,
         missing=sorted(missing | {""}),

@@ -138,5 +138,8 @@ def test_a_name_that_suggests_a_label_settles_a_table_too_small_to_measure():
 def test_the_label_of_images_is_the_end_that_is_no_corner_pixel(position):
     random = np.random.default_rng(0)
     pixels = random.integers(256, size=(60, 784)) * (random.random((60, 784)) < 0.1)
+    pixels[:, 400] = np.arange(60)  # it looks like a row counter
     rows = np.insert(pixels, position, np.arange(60) % 10, axis=1)
-    assert encoding_of(rows, header=False).label_position == position
+    found = encoding_of(rows, header=False)
+    assert found.label_position == position
+    assert len(found.columns) == 784
