@@ -45,9 +45,11 @@ def follow(connection: sqlite3.Connection, root: Path) -> None:
 
 
 def _follow_our_experiments(connection: sqlite3.Connection, here: str) -> None:
+    """An experiment that we made through a server has the server's location, which is kept."""
     moved = (
         "SELECT experiment_id, artifact_location FROM experiments JOIN experiment_tags "
-        "USING (experiment_id) WHERE key = ? AND artifact_location != ?"
+        "USING (experiment_id) WHERE key = ? AND artifact_location != ? "
+        "AND artifact_location LIKE '%mlruns'"
     )
     if not connection.execute(moved, (OURS, here)).fetchall():
         return

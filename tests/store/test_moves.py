@@ -114,6 +114,16 @@ def test_registered_models_move_with_the_store(
     assert client().get_model_version_download_uri("xor", "3") == elsewhere
 
 
+def test_files_that_a_server_kept_in_the_folder_are_used_there(perceptron, tmp_path, monkeypatch):
+    served = client().create_experiment("served", "mlflow-artifacts:/1", {moves.OURS: "true"})
+    assert "behind an MLflow server" in perceptron("tracking.experiment=served", status=2).err
+    Path("mlartifacts", served).mkdir(parents=True)
+    run = perceptron(*MODEL, "tracking.experiment=served").id
+    assert Path("mlartifacts", served, run, "artifacts/weights.npz").exists()
+    assert "identical" in perceptron("rerun", run).out
+    assert client().get_experiment(served).artifact_location == "mlflow-artifacts:/1"
+
+
 def test_a_place_that_the_user_chose_is_kept(perceptron, tmp_path):
     client().create_experiment("big", (tmp_path / "disk").as_uri())
     run = perceptron(*QUICK, "tracking.experiment=big").id
