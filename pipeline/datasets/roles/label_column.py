@@ -115,13 +115,13 @@ def _rivals(table: Table, columns: Sequence[int], likely: dict[int, Classes]) ->
 
     bins = cache(lambda j: _bins(table, j))
     rivals = [] if hinted else list(filter(is_placed_like_a_label, others))
-    if scores(last).max() > RELATED:
-        return [j for j in rivals if not is_a_feature(j)]
-    # If nothing predicts the last column, one that is predicted is a rival wherever it stands.
-    suspects = [j for j in others if j == varying[0] or not hinted][:50]
-    if scores(last).max() < UNRELATED:
-        rivals += [j for j in suspects if j not in rivals and scores(j).max() > RELATED]
-    return rivals
+    suspects = [j for j in others if j not in rivals and (j == varying[0] or not hinted)][:50]
+    if scores(last).max() <= RELATED:  # then a column that is predicted is a rival anywhere
+        return rivals + [j for j in suspects if scores(j).max() > RELATED]
+    # So is one that goes with most columns far more strongly than the last does.
+    bound = max(RELATED, 2 * np.median(scores(last)))
+    hubs = [j for j in suspects if np.median(scores(j)) > bound]
+    return [j for j in rivals if not is_a_feature(j)] + hubs
 
 
 def _bins(table: Table, position: int) -> Array:
@@ -137,8 +137,8 @@ def _bins(table: Table, position: int) -> Array:
 
 def _association(a: Array, b: Array) -> float:
     """Returns Pearson's chi-squared of two binned columns, as a z-score (Wilson and Hilferty)."""
-    seen = np.zeros((a.max() + 1, b.max() + 1))
-    np.add.at(seen, (a, b), 1)
+    width = b.max() + 1
+    seen = np.bincount(a * width + b, minlength=(a.max() + 1) * width).reshape(-1, width)
     if not (freedom := (seen.shape[0] - 1) * (seen.shape[1] - 1)):
         return 0.0
     expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / len(a)

@@ -104,6 +104,13 @@ def in_the_middle(seed):
     return {"height": m.number(), "tree": kind, "girth": m.number(), "wet": m.noise("yes", "no")}
 
 
+def amid_its_signs(seed):
+    m = Maker(seed, 3)
+    signs = {f"sign{n}": m.category("p", "q", "r", strength=0.6) for n in range(4)}
+    kind, wet = m.label("oak", "elm", "ash"), m.category("yes", "no", strength=0.35)
+    return {"height": m.number(), "tree": kind, **signs, "wet": wet}
+
+
 def encoding_of(columns, header=True):
     pd.DataFrame(columns).to_csv("table.csv", index=False, header=header)
     return sources.read(file_config(header=header), Memo()).encoding
@@ -117,7 +124,9 @@ def test_a_last_column_with_no_real_rival_is_the_label(shape, seed):
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize("shape", [votes, scans, relapse, bodies, survey, in_the_middle])
+@pytest.mark.parametrize(
+    "shape", [votes, scans, relapse, bodies, survey, in_the_middle, amid_its_signs]
+)
 def test_a_label_that_stands_elsewhere_is_asked_for(shape, seed):
     with pytest.raises(BadInput, match=r"Which column .* dataset\.label="):
         encoding_of(shape(seed), header=bool(seed))
