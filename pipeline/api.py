@@ -13,7 +13,7 @@ from pipeline.hydra_app import compose
 from pipeline.model import Model
 from pipeline.reports.comparison import labels
 from pipeline.runs.stored_run import ERROR, StoredRun
-from pipeline.runtime import notebook, plugins, progress
+from pipeline.runtime import notebook, plugins, progress, secrets
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted
 from pipeline.store import loading
@@ -108,6 +108,7 @@ def _word(run: object) -> str:
 
 
 def _using(path: str | None) -> AbstractContextManager[None]:
+    secrets.forget()  # a call must not get the secrets that an earlier call was given
     return plugins.using(plugins.Plugin.read(os.fspath(path)) if path else None)
 
 

@@ -21,7 +21,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     with open_store(options.tracking(overrides)) as store, terminal.progress_bar():
         named = [comparing.find(store, word) for word in arguments.runs]
         runs = list({run.id: run for run in named}.values()) or [lookup.find(store, "last")]
-        content = reporting.report(store, runs, arguments.metric).html()
+        content = reporting.report(store, runs, arguments.metric)
     try:
         out = out or _new_file(runs[0])
         out.write_bytes(content)

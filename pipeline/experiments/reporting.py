@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pipeline.experiments import comparing, describing
+from pipeline.experiments.sharing import redaction
 from pipeline.reports import charts
 from pipeline.reports.html import page
 from pipeline.reports.html.page import Featured, Page
@@ -16,7 +17,8 @@ from pipeline.store.store import Store
 MAX_FILES = 5_000_000  # bytes in the files of all featured runs. In a page they take a third more
 
 
-def report(store: Store, runs: Sequence[StoredRun], metric: str | None = None) -> Page:
+def report(store: Store, runs: Sequence[StoredRun], metric: str | None = None) -> bytes:
+    """Returns the HTML page, without the secrets that an old run may have stored in clear."""
     table = comparing.compare(store, runs, metric)
     summary = describing.summary(store, runs, table)
     is_one_run = len(runs) == 1 and not runs[0].is_sweep
@@ -27,16 +29,18 @@ def report(store: Store, runs: Sequence[StoredRun], metric: str | None = None) -
         chosen = {"The run": runs[0]}
     elif table.rows and not chosen:
         chosen = {"The first run, as an example": table.rows[0].runs[0]}
-    originals = filter(None, (describing.original(store, run) for run in runs))
+    originals = list(filter(None, (describing.original(store, run) for run in runs)))
     earlier = [run.tags["command"] for run in originals if run.tags.get("command")]
-    return Page(
+    html = Page(
         summary=summary,
         is_one_run=is_one_run,
         plots={} if is_one_run else describing.plots(store, table),
         featured=[_featured(store, *one, MAX_FILES // len(chosen)) for one in chosen.items()],
         commands=list(dict.fromkeys([*earlier, *summary.commands])),
         environments=list(dict.fromkeys(line for run in runs for line in _environment(store, run))),
-    )
+    ).html()
+    jobs = [job for sweep in table.sweeps for job in sweep.jobs.values()]
+    return redaction.scrubbed_page(html, [*runs, *jobs, *originals]).encode(errors="replace")
 
 
 def _featured(store: Store, heading: str, run: StoredRun, room: int) -> Featured:

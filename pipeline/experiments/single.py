@@ -87,7 +87,7 @@ def copy_files(store: "Store", run: "StoredRun", folder: Path | None) -> None:
     """Copies a run's files to Hydra's output folder. A failed copy does not fail the run."""
     if folder:
         try:
-            store.client.download_artifacts(run.id, "", str(folder))
+            store.copy_files(run, folder)
         except Exception as error:
             progress.tell(f"The files of {run.id[:8]} are not in {folder}. {describe(error)}")
 

@@ -83,7 +83,11 @@ class Comparison:
         chosen = dict.fromkeys(ranking.metric for ranking in self.contests)
         names = ["train/accuracy", "val/accuracy", "test/accuracy"]
         names += [f"{part}/{metric}" for metric in chosen for part in ("val", "test")]
-        return list(filter(self.has, dict.fromkeys(names)))
+        return [
+            name
+            for name in dict.fromkeys(names)
+            if self.has(name) or any(row.is_undefined(name) for row in self.rows)
+        ]
 
     def has(self, metric: str) -> bool:
         return any(metric in run.metrics for row in self.rows for run in row.runs)

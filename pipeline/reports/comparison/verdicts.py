@@ -84,10 +84,8 @@ def _objection_from_runs(rows: Sequence[Row], leader: Row) -> str:
         return "some of these configs lack jobs, and those that are left may flatter them"
     # Some old runs did not record how even their classes are, so their training curves must tell.
     is_balance_unknown = not all(AUTO_METRIC in run.tags for run in leader.runs)
-    if (
-        is_balance_unknown
-        and min(leader.mean(f"train/{side}_accuracy") for side in ("pos", "neg")) < 0.5
-    ):
+    worse_class = min(leader.mean("train/pos_accuracy"), leader.mean("train/neg_accuracy"))
+    if is_balance_unknown and worse_class < 0.5:
         return "it gets most of one class wrong, which accuracy hides"
     return ""
 

@@ -45,7 +45,7 @@ class Page:
     commands: Sequence[str]
     environments: Sequence[str]
 
-    def html(self) -> bytes:
+    def html(self) -> str:
         jinja = jinja2.Environment(
             autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
         )
@@ -59,7 +59,7 @@ class Page:
             grid=tables.grid(table, short=True) if table.rows and not self.is_one_run else [],
             version=__version__,
         )
-        return page.encode(errors="replace")
+        return page
 
 
 def _base64(content: bytes) -> str:
