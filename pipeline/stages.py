@@ -1,56 +1,94 @@
-"""load → split → augment bias → train → evaluate → plot. Plain values in, plain values out."""
+"""The stages of a run: load → split → augment → train → evaluate → plot.
+
+Each stage takes plain values and returns plain values. Storing a run is not done here.
+`memo.of(f, x)` is `f(x)`, computed only once for all the jobs that a worker runs on the same data.
+"""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from pipeline.config import Config
 from pipeline.datasets import sources, splitting, transforms
-from pipeline.datasets.data import Dataset
-from pipeline.evaluation import curve, folds, scoring, separability
-from pipeline.evaluation.result import Result
+from pipeline.datasets.data import Dataset, Rows
+from pipeline.evaluation import separability
+from pipeline.evaluation.predictions import Predictions
+from pipeline.evaluation.result import Result, evaluate, held_out_scores
+from pipeline.learners.training import Training, train, train_with_curve
 from pipeline.model import Model
 from pipeline.plots import draw
+from pipeline.runtime import progress
 from pipeline.runtime.memo import Memo, Stopwatch
 
 
+class Fitted(NamedTuple):
+    model: Model
+    examples: transforms.Augmented
+    training: Training
+
+
 def run(
-    config: Config, memo: Memo, proof: separability.Answer | None = None, name: str = ""
+    config: Config, memo: Memo, proof: separability.Outcome | None = None, name: str = ""
 ) -> Result:
-    """`memo.of(f, x)` is `f(x)`, computed once for all the jobs that a worker runs on that data."""
+    """Runs all the stages. A sweep passes the `proof` of separability that its jobs share."""
     timed = Stopwatch(memo)
     with timed("load"):
         rows = sources.read(config.dataset, memo)
         data = memo.of(splitting.split, rows, config.dataset)
-    with timed("augment"):
-        examples = memo.of(transforms.augment, data, config.features)
-    with timed("train"):
-        checkpoints = config.train.checkpoints(examples.train, len(data.classes), config.seed)
-        training = curve.follow(
-            checkpoints, config.train, examples.train, examples.val, config.report.replay
-        )
-        model = Model(data.encoding, data.classes, training.last.predictor, **dict(config.features))
+    model, examples, training = fit(data, config, timed, with_curve=True)
     with timed("evaluate"):
-        scored = scoring.evaluate(training, data, examples, folds.predict(rows, config))
+        evaluation = evaluate(training, data, examples, cross_validate(rows, config))
         if config.report.separability and not proof:
             proof = memo.of(separability.decide, examples.train)
-    result = Result(rows, data, examples, model, training, scored, proof, timed.seconds)
+    result = Result(rows, data, examples, model, training, evaluation, proof, timed.seconds)
     with timed("plot"):
         drawings = draw(result, config.report, name or config.run_name, memo)
     return replace(result, drawings=drawings)
 
 
+def fit(
+    rows: Dataset, config: Config, timed: Stopwatch | None = None, with_curve: bool = False
+) -> Fitted:
+    """Fits the transforms and the learner to the training part of a run, or of one fold."""
+    timed, learner = timed or Stopwatch(Memo()), config.train
+    with timed("augment"):
+        examples = timed.memo.of(transforms.augment, rows, config.features)
+    with timed("train"):
+        checkpoints = learner.checkpoints(examples.train, len(rows.classes), config.seed)
+        if with_curve:
+            training = train_with_curve(
+                checkpoints, learner, examples.train, examples.val, config.report.replay
+            )
+        else:
+            training = train(checkpoints)
+    model = Model(rows.encoding, rows.classes, training.last.predictor, examples.transforms)
+    return Fitted(model, examples, training)
+
+
+def cross_validate(rows: Rows, config: Config) -> Predictions | None:
+    """Predicts each fold with a model that was fitted without it. Returns None with no folds."""
+    found = []
+    for number, fold in enumerate(splitting.folds(rows, config.dataset)):
+        progress.report("Cross-validating", number, config.dataset.folds * config.dataset.repeats)
+        # A fold trains in silence, because the run's own training has already given any advice.
+        with progress.listening(lambda *_: None), progress.collected():
+            model, examples, _ = fit(fold, config)
+        found.append(
+            Predictions.of(fold.test, held_out_scores(model.predictor, examples.test), number)
+        )
+    return Predictions.joined(found) if found else None
+
+
 def load(config: Config, memo: Memo) -> Dataset:
-    """The first stages alone. All bad input shows itself here, before a run is opened."""
+    """Loads and splits the data, and raises any bad input before a run is opened."""
     config.train.check()
     data = memo.of(splitting.split, sources.read(config.dataset, memo), config.dataset)
-    count = transforms.count(data, config.features.degree)
-    if config.features.deskew:
-        transforms.check_deskew(data)
+    width = transforms.checked_width(data, config.features)
     if config.report.separability:
-        separability.check_applies(data, count)
+        separability.check_applies(data, width)
     return data
 
 
-def prove(config: Config, memo: Memo) -> separability.Answer:
-    """The proof alone, which a sweep finds once and hands to all its jobs on that data."""
+def prove(config: Config, memo: Memo) -> separability.Outcome:
+    """Returns the proof of separability alone. A sweep finds it once for each dataset."""
     examples = memo.of(transforms.augment, load(config, memo), config.features)
     return memo.of(separability.decide, examples.train)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import (
     Field,
@@ -21,8 +21,17 @@ ShortText = Annotated[Text, Field(max_length=200)]
 
 
 class Features(Section):
-    degree: Annotated[Count, Field(le=100)]
+    """The table of transforms, in the order in which they are applied.
+
+    The code for the key `KEY` is in `model/transform_KEY.py`. At its default here, a key is off.
+    """
+
     deskew: bool = False
+    degree: Annotated[Count, Field(le=100)] = 1
+
+    def in_use(self) -> dict[str, Any]:
+        """Returns the keys that are switched on, with their values as plain data."""
+        return self.model_dump(mode="json", exclude_defaults=True)
 
 
 class Report(Section):
@@ -30,9 +39,7 @@ class Report(Section):
     model: Annotated[bool, Meaning.DISPLAY]
     replay: Annotated[bool, Meaning.DISPLAY]
     separability: Annotated[bool, Meaning.DISPLAY]
-    metric: Annotated[
-        Literal["auto", "accuracy", "balanced_accuracy", "f1", "auc"], Meaning.DISPLAY
-    ] = "auto"
+    metric: Annotated[str, Meaning.DISPLAY] = "auto"  # `validation.py` looks it up in the table
 
 
 class Config(Section):

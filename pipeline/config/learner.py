@@ -1,24 +1,46 @@
-"""The `train` section of a config: a learner, with its settings."""
+"""The `train` section of a config. A learner holds its own keys, and says how it trains.
 
+The learners themselves, and the table of their names, are in `pipeline/learners/`.
+"""
+
+import math
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from pipeline.config.keys import Count, Meaning, Section
+from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+
+from pipeline.config.keys import Count, Meaning, Section, Whole
 
 if TYPE_CHECKING:
     from pipeline.datasets.data import Examples
-    from pipeline.learners.checkpoint import Checkpoint
+    from pipeline.learners.training import Checkpoint, Trainer
     from pipeline.model import Array
     from pipeline.model.predictor import Predictor
     from pipeline.runtime.plugins import Plugin
 
 
-class Learner(Section):
-    """A subclass adds its keys as fields, and says how it trains. See `pipeline/learners/`."""
+def should_be(words: str) -> WrapValidator:
+    """For a key that takes two kinds of value. It gives one error that names both kinds."""
 
-    counter: ClassVar[str] = "epoch"  # what a checkpoint's position counts, or "iteration"
-    is_exact: ClassVar[bool] = True  # the same training gives the same bits on every machine
+    def check(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError(f"should be {words}") from None
+
+    return WrapValidator(check)
+
+
+Epochs = Annotated[Whole | Literal["auto"], should_be("auto, or a whole number from 0 on")]
+Keep = Literal["last", "average", "best"]
+
+
+class Learner(Section):
+    """A subclass adds its keys as fields, and implements `checkpoints`."""
+
+    counter: ClassVar[str] = "epoch"  # what a checkpoint's position counts: "epoch" or "iteration"
+    is_exact: ClassVar[bool] = True  # whether a training gives the same bits on every machine
 
     name: str
     log_every: Annotated[Count | None, Meaning.DISPLAY]
@@ -27,18 +49,19 @@ class Learner(Section):
     def checkpoints(
         self, examples: "Examples", n_classes: int, seed: int
     ) -> Iterator["Checkpoint"]:
-        """Train, and pause now and then. Only the last checkpoint has a `stop_reason`."""
+        """Trains, and yields a checkpoint now and then. Only the last has a `stop_reason`."""
 
     def check(self) -> None:
-        """Refuse what only shows when it is about to train. A stored config opens without this."""
+        """Raises BadInput for keys that can't be trained with. Opening a stored run skips this."""
 
     @property
     def title(self) -> str:
+        """The learner's part of a run's name."""
         return self.name
 
     @property
     def plugin(self) -> "Plugin | None":
-        """The user's file, if it trains with that."""
+        """The user's file, if the learner trains with code from it."""
         return None
 
     @property
@@ -48,9 +71,40 @@ class Learner(Section):
 
     @property
     def uses_seed(self) -> bool:
-        """If not, one run says all that more seeds could."""
+        """Whether `seed` can change the result. If it can't, a comparison needs only one seed."""
         return True
 
     def measure(self, predictor: "Predictor", z: "Array", y: "Array") -> dict[str, float]:
-        """Its own curves, such as its loss, from the scores of the training rows."""
+        """Returns the learner's own curves, such as its loss, from the training rows' scores."""
         return {}
+
+
+class EpochLearner(Learner):
+    """A learner that makes passes over the data. A subclass implements `begin`."""
+
+    # `epochs: auto` makes enough passes to see `auto_examples`, and at most `auto_epochs`.
+    auto_examples: ClassVar[int]
+    auto_epochs: ClassVar[int]
+
+    shuffle: bool
+    balance: bool = False
+    epochs: Epochs
+
+    @abstractmethod
+    def begin(self, examples: "Examples", n_classes: int, seed: int) -> "Trainer":
+        """Returns a trainer that holds the initial weights."""
+
+    def checkpoints(
+        self, examples: "Examples", n_classes: int, seed: int
+    ) -> Iterator["Checkpoint"]:
+        return self.begin(examples, n_classes, seed).checkpoints()
+
+    def max_epochs(self, pass_length: int) -> int:
+        """Returns the most passes that it makes, if each pass has this many examples."""
+        if self.epochs == "auto":
+            return min(math.ceil(self.auto_examples / pass_length), self.auto_epochs)
+        return self.epochs
+
+    @property
+    def length(self) -> int:
+        return self.max_epochs(pass_length=1)

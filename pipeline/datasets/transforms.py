@@ -1,44 +1,53 @@
-"""Upright images, polynomial features and the bias input."""
+"""The augment stage: fit the transforms on the training part, apply them, and add the bias input.
 
-import math
+The transforms themselves are in `model/`, because a stored model applies them too.
+"""
+
+from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.config import Features
 from pipeline.datasets.data import Dataset, Examples, Part, check_size
-from pipeline.model.features import deskew, expand
+from pipeline.model.transform import Transform, apply_all, feature_unit, unfitted
 from pipeline.runtime.errors import BadInput
 
 
 class Augmented(NamedTuple):
+    """The parts of a dataset as a learner sees them, and the fitted transforms that made them."""
+
     train: Examples
     val: Examples | None
     test: Examples
-
-
-def count(data: Dataset, degree: int) -> int:
-    """How many features `augment` makes, the bias aside. Refuses more than fit in memory."""
-    features = math.comb(data.train.x.shape[1] + degree, degree) - 1
-    rows = len(data.train) + len(data.test) + len(data.val or ())
-    check_size(f"features.degree={degree}", rows, features, "Choose a lower degree.")
-    return features
-
-
-def check_deskew(data: Dataset) -> None:
-    if not data.encoding.image or data.encoding.mean is not None:
-        raise BadInput(
-            f"features.deskew is for images, and {data.name} is not read as pixels. Leave it out "
-            "or, for a file whose rows are square images, add dataset.scale=pixels."
-        )
+    transforms: tuple[Transform, ...]
 
 
 def augment(data: Dataset, features: Features) -> Augmented:
-    def examples(part: Part) -> Examples:
-        x, encoding = part.x, data.encoding
-        if features.deskew and encoding.image:
-            x = deskew(x, encoding.image, encoding.unit)
-        x, bias = expand(x, encoding.unit, features.degree)
-        return Examples(x, part.y, bias)
+    fitted, x = [], data.train.x
+    for transform in unfitted(features.in_use(), data.encoding):
+        fitted.append(replace(transform, learned=transform.learn(x, data.train.y)))
+        x = fitted[-1].apply(x)
+    bias = feature_unit(fitted, data.encoding)
 
-    return Augmented(
-        examples(data.train), examples(data.val) if data.val else None, examples(data.test)
-    )
+    def held_out(part: Part) -> Examples:
+        return Examples(apply_all(fitted, part.x), part.y, bias)
+
+    val = held_out(data.val) if data.val else None
+    return Augmented(Examples(x, data.train.y, bias), val, held_out(data.test), tuple(fitted))
+
+
+def checked_width(data: Dataset, features: Features) -> int:
+    """Returns the number of features that `augment` would make, without making them.
+
+    Refuses a transform that does not suit the data, or whose features would not fit in memory.
+    """
+    rows = len(data.train) + len(data.test) + len(data.val or ())
+    width: int = data.train.x.shape[1]
+    for transform in unfitted(features.in_use(), data.encoding):
+        try:
+            transform.check(data.name)
+        except ValueError as error:
+            raise BadInput(str(error)) from None
+        width = transform.width(width)
+        key = f"features.{transform.key}={transform.setting}"
+        check_size(key, rows, width, transform.if_too_wide)
+    return width

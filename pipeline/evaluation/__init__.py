@@ -1,1 +1,1 @@
-"""How good a predictor is, and whether the data allows a perfect one."""
+"""The metrics of a trained predictor, and the proof of whether a plane can separate the data."""

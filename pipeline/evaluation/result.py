@@ -1,36 +1,92 @@
-"""All that the stages find out in one run."""
+"""The evaluate stage, and the `Result` that holds everything that one run has computed."""
 
 from dataclasses import dataclass, field
 
-from pipeline.datasets.data import Dataset, Rows
+import numpy as np
+
+from pipeline.datasets.data import Dataset, Examples, Rows
 from pipeline.datasets.transforms import Augmented
 from pipeline.evaluation import separability
-from pipeline.evaluation.curve import Training
-from pipeline.evaluation.scoring import Evaluation
-from pipeline.model import Model
+from pipeline.evaluation.predictions import Predictions
+from pipeline.learners.training import Training, checked_finite
+from pipeline.model import Array, Model
+from pipeline.model.predictor import Predictor
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """How well a trained predictor does on the rows that were held out."""
+
+    metrics: dict[str, float]
+    predictions: dict[str, Predictions]  # for `test`, and for `val` if there are validation rows
+    confusion: Array  # the confusion matrix of the test part
+    wrongness: Array  # for each test row, how far its own class's score is behind the highest
+    train_wrong: Array  # for each training row, whether it is predicted wrongly
+
+    @property
+    def predicted(self) -> Array:
+        """The index of the predicted class of each test row."""
+        return self.predictions["test"].predicted
+
+
+def evaluate(
+    training: Training, data: Dataset, examples: Augmented, folds: Predictions | None = None
+) -> Evaluation:
+    """`folds` are the predictions of a cross-validation, which stand in for a validation part."""
+    predictor, n_classes = training.last.predictor, len(data.classes)
+    z = held_out_scores(predictor, examples.test)
+    parts = {"test": Predictions.of(data.test, z)}
+    if folds:
+        parts["val"] = folds
+    elif data.val and examples.val:
+        parts["val"] = Predictions.of(data.val, held_out_scores(predictor, examples.val))
+    results = {
+        f"{part}/{name}": value
+        for part, predictions in parts.items()
+        for name, value in predictions.metrics(n_classes).items()
+    }
+    commonest = np.bincount(data.train.y).argmax()  # a baseline may not see the test labels either
+    results["test/baseline"] = float((data.test.y == commonest).mean())
+    if n_classes == 2:
+        z = np.hstack([z, np.zeros_like(z)])
+    return Evaluation(
+        results,
+        parts,
+        confusion=parts["test"].confusion(n_classes),
+        wrongness=z.max(axis=1) - z[np.arange(len(z)), data.test.y],
+        train_wrong=training.wrong,
+    )
+
+
+def held_out_scores(predictor: Predictor, examples: Examples) -> Array:
+    return checked_finite(predictor.scores(examples.x))
 
 
 @dataclass(frozen=True, eq=False)
 class Drawings:
+    """The files that the plot stage made, and any metrics that it computed for them."""
+
     files: dict[str, bytes] = field(default_factory=dict)
-    metrics: dict[str, float] = field(default_factory=dict)  # that were found on the way
+    metrics: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
 class Result:
+    """What each stage of one run returned."""
+
     rows: Rows
     data: Dataset
     examples: Augmented
     model: Model
     training: Training
     scored: Evaluation
-    answer: separability.Answer | None
-    seconds: dict[str, float]  # of each stage
+    answer: separability.Outcome | None  # None unless `report.separability` asks for a proof
+    seconds: dict[str, float]  # the time that each stage took
     drawings: Drawings = field(default_factory=Drawings)
 
     @property
     def metrics(self) -> dict[str, float]:
-        """The results, without the curves."""
+        """All the numbers that a run stores, apart from its learning curves."""
         return {
             **self.scored.metrics,
             "train/examples_seen": self.training.last.seen,

@@ -18,15 +18,15 @@ from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
 
 TOLERANCE = 1e-10  # how closely the hulls must meet, as a share of each feature's spread
-MAX_RANK = 2_000  # the smaller of rows and features: the cost grows with its cube
+MAX_RANK = 2_000  # the limit on the smaller of rows and features. The cost grows with its cube
 MAX_ROUNDS = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Separable:
-    vector: Array  # of length 1, the bias last; it puts every row strictly on its own side
-    margin: float  # that this vector reaches
-    widest: bool  # no vector has a margin wider by 0.1%
+    vector: Array  # it has length 1 and the bias last, and puts every row strictly on its side
+    margin: float  # the margin that this vector reaches
+    widest: bool  # whether it is proved that no vector has a margin that is wider by 0.1%
     radius: float  # the length of the longest example
 
     @property
@@ -37,10 +37,10 @@ class Separable:
 
 @dataclass(frozen=True, eq=False)
 class Inseparable:
-    point: Array  # in the convex hulls of both classes
-    rows: Array  # the training rows that make it up
-    shares: Array  # of those rows: they add up to 1 in each class
-    gap: float  # between the two mixtures, measured as TOLERANCE is
+    point: Array  # a point that lies in the convex hulls of both classes
+    rows: Array  # the training rows of which the point is a mixture
+    shares: Array  # the weight of each of those rows. They add up to 1 in each class
+    gap: float  # the distance between the two classes' mixtures, measured as TOLERANCE is
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ class Undecided:
     """Neither proof held up in floating point."""
 
 
-Answer = Separable | Inseparable | Undecided
+Outcome = Separable | Inseparable | Undecided
+Answer = Outcome  # an old name, which goes as soon as nothing imports it
 
 
 def check_applies(data: Dataset, features: int) -> None:
@@ -64,38 +65,43 @@ def check_applies(data: Dataset, features: int) -> None:
         )
 
 
-def decide(examples: Examples) -> Answer:
-    """Try the data as it is. If its scales defeat that, try it with the columns evened out."""
+def decide(examples: Examples) -> Outcome:
+    """Looks for a proof on the data as it is and, if that fails, on rescaled columns."""
     t = np.where(examples.y == 0, 1.0, -1.0)
     signed = np.empty((len(t), examples.x.shape[1] + 1))
     signed[:, :-1], signed[:, -1] = examples.x, examples.bias
     signed *= t[:, None]  # exact, so that the proofs are about the data itself
 
-    with np.errstate(all="ignore"):  # whatever overflows fails its proof
+    with np.errstate(all="ignore"):  # a result that overflows fails its check
         rows, shares, vector = _nearest_point(signed)
         upper = float(np.linalg.norm(shares @ signed[rows]))  # no margin is wider
-        answer = _separates(signed, vector, upper, examples.bias) or _meet(examples, rows, shares)
-        for quantile in (0.0, 0.25):  # by the range, then by the middle half: outliers spoil it
+        answer = _separates(signed, vector, upper, examples.bias) or _common_point(
+            examples, rows, shares
+        )
+        for quantile in (0.0, 0.25):  # scale by the range, and then by the interquartile range
             if answer:
                 break
             low, centre, high = np.quantile(examples.x, [quantile, 0.5, 1 - quantile], axis=0)
             spread = np.where(high > low, high - low, np.ptp(examples.x, axis=0))
             spread = np.where(spread > 0, spread, 1.0)
-            even = np.column_stack([(examples.x - centre) / spread, np.ones(len(t))]) * t[:, None]
-            lengths = np.linalg.norm(even, axis=1)
-            rows, shares, vector = _nearest_point(even / lengths[:, None])
+            rescaled = (
+                np.column_stack([(examples.x - centre) / spread, np.ones(len(t))]) * t[:, None]
+            )
+            lengths = np.linalg.norm(rescaled, axis=1)
+            rows, shares, vector = _nearest_point(rescaled / lengths[:, None])
             slopes = vector[:-1] / spread
             vector = np.append(slopes, (vector[-1] - slopes @ centre) / examples.bias)
-            answer = _separates(signed, vector, upper, examples.bias) or _meet(
+            answer = _separates(signed, vector, upper, examples.bias) or _common_point(
                 examples, rows, shares / lengths[rows]
             )
     return answer or Undecided()
 
 
 def _nearest_point(points: Array) -> tuple[Array, Array, Array]:
-    """The rows and shares of the hull's point nearest the origin, and the direction to it.
+    """Returns the rows and shares of the hull's point nearest the origin, and the direction to it.
 
-    Non-negative least squares on a working set, which takes in the worst violators each round.
+    It solves non-negative least squares on a working set of rows. Each round adds to that set the
+    rows that violate the current margin most.
     """
     from scipy.linalg import lstsq
     from scipy.optimize import nnls
@@ -104,7 +110,7 @@ def _nearest_point(points: Array) -> tuple[Array, Array, Array]:
     rows, shares, vector = np.arange(1), np.ones(1), points.mean(axis=0)
     if not np.isfinite(size):
         return rows, shares, vector
-    # A row that owes its violation to a rare feature helps little, so such rows wait their turn.
+    # A row that owes its violation to a rare feature helps little, so such rows are added later.
     commonness = np.einsum("ij,ij->j", points, points)
     rarity = np.sqrt(np.einsum("ij,ij,j->i", points, points, 1 / np.maximum(commonness, 1e-300)))
     worst = np.argsort(points @ vector, kind="stable")[:100]
@@ -117,13 +123,13 @@ def _nearest_point(points: Array) -> tuple[Array, Array, Array]:
         target = np.append(np.zeros(chosen.shape[1]), 1.0)
         try:
             solution, residual = nnls(system, target, maxiter=30 * len(working))
-        except RuntimeError:  # it went round in circles
+        except RuntimeError:  # the solver did not converge
             break
         rows, shares = working[solution > 0], solution[solution > 0] / solution.sum()
         vector = shares @ points[rows]
         if residual < 1e-14:
             break
-        if is_close := residual < 1e-6:  # that sum cancels badly: solve for the direction instead
+        if is_close := residual < 1e-6:  # then that sum cancels, so we solve for the direction
             vector = lstsq(points[rows], np.ones(len(rows)), lapack_driver="gelsy")[0]
         heights = points @ vector
         shortfall = heights[rows].min() - heights
@@ -138,7 +144,7 @@ def _nearest_point(points: Array) -> tuple[Array, Array, Array]:
 
 
 def _separates(signed: Array, vector: Array, upper: float, unit: float) -> Separable | None:
-    """Try the vector on every row. Where rounding could decide, use exact fractions."""
+    """Checks the vector on every row, in exact fractions wherever rounding could decide."""
     vector = vector / np.abs(vector).max()
     vector = vector / np.linalg.norm(vector)
     heights = signed @ vector
@@ -146,7 +152,7 @@ def _separates(signed: Array, vector: Array, upper: float, unit: float) -> Separ
         return None
     lengths = np.sqrt(np.einsum("ij,ij->i", signed, signed))
     sizes = np.concatenate([np.abs(block) @ np.abs(vector) for block in blocks(signed)])
-    floor = heights - 2 * len(vector) * np.finfo(float).eps * sizes  # less the worst rounding
+    floor = heights - 2 * len(vector) * np.finfo(float).eps * sizes  # allows for the worst rounding
     for row in np.flatnonzero(floor < 0.999 * heights):
         floor[row] = sum(
             Fraction(a) * Fraction(b) for a, b in zip(signed[row], vector, strict=True)
@@ -157,8 +163,8 @@ def _separates(signed: Array, vector: Array, upper: float, unit: float) -> Separ
     return Separable(vector, margin / unit, margin >= 0.999 * upper, float(lengths.max()) / unit)
 
 
-def _meet(examples: Examples, rows: Array, shares: Array) -> Inseparable | None:
-    """Mix each class's rows by their shares, and see if the two mixtures are the same point."""
+def _common_point(examples: Examples, rows: Array, shares: Array) -> Inseparable | None:
+    """Mixes each class's rows by their shares, and checks that both give the same point."""
     real = shares > 1e-12 * shares.max()
     rows, shares = rows[real], shares[real]
     positive = examples.y[rows] == 0
@@ -177,7 +183,7 @@ def _meet(examples: Examples, rows: Array, shares: Array) -> Inseparable | None:
     return Inseparable(shares[positive] @ x[positive] / examples.bias, rows, shares, gap)
 
 
-def metrics(answer: Answer) -> dict[str, float]:
+def metrics(answer: Outcome) -> dict[str, float]:
     if isinstance(answer, Separable):
         found = {"data/separable": 1.0, "data/mistake_bound": answer.mistake_bound}
         found |= {"data/max_margin": answer.margin} if answer.widest else {}
@@ -185,8 +191,8 @@ def metrics(answer: Answer) -> dict[str, float]:
     return {"data/separable": 0.0} if isinstance(answer, Inseparable) else {}
 
 
-def proof(answer: Answer) -> dict[str, Any]:
-    """The answer as plain data, for anyone to check."""
+def proof(answer: Outcome) -> dict[str, Any]:
+    """Returns the outcome as plain data, which anyone can check."""
     fields = {name: np.asarray(value).tolist() for name, value in vars(answer).items()}
     tolerance = {"tolerance": TOLERANCE} if isinstance(answer, Inseparable) else {}
     return {"answer": type(answer).__name__.lower(), **fields, **tolerance}

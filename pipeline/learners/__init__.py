@@ -1,22 +1,25 @@
-"""A learner turns examples, its settings and a seed into checkpoints, each with a predictor.
+"""A learner turns examples, its keys and a seed into checkpoints, each of which has a predictor.
 
-To add one: a file here with a subclass of `Learner`, a YAML file in `conf/train`, and a line in
-the table below. Its module is imported to check a config, so heavy imports wait until it trains.
-One that makes passes can subclass `course.InPasses`. If no predictor in `model/` suits it, add a
-file there with a subclass of `Predictor`, and a line in `PREDICTORS` in `model/model.py`.
+Each family has a folder with three files: `learner.py` has its keys, `textbook.py` has its rule in
+the plainest form, and `fast.py` has the compiled twin that runs use. The loop is in `training.py`.
+
+To add a learner, write a subclass of `Learner` (or of `EpochLearner`, if it makes passes), add a
+line to the table below, and give its keys their defaults in `conf/train/NAME.yaml`. Checking a
+config imports the learner's module, so heavy imports belong inside the methods that train. If no
+predictor in `model/` suits it, add a subclass of `Predictor` to `PREDICTORS` in `model/model.py`.
 """
 
 from importlib import import_module
 
 from pipeline.config.learner import Learner
 
-LEARNERS = {  # train.name: the module, and the class in it
-    "lesson": ("linear.lesson", "Lesson"),
-    "classic": ("linear.passes", "Passes"),
-    "averaged": ("linear.passes", "Passes"),
-    "pocket": ("linear.passes", "Passes"),
-    "kernel": ("kernel.learner", "KernelRule"),
-    "mlp": ("mlp.learner", "Mlp"),
+LEARNERS = {  # for each value of `train.name`, the module and the class in it
+    "lesson": ("linear.learner", "Lesson"),
+    "classic": ("linear.learner", "LinearEpochLearner"),
+    "averaged": ("linear.learner", "LinearEpochLearner"),
+    "pocket": ("linear.learner", "LinearEpochLearner"),
+    "kernel": ("kernel.learner", "KernelLearner"),
+    "mlp": ("mlp.learner", "MlpLearner"),
     "sklearn": ("sklearn.learner", "SklearnLearner"),
 }
 

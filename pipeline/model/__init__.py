@@ -1,4 +1,4 @@
-"""A trained model: an encoding, the classes and a predictor.
+"""A trained model: an encoding, the transforms, a predictor and the classes.
 
 This package imports nothing else of the project. Every MLflow model carries a copy of it, and so
 predicts exactly as its run did, on a machine without Perceptron Lab.
@@ -13,5 +13,5 @@ __all__ = ["FORMAT_VERSION", "Array", "Model"]
 
 
 def _load_pyfunc(path: str) -> Model:
-    """MLflow's way into this package."""
+    """MLflow calls this function to load the model."""
     return Model.from_bytes(Path(path).read_bytes())

@@ -1,4 +1,4 @@
-"""Support vectors, which vote for a row as far as a kernel finds them alike."""
+"""The kernel perceptron's predictor. Each support vector's vote is weighted by a kernel."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,43 +8,44 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .encoding import Array
-from .maths import decay, product, product_of_bytes, squares
+from .maths import exp_minus, product, product_of_bytes, squares
 from .predictor import Predictor, Support
 
 
 class Kernel(NamedTuple):
-    """How alike two rows are, from their dot product and a `size` of each."""
+    """The similarity of two rows, computed from their dot product and the `norms` of both."""
 
-    degree: int  # of `poly`, or 0 for `rbf`
+    degree: int  # the degree of `poly`, or 0 for `rbf`
     gamma: float
-    one: float  # the square of the value that stands for 1 among the features
+    unit_squared: float  # the square of the value that stands for 1 among the features
 
     @property
     def unit(self) -> float:
-        """The value that stands for 1 among its results: a plain dot product stays whole."""
-        return self.one if self.degree == 1 else 1.0
+        """The value that stands for 1 among the similarities. A plain dot product is unscaled."""
+        return self.unit_squared if self.degree == 1 else 1.0
 
-    def sizes(self, x: Array) -> Array:
-        """For `rbf` each row's `x · x`, and for `poly` the factor that brings it to length 1."""
+    def norms(self, x: Array) -> Array:
+        """Returns each row's `x · x` for `rbf`, and the inverse of its length for `poly`."""
         if self.degree == 0:
             return squares(x)
         if self.degree == 1:
             return np.ones(len(x))
-        return np.asarray(1 / np.sqrt(self.gamma * squares(x) + self.one))
+        return np.asarray(1 / np.sqrt(self.gamma * squares(x) + self.unit_squared))
 
     def of(self, dots: Array, a: Array, b: Array) -> Array:
+        """Returns the similarities of rows with the dot products `dots` and the norms `a`, `b`."""
         if self.degree == 0:
-            return decay(np.maximum(a + b - 2 * dots, 0) * (self.gamma / self.one))
-        cosine = (self.gamma * dots + self.one) * a * b
-        alike = cosine.copy()
+            return exp_minus(np.maximum(a + b - 2 * dots, 0) * (self.gamma / self.unit_squared))
+        cosine = (self.gamma * dots + self.unit_squared) * a * b
+        similarity = cosine.copy()
         for _ in range(self.degree - 1):
-            alike *= cosine
-        return alike
+            similarity *= cosine
+        return similarity
 
 
 @dataclass(frozen=True, eq=False)
 class SupportVectors(Predictor):
-    """A score is `Σ votes[i] · kernel(vectors[i], x)`, and users get it times `scale`."""
+    """A score is `Σ votes[i] · kernel(vectors[i], x)`, and users see it times `scale`."""
 
     kind = "kernel"
 
@@ -54,18 +55,18 @@ class SupportVectors(Predictor):
     scale: float
 
     def scores(self, x: Array) -> Array:
-        x = self.narrowed(x)
+        x = self.as_bytes_if_exact(x)
         z = np.zeros((len(x), self.votes.shape[1]))
         for start in range(0, len(x), 512):
             z[start : start + 512] = self._scores(x[start : start + 512]).T
         return z
 
     @cached_property
-    def _own_sizes(self) -> Array:
-        return self.kernel.sizes(self.vectors)
+    def _vector_norms(self) -> Array:
+        return self.kernel.norms(self.vectors)
 
-    def narrowed(self, x: Array) -> Array:
-        """As bytes, if the rows fit them and the vectors do. The scores are the same, sooner."""
+    def as_bytes_if_exact(self, x: Array) -> Array:
+        """Returns the rows as bytes if they and the vectors fit in bytes, which is faster."""
         if x.shape[1] != self.vectors.shape[1]:
             raise ValueError("The model's support vectors are not as long as its rows.")
         if self.vectors.dtype != np.uint8 or x.dtype == np.uint8:
@@ -75,8 +76,8 @@ class SupportVectors(Predictor):
         return whole if np.array_equal(whole, x) else x
 
     def _scores(self, x: Array) -> Array:
-        """A column for each row. The votes are added in order, from a few vectors at a time."""
-        used, sizes = np.flatnonzero(x.any(axis=0)), self.kernel.sizes(x)
+        """Returns a column for each row. Votes are added in order, a few vectors at a time."""
+        used, norms = np.flatnonzero(x.any(axis=0)), self.kernel.norms(x)
         is_bytes = x.dtype == self.vectors.dtype == np.uint8
         kind, multiply = (np.float32, product_of_bytes) if is_bytes else (np.float64, product)
         columns = x[:, used].T.astype(kind, "C")
@@ -84,10 +85,12 @@ class SupportVectors(Predictor):
         for start in range(0, len(self.vectors), step):
             some = slice(start, start + step)
             dots = multiply(self.vectors[some].take(used, axis=1).astype(kind), columns)
-            alike = self.kernel.of(dots, sizes, self._own_sizes[some, None])
+            similarity = self.kernel.of(dots, norms, self._vector_norms[some, None])
             for k, votes in enumerate(self.votes[some].T):
                 voting = np.flatnonzero(votes)
-                z[k] = np.vstack([z[k], alike[voting] * votes[voting, None]]).cumsum(axis=0)[-1]
+                z[k] = np.vstack([z[k], similarity[voting] * votes[voting, None]]).cumsum(axis=0)[
+                    -1
+                ]
         return z
 
     def rescaled(self, z: Array) -> Array:

@@ -1,4 +1,4 @@
-"""One plane for two classes, or one for each of many."""
+"""The linear predictor: one perceptron for two classes, or else one for each class."""
 
 import hashlib
 from collections.abc import Mapping
@@ -52,7 +52,7 @@ class Linear(Predictor):
 
 
 def dot(w: Array, x: Array, bias: float) -> Array:
-    """Every row's score under every perceptron, summed in the order that training uses."""
+    """Returns every row's score under every perceptron, summed in the order that training uses."""
     columns, w = x.T, w[:, :, None]  # NumPy is quickest along long rows
     width = len(columns)
     blocked = width - width % LANES

@@ -1,7 +1,7 @@
 """Arithmetic that gives the same bits on every machine.
 
 Maths libraries differ in the last bit of `exp` and `tanh`, and BLAS in the order of a sum. So
-here is only +, ×, ÷, in one fixed order. `learners/fast/nonlinear.py` has the compiled twins.
+this file uses only +, × and ÷, in one fixed order. `learners/compiling.py` has the compiled twins.
 """
 
 import numpy as np
@@ -9,10 +9,10 @@ import numpy as np
 from .encoding import Array
 
 
-def decay(t: Array) -> Array:
-    """exp(−t) for t ≥ 0: a Taylor series for exp(t / 1024), and ten squarings of its inverse.
+def exp_minus(t: Array) -> Array:
+    """Returns exp(−t) for t ≥ 0. It inverts a series for exp(t / 1024), and squares ten times.
 
-    >>> decay(np.array([0.0, 1.0])).round(12).tolist()
+    >>> exp_minus(np.array([0.0, 1.0])).round(12).tolist()
     [1.0, 0.367879441171]
     """
     r = np.minimum(t, 600.0) / 1024
@@ -23,12 +23,12 @@ def decay(t: Array) -> Array:
 
 
 def tanh(z: Array) -> Array:
-    e = decay(2 * np.abs(z.astype(np.float64)))
+    e = exp_minus(2 * np.abs(z.astype(np.float64)))
     return np.asarray(np.copysign((1 - e) / (1 + e), z).astype(z.dtype))
 
 
 def product(x: Array, w: Array) -> Array:
-    """`x @ w`, with the terms of each sum added from first to last."""
+    """Returns `x @ w`, with the terms of each sum added from first to last."""
     z = np.zeros((len(x), w.shape[1]), w.dtype)
     step = max(1, 2**17 // max(1, w.shape[1]))  # the running sums then stay in the cache
     for start in range(0, len(x), step):
@@ -39,7 +39,7 @@ def product(x: Array, w: Array) -> Array:
 
 
 def product_of_bytes(x: Array, w: Array) -> Array:
-    """`x @ w` for float32 that holds bytes. 258 terms stay within 2²⁴: exact in any order."""
+    """Returns `x @ w` for bytes held as float32. A sum of 258 products is exact in any order."""
     z = np.zeros((len(x), w.shape[1]))
     for start in range(0, len(w), 258):
         z += x[:, start : start + 258] @ w[start : start + 258]
@@ -47,7 +47,7 @@ def product_of_bytes(x: Array, w: Array) -> Array:
 
 
 def squares(x: Array) -> Array:
-    """Each row's `x · x`."""
+    """Returns each row's `x · x`."""
     if x.dtype == np.uint8:
         return np.asarray(np.einsum("ij,ij->i", x, x, dtype=np.float64))  # exact in any order
     with np.errstate(over="ignore"):

@@ -1,36 +1,32 @@
-"""A predictor, with all that gives its scores meaning."""
+"""A model takes raw rows through its encoding, its transforms and its predictor to a class."""
 
+import hashlib
 import io
 import json
-import math
 import zipfile
 import zlib
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .encoding import Array, Encoding, canonical
-from .features import deskew, expand
 from .fitted import SklearnPredictor
 from .kernel import SupportVectors
 from .linear import Linear
 from .network import Network
-from .predictor import Predictor, decide
+from .predictor import Predictor, decide, digest
+from .transform import Transform, apply_all, feature_unit, unfitted
 
 FORMAT_VERSION = 3
-PREDICTORS: dict[str, type[Predictor]] = {
-    "linear": Linear,
-    "kernel": SupportVectors,
-    "network": Network,
-    "sklearn": SklearnPredictor,
-}
+PREDICTORS: tuple[type[Predictor], ...] = (Linear, SupportVectors, Network, SklearnPredictor)
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Of two classes, the positive one comes first.
+    """A trained model. If there are two classes, the positive one comes first.
 
     >>> plane = Linear(direction=np.array([[1.0, 1.0, -2.0]]), rate=0.5)
     >>> model = Model(Encoding(["a", "b"]), ("yes", "no"), plane)
@@ -41,12 +37,26 @@ class Model:
     encoding: Encoding
     classes: tuple[str, ...]
     predictor: Predictor
-    degree: int = 1
-    deskew: bool = False
+    transforms: tuple[Transform, ...] = ()
+
+    @property
+    def degree(self) -> int:
+        """The value of `features.degree` that the model was trained with."""
+        return int(self._settings().get("degree", 1))
+
+    @property
+    def deskew(self) -> bool:
+        return "deskew" in self._settings()
+
+    @property
+    def packages(self) -> tuple[str, ...]:
+        """The packages that the model needs in order to predict, beside NumPy."""
+        of_transforms = (name for transform in self.transforms for name in transform.packages)
+        return tuple(dict.fromkeys([*self.predictor.packages, *of_transforms]))
 
     @property
     def weights(self) -> Array:
-        """The textbook's weights, on scaled features: a row per perceptron, the bias last."""
+        """The textbook's weights on scaled features. A row is a perceptron, with its bias last."""
         weights = self.predictor.class_weights()
         if weights is None:
             raise AttributeError(f"A model of the kind {self.predictor.kind} has no weights.")
@@ -54,30 +64,34 @@ class Model:
 
     @property
     def sha256(self) -> str:
-        return self.predictor.sha256
+        """The digest of all that was learned: the predictor, and any arrays of the transforms."""
+        if not (learned := self._learned()):
+            return self.predictor.sha256
+        return hashlib.sha256(f"{self.predictor.sha256}{digest(learned)}".encode()).hexdigest()
 
     def classify(self, x: Array) -> tuple[Array, Array]:
-        """For encoded rows: each one's class index, and its scores."""
+        """Returns the index of each encoded row's class, and the row's scores."""
         if not (finite := np.isfinite(x).all(axis=1)).all():
             raise ValueError(f"Row {finite.argmin() + 1} has a missing or infinite value.")
-        if self.deskew and self.encoding.image:
-            x = deskew(x, self.encoding.image, self.encoding.unit)
         z = np.empty((len(x), 1 if len(self.classes) == 2 else len(self.classes)))
-        step = max(1, 2**23 // math.comb(x.shape[1] + self.degree, self.degree))
+        widths = [x.shape[1]]
+        for transform in self.transforms:
+            widths.append(transform.width(widths[-1]))
+        step = max(1, 2**23 // (max(widths) + 1))  # the features of this many rows are made at once
         with np.errstate(over="ignore", invalid="ignore"):
             for start in range(0, len(x), step):
-                features, _ = expand(x[start : start + step], self.encoding.unit, self.degree)
+                features = apply_all(self.transforms, x[start : start + step])
                 z[start : start + step] = self.predictor.scores(features)
         if not (finite := np.isfinite(z).all(axis=1)).all():
             raise ValueError(f"Row {finite.argmin() + 1} has a value too large to compute with.")
         return decide(z), self.predictor.rescaled(z)
 
     def scores(self, rows: Any) -> Array:
-        """For raw rows: one column for two classes, else one for each. A plane's are `w · x`."""
+        """Returns the scores of raw rows: one column for two classes, or else one for each."""
         return self.classify(self.encoding.encode(self.encoding.numbers(rows)))[1]
 
     def predict(self, rows: Any) -> Array:
-        """The class of each raw row: a whole number if all classes are, else its name."""
+        """Returns each raw row's class, as a whole number if all classes are, or else by name."""
         indices, _ = self.classify(self.encoding.encode(self.encoding.numbers(rows)))
         return np.asarray(self.labels[indices])
 
@@ -88,8 +102,18 @@ class Model:
         )
         return np.array([int(name) for name in self.classes] if whole else self.classes)
 
+    def _settings(self) -> dict[str, Any]:
+        return {transform.key: transform.setting for transform in self.transforms}
+
+    def _learned(self) -> dict[str, Array]:
+        return {
+            f"features.{transform.key}.{name}": array
+            for transform in self.transforms
+            for name, array in transform.learned.items()
+        }
+
     def to_bytes(self) -> bytes:
-        """The content of `weights.npz`."""
+        """Returns the content of `weights.npz`."""
         arrays: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "predictor": self.predictor.kind,
@@ -98,6 +122,8 @@ class Model:
             "degree": self.degree,
             "deskew": self.deskew,
             "encoding": np.bytes_(json.dumps(vars(self.encoding))),
+            "transforms": np.bytes_(json.dumps(self._settings())),
+            **self._learned(),
             **self.predictor.arrays(),
         }
         file = io.BytesIO()
@@ -120,8 +146,24 @@ class Model:
             if stored["format_version"] > FORMAT_VERSION:
                 raise ValueError("It comes from a newer Perceptron Lab. Upgrade this one.")
             encoding = Encoding(**json.loads(stored["encoding"].item()))
-            degree = int(stored["degree"])
-            kind = PREDICTORS[str(stored.get("predictor", "linear"))]
-            predictor = kind.from_arrays(stored, encoding.unit if degree == 1 else 1.0)
-            classes = tuple(stored["classes"].tolist())
-            return cls(encoding, classes, predictor, degree, bool(stored.get("deskew", False)))
+            transforms = tuple(_stored_transforms(stored, encoding))
+            kinds = {predictor.kind: predictor for predictor in PREDICTORS}
+            kind = kinds[str(stored.get("predictor", "linear"))]
+            predictor = kind.from_arrays(stored, feature_unit(transforms, encoding))
+            return cls(encoding, tuple(stored["classes"].tolist()), predictor, transforms)
+
+
+def _stored_transforms(stored: Mapping[str, Array], encoding: Encoding) -> Iterator[Transform]:
+    settings: dict[str, Any] = {}
+    if "transforms" in stored:
+        settings |= json.loads(stored["transforms"].item())
+    else:  # formats 1 and 2 know only these two
+        if stored.get("deskew", False):
+            settings["deskew"] = True
+        if (degree := int(stored["degree"])) != 1:
+            settings["degree"] = degree
+    for transform in unfitted(settings, encoding):
+        transform.check("the model's data")
+        prefix = f"features.{transform.key}."
+        names = [name for name in stored if name.startswith(prefix)]
+        yield replace(transform, learned={n.removeprefix(prefix): stored[n] for n in names})

@@ -1,4 +1,4 @@
-"""Hidden layers, and a last layer with a unit for each class."""
+"""The multilayer perceptron's predictor: hidden layers, and an output unit for each class."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,14 +18,14 @@ class Network(Predictor):
     kind = "network"
 
     layers: tuple[Array, ...]
-    is_tanh: bool  # or else ReLU
+    is_tanh: bool  # if not, the activation is ReLU
     gain: float  # multiplies the features on their way in
     unit: float = 1.0
 
     def scores(self, x: Array) -> Array:
-        """Before the softmax. Of two classes, how far the first is ahead."""
+        """Returns the outputs before the softmax or, for two classes, their difference."""
         z = self.outputs(x).astype(np.float64)
-        with np.errstate(invalid="ignore"):  # the scores are checked
+        with np.errstate(invalid="ignore"):  # overflow is found later, by the caller
             return z[:, :1] - z[:, 1:] if z.shape[1] == 2 else z
 
     def outputs(self, x: Array) -> Array:
@@ -52,7 +52,7 @@ class Network(Predictor):
 
 
 def log_softmax(z: Array) -> Array:
-    """From a network's scores: the logarithm of each class's probability."""
+    """Returns the logarithm of each class's probability, from a network's scores."""
     if z.shape[1] == 1:
         z = np.hstack([z, np.zeros_like(z)])
     z = z - z.max(axis=1, keepdims=True)

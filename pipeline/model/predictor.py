@@ -1,4 +1,4 @@
-"""What every kind of trained thing has in common: it scores rows, and can be stored as arrays."""
+"""A predictor is what a learner makes. It scores rows of features, and is stored as arrays."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -13,64 +13,71 @@ from .encoding import Array
 class Support(NamedTuple):
     """The training rows that a predictor keeps."""
 
-    x: Array  # as features
-    weight: Array  # how much each counts, in any unit
+    x: Array  # the rows, after the transforms
+    weight: Array  # how much each row counts, in any unit
 
 
 class Predictor(ABC):
-    """Everything outside asks for `scores`, and never looks at what they are computed from."""
+    """A subclass implements the first three methods, and is listed in `model.PREDICTORS`."""
 
-    kind: ClassVar[str]  # its name in `PREDICTORS`, and in stored files
-    packages: ClassVar[tuple[str, ...]] = ()  # that it needs in order to predict, beside NumPy
+    kind: ClassVar[str]  # the predictor's name in stored files
+    packages: ClassVar[tuple[str, ...]] = ()  # the packages that `scores` needs, beside NumPy
 
     @abstractmethod
     def scores(self, x: Array) -> Array:
-        """A row for each row of features: one column for two classes, else one for each class."""
+        """Returns a row for each row of `x`: one column for two classes, or else one for each."""
 
     @abstractmethod
     def arrays(self) -> dict[str, Array]:
-        """All that is stored of it."""
+        """Returns the arrays from which `from_arrays` can make the predictor again."""
 
     @classmethod
     @abstractmethod
     def from_arrays(cls, arrays: Mapping[str, Array], unit: float) -> Self:
-        """`unit` is the value that stands for 1 among the features: 255 for pixel bytes."""
+        """`unit` is the value that stands for 1 among the features, such as 255 for pixel bytes."""
 
-    def batch(self, rows: int) -> int:
-        """How many like this one are worth handing to `scores_of_each`, for so many rows."""
+    def batch_size(self, rows: int) -> int:
+        """Returns how many predictors of this kind `scores_of_each` should get for so many rows."""
         return 1
 
     @classmethod
     def scores_of_each(cls, predictors: Sequence[Self], x: Array) -> list[Array]:
-        """For predictors from one training. Some kinds can share one reading of the rows."""
+        """Scores several predictors of one training. A subclass may read the rows only once."""
         return [predictor.scores(x) for predictor in predictors]
 
     def rescaled(self, z: Array) -> Array:
-        """Scores as users get them. Decisions come before this, so its rounding flips none."""
+        """Returns scores as users see them. Classes are decided first, so rounding flips none."""
         return z
 
     @property
     def sha256(self) -> str:
-        digest = hashlib.sha256()
-        for name, array in sorted(self.arrays().items()):
-            digest.update(f"{name}{array.shape}{array.dtype.name}".encode())
-            digest.update(array.astype(array.dtype.newbyteorder("<")).tobytes())
-        return digest.hexdigest()
+        return digest(self.arrays())
 
-    # What only some have, for the plots. Weights are on features scaled to 1, with the bias last.
+    # The plots ask for the following, and a predictor that lacks one returns None. Weights apply
+    # to features that are scaled to a unit of 1, and have the bias last.
 
     def class_weights(self) -> Array | None:
-        """A row for each column of the scores, if those are planes."""
+        """Returns a row of weights for each column of the scores, if the predictor is linear."""
         return None
 
     def hidden_weights(self) -> Array | None:
-        """A row for each unit of the first hidden layer."""
+        """Returns a row of weights for each unit of the first hidden layer."""
         return None
 
     def support(self) -> Support | None:
+        """Returns the support vectors."""
         return None
 
 
 def decide(z: Array) -> Array:
-    """Class indices: a lone score picks class 0 when z ≥ 0, and of many the highest wins."""
+    """Returns class indices. One score means class 0 if z ≥ 0. Of several, the highest wins."""
     return (z[:, 0] < 0).astype(np.intp) if z.shape[1] == 1 else np.asarray(z.argmax(axis=1))
+
+
+def digest(arrays: Mapping[str, Array]) -> str:
+    """Returns a SHA-256 of the arrays' names, shapes and values, the same on every machine."""
+    found = hashlib.sha256()
+    for name, array in sorted(arrays.items()):
+        found.update(f"{name}{array.shape}{array.dtype.name}".encode())
+        found.update(array.astype(array.dtype.newbyteorder("<")).tobytes())
+    return found.hexdigest()

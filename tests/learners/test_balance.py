@@ -5,6 +5,7 @@ import pytest
 
 from pipeline import KernelPerceptron, MultilayerPerceptron, Perceptron
 from pipeline.datasets.data import random_stream
+from pipeline.learners.training import pass_length, pass_order
 from tests.support import config
 
 
@@ -12,8 +13,8 @@ from tests.support import config
 def test_a_pass_has_every_row_and_even_classes(shuffle):
     y = np.array([0] * 7 + [1] * 30 + [2] * 4)
     learner = config("train=classic", "train.balance=true", f"train.shuffle={shuffle}").train
-    order = learner.order(y, random_stream(0, "order"))
-    assert np.bincount(y[order]).tolist() == [30, 30, 30] and learner.pass_length(y) == 90
+    order = pass_order(learner, y, random_stream(0, "order"))
+    assert np.bincount(y[order]).tolist() == [30, 30, 30] and pass_length(learner, y) == 90
     times = np.bincount(order)
     assert [set(times[y == k]) for k in range(3)] == [{4, 5}, {1}, {7, 8}]
     assert (order[:6].tolist() == [0, 7, 37, 1, 8, 38]) != shuffle

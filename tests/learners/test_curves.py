@@ -1,6 +1,6 @@
 import pytest
 
-from pipeline.learners.linear.state import CompiledLinear
+from pipeline.learners.linear.fast import CompiledLinear
 from tests.support import SAMPLE, result
 
 
@@ -19,5 +19,5 @@ def test_points_that_are_scored_together_are_those_scored_one_by_one(words, monk
         return points, training.wrong.tolist()
 
     together = curve()
-    monkeypatch.setattr(CompiledLinear, "batch", lambda *_: 1)
+    monkeypatch.setattr(CompiledLinear, "batch_size", lambda *_: 1)
     assert together == curve()

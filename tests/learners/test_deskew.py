@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from pipeline.datasets.sources.mnist import SAMPLE
-from pipeline.model.features import deskew
+from pipeline.model.transform_deskew import deskew
 
 
 def test_it_is_the_shear_that_the_moments_give():

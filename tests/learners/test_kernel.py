@@ -9,8 +9,8 @@ import pytest
 
 from pipeline import KernelPerceptron, load_model
 from pipeline.datasets.data import Examples, random_stream
-from pipeline.evaluation.curve import follow
-from pipeline.learners.kernel import state, textbook
+from pipeline.learners.kernel import fast, textbook
+from pipeline.learners.training import pass_order, train_with_curve
 from pipeline.model import Model, maths
 from pipeline.model.kernel import SupportVectors
 from pipeline.model.predictor import decide
@@ -42,14 +42,14 @@ def rule(**keys):
 )
 def test_it_follows_the_textbook(kind, n_classes, keys):
     examples, learner = problem(kind, n_classes, 40), rule(epochs=3, gamma=0.7, **keys)
-    course = learner.begin(examples, n_classes, seed=5)
-    course.state.rows_per_call = 16  # several blocks, the last one short
-    *_, last = course.checkpoints()
+    trainer = learner.begin(examples, n_classes, seed=5)
+    trainer.state.rows_per_call = 16  # several blocks, the last one short
+    *_, last = trainer.checkpoints()
 
     x, stream = examples.x / examples.bias, random_stream(5, "order")
     degree = {"degree": learner.degree} if learner.kernel == "poly" else {}
     kernel = partial(getattr(textbook, learner.kernel), gamma=0.7, **degree)
-    order = np.concatenate([learner.order(examples.y, stream) for _ in range(last.position)])
+    order = np.concatenate([pass_order(learner, examples.y, stream) for _ in range(last.position)])
     new, updates = problem(kind, n_classes, 5, seed=1), 0
     for k, found in enumerate(last.predictor.rescaled(last.predictor.scores(new.x)).T):
         mistakes, states = [], []
@@ -80,10 +80,10 @@ def test_a_plain_dot_product_makes_the_linear_learners_mistakes(keep):
 def test_it_makes_them_example_for_example():
     examples, steps = problem("B", 3, 60), []
     for learner in (rule(degree=1, margin=0.0), config("train=averaged").train):
-        pupil, counts = learner.begin(examples, 3, 0).state, []
+        state, counts = learner.begin(examples, 3, 0).state, []
         for row in np.tile(np.arange(60), 3):
-            pupil.show(np.array([row]))
-            counts.append(pupil.updates)
+            state.learn(np.array([row]))
+            counts.append(state.updates)
         steps.append(counts)
     assert steps[0] == steps[1] and steps[0][-1] > 20
 
@@ -109,20 +109,20 @@ def test_wide_bright_rows_do_not_overflow():
 
 def test_our_exponential_is_close_to_the_real_one():
     t = np.linspace(0, 20, 1001)
-    np.testing.assert_allclose(maths.decay(t), np.exp(-t), rtol=1e-9)
+    np.testing.assert_allclose(maths.exp_minus(t), np.exp(-t), rtol=1e-9)
     np.testing.assert_allclose(maths.tanh(t - 10), np.tanh(t - 10), atol=1e-12)
 
 
 @pytest.mark.parametrize("keep", ["average", "best"])
 def test_the_curve_is_that_of_each_predictor_but_never_asks_it(keep, monkeypatch):
     train, val, learner = problem("d", 3, 300), problem("d", 3, 90, seed=1), rule(keep=keep)
-    plain, asked = state.CompiledSupportVectors.scores, []
+    plain, asked = fast.CompiledSupportVectors.scores, []
     monkeypatch.setattr(
-        state.CompiledSupportVectors,
+        fast.CompiledSupportVectors,
         "scores",
         lambda self, x: asked.append(len(x)) or plain(self, x),
     )
-    training = follow(learner.checkpoints(train, 3, 0), learner, train, val, replay=True)
+    training = train_with_curve(learner.checkpoints(train, 3, 0), learner, train, val, replay=True)
     assert not asked and len(training.curve) > 2
     for point, now in zip(training.curve, training.frames, strict=True):
         for name, part in (("train", train), ("val", val)):
@@ -181,9 +181,9 @@ def test_a_loaded_model_uses_the_compiled_code_for_much_work_only(monkeypatch, t
     (tmp_path / "weights.npz").write_bytes(found.model.to_bytes())
     loaded, x = load_model(str(tmp_path / "weights.npz")), found.data.train.x[:2000]
     expected, asked = Model.from_bytes(found.model.to_bytes()).scores(x), []
-    plain = state.CompiledSupportVectors.scores
+    plain = fast.CompiledSupportVectors.scores
     monkeypatch.setattr(
-        state.CompiledSupportVectors,
+        fast.CompiledSupportVectors,
         "scores",
         lambda self, x: asked.append(len(x)) or plain(self, x),
     )

@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 
 from pipeline.datasets.data import Examples, normal, random_stream
 from pipeline.learners.linear import textbook
-from pipeline.learners.linear.lesson import Lesson
-from pipeline.learners.linear.passes import Passes
-from pipeline.learners.linear.state import CompiledLinear
+from pipeline.learners.linear.fast import CompiledLinear
+from pipeline.learners.linear.learner import Lesson, LinearEpochLearner
 from pipeline.model.linear import Linear
 from pipeline.runtime.errors import Failure
 from tests.support import SAMPLE, needs_shared, result
@@ -93,7 +92,7 @@ def check(examples, n_classes, rule, seed):
 @given(problem=problems(), epochs=st.integers(1, 3), shuffle=st.booleans())
 def test_passes_follow_the_textbook(keep, problem, epochs, shuffle):
     examples, n_classes, settings, seed = problem
-    rule = Passes(name="classic", epochs=epochs, shuffle=shuffle, keep=keep, **settings)
+    rule = LinearEpochLearner(name="classic", epochs=epochs, shuffle=shuffle, keep=keep, **settings)
     check(examples, n_classes, rule, seed)
 
 

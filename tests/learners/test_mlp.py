@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from pipeline.datasets.data import Examples, random_stream
-from pipeline.learners.mlp import state, textbook
+from pipeline.learners.mlp import fast, textbook
 from pipeline.model.network import Network
 from pipeline.runtime.progress import Notice
 from tests.support import QUICK, all_runs, config, result
@@ -49,10 +49,10 @@ def test_it_follows_the_textbook(activation, hidden, n_classes):
     weights, stream = [w.astype(float) for w in first.predictor.layers], random_stream(4, "order")
     x, updates = examples.x * first.predictor.gain, 0
     squares = (x**2).sum(axis=1)
-    assert squares.mean() == pytest.approx(state.LENGTH**2)
+    assert squares.mean() == pytest.approx(fast.ROW_LENGTH**2)
     for seen, i in enumerate(np.concatenate([stream.permutation(30) for _ in range(8)])):
-        rate = 0.02 * (1 - seen / 240) * min(1, state.LONG * squares.mean() / squares[i])
-        if textbook.forward(weights, x[i], activation)[-1][examples.y[i]] < state.SURE:
+        rate = 0.02 * (1 - seen / 240) * min(1, fast.LONG_ROW * squares.mean() / squares[i])
+        if textbook.forward(weights, x[i], activation)[-1][examples.y[i]] < fast.CONFIDENT:
             textbook.learn(weights, x[i], examples.y[i], rate, activation)
             updates += 1
     assert last.updates == updates

@@ -35,7 +35,7 @@ class Neighbours(Predictor):
 LEARNER = """
 import numpy as np
 from pipeline.config.learner import Learner
-from pipeline.learners.checkpoint import Checkpoint
+from pipeline.learners.training import Checkpoint
 from pipeline.model.neighbours import Neighbours
 
 class Nearest(Learner):
@@ -102,7 +102,7 @@ def test_a_toy_learner_goes_everywhere(tmp_path, perceptron):
         (package / file).write_text(text, encoding="utf-8")
     add_line(package / "learners/__init__.py", "LEARNERS = {", '"nearest": ("nearest", "Nearest"),')
     add_line(package / "model/model.py", "import Linear", "from .neighbours import Neighbours")
-    add_line(package / "model/model.py", "type[Predictor]] = {", '"neighbours": Neighbours,')
+    add_line(package / "model/model.py", "type[Predictor], ...] = (", "Neighbours,")
 
     environment = os.environ | {"PYTHONPATH": str(package.parent)}
     subprocess.run([sys.executable, "-c", USE, str(package)], env=environment, check=True)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from pipeline.learners.linear import fast
-from pipeline.learners.linear.state import CompiledLinear
+from pipeline.learners.linear.fast import CompiledLinear
 from pipeline.model.linear import Linear
 
 
 @pytest.mark.parametrize("width", [16, 784, 2064, 2100, 50_000])
 def test_scores_around_the_limit(width):
-    x, limit = np.full((1, width), 255, np.uint8), fast.short_limit(width - width % 16)
+    x, limit = np.full((1, width), 255, np.uint8), fast.int16_limit(width - width % 16)
     for size in (limit, limit + 1, 2**15 - 1, 2**15, 2**16, 2**40, 0.5):
         for count, sign in ((1, 1), (6, -1)):
             w = np.full((count, width + 1), float(sign * size))

@@ -1,1 +1,1 @@
-"""The kernel perceptron. `textbook.py` has the rule."""
+"""The kernel perceptron. `textbook.py` has the rule, and `fast.py` its compiled twin."""

@@ -1,36 +1,42 @@
-"""`train=kernel`: the averaged perceptron in its dual form. `textbook_kernel.py` has the rule."""
+"""`train=kernel`: the averaged perceptron in its dual form. `textbook.py` has the rule."""
 
-import math
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
-from pipeline.config.keys import Amount, Positive
+from pipeline.config.keys import Amount, Count, Positive
+from pipeline.config.learner import EpochLearner, Keep, should_be
 from pipeline.datasets.data import Examples
-from pipeline.learners.keys import Degree, Epochs, Gamma
-from pipeline.learners.linear.rule import perceptron_curves
-from pipeline.learners.training import EpochLearner, Keep, Trainer
+from pipeline.learners.linear.learner import perceptron_curves
+from pipeline.learners.training import Trainer, planned_examples
 from pipeline.model import Array
 from pipeline.model.kernel import Kernel, SupportVectors
 from pipeline.model.maths import squares
 from pipeline.model.predictor import Predictor
 from pipeline.runtime.errors import KeyOfAnotherKind
 
-# What `auto` means. Other numbers would change the weights of stored runs.
-AUTO_EXAMPLES, AUTO_PASSES = 180_000, 20
+# What `auto` means, here and in the class. Other numbers would change the weights of stored runs.
 AUTO_GAMMA, AUTO_DEGREE = 2, 7
 
-WORTH_COMPILED_CODE = 2**30  # multiplications. Loading that code takes about a second
+MIN_WORK_TO_COMPILE = 2**30  # multiplications. Loading the compiled code takes about a second
+
+Degree = Annotated[
+    Annotated[Count, Field(le=100)] | Literal["auto"],
+    should_be("auto, or a whole number from 1 to 100"),
+]
+Gamma = Annotated[Positive | Literal["auto"], should_be("auto, or a number above 0")]
 
 
-class KernelRule(EpochLearner):
+class KernelLearner(EpochLearner):
+    auto_examples = 180_000
+    auto_epochs = 20
+
     kernel: Literal["poly", "rbf"]
-    degree: Degree = "auto"  # stays so only for `rbf`, whose config then lacks the key
+    degree: Degree = "auto"  # only `rbf` keeps "auto", and its stored config omits the key
     gamma: Gamma
     margin: Amount
     learning_rate: Positive
-    epochs: Epochs
     keep: Keep
 
     @model_validator(mode="before")
@@ -53,26 +59,17 @@ class KernelRule(EpochLearner):
             raise KeyOfAnotherKind(message, "train.degree")
 
     @property
-    def length(self) -> int:
-        return self.passes(1)
-
-    @property
     def uses_seed(self) -> bool:
         return self.shuffle
 
-    def passes(self, rows: int) -> int:
-        if self.epochs == "auto":
-            return min(math.ceil(AUTO_EXAMPLES / rows), AUTO_PASSES)
-        return self.epochs
-
     def begin(self, examples: Examples, n_classes: int, seed: int) -> Trainer:
-        from pipeline.learners.kernel.state import KernelState
+        from pipeline.learners.kernel.fast import KernelState
 
         degree = int(self.degree) if self.kernel == "poly" else 0
         kernel = Kernel(degree, self._gamma(examples), examples.bias**2)
-        planned = self.planned(examples.y)
-        ledger = KernelState(kernel, examples, n_classes, self.learning_rate, self.margin, planned)
-        return Trainer(self, ledger, seed, self.keep, ledger.scores)
+        planned = planned_examples(self, examples.y)
+        state = KernelState(kernel, examples, n_classes, self.learning_rate, self.margin, planned)
+        return Trainer(self, state, seed, self.keep, state.scores)
 
     def measure(self, predictor: Predictor, z: Array, y: Array) -> dict[str, float]:
         support = predictor.support()
@@ -85,17 +82,17 @@ class KernelRule(EpochLearner):
         if self.kernel == "poly":
             return 1.0
         x = examples.x[:: len(examples) // 2000 + 1].astype(np.float64)
-        with np.errstate(over="ignore", invalid="ignore"):  # the scores are checked
+        with np.errstate(over="ignore", invalid="ignore"):  # overflow is found later, in the scores
             variance = float(squares(x - x.mean(axis=0)).mean()) / examples.bias**2
         return AUTO_GAMMA / variance if variance else 1.0
 
 
 class StoredSupportVectors(SupportVectors):
-    """For our own commands: the compiled twin gives the same bits, and is used where it pays."""
+    """A loaded model that switches to the compiled twin when it has many rows to score."""
 
     def scores(self, x: Array) -> Array:
-        if len(x) * len(self.vectors) * (x.shape[1] + 20) < WORTH_COMPILED_CODE:
+        if len(x) * len(self.vectors) * (x.shape[1] + 20) < MIN_WORK_TO_COMPILE:
             return super().scores(x)
-        from pipeline.learners.kernel.state import CompiledSupportVectors
+        from pipeline.learners.kernel.fast import CompiledSupportVectors
 
         return CompiledSupportVectors(self.kernel, self.vectors, self.votes, self.scale).scores(x)

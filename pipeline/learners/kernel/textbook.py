@@ -1,10 +1,10 @@
-"""The kernel perceptron, as a textbook gives it. Read `textbook.py` first.
+"""The kernel perceptron, as a textbook gives it. Read `linear/textbook.py` first.
 
 The perceptron's weights are a sum of the examples that it got wrong: `w = Σ t · x`. So its score
 is `Σ t · (x · new)`, and it can keep those examples in place of `w`. Put another measure of
-likeness, a kernel, where the dot product stands, and the boundary can bend.
+similarity, a kernel, where the dot product stands, and the boundary can bend.
 
-Runs use a compiled twin, `ledger.py`, which the tests hold to this file.
+Runs use a compiled twin, `fast.py`. The tests compare that twin with this file.
 
 >>> mistakes = []
 >>> xor = [([0, 0], -1), ([0, 1], +1), ([1, 0], +1), ([1, 1], -1)]
@@ -25,12 +25,12 @@ Mistakes = list[tuple[Array, int]]
 
 
 def dot(a: Array, b: Array, gamma: float = 1) -> float:
-    """With the constant input of the bias. This kernel gives the plain perceptron."""
+    """The dot product, with the constant input of the bias. It gives the plain perceptron."""
     return float(gamma * np.dot(a, b) + 1)
 
 
 def poly(a: Array, b: Array, gamma: float = 1, degree: int = 7) -> float:
-    """A power of the cosine between the two: 1 for the same row, and soon near 0 for others."""
+    """A power of the cosine between two rows. It is 1 for equal rows, and near 0 for others."""
     cosine = dot(a, b, gamma) / np.sqrt(dot(a, a, gamma) * dot(b, b, gamma))
     return float(cosine**degree)
 
@@ -48,7 +48,7 @@ def predict(mistakes: Mistakes, kernel: Kernel, x: Array) -> int:
 
 
 def learn(mistakes: Mistakes, kernel: Kernel, x: Array, t: int, margin: float = 0) -> bool:
-    """Show it one example `x` with the label `t`, and tell if it kept that."""
+    """Trains on one example `x` with the label `t`. Returns whether the example was kept."""
     is_wrong = predict(mistakes, kernel, x) != t
     is_too_close = t * score(mistakes, kernel, x) < margin
     if is_wrong or is_too_close:

@@ -1,15 +1,15 @@
-"""The rule of `textbook.py`, compiled.
+"""The rule of `textbook.py`, compiled. `LinearState` holds the weights, and `learn` changes them.
 
-It never sees the learning rate. Write the textbook's weights as `rate · v`: an update then adds
-plain `t · x` to `v`, and the rate only shrinks the initial weights and the margin. Pixels stay
-bytes in the same way. So from zeros, `v` holds whole numbers and every sum is exact.
+The compiled code never sees the learning rate. Write the textbook's weights as `rate · v`: an
+update then adds plain `t · x` to `v`, and the rate only shrinks the initial weights and the margin.
+Pixels stay bytes in the same way. So from zeros, `v` holds whole numbers and every sum is exact.
 
-This is the only file that uses Numba's private parts (`cgutils`, and the context that an
-intrinsic is handed). Its public ones can't ask for a vector sum in a fixed order, or a prefetch.
+This is the only file that uses Numba's private parts (`cgutils`, and the context that an intrinsic
+is handed). Its public parts can't ask for a vector sum in a fixed order, or for a prefetch.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import numba
 import numpy as np
@@ -17,9 +17,61 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from pipeline.learners.compiling import Function, compiled
+from pipeline.datasets.data import Examples
+from pipeline.learners import compiling
+from pipeline.learners.compiling import WORK_PER_CALL, Function, compiled
+from pipeline.learners.training import checked_finite
 from pipeline.model import Array
-from pipeline.model.linear import LANES
+from pipeline.model.linear import LANES, Linear
+
+MAX_BATCH_PERCEPTRONS = 20  # for digits, the weights of this many stay in the fastest cache
+MAX_BATCH_VALUES = 2**22  # the limit on a batch's scores, and on its weights
+
+
+class LinearState:
+    """The weights of one perceptron, or of one for each class, while they are being trained."""
+
+    def __init__(
+        self, examples: Examples, weights: Array, rate: float, margin: float, averaging: bool
+    ) -> None:
+        self.examples, self.rate = examples, rate
+        self.perceptrons, self.width = weights.shape
+        with np.errstate(over="ignore"):
+            self.w = aligned(weights * examples.bias / rate)
+        self.margin = margin * examples.bias**2 / rate
+        self.timed_updates = aligned(np.zeros(weights.shape)) if averaging else self.w[:0]
+        self.rows_per_call = _rows_per_call(self.w)
+        self.seen = self.updates = 0
+
+    def learn(self, rows: Array) -> None:
+        """Trains every perceptron on these examples, in this order."""
+        self._learn(self.w, 0, rows)
+        self.seen += len(rows)
+
+    def learn_class(self, k: int, rows: Array) -> None:
+        """Trains only the perceptron of class `k`."""
+        self._learn(self.w[k : k + 1], k, rows)
+
+    def _learn(self, w: Array, first: int, rows: Array) -> None:
+        x, y, bias = self.examples.x, self.examples.y, self.examples.bias
+        self.updates += learn(
+            w, first, x, bias, y, rows, self.margin, self.timed_updates, self.seen
+        )
+
+    def last(self) -> "CompiledLinear":
+        return self._predictor(self.w)
+
+    def average(self) -> "CompiledLinear":
+        """Returns the mean of the weights after each example that was seen.
+
+        An update is missing from the weights of all the examples before it, so we subtract that.
+        """
+        return self._predictor(self.w - checked_finite(self.timed_updates) / self.seen)
+
+    def _predictor(self, w: Array) -> "CompiledLinear":
+        predictor = CompiledLinear(w[:, : self.width].copy(), self.rate, self.examples.bias)
+        checked_finite(predictor.class_weights())
+        return predictor
 
 
 @compiled
@@ -31,39 +83,73 @@ def learn(
     y: Array,
     order: Array,
     margin: float,
-    lag: Array,
+    timed_updates: Array,
     seen: int,
 ) -> int:
-    """Show the examples `x[order]` to the perceptrons in `w`, and count their updates.
+    """Applies the rule to the examples `x[order]`, and returns the number of updates.
 
     Row `k` of `w` learns class `first + k` against the rest. Every example has one more input,
-    the constant `bias`. For an average, `lag` adds up each update times the number of examples
-    `seen` before it; otherwise it has no rows.
+    the constant `bias`. For an average, `timed_updates` adds up each update times the number of
+    examples `seen` before it. If no average is kept, that array has no rows.
     """
     z = np.empty(len(w))
-    short, is_short = shortened(w, x)
+    w16, use_int16 = as_int16(w, x)
     updates = 0
     for step in range(len(order)):
-        i, soon = order[step], order[min(step + AHEAD, len(order) - 1)]
-        dot(w, short, is_short, x, bias, i, soon, z)  # z[k] = w[k] · x[i]
+        i, upcoming = order[step], order[min(step + AHEAD, len(order) - 1)]
+        dot(w, w16, use_int16, x, bias, i, upcoming, z)  # z[k] = w[k] · x[i]
         for k in range(len(w)):
             t = 1.0 if y[i] == first + k else -1.0
             predicted = 1.0 if z[k] >= 0 else -1.0
             if predicted != t or t * z[k] < margin:
                 add(w, k, t, x, bias, i)  # w[k] += t · x[i]
-                is_short = is_short and add_short(short, k, t, x, i)
+                use_int16 = use_int16 and add_int16(w16, k, t, x, i)
                 updates += 1
-                if len(lag):
-                    add(lag, k, t * (seen + step), x, bias, i)
+                if len(timed_updates):
+                    add(timed_updates, k, t * (seen + step), x, bias, i)
     return updates
 
 
 @compiled
 def score(w: Array, x: Array, bias: float, z: Array) -> None:
-    """Fill `z[i, k]` with `w[k] · x[i]`, summed exactly as `learn` sums it."""
-    short, is_short = shortened(w, x)
+    """Fills `z[i, k]` with `w[k] · x[i]`, summed exactly as `learn` sums it."""
+    w16, use_int16 = as_int16(w, x)
     for i in range(len(x)):
-        dot(w, short, is_short, x, bias, i, min(i + AHEAD, len(x) - 1), z[i])
+        dot(w, w16, use_int16, x, bias, i, min(i + AHEAD, len(x) - 1), z[i])
+
+
+class CompiledLinear(Linear):
+    """Gives the scores of `Linear` to the last bit, many times faster."""
+
+    def scores(self, x: Array) -> Array:
+        w, z = aligned(self.direction), np.empty((len(x), len(self.direction)))
+        if x.dtype not in (np.uint8, np.float32):
+            x = x.astype(np.float64, copy=False)
+        step = _rows_per_call(w)
+        for start in range(0, len(x), step):
+            rows = slice(start, start + step)
+            score(w, np.ascontiguousarray(x[rows]), self.unit, z[rows])
+        return z
+
+    def batch_size(self, rows: int) -> int:
+        perceptrons, width = self.direction.shape
+        limit = min(MAX_BATCH_PERCEPTRONS, MAX_BATCH_VALUES // max(rows, width))
+        return max(1, limit // perceptrons)
+
+    @classmethod
+    def scores_of_each(cls, predictors: Sequence[Self], x: Array) -> list[Array]:
+        stacked = np.vstack([predictor.direction for predictor in predictors])
+        z = cls(stacked, 1.0, predictors[0].unit).scores(x)
+        return [np.ascontiguousarray(part) for part in np.hsplit(z, len(predictors))]
+
+
+def aligned(weights: Array) -> Array:
+    """Returns the weights as `learn` and `score` read them fastest."""
+    return compiling.aligned(weights, np.float64, pad_rows=True)
+
+
+def _rows_per_call(w: Array) -> int:
+    return max(1, WORK_PER_CALL // max(w.size, 256))
 
 
 # The vector code. Nothing below changes what the rule computes.
@@ -72,26 +158,14 @@ def score(w: Array, x: Array, bias: float, z: Array) -> None:
 # We fix an order that suits every CPU instead: LANES running sums side by side, folded in
 # halves, then the columns left over, then the bias. `model.linear.dot` is the same in NumPy.
 #
-# On bytes, weights that are small whole numbers also have a `short` copy in 16 bits, which a CPU
-# multiplies much faster. Both sums are then exact, and so equal. Once a weight outgrows
+# On bytes, weights that are small whole numbers also have a copy in 16 bits, `w16`, which a
+# CPU multiplies much faster. Both sums are then exact, and so equal. Once a weight outgrows
 # the copy, the floats take over.
 
-AHEAD = 4  # rows between the one being fetched from memory and the one being scored
-GROUP = 5  # perceptrons that share one reading of a row: their sums still fit in registers
-LINE = 8  # weights in a cache line
+AHEAD = 4  # a row is fetched from memory this many steps before it is scored
+GROUP = 5  # this many perceptrons share one reading of a row, and their sums fit in registers
 
 inlined: Callable[[Function], Function] = numba.njit(forceinline=True, _nrt=False)  # no refcounts
-
-
-def aligned(weights: Array) -> Array:
-    """A copy whose rows start on cache lines, padded with zeros. It is faster to read."""
-    rows, columns = weights.shape
-    width = columns + -columns % LINE
-    block = np.zeros(rows * width + LINE)
-    start = -(block.ctypes.data // block.itemsize) % LINE
-    copy = block[start : start + rows * width].reshape(rows, width)
-    copy[:, :columns] = weights
-    return copy
 
 
 @inlined
@@ -103,54 +177,54 @@ def add(w: Array, k: int, amount: float, x: Array, bias: float, i: int) -> None:
 
 
 @inlined
-def short_limit(columns: int) -> int:
-    """Up to here a weight has room for an update, and the 32-bit sums of lanes can't overflow."""
-    products = columns // (LANES // 2)  # in each sum
+def int16_limit(columns: int) -> int:
+    """Returns the largest weight at which neither an update nor a 32-bit sum can overflow."""
+    products = columns // (LANES // 2)  # the number of terms in each running sum
     return min(2**15 - 1 - 255, (2**31 - 1) // (255 * max(products, 1)))
 
 
 @compiled
-def shortened(w: Array, x: Array) -> tuple[Array, bool]:
-    """The copy of the weights that lanes cover, and whether it can stand in for them."""
+def as_int16(w: Array, x: Array) -> tuple[Array, bool]:
+    """Returns a 16-bit copy of the weights that the lanes cover, and whether it is exact."""
     columns = x.shape[1] - x.shape[1] % LANES
-    short, limit = np.empty((len(w), columns), np.int16), short_limit(columns)
+    w16, limit = np.empty((len(w), columns), np.int16), int16_limit(columns)
     if x.itemsize > 1:
-        return short, False
+        return w16, False
     fits = True
     for k in range(len(w)):
         for j in range(columns):
-            short[k, j] = max(-limit, min(limit, w[k, j]))
-            fits &= short[k, j] == w[k, j]
-    return short, fits
+            w16[k, j] = max(-limit, min(limit, w[k, j]))
+            fits &= w16[k, j] == w[k, j]
+    return w16, fits
 
 
 @inlined
-def add_short(short: Array, k: int, t: float, x: Array, i: int) -> bool:
-    """Tells whether the copy is still within its limit."""
-    sign, limit, fits = np.int16(t), np.int16(short_limit(short.shape[1])), True
-    for j in range(short.shape[1]):
-        short[k, j] += sign * np.int16(x[i, j])
-        fits &= (short[k, j] <= limit) & (short[k, j] >= -limit)
+def add_int16(w16: Array, k: int, t: float, x: Array, i: int) -> bool:
+    """Updates the 16-bit copy, and returns whether the copy is still within its limit."""
+    sign, limit, fits = np.int16(t), np.int16(int16_limit(w16.shape[1])), True
+    for j in range(w16.shape[1]):
+        w16[k, j] += sign * np.int16(x[i, j])
+        fits &= (w16[k, j] <= limit) & (w16[k, j] >= -limit)
     return fits
 
 
 @inlined
-def all_lane_sums(w: Array, x: Array, i: int, soon: int, z: Array) -> None:
+def all_lane_sums(w: Array, x: Array, i: int, upcoming: int, z: Array) -> None:
     grouped = len(w) - len(w) % GROUP
     for k in range(0, grouped, GROUP):
-        lane_sums(w, k, x, i, soon, z, GROUP)
+        lane_sums(w, k, x, i, upcoming, z, GROUP)
     for k in range(grouped, len(w)):
-        lane_sums(w, k, x, i, soon, z, 1)
+        lane_sums(w, k, x, i, upcoming, z, 1)
 
 
 @inlined
 def dot(
-    w: Array, short: Array, is_short: bool, x: Array, bias: float, i: int, soon: int, z: Array
+    w: Array, w16: Array, use_int16: bool, x: Array, bias: float, i: int, upcoming: int, z: Array
 ) -> None:
-    if is_short:
-        all_lane_sums(short, x, i, soon, z)
+    if use_int16:
+        all_lane_sums(w16, x, i, upcoming, z)
     else:
-        all_lane_sums(w, x, i, soon, z)
+        all_lane_sums(w, x, i, upcoming, z)
     width = x.shape[1]
     for k in range(len(w)):
         for j in range(width - width % LANES, width):
@@ -159,13 +233,13 @@ def dot(
 
 
 @intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
-def lane_sums(_: Any, w: Any, k: Any, x: Any, i: Any, soon: Any, z: Any, count: Any) -> Any:
-    """Set `count` scores from `z[k]` on, over whole blocks of LANES columns, and fetch a row."""
-    int32, is_short = ir.IntType(32), w.dtype == numba.int16
-    if is_short and x.dtype != numba.uint8:  # it is compiled, but never called
+def lane_sums(_: Any, w: Any, k: Any, x: Any, i: Any, upcoming: Any, z: Any, count: Any) -> Any:
+    """Sets `count` scores from `z[k]` on, over whole blocks of LANES columns, and prefetches."""
+    int32, use_int16 = ir.IntType(32), w.dtype == numba.int16
+    if use_int16 and x.dtype != numba.uint8:  # this case is compiled, but never called
         return numba.void(w, numba.intp, x, numba.intp, numba.intp, z, count), lambda *_: None
-    products = ir.VectorType(int32 if is_short else ir.DoubleType(), LANES)
-    running = ir.VectorType(int32, LANES // 2) if is_short else products
+    products = ir.VectorType(int32 if use_int16 else ir.DoubleType(), LANES)
+    running = ir.VectorType(int32, LANES // 2) if use_int16 else products
     hint = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -176,9 +250,9 @@ def lane_sums(_: Any, w: Any, k: Any, x: Any, i: Any, soon: Any, z: Any, count: 
         def load(kind: Any, array: Any, *index: Any) -> Any:
             vector = ir.VectorType(context.get_data_type(kind.dtype), LANES)
             at = builder.bitcast(address(kind, array, *index), vector.as_pointer())
-            widen = builder.sext if is_short else builder.fpext
+            widen = builder.sext if use_int16 else builder.fpext
             if kind.dtype == numba.uint8:
-                widen = builder.zext if is_short else builder.uitofp
+                widen = builder.zext if use_int16 else builder.uitofp
             return widen(builder.load(at, align=1), products)
 
         def pick(lanes: Any, places: range) -> Any:
@@ -186,9 +260,9 @@ def lane_sums(_: Any, w: Any, k: Any, x: Any, i: Any, soon: Any, z: Any, count: 
             return builder.shuffle_vector(lanes, lanes, mask)
 
         def multiply_add(total: Any, a: Any, b: Any) -> Any:
-            if not is_short:
+            if not use_int16:
                 return builder.fadd(total, builder.fmul(a, b))
-            product = builder.mul(a, b)  # with its neighbours added, it is one instruction
+            product = builder.mul(a, b)  # one instruction multiplies and adds neighbours
             even, odd = pick(product, range(0, LANES, 2)), pick(product, range(1, LANES, 2))
             return builder.add(total, builder.add(even, odd))
 
@@ -200,20 +274,22 @@ def lane_sums(_: Any, w: Any, k: Any, x: Any, i: Any, soon: Any, z: Any, count: 
         with cgutils.for_range(builder, builder.udiv(width, width.type(LANES))) as loop:
             column = builder.mul(loop.index, width.type(LANES))
             later = builder.bitcast(address(x, rows, later_row, column), cgutils.voidptr_t)
-            builder.call(prefetch, [later, int32(0), int32(3), int32(1)])  # read, keep, data
+            builder.call(
+                prefetch, [later, int32(0), int32(3), int32(1)]
+            )  # to read, to keep, as data
             example = load(x, rows, row, column)
-            worth_it = cgutils.true_bit
-            if len(ks) > 1 and not is_short:  # a block of blank pixels adds nothing to any sum
+            is_needed = cgutils.true_bit
+            if len(ks) > 1 and not use_int16:  # a block of blank pixels adds nothing to any sum
                 bits = ir.IntType(LANES * x.dtype.bitwidth).as_pointer()
                 block = builder.load(builder.bitcast(address(x, rows, row, column), bits), align=1)
-                worth_it = cgutils.is_not_null(builder, block)
-            with builder.if_then(worth_it):
+                is_needed = cgutils.is_not_null(builder, block)
+            with builder.if_then(is_needed):
                 for at, total in zip(ks, sums, strict=True):
                     these = load(w, weights, at, column)
                     builder.store(multiply_add(builder.load(total), these, example), total)
         for at, total in zip(ks, sums, strict=True):
             lanes = builder.load(total)
-            if is_short:
+            if use_int16:
                 lanes = builder.sitofp(lanes, ir.VectorType(ir.DoubleType(), running.count))
             while half := lanes.type.count // 2:
                 lanes = builder.fadd(pick(lanes, range(half)), pick(lanes, range(half, 2 * half)))

@@ -1,7 +1,6 @@
 """The perceptron rule, as a textbook gives it. Read this first.
 
-Runs use a compiled twin, `fast/linear.py`. The tests hold that twin to this file, in exact
-fractions.
+Runs use a compiled twin, `fast.py`. The tests compare that twin with this file, in exact fractions.
 
 >>> w = np.zeros(3)
 >>> corners = [([0, 0], -1), ([0, 1], -1), ([1, 0], -1), ([1, 1], +1)]
@@ -17,7 +16,7 @@ from pipeline.model import Array
 
 
 def augment(x: Array) -> Array:
-    """A constant 1 at the end. Its weight, the bias, moves the plane away from the origin."""
+    """Appends a constant 1. Its weight, the bias, moves the plane away from the origin."""
     return np.append(x, 1)
 
 
@@ -26,7 +25,7 @@ def predict(w: Array, x: Array) -> int:
 
 
 def learn(w: Array, x: Array, t: int, learning_rate: float = 1, margin: float = 0) -> bool:
-    """Show the weights `w` one example `x` with the label `t`, and tell if they changed."""
+    """Trains `w` on one example `x` with the label `t`. Returns whether they changed."""
     is_wrong = predict(w, x) != t
     is_too_close = t * (w @ augment(x)) < margin
     if is_wrong or is_too_close:

@@ -1,1 +1,1 @@
-"""The multilayer perceptron. `textbook.py` has the rule."""
+"""The multilayer perceptron. `textbook.py` has the rule, and `fast.py` its compiled twin."""

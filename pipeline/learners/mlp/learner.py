@@ -1,57 +1,56 @@
-"""`train=mlp`: hidden layers and a softmax. `textbook_mlp.py` has the rule."""
+"""`train=mlp`: hidden layers and a softmax. `textbook.py` has the rule."""
 
-import math
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 
-from pipeline.config.keys import Positive
+from pipeline.config.keys import Count, Positive
+from pipeline.config.learner import EpochLearner, should_be
 from pipeline.datasets.data import Examples
-from pipeline.learners.checkpoint import Checkpoint
-from pipeline.learners.keys import Epochs, Widths
-from pipeline.learners.training import EpochLearner, Trainer
+from pipeline.learners.training import Checkpoint, Trainer, planned_examples
 from pipeline.model import Array
 from pipeline.model.network import log_softmax
 from pipeline.model.predictor import Predictor
 
-# What `auto` means. Other numbers would change the weights of stored runs.
-AUTO_EXAMPLES, AUTO_PASSES = 600_000, 200
+Width = Annotated[Count, Field(le=100_000)]
+Widths = Annotated[
+    Width | Annotated[tuple[Width, ...], Field(min_length=1, max_length=20)],
+    should_be("a whole number from 1 to 100,000, or a list of 1 to 20 such as [128,64]"),
+]
 
 
-class Mlp(EpochLearner):
+class MlpLearner(EpochLearner):
+    # Other numbers would change the weights of stored runs.
+    auto_examples = 600_000
+    auto_epochs = 200
+
     hidden: Widths
     activation: Literal["relu", "tanh"]
     learning_rate: Positive
-    epochs: Epochs
 
     @property
     def widths(self) -> tuple[int, ...]:
         return self.hidden if isinstance(self.hidden, tuple) else (self.hidden,)
 
-    @property
-    def length(self) -> int:
-        return self.passes(1)
-
-    def passes(self, rows: int) -> int:
-        if self.epochs == "auto":
-            return min(math.ceil(AUTO_EXAMPLES / rows), AUTO_PASSES)
-        return self.epochs
-
     def begin(self, examples: Examples, n_classes: int, seed: int) -> Trainer:
-        from pipeline.learners.mlp.state import NetworkState
+        from pipeline.learners.mlp.fast import NetworkState
 
-        return Trainer(self, NetworkState(self, examples, n_classes, seed), seed, "last")
+        widths, is_tanh = (*self.widths, n_classes), self.activation == "tanh"
+        planned = planned_examples(self, examples.y)
+        state = NetworkState(examples, widths, is_tanh, self.learning_rate, planned, seed)
+        return Trainer(self, state, seed, "last")
 
     def checkpoints(self, examples: Examples, n_classes: int, seed: int) -> Iterator[Checkpoint]:
-        """A late pass is little more work than a point of the curve, so every other gets one."""
-        from pipeline.learners.mlp.state import check_alive
+        """Skips every other checkpoint, because measuring one costs about as much as a pass."""
+        from pipeline.learners.mlp.fast import check_dead_units
 
         is_brief = self.length <= 4 and len(examples) <= 10_000
         every = 1 if self.log_every or is_brief else 2
         for now in super().checkpoints(examples, n_classes, seed):
             if now.stop_reason and now.position:
-                check_alive(self, now.predictor, examples)
+                check_dead_units(now.predictor, examples, self.learning_rate)
             if now.position % every == 0 or now.stop_reason:
                 yield now
 

@@ -1,10 +1,10 @@
-"""The multilayer perceptron, as a textbook gives it. Read `textbook.py` first.
+"""The multilayer perceptron, as a textbook gives it. Read `linear/textbook.py` first.
 
 A layer is a matrix with a column for each unit, and each unit is a perceptron whose step has been
 replaced by a function with a slope. The slope tells how each weight moves the loss.
 
-Runs use a compiled twin, `layers.py`, which also scales the inputs and lowers the rate as it goes.
-The tests hold that twin to this file, and this file to a numerical gradient.
+Runs use a compiled twin, `fast.py`, which also scales the inputs and lowers the rate as it goes.
+The tests compare that twin with this file, and this file with a numerical gradient.
 
 >>> random = np.random.RandomState(0)
 >>> layers = [random.normal(size=(2 + 1, 8)), random.normal(size=(8 + 1, 2))]
@@ -22,7 +22,7 @@ from pipeline.model import Array
 
 
 def forward(layers: list[Array], x: Array, activation: str) -> list[Array]:
-    """What goes into each layer, and last the probability of each class."""
+    """Returns the input of each layer, and then the probability of each class."""
     values = [x]
     for w in layers[:-1]:
         z = augment(values[-1]) @ w
@@ -33,23 +33,23 @@ def forward(layers: list[Array], x: Array, activation: str) -> list[Array]:
 
 
 def loss(layers: list[Array], x: Array, y: int, activation: str) -> float:
-    """The cross-entropy: near 0 if the class `y` gets nearly all of the probability."""
+    """Returns the cross-entropy, which is near 0 if the class `y` gets a probability near 1."""
     return float(-np.log(forward(layers, x, activation)[-1][y]))
 
 
 def gradient(layers: list[Array], x: Array, y: int, activation: str) -> list[Array]:
-    """Backpropagation. A unit's blame is the slope of the loss against that unit's sum."""
+    """Backpropagation. `delta` is the gradient of the loss by the sum of each unit in a layer."""
     *values, probabilities = forward(layers, x, activation)
-    blame = probabilities - (np.arange(len(probabilities)) == y)
-    slopes: list[Array] = []
+    delta = probabilities - (np.arange(len(probabilities)) == y)
+    gradients: list[Array] = []
     for w, inputs in zip(reversed(layers), reversed(values), strict=True):
-        slopes.insert(0, np.outer(augment(inputs), blame))
-        steepness = 1 - np.square(inputs) if activation == "tanh" else np.greater(inputs, 0)
-        blame = (w[:-1] @ blame) * steepness
-    return slopes
+        gradients.insert(0, np.outer(augment(inputs), delta))
+        derivative = 1 - np.square(inputs) if activation == "tanh" else np.greater(inputs, 0)
+        delta = (w[:-1] @ delta) * derivative
+    return gradients
 
 
 def learn(layers: list[Array], x: Array, y: int, learning_rate: float, activation: str) -> None:
-    """Show the layers one example `x` of the class `y`, and move each weight downhill."""
-    for w, slope in zip(layers, gradient(layers, x, y, activation), strict=True):
-        w -= learning_rate * slope
+    """Trains on one example `x` of the class `y`, by one step of gradient descent."""
+    for w, layer_gradient in zip(layers, gradient(layers, x, y, activation), strict=True):
+        w -= learning_rate * layer_gradient

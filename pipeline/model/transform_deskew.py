@@ -1,25 +1,31 @@
-"""The features that are made from encoded columns."""
+"""`features.deskew`: each image is sheared so that its ink stands upright, and is centred."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from .encoding import Array
+from .transform import Transform
 
 
-def expand(x: Array, unit: float, degree: int) -> tuple[Array, float]:
-    """Add products of features up to `degree`. Also gives the value that now stands for 1."""
-    if degree == 1:
-        return x, unit
-    from sklearn.preprocessing import PolynomialFeatures
+class Deskew(Transform):
+    def check(self, data_name: str) -> None:
+        if not self.inputs.image:
+            raise ValueError(
+                f"features.deskew is for images, and {data_name} is not read as pixels. Leave it "
+                "out or, for a file whose rows are square images, add dataset.scale=pixels."
+            )
 
-    products = PolynomialFeatures(degree, include_bias=False)
-    with np.errstate(over="ignore", invalid="ignore"):  # the scores are checked
-        return np.asarray(products.fit_transform(x.astype(np.float64) / unit)), 1.0
+    def apply(self, x: Array) -> Array:
+        assert self.inputs.image
+        return deskew(x, self.inputs.image, self.inputs.unit)
+
+
+TRANSFORM = Deskew
 
 
 def deskew(x: Array, shape: Sequence[int], unit: float) -> Array:
-    """Shear each image so that its ink stands upright, and centre it. Bytes stay whole numbers.
+    """Returns the images upright and centred. Pixel bytes stay whole numbers.
 
     >>> deskew(np.eye(3).reshape(1, 9), (3, 3), 1.0).reshape(3, 3).tolist()
     [[0.0, 1.0, 0.0], [0.0, 1.0, 0.0], [0.0, 1.0, 0.0]]
@@ -47,17 +53,17 @@ def _upright(images: Array) -> Array:
         (line_moment * below).sum(axis=1, keepdims=True),
         (line_ink * below * below).sum(axis=1, keepdims=True),
     )
-    columns = _slid(images.transpose(0, 2, 1), np.broadcast_to(centre_down, (count, width)))
-    return _slid(columns.transpose(0, 2, 1), centre_across + slant * down)
+    columns = _shifted(images.transpose(0, 2, 1), np.broadcast_to(centre_down, (count, width)))
+    return _shifted(columns.transpose(0, 2, 1), centre_across + slant * down)
 
 
-def _ratio(above: Array, below: Array) -> Array:
-    """0 for a blank image, or for ink that is all on one line."""
-    return np.asarray(above / np.where(below > 1e-9, below, np.inf))
+def _ratio(numerator: Array, denominator: Array) -> Array:
+    """Divides, and gives 0 for a blank image or for ink that is all on one line."""
+    return np.asarray(numerator / np.where(denominator > 1e-9, denominator, np.inf))
 
 
-def _slid(lines: Array, shift: Array) -> Array:
-    """Read each line of each image from `shift` pixels on, between pixels where need be."""
+def _shifted(lines: Array, shift: Array) -> Array:
+    """Shifts each line of each image by `shift` pixels, with linear interpolation."""
     count, height, width = lines.shape
     padded = np.zeros((count, height, 3 * width + 1), np.float32)
     padded[:, :, width : 2 * width] = lines

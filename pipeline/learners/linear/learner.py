@@ -1,0 +1,116 @@
+"""The keys of the linear learners: `train=lesson`, `classic`, `averaged` and `pocket`.
+
+Checking the default config imports this file, so NumPy and Numba are imported inside functions.
+"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import model_validator
+
+from pipeline.config.keys import Amount, Positive, Whole
+from pipeline.config.learner import EpochLearner, Keep, Learner
+
+if TYPE_CHECKING:
+    from pipeline.datasets.data import Examples
+    from pipeline.learners.linear.fast import LinearState
+    from pipeline.learners.training import Checkpoint, Trainer
+    from pipeline.model import Array
+    from pipeline.model.predictor import Predictor
+
+NAME_BY_KEEP = {"last": "classic", "average": "averaged", "best": "pocket"}
+
+
+class LinearLearner(Learner):
+    """The keys of the perceptron rule, which all four learners share."""
+
+    learning_rate: Positive
+    margin: Amount
+    init: Literal["zeros", "random"]
+    init_scale: Positive
+
+    def ineffective_keys(self) -> dict[str, str]:
+        reason = "the weights start at zero. Add train.init=random"
+        return {"init_scale": reason} if self.init == "zeros" else {}
+
+    def initial_state(
+        self, examples: "Examples", n_classes: int, seed: int, averaging: bool = False
+    ) -> "LinearState":
+        """Two classes need one perceptron, and more classes need one each."""
+        import numpy as np
+
+        from pipeline.datasets.data import normal, random_stream
+        from pipeline.learners.linear.fast import LinearState
+
+        weights = np.zeros((1 if n_classes == 2 else n_classes, examples.x.shape[1] + 1))
+        if self.init == "random":
+            with np.errstate(over="ignore"):
+                weights = normal(random_stream(seed, "init"), weights.shape) * self.init_scale
+        return LinearState(examples, weights, self.learning_rate, self.margin, averaging)
+
+    def measure(self, predictor: "Predictor", z: "Array", y: "Array") -> dict[str, float]:
+        return perceptron_curves(predictor, z, y)
+
+
+class Lesson(LinearLearner):
+    """Each iteration draws one positive example and then one negative example, at random."""
+
+    counter = "iteration"
+
+    iterations: Whole
+
+    @property
+    def length(self) -> int:
+        return self.iterations
+
+    def checkpoints(
+        self, examples: "Examples", n_classes: int, seed: int
+    ) -> Iterator["Checkpoint"]:
+        from pipeline.learners.training import random_pairs
+
+        state = self.initial_state(examples, n_classes, seed)
+        every = self.log_every or max(10, -(-self.iterations // 100))
+        return random_pairs(state, self.iterations, every, seed)
+
+
+class LinearEpochLearner(LinearLearner, EpochLearner):
+    """`classic`, `averaged` and `pocket` make passes, and differ only in the weights they keep."""
+
+    epochs: Whole
+    keep: Keep
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_for_what_it_keeps(cls, keys: dict[str, Any]) -> dict[str, Any]:
+        """For example, `train=pocket train.keep=last` is stored as `classic`."""
+        return keys | {"name": NAME_BY_KEEP.get(str(keys.get("keep")), "classic")}
+
+    @property
+    def uses_seed(self) -> bool:
+        return self.shuffle or self.init == "random"
+
+    def begin(self, examples: "Examples", n_classes: int, seed: int) -> "Trainer":
+        from pipeline.learners.training import Trainer
+
+        state = self.initial_state(examples, n_classes, seed, averaging=self.keep == "average")
+        return Trainer(self, state, seed, self.keep)
+
+
+def perceptron_curves(predictor: "Predictor", z: "Array", y: "Array") -> dict[str, float]:
+    """Returns the loss, and the accuracy on positive and on negative examples.
+
+    With more than two classes, these pool the decisions of all the perceptrons.
+    """
+    import numpy as np
+
+    from pipeline.learners.training import checked_finite
+
+    positive = y[:, None] == np.arange(z.shape[1])  # where t = +1
+    mistakes = (z >= 0) != positive
+    with np.errstate(over="ignore"):
+        loss = checked_finite(predictor.rescaled(np.abs(z[mistakes]).sum()))
+    curves = {
+        f"train/{name}_accuracy": 1 - np.count_nonzero(mistakes & side) / np.count_nonzero(side)
+        for name, side in (("pos", positive), ("neg", ~positive))
+    }
+    return {name: float(value) for name, value in (curves | {"train/loss": loss}).items()}

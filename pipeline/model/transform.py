@@ -1,0 +1,87 @@
+"""Transforms make a model's features from the encoded columns.
+
+Each key of the `features` section is one transform. To add one with the key `features.KEY`:
+
+1. Write `transform_KEY.py` here, with a subclass of `Transform` that the file names `TRANSFORM`.
+2. Add the field `KEY` to `Features` in `config/__init__.py`, which is the table of transforms.
+3. Give the key its default in `conf/config.yaml`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, ClassVar, NamedTuple
+
+from .encoding import Array, Encoding
+
+
+class Inputs(NamedTuple):
+    """What the numbers in a row mean to the transform or the predictor that receives them."""
+
+    unit: float  # the value that stands for 1, which is 255 among pixel bytes
+    image: Sequence[int] | None  # the height and the width, if the numbers are pixels
+
+    @classmethod
+    def of(cls, encoding: Encoding) -> "Inputs":
+        return cls(encoding.unit, encoding.image if encoding.mean is None else None)
+
+
+@dataclass(frozen=True, eq=False)
+class Transform(ABC):
+    """A step from rows to features. It is fitted anew on each training part and each fold.
+
+    A model stores the key, the setting and the learned arrays, so a subclass adds no fields.
+    """
+
+    packages: ClassVar[tuple[str, ...]] = ()  # the packages that `apply` needs, beside NumPy
+    if_too_wide: ClassVar[str] = "Leave it out."  # the advice if the features don't fit in memory
+
+    key: str
+    setting: Any  # the value of `features.KEY`, as JSON can hold it
+    inputs: Inputs
+    learned: Mapping[str, Array] = field(default_factory=dict)  # empty until it is fitted
+
+    def check(self, data_name: str) -> None:  # noqa: B027 (most transforms take any rows)
+        """Raises ValueError, with a message for the user, if the inputs don't suit the setting."""
+
+    def learn(self, x: Array, y: Array) -> dict[str, Array]:
+        """Returns what `apply` must know about the training rows. It is kept as `self.learned`."""
+        return {}
+
+    @abstractmethod
+    def apply(self, x: Array) -> Array:
+        """Returns the features of each row. They must not depend on the other rows in `x`."""
+
+    def width(self, columns: int) -> int:
+        """Returns the number of features that it makes. Before fitting, an upper bound will do."""
+        return columns
+
+    @property
+    def outputs(self) -> Inputs:
+        """What its features mean. A transform that rescales or rearranges them must say so here."""
+        return self.inputs
+
+
+def unfitted(settings: Mapping[str, Any], encoding: Encoding) -> Iterator[Transform]:
+    """Yields the transform for each key, in order. Each takes the outputs of the one before."""
+    inputs = Inputs.of(encoding)
+    for key, setting in settings.items():
+        module = f"{__package__}.transform_{key}"
+        if not (key.isidentifier() and find_spec(module)):
+            raise ValueError("It needs a transform that this Perceptron Lab lacks. Upgrade it.")
+        transform: Transform = import_module(module).TRANSFORM(key, setting, inputs)
+        inputs = transform.outputs
+        yield transform
+
+
+def apply_all(transforms: Sequence[Transform], x: Array) -> Array:
+    for transform in transforms:
+        x = transform.apply(x)
+    return x
+
+
+def feature_unit(transforms: Sequence[Transform], encoding: Encoding) -> float:
+    """Returns the value that stands for 1 among the features that the predictor receives."""
+    return transforms[-1].outputs.unit if transforms else encoding.unit
