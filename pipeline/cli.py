@@ -17,7 +17,7 @@ from typing import NoReturn
 from pipeline import __version__
 from pipeline.commands import SUBCOMMANDS
 from pipeline.evaluation.metrics import CHOICES
-from pipeline.runtime import interrupts, shell
+from pipeline.runtime import interrupts, secrets, shell
 from pipeline.runtime.errors import BadInput, Failure, describe, is_broken_pipe
 from pipeline.runtime.progress import Notice
 from pipeline.runtime.text import printable, shortened
@@ -113,6 +113,7 @@ def main(words: Sequence[str]) -> int:
     if "--version" in words:
         print(f"perceptron-lab {__version__}")
         return 0
+    secrets.forget()  # a caller may run several commands in one process
     with interrupts.caught():
         try:
             status = with_plugin(shell.unquoted(words))

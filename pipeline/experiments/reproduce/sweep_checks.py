@@ -20,6 +20,7 @@ from pipeline.reports.comparison.rows import Row
 from pipeline.runs import formats, run_files
 from pipeline.runs.run_files import PLAN, SEARCH_RESULTS, SUMMARY_CSV, SUMMARY_MARKDOWN, Planned
 from pipeline.runs.stored_run import StoredRun, counting_attempts
+from pipeline.runtime import secrets
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, for_markdown, for_spreadsheet, listed, shortened
 from pipeline.validation import has_meaning, validate
@@ -79,6 +80,8 @@ def unplanned(sweep: SweepJobs) -> Iterator[str]:
 def _is_as_planned(key: str, planned: Mapping[str, str], found: str) -> bool:
     """A job records how it read its file, and its own choice where the plan left one open."""
     if has_meaning(key, Meaning.RECORDED) or _agree(key, planned[key], found):
+        return True
+    if secrets.behind_masks(planned[key], found):  # reading the plan has hidden a stored secret
         return True
     name = key.removeprefix("dataset.")
     was_guessed = name in json.loads(planned.get("dataset.guessed", "[]"))

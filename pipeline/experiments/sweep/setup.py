@@ -12,6 +12,7 @@ from pipeline.hydra_app.launch.hooks import Hooks
 from pipeline.runtime import progress
 from pipeline.runtime.errors import PASSWORD
 from pipeline.runtime.memo import Memo
+from pipeline.runtime.secrets import given
 from pipeline.store import credentials
 from pipeline.store.uris import is_server
 
@@ -23,7 +24,7 @@ class Setup:
         self.at_a_time = sweeper.max_batch_size(composer)
         self.hooks = Hooks(composer, is_sweep=True)
         self.hooks.prepare(first)
-        secrets = credentials.of_driver()
+        secrets = credentials.of_driver() | given()
         self.uri: str | None = uri  # as workers are told it in their tasks, which may be on disk
         if PASSWORD.search(uri):
             self.uri, secrets["MLFLOW_TRACKING_URI"] = None, uri
