@@ -43,14 +43,15 @@ def blurred(png):
     return pixels(png).reshape(45, 16, 80, 16, 3).mean(axis=(1, 3))
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     "keys",
     [
         ("report.separability=true", "train=kernel"),
-        pytest.param(PAIR, marks=pytest.mark.system),
-        pytest.param((*PAIR, "train=kernel"), marks=pytest.mark.system),
-        pytest.param((*FRUIT[:2], "train=kernel"), marks=pytest.mark.system),
-        pytest.param((*FRUIT[:2], "train=mlp"), marks=pytest.mark.system),
+        PAIR,
+        (*PAIR, "train=kernel"),
+        (*FRUIT[:2], "train=kernel"),
+        (*FRUIT[:2], "train=mlp"),
     ],
 )
 def test_a_figure_looks_like_the_stored_file(keys):

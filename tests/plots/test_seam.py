@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 from pipeline.plots import RUN_PLOTS, Plot
 from pipeline.plots.canvas import Canvas, Drawing
@@ -52,6 +53,7 @@ def test_a_toy_plot_is_a_figure_where_it_applies(monkeypatch):
     assert "toy" not in RUN_PLOTS.names(result())
 
 
+@pytest.mark.system
 def test_a_toy_plot_of_a_sweep_is_stored_and_reported(perceptron, monkeypatch):
     toy = Plot("Runs", lambda sweep, memo: bars([len(row.runs) for row in sweep.table.rows]))
     monkeypatch.setitem(SWEEP_PLOTS.plots, "toy", toy)
