@@ -24,10 +24,10 @@ WITH_COLOUR_BAR: Box = (0.05, 0.1, 0.73, 0.73)
 
 def applies(run: Result) -> bool:
     """On 2-D data, the plot of the boundary shows the weights instead."""
-    return not is_2d(run) and of(run.data, run.model) is not None
+    return not is_2d(run) and _feature_weights(run.data, run.model) is not None
 
 
-def of(data: Dataset, model: Model) -> Array | None:
+def _feature_weights(data: Dataset, model: Model) -> Array | None:
     """Returns the weights of the features, without products or bias, if the model has any."""
     width = data.train.x.shape[1]
     for found in (model.predictor.class_weights(), model.predictor.hidden_weights()):
@@ -41,7 +41,7 @@ class ShownWeights:
     """Chooses the weights to show by the `final` model, so that all frames of a replay agree."""
 
     def __init__(self, data: Dataset, final: Model) -> None:
-        found = of(data, final)
+        found = _feature_weights(data, final)
         assert found is not None
         self.data, self.final = data, found
         self.is_hidden = final.predictor.class_weights() is None
@@ -52,7 +52,7 @@ class ShownWeights:
         self.columns = np.argsort(-size[self.rows].max(axis=0), kind="stable")[:MAX_FEATURES]
 
     def draw(self, target: Axes | ImageGrid, model: Model) -> list[Mark]:
-        found = of(self.data, model)
+        found = _feature_weights(self.data, model)
         if found is None:  # the model has not begun to learn
             return []
         shares = found[self.rows] / (np.abs(found).max() or 1)
