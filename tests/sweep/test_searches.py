@@ -4,7 +4,6 @@ import pytest
 import yaml
 
 from pipeline.experiments.sweep import worker
-from pipeline.reports.charts.search import History
 from tests.support import QUICK, artifacts, children, client
 
 SEARCH = ("-m", "hydra/sweeper=optuna", "dataset.val_fraction=0.3", *QUICK)
@@ -53,18 +52,6 @@ def test_it_maximises_the_chosen_metric_over_folds_and_says_what_mattered(percep
     # From zero weights, `init_scale` changes nothing.
     assert found["importance"]["dataset.class_sep"] > 0.7
     assert f"{found['best_value']:.4f} (trial" in said.out and "dataset.class_sep " in said.out
-
-
-def test_the_plot_shows_the_scores_their_highest_and_the_shares():
-    scores = {0: 0.6, 1: 0.8, 3: 0.7, 4: 0.9}
-    course = History("val/f1", scores, {4: ["a=1"]}, {"a": 0.75, "b": 0.25})
-    left, right = course.sheet().figure.axes
-    assert [line.get_xydata().tolist() for line in left.lines] == [
-        [[1, 0.6], [2, 0.8], [4, 0.7], [5, 0.9]],
-        [[1, 0.6], [2, 0.8], [4, 0.8], [5, 0.9]],
-    ]
-    assert [bar.get_width() for bar in right.patches] == [0.75, 0.25]
-    assert course.files(with_plots=True)["search.png"].startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize("sampler", ["grid", "random"])

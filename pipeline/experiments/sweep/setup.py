@@ -1,4 +1,4 @@
-"""How a command wants its sweep to be run, checked before anything starts."""
+"""A sweep's launcher and Hydra settings, which are checked before any job starts."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -25,10 +25,10 @@ class Setup:
         self.hooks = Hooks(composer, is_sweep=True)
         self.hooks.prepare(first)
         secrets = credentials.of_driver() | given()
-        self.uri: str | None = uri  # as workers are told it in their tasks, which may be on disk
+        self.uri: str | None = uri  # it goes into tasks, which a launcher may write to disk
         if PASSWORD.search(uri):
             self.uri, secrets["MLFLOW_TRACKING_URI"] = None, uri
-        site = Site(is_server(uri), secrets, self.hooks.sweep_folder(first), not self.hooks.speaks)
+        site = Site(is_server(uri), secrets, self.hooks.sweep_folder(first), not self.hooks.prints)
         self.launcher = launchers.chosen(composer, site)
 
     def check(self, configs: Sequence[Config]) -> None:

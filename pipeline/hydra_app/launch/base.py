@@ -31,7 +31,7 @@ class Site:
 
 
 class Launcher(ABC):
-    """Making one refuses, before anything starts, what could not work."""
+    """Its constructor refuses settings that could not work, before any job starts."""
 
     in_this_process = False
     on_this_machine = True
@@ -42,10 +42,10 @@ class Launcher(ABC):
 
     @abstractmethod
     def launch(self, work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
-        """The answers, in the order of the tasks. It may be called several times."""
+        """Returns the answers in the order of the tasks. It may be called several times."""
 
     def close(self) -> None:  # noqa: B027
-        """End the workers that were kept between launches."""
+        """Ends the workers that were kept between launches."""
 
 
 class Basic(Launcher):

@@ -80,7 +80,7 @@ class _Plugin(Launcher):
         return partial(_run_batch, work, {}, None)
 
     def _variables(self) -> Mapping[str, str]:
-        """submitit writes its jobs to disk, so secrets go in the environment they inherit."""
+        """Returns the variables for workers to inherit. submitit writes tasks to disk."""
         return self.site.secrets
 
     def _folder(self) -> AbstractContextManager[object]:
@@ -118,7 +118,7 @@ class Ray(_Plugin):
                 self._ours.close()
 
     def _task(self, work: Callable[[Any], Any]) -> Callable[[DictConfig], Any]:
-        """A cluster's workers inherit nothing from us. Ray sends a small task from memory."""
+        """Puts the secrets in the task, as Ray's workers inherit no variables from us."""
         return partial(_run_batch, work, dict(self.site.secrets), None)
 
     def _variables(self) -> Mapping[str, str]:
@@ -158,7 +158,7 @@ class Slurm(_Plugin):
 
     @contextmanager
     def _folder(self) -> Iterator[None]:
-        """The logs are kept after a crash, and if the user has asked for any output."""
+        """Makes submitit's folder. It is kept after a crash, or if the user asked for output."""
         shared = (self.site.folder or Path.cwd()) / ".submitit"
         shared.mkdir(parents=True, exist_ok=True)
         self._files = Path(tempfile.mkdtemp(dir=shared))
@@ -170,7 +170,7 @@ class Slurm(_Plugin):
                 shared.rmdir()
 
     def _after_crash(self) -> None:
-        """The plugin gives up at the first task that fails, while the others go on."""
+        """Waits for the other tasks, as Hydra's plugin gives up at the first that fails."""
         from submitit import SlurmJob
 
         for file in self._files.rglob("*_submitted.pkl"):

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hydra.core.utils import JobReturn, JobStatus
+from hydra.core.utils import JobReturn, JobStatus, configure_log
 from hydra.errors import HydraException
 from hydra.utils import instantiate
 from omegaconf import DictConfig, OmegaConf
@@ -22,7 +22,6 @@ from pipeline.hydra_app.compose import Composer, job_config, settings
 from pipeline.hydra_app.compose.hydra_errors import explained
 from pipeline.hydra_app.compose.hydra_internals import hydra_state
 from pipeline.hydra_app.compose.overrides import apply
-from pipeline.hydra_app.launch import logs
 from pipeline.runtime import environ, progress
 from pipeline.runtime.errors import BadInput, describe
 
@@ -31,14 +30,14 @@ log = logging.getLogger("pipeline")
 
 @dataclass
 class Output:
-    """Between the hooks and the work that they surround."""
+    """What the hooks and the work that they surround tell each other."""
 
-    folder: Path | None = None  # wants a copy of the stored files
+    folder: Path | None = None  # Hydra's output folder, if it is to get a copy of the run's files
     value: object = None  # what callbacks get as the job's return value
 
 
 class Hooks:
-    """It travels to the workers, with the callbacks that the driver made."""
+    """One command's hooks. Workers are sent this object, with the callbacks that it holds."""
 
     def __init__(self, composer: Composer, is_sweep: bool) -> None:
         with explained():
@@ -58,13 +57,14 @@ class Hooks:
                 or hydra.output_subdir not in (None, ".hydra")
                 or (hydra.output_subdir and "hydra.output_subdir" in typed)
                 or "hydra.sweep.subdir" in typed
-                or logs.need_folder(hydra.job_logging)
+                or "hydra.runtime.output_dir" in OmegaConf.to_yaml(hydra.job_logging)
             )
-            self.speaks = bool(self._callbacks) or logs.are_wanted(hydra)
-            self.wanted = self.writes or self.speaks or bool(hydra.job.env_set)
+            logs = hydra.verbose or hydra.job_logging.get("root") or hydra.hydra_logging.get("root")
+            self.prints = bool(self._callbacks or logs)
+            self.wanted = self.writes or self.prints or bool(hydra.job.env_set)
 
     def prepare(self, first: Config) -> None:
-        """Refuse what does not resolve, and fix `${now:…}` before the hooks go to any worker."""
+        """Refuses settings that do not resolve, and fixes `${now:…}` for all workers."""
         if self.wanted:
             with explained():
                 config = self._config(first, self._words, 0 if self._is_sweep else None)
@@ -75,7 +75,7 @@ class Hooks:
 
     @contextmanager
     def variables(self, first: Config) -> Iterator[None]:
-        """`env_set` alone, for the part of a job that the driver does: checking its data."""
+        """Sets the variables of `hydra.job.env_set`, for while the driver checks a job's data."""
         values = {}
         if self._master.hydra.job.env_set:
             with explained():
@@ -98,7 +98,7 @@ class Hooks:
         with hydra_state, job_config.current(config), self._made(folder):
             if self.writes:
                 OmegaConf.save(config, folder / "multirun.yaml")
-            with logs.configured(config.hydra.hydra_logging, config.hydra.verbose):
+            with _logging(config.hydra.hydra_logging, config.hydra.verbose):
                 self._notify("on_multirun_start", config=config, config_name=name)
                 log.info("The sweep starts")
                 try:
@@ -114,7 +114,7 @@ class Hooks:
         words: Sequence[str] | None = None,
         number: int | None = None,
     ) -> Iterator[Output]:
-        """Around a job of a sweep, or without a `number` a single run."""
+        """Surrounds a job of a sweep, or a single run if there is no `number`."""
         if not self.wanted:
             yield Output()
             return
@@ -124,14 +124,14 @@ class Hooks:
             folder = stack.enter_context(self._made(Path(hydra.runtime.output_dir)))
             output, returned = Output(folder if self.writes else None), _job_return(config)
             if number is None:
-                stack.enter_context(logs.configured(hydra.hydra_logging, False))
+                stack.enter_context(_logging(hydra.hydra_logging, False))
                 names = {"config": config, "config_name": hydra.job.config_name}
                 self._notify("on_run_start", **names)
                 stack.callback(self._notify, "on_run_end", **names, job_return=returned)
             if hydra.job.chdir:
                 stack.enter_context(chdir(folder))
             returned.working_dir = str(Path.cwd())
-            stack.enter_context(logs.configured(hydra.job_logging, hydra.verbose))
+            stack.enter_context(_logging(hydra.job_logging, hydra.verbose))
             if self.writes and hydra.output_subdir is not None:
                 _save(returned, folder / hydra.output_subdir)
             stack.enter_context(environ.changed(dict(hydra.job.env_set)))
@@ -159,7 +159,7 @@ class Hooks:
 
     @contextmanager
     def _made(self, folder: Path) -> Iterator[Path]:
-        """Callbacks count on the folder. Unless it was asked for, it goes again if it is empty."""
+        """Makes the folder that callbacks expect, and removes it if it is empty and unasked for."""
         new = [path for path in (folder, *folder.parents) if not os.path.exists(path)]  # noqa: PTH110
         try:
             if self.writes or self._callbacks:
@@ -175,10 +175,10 @@ class Hooks:
                     path.rmdir()
 
     def _notify(self, event: str, **arguments: Any) -> None:
-        """In Hydra's order. As there, a callback that raises does not end the job."""
+        """Calls the callbacks in Hydra's order. As there, one that raises does not end the job."""
         for callback in self._callbacks[::-1] if event.endswith("_end") else self._callbacks:
             try:
-                with logs.enabled():
+                with _logging_enabled():
                     getattr(callback, event)(**arguments)
             except Exception as error:
                 progress.tell(f"{type(callback).__name__}.{event} raised {describe(error)}")
@@ -211,3 +211,47 @@ def _save(job: JobReturn, folder: Path) -> None:
     files = {"config": job.cfg, "hydra": job.hydra_cfg, "overrides": job.overrides}
     for name, content in files.items():
         (folder / f"{name}.yaml").write_text(OmegaConf.to_yaml(content), encoding="utf-8")
+
+
+@contextmanager
+def _logging_enabled() -> Iterator[None]:
+    """Turns logging on again. It is off while a store is open, to keep MLflow quiet."""
+    before = logging.root.manager.disable
+    logging.disable(logging.NOTSET)
+    try:
+        yield
+    finally:
+        logging.disable(before)
+
+
+@contextmanager
+def _logging(config: DictConfig, verbose: Any) -> Iterator[None]:
+    """Applies one of Hydra's logging configs for a while. By default they are all off."""
+    if not config.get("root") and not verbose:
+        yield
+        return
+    before = {one: (one.level, one.handlers[:], one.disabled, one.propagate) for one in _loggers()}
+    try:
+        # With no settings Hydra adds a handler for stdout, so that `verbose` has somewhere to go.
+        chosen: Any = config if config.get("root") else None
+        logging.root.handlers = []
+        try:
+            configure_log(chosen, verbose)
+        except (ValueError, AssertionError) as error:
+            raise BadInput(
+                f"Check hydra.verbose and Hydra's logging settings. {describe(error)}"
+            ) from None
+        with _logging_enabled():
+            yield
+    finally:
+        for one in _loggers():
+            if one in before:
+                for handler in set(one.handlers) - set(before[one][1]):
+                    handler.close()
+                level, one.handlers, one.disabled, one.propagate = before[one]
+                one.setLevel(level)
+
+
+def _loggers() -> list[logging.Logger]:
+    named = list(logging.root.manager.loggerDict.values())
+    return [logging.root, *(one for one in named if isinstance(one, logging.Logger))]

@@ -17,7 +17,7 @@ from pipeline.runtime import interrupts, processes
 from pipeline.runtime.errors import BadInput, describe
 
 MAX_BATCH = 16
-AS_IT_IS = {  # the plugin's other settings, with the values that say what we do
+FIXED = {  # the plugin's other settings, each with the values that describe our pool
     "backend": (None, "loky"),
     "prefer": ("processes",),
     "verbose": (0,),
@@ -39,7 +39,7 @@ class Joblib(Launcher):
         if size != "auto" and not (size.isdecimal() and int(size)):
             raise BadInput("hydra.launcher.batch_size should be auto, or a number of jobs.")
         for key, value in settings.items():
-            if value not in AS_IT_IS.get(key, (None,)):
+            if value not in FIXED.get(key, (None,)):
                 raise BadInput(
                     f"hydra.launcher.{key} can't be changed: jobs run in a pool of processes, "
                     "which takes n_jobs and batch_size."
@@ -80,7 +80,7 @@ class Joblib(Launcher):
             pool.shutdown(kill_workers=kill)
 
     def _batches(self, tasks: Sequence[Task]) -> list[Sequence[Task]]:
-        """Neighbours share their data, so they go together, but all workers should end at once."""
+        """Groups adjacent tasks, which share data. Batches shrink so that workers end together."""
         batches, start = [], 0
         while start < len(tasks):
             share = (len(tasks) - start) // (2 * self._workers)

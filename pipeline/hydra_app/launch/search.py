@@ -75,7 +75,7 @@ class Search:
 
 
 def requested(composer: Composer) -> Search:
-    """Every setting of Hydra's Optuna sweeper is honoured, or refused by name."""
+    """Returns the command's search. Each sweeper setting is honoured, or refused by name."""
     with explained():
         given = composer.master.hydra.sweeper
         if "OptunaSweeper" not in given._target_:
@@ -116,13 +116,13 @@ def requested(composer: Composer) -> Search:
 
 
 def composed(composer: Composer, search: Search, proposal: Proposal, number: int) -> Config:
-    """A trial of the search that this command asked for."""
+    """Returns the config of a trial of the search that this command asked for."""
     with explained():
         return Keys().fitted(_plain(composer, search, proposal, number))
 
 
 def replayed(composer: Composer, search: Search, proposal: Proposal, like: Config | None) -> Config:
-    """A trial of a stored search, from its template and `like`, a trial with the same choice."""
+    """Returns the config of a stored search's trial. `like` is a trial with the same groups."""
     plain = copy.deepcopy(search.templates[search.choice(proposal)])
     for key, value in (like.dotted() if like else {}).items():  # it knows where the data is now
         put(plain, key, value)

@@ -22,7 +22,7 @@ MIN_TRIALS = 5  # for the importance of keys to be more than noise
 
 
 class Study:
-    """Asked and told the same, it proposes the same. A resumed search is replayed through it."""
+    """A seeded Optuna study. A search resumes by telling a new study its earlier trials."""
 
     def __init__(self, search: Search) -> None:
         self._search = search
@@ -40,7 +40,7 @@ class Study:
             self._study = optuna.create_study(sampler=sampler, direction="maximize")
 
     def ask(self, number: int, stored: Proposal | None = None) -> Proposal:
-        """A trial that is already `stored` stays as it is."""
+        """Returns the values for a trial. If the trial is already `stored`, returns those."""
         trial = self._study.ask(self._space)
         proposal = stored or (self._grid[number] if self._grid else dict(trial.params))
         self._asked[number] = (trial, proposal)
@@ -58,7 +58,7 @@ class Study:
                 self._study.add_trial(ran)
 
     def importance(self) -> dict[str, float]:
-        """Each key's share of what a random forest explains of the scores. Empty if unknown.
+        """Returns each key's share of what a random forest explains of the scores, if known.
 
         Optuna 2's default, fANOVA, does not run on NumPy 2.
         """
