@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import ROOT, SAMPLE
+from tests.support import PERCEPTRON, ROOT, SAMPLE
 
 pytestmark = pytest.mark.system
 
@@ -56,6 +56,33 @@ def test_installed(source, clone, tmp_path):
     [package] = tmp_path.glob("env/lib/*/site-packages/pipeline")
     modules = {file.relative_to(ROOT / "pipeline") for file in ROOT.glob("pipeline/**/*.py")}
     assert modules <= {file.relative_to(package) for file in package.rglob("*.py")}
+
+
+def test_beside_the_oldest_mlflow(clone, tmp_path):
+    uv, programs = (sys.executable, "-m", "uv"), tmp_path / "env/bin"
+    run(*uv, "venv", "--quiet", "--python", sys.executable, tmp_path / "env")
+    run(*uv, "pip", "install", "--quiet", "--python", tmp_path / "env", clone, "mlflow==3.17.0")
+    perceptron, words = programs / "perceptron", ("dataset=moons", "report.plots=false")
+    assert "2 of 2 jobs" in run(perceptron, "-m", "seed=0,1", *words)
+    assert "identical" in run(perceptron, "rerun", "last")
+    run(perceptron, "export", "last", "sweep.zip")
+    other = "sqlite:///other/mlflow.db"
+    run(perceptron, "import", "sweep.zip", f"tracking.uri={other}")
+    code = f"""if True:
+        import mlflow, numpy
+        mlflow.set_tracking_uri("{other}")
+        [model, _] = mlflow.search_logged_models(["1"], output_format="list")
+        loaded = mlflow.pyfunc.load_model(model.model_uri)
+        print(mlflow.__version__, len(loaded.predict(numpy.zeros((3, 2)))))
+    """
+    assert run(programs / "python", "-c", code).split() == ["3.17.0", "3"]
+
+    # A newer MLflow adds a run, and the store still opens in the one that made it.
+    run(*PERCEPTRON, *words)
+    count = (
+        "import mlflow; print(len(mlflow.MlflowClient('sqlite:///mlflow.db').search_runs(['1'])))"
+    )
+    assert run(programs / "python", "-c", count).strip() == "7"
 
 
 def test_uv_run(clone):
