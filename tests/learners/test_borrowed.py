@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sklearn
 import skops.io
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -110,6 +111,20 @@ def test_an_ignored_argument_is_told_once_from_workers():
 def test_every_python_gets_the_same_scikit_learn():
     pins = re.findall("^scikit-learn.*", (ROOT / "constraints.txt").read_text(), re.MULTILINE)
     assert re.fullmatch(r"scikit-learn==[\d.]+", " ".join(pins))
+
+
+@pytest.mark.skipif(sklearn.__version__ != "1.9.1", reason="it needs the pinned scikit-learn")
+def test_a_model_of_another_scikit_learn_names_both_versions(perceptron):
+    """The export has a forest, which 1.9 can't load, and a LogisticRegression, which it can."""
+    export = ROOT / "tests/learners/format-2/scikit-learn-1.10.zip"
+    both = "stored with scikit-learn 1.10.0, and this is 1.9.1. Install scikit-learn==1.10.0"
+    with pytest.warns(Notice, match=both):
+        verified = perceptron("verify", export, "--format", "json").out
+    assert [row["verdict"] for row in json.loads(verified)] == ["identical"] * 2
+    assert verified.count("not checked: its stored model") == 1
+    perceptron("import", export)
+    with pytest.raises(BadInput, match=both):
+        pipeline.load_model("RandomForestClassifier-estimators2-s0")
 
 
 def test_it_gets_the_same_scaled_rows_and_the_seed():

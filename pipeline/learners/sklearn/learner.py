@@ -44,7 +44,10 @@ EPOCH_ARGUMENTS = (
 )
 PASSES = 10  # the number of calls for a class that has none of those arguments
 PLAIN = (bool, int, float, str, type(None))
-WARNING_TO_TELL = r"(?s).*(ignor|deprecated|no effect|not (be )?used|only used|inconsistent values)"
+WARNING_TO_TELL = (
+    r"(?s)(?!The fitted attributes)"  # the user can do nothing about those
+    r".*(ignor|deprecated|no effect|not (be )?used|only used|inconsistent values)"
+)
 
 SVMS = ("SVC", "NuSVC")
 SGD = ("SGDClassifier", "Perceptron")
