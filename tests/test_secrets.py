@@ -11,8 +11,10 @@ import pytest
 
 import pipeline
 from pipeline.cli import main
+from pipeline.experiments.sharing import redaction
+from pipeline.runs.stored_run import StoredRun
 from pipeline.runtime import secrets
-from tests.support import QUICK, ROOT, Said, children, client, config
+from tests.support import QUICK, ROOT, Said, all_runs, children, client, config
 
 KEY, TOKEN = "sk-1a2b3c4d", "tok-5e6f7a8b"
 # It knows the secrets only backwards, because a run stores a copy of its plugin.
@@ -161,17 +163,30 @@ def test_an_ordinary_variable_is_no_secret(monkeypatch, folder):
     assert found.dataset.path == str(folder / "a.csv")
 
 
-@pytest.mark.xfail(reason="the plan of a sweep is compared with its secrets masked")
 def test_the_secrets_that_format_2_stored_are_not_handed_over(perceptron, monkeypatch):
     """Release 0.2.0 made this export, of a classifier that keeps its secrets but uses neither."""
     monkeypatch.delenv("MY_TOKEN")
-    perceptron("import", ROOT / "tests/learners/format-2/secret.zip")
-    Path("ours.py").write_bytes(next(Path("mlruns").rglob("plugin.py")).read_bytes())
+    export = ROOT / "tests/learners/format-2/secret.zip"
+    members = unpacked("", export.read_bytes())
+    Path("ours.py").write_bytes(next(text for name, text in members if name.endswith("/plugin.py")))
+    perceptron("import", export, "--plugin", "ours.py")  # with its MLflow model
     assert leaks("mlruns/**/weights.npz")
+    [job] = all_runs("tags.`perceptron.kind` = 'job'")
+    client().update_run(job.info.run_id, name=f"key-{TOKEN}-s0")
     perceptron("export", "secret", "handed.zip")
-    assert leaks("handed.zip") == []
+    perceptron("report", "secret", "--out", "handed.html")
+    assert leaks("handed.*") == []
     verified = perceptron("verify", "handed.zip", ".", "--plugin", "ours.py", "--format", "json")
     assert [row["verdict"] for row in json.loads(verified.out)] == ["identical"] * 2
+
+
+def test_old_secrets_that_were_swept_or_cut_short_are_hidden_and_stay_different():
+    keys = ["sk-proj-" + letter * 60 for letter in "AB"]
+    jobs = [StoredRun(name=f"key-{k[:48]}-s0", params={"train.params.api_key": k}) for k in keys]
+    private = redaction.private_words("sqlite:///mlflow.db", jobs)
+    scrubbed = [redaction.scrubbed(job, private) for job in jobs]
+    assert [job.name for job in scrubbed] == ["key-***", "key-****"]
+    assert [job.params["train.params.api_key"] for job in scrubbed] == ["***", "****"]
 
 
 @pytest.mark.system

@@ -57,15 +57,15 @@ def held_by(name: str, value: Any) -> set[str]:
     """
     if isinstance(value, list):
         return {secret for item in value for secret in held_by(name, item)}
-    if isinstance(value, bool) or value in (None, "None", "") or MASK in str(value):
-        return set()
     if is_secret_name(name):
-        return {str(value)}
-    if not isinstance(value, str):
+        is_none = isinstance(value, bool) or value in (None, "None", "") or MASK in str(value)
+        return set() if is_none else {str(value)}
+    if not isinstance(value, str) or "/" not in value:
         return set()
-    in_query = re.findall(r"[?&]([\w-]+)=([^&\s]+)", str(value))
-    passwords = {found[2] for found in PASSWORD.finditer(str(value))}
-    return passwords | {text for key, text in in_query if is_secret_name(key)}
+    in_query = re.findall(r"[?&]([\w-]+)=([^&\s]+)", value)
+    passwords = {login[2] for login in PASSWORD.finditer(value)}
+    found = passwords | {text for key, text in in_query if is_secret_name(key)}
+    return {text for text in found if MASK not in text}
 
 
 def referenced_in(text: str) -> set[str]:
@@ -81,7 +81,7 @@ def behind_masks(masked: str, text: str) -> set[str]:
     ({'abc'}, set())
     """
     found = re.fullmatch("(.+)".join(map(re.escape, masked.split(MASK))), text, re.DOTALL)
-    return set(found.groups()) - {MASK} if found else set()
+    return {part for part in found.groups() if part.strip("*")} if found else set()
 
 
 def replaced(text: str, secret: str, mask: str = MASK) -> str:

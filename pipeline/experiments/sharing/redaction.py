@@ -9,10 +9,11 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import yaml
@@ -39,12 +40,21 @@ MASKS = {
 }
 PARAMS = "train.params."
 PICTURES = (".png", ".gif", ".html")
+TELLING_START = 12  # so many characters of a secret are taken for the secret, cut short
+
+
+class StoredSecret(NamedTuple):
+    """A secret that a run of an older format holds in clear."""
+
+    text: str
+    key: str
+    mask: str
 
 
 @dataclass(frozen=True)
 class PrivateWords:
     in_free_text: set[str]  # hosts and secrets that are hidden in commands, errors and descriptions
-    in_config: dict[str, str]  # secrets that an old config holds, each with its key
+    in_config: list[StoredSecret]
 
 
 def is_fact(tag: str) -> bool:
@@ -65,28 +75,31 @@ def private_words(store_uri: str, runs: Sequence[StoredRun]) -> PrivateWords:
     return PrivateWords(hosts | long_enough, _stored_secrets(runs))
 
 
-def _stored_secrets(runs: Iterable[StoredRun]) -> dict[str, str]:
-    """Returns the secrets that the runs' configs or names hold in clear, each with its key."""
-    found: dict[str, str] = {}
+def _stored_secrets(runs: Iterable[StoredRun]) -> list[StoredSecret]:
+    """Returns the secrets that the runs' configs or names hold in clear, the longest first."""
+    by_key: dict[str, set[str]] = defaultdict(set)
     for run in runs:
         values = {key: text for key, text in run.params.items() if is_config_key(key)}
         for key, text in values.items():
-            found |= dict.fromkeys(secrets.held_by(key, _parsed(text)), key)
+            by_key[key] |= secrets.held_by(key, _parsed(text))
         values["tracking.name"] = run.name
         for key, typed in _overrides(run.tags.get("command", "")):
             # The command shows where `${oc.env:MY_TOKEN}` stood, and the param what it became.
             template = secrets.ENV_REFERENCE.sub(
                 lambda at: MASK if secrets.is_secret_name(at[1]) else at[0], typed
             )
-            if template != typed or (
-                MASK in typed and typed != MASK
-            ):  # an export may have masked it
-                parts = secrets.behind_masks(template, values.get(key, ""))
-                found |= dict.fromkeys(parts | secrets.referenced_in(typed), key)
-            elif "${" not in typed and key.startswith(PARAMS):  # its job may never have started
-                items = typed.split(",") if run.is_sweep else [typed]
-                found = dict.fromkeys(secrets.held_by(key, list(map(_parsed, items))), key) | found
-    return found
+            if MASK in template and typed != MASK:
+                by_key[key] |= secrets.behind_masks(template, values.get(key, ""))
+                by_key[key] |= secrets.referenced_in(typed)
+            elif run.is_sweep and "${" not in typed:  # a job of the plan may never have started
+                by_key[key] |= secrets.held_by(key, list(map(_parsed, typed.split(","))))
+    # Jobs that differed only in their secrets must stay different, so the masks' lengths differ.
+    found = [
+        StoredSecret(text, key, MASK + "*" * number)
+        for key, texts in by_key.items()
+        for number, text in enumerate(sorted(texts))
+    ]
+    return sorted(found, key=lambda secret: -len(secret.text))
 
 
 def _parsed(text: str) -> Any:
@@ -133,51 +146,56 @@ def scrubbed(run: StoredRun, private: PrivateWords) -> StoredRun:
 
 def scrubbed_page(page: str, runs: Iterable[StoredRun]) -> str:
     """Returns a report without the secrets that these runs and jobs hold in clear."""
-    return _hiding(_stored_secrets(runs))(page)
+    return _hidden(page, _stored_secrets(runs))
 
 
-def _without_stored_secrets(run: StoredRun, keys: Mapping[str, str]) -> StoredRun:
-    """Returns the run as format 3 would have stored it. `keys` has the key of each secret."""
-    hide = _hiding(keys)
-
-    def hide_in(key: str, value: Any) -> Any:
-        """A short secret is hidden only in its own key, as it could equal any other value."""
-        if isinstance(value, dict):
-            prefix = f"{key}." if key else ""
-            return {name: hide_in(prefix + name, item) for name, item in value.items()}
-        sought = [s for s in keys if len(s) >= secrets.SHORTEST or key.endswith(keys[s])]
-        return (
-            [hide_in(key, v) for v in value]
-            if isinstance(value, list)
-            else secrets.masked(value, sought)
-        )
-
-    files, tags = dict(run.files), {key: hide(text) for key, text in run.tags.items()}
-    for name, content in run.files.items():
-        if name == run_files.CONFIG:
-            config = hide_in("", run_files.plain_config(run))
-            files[name] = yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode()
-        elif name in (run_files.PLAN, "search.json"):
-            with run_files.reading(run, name):
-                files[name] = json.dumps(hide_in("", json.loads(content))).encode()
-        elif name.endswith((".md", ".csv", ".yaml")):
-            files[name] = hide(content.decode(errors="replace")).encode()
-    if hide(run.name) != run.name or files.get(run_files.SUMMARY_CSV) != run.files.get(
-        run_files.SUMMARY_CSV
-    ):  # so a title or a label shows it
-        files = {name: content for name, content in files.items() if not name.endswith(PICTURES)}
-    params = {key: hide_in(key, text) for key, text in run.params.items()}
-    own = {
-        keys[s].removeprefix(PARAMS): s
-        for s in keys
-        if secrets.masked(run.params.get(keys[s], ""), [s]) != run.params.get(keys[s], "")
+def _without_stored_secrets(run: StoredRun, stored: Sequence[StoredSecret]) -> StoredRun:
+    """Returns the run as format 3 would have stored it."""
+    files = {name: _file_without(stored, run, name) for name in run.files}
+    name, summary = _hidden(run.name, stored), run_files.SUMMARY_CSV
+    if name != run.name or files.get(summary) != run.files.get(summary):
+        # The plots' titles and labels are made from these.
+        files = {file: content for file, content in files.items() if not file.endswith(PICTURES)}
+    tags = {key: _hidden(text, stored) for key, text in run.tags.items()}
+    params = {key: _values_without(stored, key, text) for key, text in run.params.items()}
+    by_argument = {
+        key.removeprefix(PARAMS): secret.text
+        for key, text in run.params.items()
+        for secret in stored
+        if key.startswith(PARAMS) and _values_without([secret], key, text) != text
     }
     model = run.model
-    if own and run.params.get("train.name") == "sklearn" and run_files.WEIGHTS in files:
-        files[run_files.WEIGHTS] = weights = _weights_without_secrets(run, own)
+    if by_argument and run_files.WEIGHTS in files:
+        files[run_files.WEIGHTS] = weights = _weights_without_secrets(run, by_argument)
         tags["weights_sha256"] = Model.from_bytes(weights).sha256
         model = model and {**model, run_files.WEIGHTS: weights}
-    return replace(run, name=hide(run.name), params=params, tags=tags, files=files, model=model)
+    return replace(run, name=name, params=params, tags=tags, files=files, model=model)
+
+
+def _file_without(stored: Sequence[StoredSecret], run: StoredRun, name: str) -> bytes:
+    if name == run_files.CONFIG:
+        config = _values_without(stored, "", run_files.plain_config(run))
+        return yaml.safe_dump(config, sort_keys=False, allow_unicode=True).encode()
+    if name in (run_files.PLAN, "search.json"):
+        with run_files.reading(run, name) as content:
+            return json.dumps(_values_without(stored, "", json.loads(content))).encode()
+    if name.endswith((".md", ".csv", ".yaml")):
+        text = run.files[name].decode(errors="surrogateescape")
+        return _hidden(text, stored).encode(errors="surrogateescape")
+    return run.files[name]
+
+
+def _values_without(stored: Sequence[StoredSecret], key: str, value: Any) -> Any:
+    """A short secret is hidden only in its own key, because any other value could equal it."""
+    if isinstance(value, dict):
+        return {name: _values_without(stored, f"{key}.{name}", v) for name, v in value.items()}
+    if isinstance(value, list):
+        return [_values_without(stored, key, item) for item in value]
+    for secret in stored:
+        if len(secret.text) >= secrets.SHORTEST or key.endswith(secret.key):
+            hidden = secrets.replaced(str(value), secret.text, secret.mask)
+            value = value if hidden == str(value) else hidden
+    return value
 
 
 def _weights_without_secrets(run: StoredRun, by_argument: Mapping[str, str]) -> bytes:
@@ -199,24 +217,19 @@ def _weights_without_secrets(run: StoredRun, by_argument: Mapping[str, str]) -> 
     return file.getvalue()
 
 
-def _hiding(keys: Mapping[str, str]) -> Callable[[str], str]:
-    """Returns a function that hides these secrets in any text, also where they are cut short."""
-    patterns = []
-    for secret in sorted(keys, key=len, reverse=True):
-        if len(secret) < secrets.SHORTEST:  # it is hidden only where it follows its key
-            name = _spelled(keys[secret].rpartition(".")[2])
-            patterns.append(rf"({name}(?:=|: |(?:</?\w+>|\s)+)){_spelled(secret)}(?!\w)")
-        else:
-            starts = range(min(len(secret) - 1, 240), secrets.SHORTEST - 1, -1)
-            cut_short = "|".join(f"{_spelled(secret[:end])}…" for end in starts)
-            patterns.append(f"()(?:{_spelled(secret)}{cut_short and '|'}{cut_short})")
-
-    def hide(text: str) -> str:
-        for pattern in patterns:
-            text = re.sub(pattern, rf"\1{MASK}", text)
-        return text
-
-    return hide
+def _hidden(text: str, stored: Sequence[StoredSecret]) -> str:
+    """Returns any text without these secrets, also where a name or a label has cut one short."""
+    for secret in stored:
+        if len(secret.text) >= secrets.SHORTEST:
+            text = re.sub(_spelled(secret.text), secret.mask, text)
+        else:  # it is hidden only where it follows its key
+            key = rf"{_spelled(secret.key.rpartition('.')[2])}(?:=|: |(?:</?\w+>|\s)+)"
+            text = re.sub(rf"({key}){_spelled(secret.text)}(?!\w)", rf"\1{secret.mask}", text)
+    for secret in stored:
+        if len(secret.text) > TELLING_START:
+            start = _spelled(secret.text[:TELLING_START])
+            text = re.sub(rf"""{start}[^\s<"',|\]]*""", secret.mask, text)
+    return text
 
 
 def _spelled(word: str) -> str:

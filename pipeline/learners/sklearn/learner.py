@@ -119,7 +119,7 @@ class SklearnLearner(Learner):
                 return [real(name, item) for item in value]
             if not isinstance(value, str) or secrets.MASK not in value:
                 return value
-            return with_secrets(value.replace(secrets.MASK, placeholder(name)), known)
+            return with_secrets(re.sub(r"\*{3,}", placeholder(name), value), known)
 
         return {name: real(name, value) for name, value in self.params.items()}
 
