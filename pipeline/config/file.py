@@ -2,13 +2,57 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import StrictInt, field_validator
 
 from pipeline.config.data import DataConfig
-from pipeline.config.grouping import GroupKeys
-from pipeline.config.keys import FilePath, Fraction, Meaning
-from pipeline.config.reading import ColumnKeys, Layout, Reading
+from pipeline.config.keys import Columns, FilePath, Fraction, Meaning, Section, Text, Whole
+from pipeline.config.reading import ColumnKeys, Layout, Reading, automatic_or_many
 from pipeline.runtime.text import shortened
+
+
+class GroupKeys(Section):
+    """The keys that say which rows of a table depend on one another."""
+
+    left_out: Annotated[
+        tuple[StrictInt | Text, ...] | None, Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED
+    ] = None
+    group_copies: Annotated[bool | None, Meaning.GUESSED] = None
+    group: Annotated[Text | Columns, Meaning.NAMES | Meaning.GUESSED] = "auto"
+    # The mean length of the stretches of neighbouring rows that stay together, or 0 for none.
+    group_neighbours: Annotated[Whole | None, Meaning.GUESSED] = 0
+    # What becomes of the rows of a test file that share a copy or a group with training.
+    test_overlap: Literal["set_aside", "keep"] = "keep"
+    time: Annotated[Text | None, Meaning.NAME] = None
+
+    @field_validator("left_out", mode="before")
+    @classmethod
+    def _automatic_or_columns(cls, value: Any) -> Any:
+        return automatic_or_many(value)
+
+    @field_validator("group", mode="before")
+    @classmethod
+    def _word_or_columns(cls, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return cls.as_group(tuple(value))
+        return "none" if value is None else value
+
+    @field_validator("group_neighbours", mode="before")
+    @classmethod
+    def _automatic_or_length(cls, value: Any) -> Any:
+        return None if value == "auto" else 0 if value is False else value
+
+    @staticmethod
+    def as_group(columns: tuple[str, ...]) -> str | tuple[str, ...]:
+        """Returns the value of `group` that names these columns."""
+        return columns[0] if len(columns) == 1 else columns
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        if isinstance(self.group, tuple):
+            return self.group
+        return () if self.group in ("auto", "none") else (self.group,)
 
 
 class File(GroupKeys, ColumnKeys, Reading, DataConfig):
@@ -24,21 +68,26 @@ class File(GroupKeys, ColumnKeys, Reading, DataConfig):
         return shortened(Path(self.path).name.lstrip(".").partition(".")[0])
 
     def ineffective_keys(self) -> dict[str, str]:
-        return {"test_fraction": "dataset.test_path gives the test rows"} if self.test_path else {}
+        found = {}
+        if self.test_path or self.test_sheet:
+            key = "test_path" if self.test_path else "test_sheet"
+            found["test_fraction"] = f"dataset.{key} gives the test rows"
+        if self.group == "none":
+            reason = "dataset.group=none splits row by row"
+            found |= dict.fromkeys(("group_copies", "group_neighbours"), reason)
+        return found
 
     @classmethod
     def automatic(cls) -> dict[str, Any]:
-        """The keys that a run can choose by itself, each with the value that asks it to."""
-        return {key: cls.model_fields[key].default for key in cls.keys_with(Meaning.GUESSED)}
+        """Returns the keys that a run can choose by itself, each with the value that asks it to."""
+        defaults = {key: cls.model_fields[key].default for key in cls.keys_with(Meaning.GUESSED)}
+        return defaults | {"group_neighbours": None}  # its default is for runs older than the key
 
     def unsplit(self) -> Self:
         guessed = tuple(key for key in self.guessed if key != "scale")
-        group = "auto" if self.group == "none" else self.group
-        return super().unsplit().model_copy(update={"guessed": guessed, "group": group})
+        return super().unsplit().model_copy(update={"guessed": guessed})
 
     def with_choices(self, choices: Mapping[str, Any]) -> Self:
-        if self.group == "none":
-            choices = {key: value for key, value in choices.items() if not key.startswith("group")}
         guessed = tuple(
             key
             for key, automatic in self.automatic().items()
@@ -47,6 +96,7 @@ class File(GroupKeys, ColumnKeys, Reading, DataConfig):
         return self.model_copy(update={**choices, "guessed": guessed})
 
     def guessing_again(self, keys: Iterable[str]) -> Self:
+        """Returns the config with these keys left to the run again."""
         automatic = self.automatic()
         return self.model_copy(update={key: automatic[key] for key in keys if key in automatic})
 
@@ -60,6 +110,6 @@ class File(GroupKeys, ColumnKeys, Reading, DataConfig):
         if "path" in keys and self.read_as and not self.read_as.sha256:
             config = config.model_copy(update={"read_as": Layout()})
         about_columns = {*ColumnKeys.model_fields, *GroupKeys.model_fields}
-        if keys & (about_columns - {"scale", "keep_na", "group_copies"}):
+        if keys & (about_columns - {"scale", "keep_na", "group_copies", "group_neighbours"}):
             return config.guessing_again(key for key in guessed if key != "label")
         return config

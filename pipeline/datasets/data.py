@@ -20,7 +20,7 @@ MAX_VALUES = 200_000_000  # rows × columns in memory: 1.6 GB as floats. MNIST h
 
 
 def check_size(what: str, rows: int, columns: int, way_out: str) -> None:
-    """Refuse, before it is made, a table that is past the limit."""
+    """Raises BadInput for a table that would be too large, before the table is made."""
     if rows * columns > MAX_VALUES:
         width = f"{columns:,}" if columns < 10**18 else f"{Decimal(columns):.2e}"
         raise BadInput(
@@ -30,7 +30,7 @@ def check_size(what: str, rows: int, columns: int, way_out: str) -> None:
 
 
 def blocks(x: Array) -> list[Array]:
-    """Its rows in pieces, for work that would otherwise copy all of them.
+    """Returns the rows of `x` in pieces, for work that would otherwise copy all of them.
 
     Scales are summed piece by piece, so another size would change the weights of stored runs.
     """
@@ -40,11 +40,11 @@ def blocks(x: Array) -> list[Array]:
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """Rows of numbers, and the index of each one's class."""
+    """Some rows of a dataset: their features `x`, and the index `y` of each row's class."""
 
     x: Array
     y: Array
-    rows: Array  # each one's number in the source, from 0, however it was prepared and split
+    rows: Array  # each row's number in the source, from 0, however it was prepared and split
     groups: Array | None = None  # rows with the same number here stay on one side of a split
 
     def __len__(self) -> int:
@@ -72,8 +72,21 @@ class Examples:
 
 
 @dataclass(frozen=True, eq=False)
+class Timeline:
+    """What a split by time needs to know. The arrays are indexed by `Part.rows`."""
+
+    column: str
+    times: Array  # only their order matters
+    relatives: Array | None  # rows with the same number here share an id, or are copies
+
+
+@dataclass(frozen=True, eq=False)
 class Rows:
-    """What a source gives: unsplit rows, as `Encoding.encode` takes them, with nothing fitted."""
+    """What a source gives: unsplit rows, as `Encoding.encode` takes them, with nothing fitted.
+
+    The fields from `test` on tell the split stage how to treat the rows. With their defaults, a
+    random share of each class is held out, and the features are used as they are.
+    """
 
     name: str
     source: str
@@ -81,32 +94,35 @@ class Rows:
     classes: tuple[str, ...]  # two with the positive first, or more in sorted order
     encoding: Encoding
     part: Part
-    test: Part | None = None  # the source's own, numbered after the others
-    leaked: int = 0  # how many of its rows are also in `part`, unless repeats are natural
-    cycle: int = 0  # of generated rows: the test part is the last ones, in multiples of this
+    test: Part | None = None  # the source's own test part, numbered after the other rows
+    leaked: int = 0  # how many rows of `test` training has seen. If all, there is no test score
+    cycle: int = 0  # if not 0, the test part is the last rows, in a multiple of this number
     exhaustive: bool = False  # no other rows can exist, so these serve as every part
-    choices: Mapping[str, Any] = field(default_factory=dict)  # keys that the reading settled
+    timeline: Timeline | None = None  # if given, the latest rows are held out
+    needs_preprocessing: bool = False  # categories, gaps and scales are fitted on training rows
+    choices: Mapping[str, Any] = field(default_factory=dict)  # the keys that loading chose
     notes: tuple[str, ...] = ()
-    group_note: str = ""  # holds unless `dataset.group` is none
+    group_note: str = ""  # a clause that says which rows stay together, or why none do
+    test_note: str = ""  # what must be said beside a score on `test`
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Rows, split and encoded."""
+    """The rows of a source, split into parts and encoded."""
 
     name: str
     source: str
-    rows_sha256: str  # the same however they were prepared and split
-    settled: DataConfig  # with every choice made explicit: it gives this dataset with no guess
+    rows_sha256: str  # the same however the rows were prepared and split
+    settled: DataConfig  # the config with every choice made explicit, which a rerun replays
     classes: tuple[str, ...]
     encoding: Encoding
     train: Part
     test: Part
     val: Part | None = None
-    notes: tuple[str, ...] = ()  # what users should know about how it was read
+    notes: tuple[str, ...] = ()  # what users should know about how the data was read
     tested_on_training: bool = False
     validated_on_training: bool = False
-    leaked: int = 0  # the rows of a test file that the training file has too, if not all
+    leaked: int = 0  # how many test rows are also training rows, with `test_overlap=keep`
     split_note: str = ""  # one sentence on how the rows were split, and why
     test_note: str = ""  # what must be said beside the test score, or why there is none
 
@@ -124,16 +140,17 @@ class Dataset:
 
 
 def random_stream(seed: int, purpose: str) -> np.random.RandomState:
-    """Each purpose draws its own numbers. NumPy keeps `RandomState` the same in every release."""
+    """Returns a separate stream for each purpose. NumPy never changes `RandomState`'s draws."""
     return np.random.RandomState([seed, *purpose.encode()])
 
 
 def normal(stream: np.random.RandomState, shape: tuple[int, ...]) -> Array:
-    """Standard normal draws, rounded to float32 to hide the last bit of the system's `log`."""
+    """Returns normal draws, rounded to float32 because `log` differs between systems."""
     return stream.standard_normal(shape).astype(np.float32).astype(np.float64)
 
 
 def digest(about: object, *arrays: Array) -> str:
+    """Returns the SHA-256 of a value that JSON can hold, followed by the arrays' bytes."""
     found = hashlib.sha256(json.dumps(about).encode())
     for array in arrays:
         found.update(np.ascontiguousarray(array).data)

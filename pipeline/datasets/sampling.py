@@ -1,4 +1,4 @@
-"""Which rows go where. Stored runs replay these draws, so none of them may ever change."""
+"""Chooses the rows of each part. Stored runs replay these draws, so none may ever change."""
 
 from dataclasses import replace
 
@@ -11,7 +11,10 @@ from pipeline.runtime.text import counted
 
 
 def hold_out(part: Part, fraction: float, seed: int, key: str) -> Array:
-    """Mark a random `fraction` of each class, in whole groups: at least one, and never all."""
+    """Returns a mask of a random `fraction` of each class, in whole groups.
+
+    Each class gives at least one row and never all. `key` is the config key of the fraction.
+    """
     if part.groups is not None and np.bincount(part.y).max() > 1:
         # A few groups should not change a split that already keeps them whole.
         marked = hold_out(replace(part, groups=None), fraction, seed, key)
@@ -37,13 +40,21 @@ def hold_out(part: Part, fraction: float, seed: int, key: str) -> Array:
             raise BadInput(
                 f"No class has more than one row, too few to split. Set dataset.{key}=0."
             )
-    elif len(np.unique(part.y[marked])) < 2 or marked.sum() > 2 * wanted.sum():
-        raise _too_few(part, len(sizes), f"dataset.{key}={fraction:g}")
-    return marked
+        return marked
+    # Groups of mixed classes can defeat the choice class by class. Then any groups will do.
+    for start in range(min(len(sizes), 20) + 1):
+        if len(np.unique(part.y[marked])) > 1 and marked.sum() <= 2 * wanted.sum():
+            return marked
+        count = np.abs(np.cumsum(np.roll(sizes, -start)) - wanted.sum()).argmin() + 1
+        marked = _keep_every_class(part.y, groups, (groups - start) % len(sizes) < count)
+    raise _too_few(part, len(sizes), f"dataset.{key}={fraction:g}")
 
 
-def deal(part: Part, folds: int, seed: int, repeat: int) -> list[Array]:
-    """Mark each fold's validation rows. Groups are dealt like cards, by class and by size."""
+def stratified_folds(part: Part, folds: int, seed: int, repeat: int) -> list[Array]:
+    """Returns a mask of each fold's validation rows.
+
+    The groups are sorted by class and by size, and then given to the folds in turn.
+    """
     groups, _, strata = _shuffled_groups(part, random_stream(seed, f"folds {repeat}"))
     _, magnitudes = np.frexp(np.bincount(groups))
     fold = np.empty(len(strata), int)
@@ -56,8 +67,37 @@ def deal(part: Part, folds: int, seed: int, repeat: int) -> list[Array]:
     return marks
 
 
-def thinned(part: Part, size: float | None, seed: int) -> Part:
-    """A number or a share of the rows, with every class. A smaller set lies within a larger."""
+def latest(times: Array, fraction: float, key: str) -> Array:
+    """Returns a mask of about the latest `fraction` of the rows. Equal times stay together."""
+    starts, earlier = _time_boundaries(times, 2, f"dataset.{key}={fraction:g}")
+    return np.asarray(times >= starts[np.abs(earlier - (1 - fraction) * len(times)).argmin()])
+
+
+def time_folds(times: Array, folds: int) -> list[Array]:
+    """Returns a mask of each fold's validation rows, which are one stretch of time."""
+    starts, earlier = _time_boundaries(times, folds, f"dataset.folds={folds}")
+    cuts = [-1]
+    for number in range(1, folds):
+        nearest = int(np.abs(earlier - number * len(times) / folds).argmin())
+        last_possible = len(starts) - (folds - number)  # each later fold needs a time of its own
+        cuts.append(min(max(nearest, cuts[-1] + 1), last_possible))
+    fold = np.searchsorted(starts[cuts[1:]], times, side="right")
+    return [fold == number for number in range(folds)]
+
+
+def _time_boundaries(times: Array, parts: int, setting: str) -> tuple[Array, Array]:
+    """Returns each time after the first, and the number of rows that are earlier than it."""
+    different, counts = np.unique(times, return_counts=True)
+    if len(different) < parts:
+        raise BadInput(
+            f"dataset.time leaves {counted(len(different), 'different time')}, too few to split "
+            f"with {setting}. Change one of the two."
+        )
+    return different[1:], np.cumsum(counts)[:-1]
+
+
+def subsample(part: Part, size: float | None, seed: int) -> Part:
+    """Returns a number or a share of the rows, stratified. Smaller sets lie within larger ones."""
     if size is None:
         return part
     count = int(size) if size > 1 else round(size * len(part))
@@ -76,7 +116,7 @@ def thinned(part: Part, size: float | None, seed: int) -> Part:
 
 
 def mislabelled(y: Array, share: float, seed: int) -> Array:
-    """A `share` of the labels, each changed to one of the other classes."""
+    """Returns the labels, with a `share` of them changed to one of the other classes."""
     if not share:
         return y
     stream, classes = random_stream(seed, "label_noise"), np.unique(y)
@@ -92,7 +132,10 @@ def mislabelled(y: Array, share: float, seed: int) -> Array:
 
 
 def _shuffled_groups(part: Part, stream: np.random.RandomState) -> tuple[Array, Array, Array]:
-    """Each row's group, numbered at random; the classes, rarest first; each group's rarest."""
+    """Returns each row's group, the classes from the rarest on, and each group's rarest class.
+
+    The groups are numbered in random order.
+    """
     groups = np.empty(len(part), int)
     groups[stream.permutation(len(part))] = np.arange(len(part))
     if part.groups is not None:  # a group stands where its first row does, whatever its size
@@ -107,7 +150,7 @@ def _shuffled_groups(part: Part, stream: np.random.RandomState) -> tuple[Array, 
 
 
 def _keep_every_class(y: Array, groups: Array, marked: Array) -> Array:
-    """A class that training would lack stays in it."""
+    """Returns the mask without the groups of any class that training would otherwise lack."""
     trained = np.bincount(y[~marked], minlength=y.max() + 1) > 0
     return np.asarray(marked & ~np.isin(groups, groups[~trained[y]]))
 
@@ -118,7 +161,7 @@ def _too_few(part: Part, groups: int, setting: str) -> BadInput:
             f"{counted(len(part), 'training row')} are too few for {setting}. Lower it."
         )
     return BadInput(
-        f"Rows that share an id, or are copies, stay together. That leaves "
+        f"Related rows (of one id, copies, or similar neighbours) stay together. That leaves "
         f"{counted(groups, 'group')}, too few groups to split with {setting}. Change that, name "
         "another column with dataset.group, or split row by row with dataset.group=none."
     )

@@ -266,7 +266,7 @@ def test_rows_that_a_test_file_shares_stand_beside_every_score(perceptron):
     lines = (ROOT / "examples/fruit.csv").read_text("utf-8").splitlines()
     Path("train.csv").write_text("\n".join(lines[:-10]))
     Path("test.csv").write_text("\n".join([lines[0], *lines[-20:]]))
-    data = ("dataset=file", "dataset.path=train.csv", *QUICK)
+    data = ("dataset=file", "dataset.path=train.csv", "dataset.test_overlap=keep", *QUICK)
     said = "The training file has 10 of the 20 test rows"
     sweep = perceptron("-m", *data, "dataset.test_path=test.csv", "train=classic,averaged")
     assert said in sweep.out and said in perceptron("compare").out

@@ -15,7 +15,7 @@ from pipeline.runtime.memo import Memo
 from tests.datasets.support import dataset, drawn, file_config, folds, measured, split, table, write
 
 SPLITS = {"seed": 7, "test_fraction": 0.4, "val_fraction": 0.2, "folds": 3, "train_size": 20}
-SPLITS |= {"label_noise": 0.2, "scale": "none", "group": "none"}
+SPLITS |= {"label_noise": 0.2, "scale": "none"}
 
 
 @pytest.fixture
@@ -167,7 +167,7 @@ def test_a_named_group_stays_whole_and_is_no_feature():
     assert not set(sites[found.train.rows]) & set(sites[found.test.rows])
     assert found.encoding.columns == ["x"]
     with pytest.raises(BadInput, match="2 groups, too few"):
-        table(drawn([1, 2]), measured(), ["a", "b"] * 30, header="site_id,x,class")
+        table(drawn([1, 2]), measured(), ["a", "b"] * 30, header="site,x,class", group="site")
 
 
 def test_a_class_of_one_row_is_always_trained_on():
@@ -178,8 +178,8 @@ def test_a_class_of_one_row_is_always_trained_on():
 
 def test_rows_that_a_test_file_shares_are_counted():
     write([*measured()[:3], 9.5], ["a", "b"] * 2, name="test.csv")
-    found = table(measured(), ["a", "b"] * 30, test_path="test.csv")
-    assert "shares 3 of its 4 rows" in " ".join(found.notes)
+    found = table(measured(), ["a", "b"] * 30, test_path="test.csv", test_overlap="keep")
+    assert "has 3 of the 4 test rows" in found.test_note
     assert (found.leaked, found.tested_on_training) == (3, False)
 
 
@@ -193,10 +193,11 @@ def test_rows_that_a_test_file_shares_are_counted():
     ],
     ids=["a copy", "a part", "a copy, of few values", "natural repeats"],
 )
-def test_a_test_file_of_training_rows_is_no_test(values, tested, is_no_test):
+@pytest.mark.parametrize("overlap", ["set_aside", "keep"])
+def test_a_test_file_of_training_rows_is_no_test(values, tested, is_no_test, overlap):
     labels = ["a", "b"] * 30
     write(values[:tested], labels[:tested], name="test.csv")
-    found = table(values, labels, test_path="test.csv", label="2")
+    found = table(values, labels, test_path="test.csv", label="2", test_overlap=overlap)
     assert (found.leaked, found.tested_on_training) == (0, is_no_test)
 
 

@@ -1,61 +1,78 @@
-"""What each column is for: the label, a feature, an id that groups rows, or nothing."""
+"""Decides what each column is for: the label, a feature, an id that groups rows, or nothing."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
 
+import numpy as np
+
 from pipeline.config.file import File
 from pipeline.datasets.readers.table import Table
-from pipeline.datasets.roles import identifiers, label_column
-from pipeline.datasets.roles.identifiers import EMPTY, ID, MANY, UNIQUE
+from pipeline.datasets.roles import grouping, identifiers, label_column
+from pipeline.datasets.roles.identifiers import EMPTY, FEWEST_IDS, ID, UNIQUE, Verdict
 from pipeline.runtime.errors import BadInput
-from pipeline.runtime.text import listed
+from pipeline.runtime.text import counted, listed, shortened
 
 
 @dataclass(frozen=True)
 class Roles:
+    """The roles of a table's columns, which are given by their positions."""
+
     label: int
     features: list[int]
-    categorical: set[int]  # by the user's word
-    left_out: list[int]  # apart from `dataset.drop`
-    groups: list[int]
-    texts: list[int]  # left out. Rows that share one may be related, or may not
+    categorical: set[int]  # the columns that `dataset.categorical` names
+    left_out: list[int]  # the columns that are no features, apart from those of `dataset.drop`
+    groups: list[int]  # rows with the same value in one of these stay together
+    maybe_groups: list[int]  # left-out columns such as names, which group rows if those are related
+    time: int | None
     notes: list[str]
 
 
 def choose(table: Table, config: File, missing: Collection[str]) -> Roles:
+    """Returns the roles that the config gives, and finds those that the config leaves open."""
     every = range(len(table.names))
     dropped = {table.position("drop", name) for name in config.drop}
     categorical = {table.position("categorical", name) for name in config.categorical}
-    named_groups = [table.position("group", name) for name in config.group_columns]
+    groups = [table.position("group", name) for name in config.group_columns]
+    time = table.position("time", config.time) if config.time else None
     guessed = {}
-    guessing = config.left_out is None or config.group == "auto"
-    if guessing:
+    if config.left_out is None or config.group == "auto":
         guessed = {j: why for j in every if (why := identifiers.why_unused(table, j, missing))}
         guessed = {j: why for j, why in guessed.items() if j not in categorical or why == EMPTY}
     if config.left_out is None:
-        set_aside = {j: "dataset.group" for j in named_groups if j not in categorical}
+        given = {j: "dataset.group" for j in groups if j not in categorical}
     else:
         listed_out = {table.position("left_out", name) for name in config.left_out}
         kept = {j for j in categorical if not table.columns[j].is_empty}
-        set_aside = dict.fromkeys(listed_out - kept, "dataset.left_out")
+        given = dict.fromkeys(listed_out - kept, "dataset.left_out")
+    if time is not None:
+        given[time] = "dataset.time"
+        guessed.pop(time, None)
 
     if config.label:
         label = table.position("label", config.label)
     else:
-        ruled_out = {*dropped, *named_groups, *set_aside}
+        ruled_out = {*dropped, *groups, *given}
         unlikely = {j for j, why in guessed.items() if why != EMPTY and config.left_out is None}
         candidates = [j for j in every if j not in ruled_out]
         label = label_column.find(table, candidates, unlikely, missing)
-    if label in dropped or label in named_groups:
-        key = "drop" if label in dropped else "group"
-        raise BadInput(f"{table.title(label)} is the label, so take it out of dataset.{key}.")
-    if guessing:
-        others = set(every) - {label, *guessed, *categorical}
-        guessed |= {
-            j: ID for j in others if identifiers.names_individuals(table, j, label, missing)
-        }
+    for key, named in {"drop": dropped, "group": groups, "time": [time]}.items():
+        if label in named:
+            raise BadInput(f"{table.title(label)} is the label, so take it out of dataset.{key}.")
     guessed.pop(label, None)
-    unused = set_aside | guessed if config.left_out is None else set_aside
+
+    maybe_groups = []
+    if config.group == "auto":
+        maybe_groups = [j for j, why in guessed.items() if why != EMPTY]
+        known = {label, time, *guessed, *categorical}
+        verdicts = _verdicts(table, label, [j for j in every if j not in known], guessed, missing)
+        for j, verdict in verdicts.items():
+            if verdict is not Verdict.UNCLEAR:
+                groups.append(j)
+            elif j not in dropped and config.left_out is None:
+                raise _question(table, j)
+            if verdict is Verdict.ID:
+                guessed[j] = ID
+    unused = given | guessed if config.left_out is None else given
     unused.pop(label, None)
 
     reasons = unused | dict.fromkeys(dropped, "dataset.drop")
@@ -68,9 +85,38 @@ def choose(table: Table, config: File, missing: Collection[str]) -> Roles:
                 "Free text is not learned from: turn it into numbers first, such as word counts."
             )
         raise BadInput(f"No feature of {table.file} is left without {gone}. {way_out}")
-    groups, texts = named_groups, []
-    if config.group == "auto":
-        groups = [j for j in sorted(guessed) if guessed[j] == ID]
-        texts = [j for j in sorted(guessed) if guessed[j] in (UNIQUE, MANY)]
     notes = [f"Left out: {gone}."] if reasons else []
-    return Roles(label, features, categorical, sorted(unused), groups, texts, notes)
+    return Roles(label, features, categorical, sorted(unused), groups, maybe_groups, time, notes)
+
+
+def _verdicts(
+    table: Table, label: int, others: list[int], unused: dict[int, str], missing: Collection[str]
+) -> dict[int, Verdict]:
+    """Returns the verdict on the columns that look like ids, and on the `others` that act so."""
+    verdicts, groups = {}, []
+    for j in (j for j, why in unused.items() if why == ID):
+        ids = grouping.by_id([(table, j)], missing)
+        if grouping.largest(ids) == 1 or (count := len(np.unique(ids))) == 1:
+            continue
+        is_clear = count >= FEWEST_IDS or identifiers.FEW_ROWS * count > 2 * len(table)
+        verdicts[j] = Verdict.ID if is_clear else Verdict.UNCLEAR
+        groups.append(ids)
+    if others and not table.image and not table.sparse and len(table) > FEWEST_IDS:
+        columns = {j: identifiers.values_of(table, j, missing) for j in others}
+        found = identifiers.find(columns, table.columns[label].distinct[1], groups)
+        for j, verdict in found.items():
+            if verdict is not Verdict.UNCLEAR or not table.columns[j].is_declared_category:
+                verdicts[j] = verdict
+    return verdicts
+
+
+def _question(table: Table, position: int) -> BadInput:
+    name = shortened(table.key(position))
+    quote = "" if name.replace("_", "").isalnum() else '"'
+    values = counted(len(table.columns[position].distinct[0]), "value")
+    return BadInput(
+        f"Are the {values} of {table.title(position)} individuals or categories? The rows of "
+        f"{table.file} can't tell. If new rows will have other values, keep each one's rows "
+        f"together with {quote}dataset.group={name}{quote}. If they will have the same, learn "
+        f"from it with {quote}dataset.categorical={name}{quote}."
+    )

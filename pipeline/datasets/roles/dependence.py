@@ -1,5 +1,6 @@
-"""Which rows of a table depend on one another, and so must stay on one side of every split."""
+"""Decides which rows of a table depend on one another, and keeps those on one side of a split."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
@@ -7,10 +8,15 @@ from typing import Any
 import numpy as np
 
 from pipeline.config.file import File
-from pipeline.datasets.data import Part, Rows
+from pipeline.datasets import matching
+from pipeline.datasets.data import Part, Rows, Timeline
 from pipeline.datasets.readers.table import Table
-from pipeline.datasets.roles import grouping
+from pipeline.datasets.roles import grouping, identifiers, measurements, times
 from pipeline.datasets.roles.column_roles import Roles
+from pipeline.datasets.roles.identifiers import Values, Verdict
+from pipeline.datasets.roles.measurements import Space
+from pipeline.model import Array
+from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed
 
 
@@ -22,55 +28,229 @@ def with_groups(
     config: File,
     missing: Collection[str],
 ) -> Rows:
-    """`rows.part` was made from `table`, and `rows.test` from `test_table`."""
-    part, test, notes, leaked = rows.part, rows.test, list(rows.notes), 0
-    if test:
-        kinds = grouping.kinds(np.concatenate([part.x, test.x]))
-        trained, tested = kinds[: len(part)], kinds[len(part) :]
-        if shared := np.count_nonzero(tested < len(part)):
-            notes.append(
-                f"The test part shares {shared:,} of its {len(test):,} rows with training."
-            )
-            is_a_copy = np.array_equal(np.sort(trained), np.sort(tested))
-            if is_a_copy or not grouping.repeats_are_natural(part.x, grouping.different(trained)):
-                leaked = int(shared)
+    """Returns the rows with their groups, and without the test rows that training has seen.
 
-    part, choices, note = _grouped(table, part, chosen, config, missing)
-    choices = {**rows.choices, **choices}
-    return replace(
-        rows, part=part, leaked=leaked, choices=choices, notes=tuple(notes), group_note=note
+    `rows.part` was made from `table`, and `rows.test` from `test_table`.
+    """
+    part, test = rows.part, rows.test
+    rows = replace(rows, needs_preprocessing=True, notes=(*rows.notes, *_giveaways(rows)))
+    if test and config.test_overlap == "keep":
+        rows, test, test_table = _with_overlap_counted(rows, test), None, None
+    # The rows of both files are grouped as one table, in which the test rows come last.
+    both = part
+    if test:
+        both = Part(*(np.concatenate([vars(part)[k], vars(test)[k]]) for k in ("x", "y", "rows")))
+    when = None if chosen.time is None else times.read(table, chosen.time, part.rows, missing)
+
+    relatives = groups = None
+    if config.group == "none":
+        rows = replace(rows, group_note="each row goes by itself, as dataset.group=none asks")
+    else:
+        places = _places(rows, table, test_table, chosen, config)
+        ids = _ids(rows, both, places, chosen, config, missing)
+        related = {f"rows with the same {table.title(j)}": ids[j] for j in sorted(ids)}
+        together = config.group_copies
+        copies = np.arange(len(both)) if together is False else grouping.by_copy(both.x)
+        if together is None:
+            together = measurements.repeats_are_copies(both.x, copies)
+        repeats = np.count_nonzero(copies != np.arange(len(both)))
+        if together and repeats:
+            related[f"copies of a row ({repeats:,})"] = copies
+        relatives = grouping.joined(list(related.values()))
+        length, stretches = _stretches(rows, both, relatives, when, config.group_neighbours)
+        if stretches is not None:
+            related[f"stretches of about {counted(length, 'neighbouring row')}"] = stretches
+        groups = grouping.joined([each for each in (relatives, stretches) if each is not None])
+
+        choices: dict[str, Any] = {"group_copies": together, "group_neighbours": length}
+        if config.group == "auto":
+            choices["group"] = File.as_group(tuple(map(table.key, sorted(ids))))
+        note = "each row goes by itself, as no rows were found to depend on one another"
+        if groups is not None:
+            count = counted(len(np.unique(groups[: len(part)])), "group")
+            note = f"related rows stay on one side, in {count}: {listed(related)}"
+        elif when is not None:
+            note = ""
+        elif repeats:
+            note = "each row goes by itself, as its repeats are natural ones and no copies"
+        rows = replace(rows, choices={**rows.choices, **choices}, group_note=note)
+
+    if groups is not None:
+        rows = replace(rows, part=replace(part, groups=groups[: len(part)]))
+    if chosen.time is not None and when is not None:
+        # A left-out row gets the values of the next row, and is never looked up.
+        place = np.searchsorted(part.rows, np.arange(part.rows[-1] + 1))
+        by_row = None if relatives is None else relatives[place]
+        rows = replace(rows, timeline=Timeline(table.title(chosen.time), when[place], by_row))
+    if test:
+        test = replace(test, groups=None if groups is None else groups[len(part) :])
+        rows = _with_overlap_set_aside(rows, test, both, relatives, config)
+    return rows
+
+
+def _giveaways(rows: Rows) -> list[str]:
+    """Returns a note on the columns that give the label by themselves, if there are any."""
+    found = measurements.columns_that_give_the_label(rows.part.x, rows.part.y)
+    if not found or rows.part.x.shape[1] == 1:
+        return []
+    names = listed((rows.encoding.columns[j] for j in found), 3)
+    return [
+        f"{'Each of ' if found[1:] else ''}{names} alone gives the label. If new rows won't have "
+        "it before their label is known, leave it out with dataset.drop."
+    ]
+
+
+Places = dict[int, list[tuple[Table, int]]]
+
+
+def _places(
+    rows: Rows, table: Table, test_table: Table | None, chosen: Roles, config: File
+) -> Places:
+    """Returns where each column is in the training table and, if it is there, in the test table."""
+    places = {j: [(table, j)] for j in range(len(table.names))}
+    if test_table is None:
+        return places
+    features, _ = matching.match(test_table, rows.encoding, rows.classes)
+    found = dict(zip(chosen.features, features, strict=True))
+    for j in places.keys() - found.keys():
+        if table.named and test_table.named:
+            found[j] = test_table.find(table.names[j])
+        else:
+            found[j] = j if len(test_table.names) == len(table.names) else None
+    for j, place in found.items():
+        if place is not None:
+            places[j].append((test_table, place))
+    return places
+
+
+def _ids(
+    rows: Rows, both: Part, places: Places, chosen: Roles, config: File, missing: Collection[str]
+) -> dict[int, Array]:
+    """Returns the groups that each id column makes, where the column ties any rows together."""
+
+    def groups_by(j: int) -> Array:
+        found = grouping.by_id(places[j], missing)
+        if both.rows[-1] >= len(found):  # the test file lacks the column, so its rows have no ids
+            found = np.append(found, found.max() + 1 + np.arange(both.rows[-1] + 1 - len(found)))
+        return found[both.rows]
+
+    ids = {j: groups_by(j) for j in chosen.groups}
+    ids = {j: found for j, found in ids.items() if grouping.largest(found) > 1}
+    if config.group != "auto":
+        return ids
+    # Names and numbers may be equal by chance, as when each file counts its rows from 1. And an
+    # id that each file has only once for each individual shows itself only in both together.
+    maybe = {j: groups_by(j) for j in chosen.maybe_groups if j not in chosen.groups}
+    maybe = {j: found for j, found in maybe.items() if grouping.largest(found) > 1}
+    features = {
+        j: Values(both.x[:, k], name in rows.encoding.categories)
+        for k, (j, name) in enumerate(zip(chosen.features, rows.encoding.columns, strict=True))
+    }
+    related = identifiers.related_among(maybe, features, both.y) if maybe else []
+    for j in related:
+        before, after = (grouping.joined([*ids.values(), *more]) for more in ([], [maybe[j]]))
+        # A filler such as `unknown` would tie unrelated rows, and common names would chain them.
+        if grouping.largest(after) <= max(20, len(both) / 10, 2 * grouping.largest(before)):
+            ids[j] = maybe[j]
+    unnamed = {j: values for j, values in features.items() if j not in chosen.categorical}
+    if unnamed and len(both) > len(rows.part) and not rows.encoding.image:
+        found = identifiers.find(unnamed, both.y, list(ids.values()))
+        ids |= {j: groups_by(j) for j in found if found[j] is not Verdict.UNCLEAR and j not in ids}
+    return ids
+
+
+def _stretches(
+    rows: Rows, both: Part, relatives: Array | None, when: Array | None, length: int | None
+) -> tuple[int, Array | None]:
+    """Returns the length of the stretches of neighbouring rows, and each row's stretch.
+
+    A `length` of None is measured. With `dataset.time`, neighbours are neighbours in time.
+    """
+    count = len(rows.part)
+    order = np.arange(count) if when is None else np.argsort(when, kind="stable")
+
+    def cut(length: int) -> Array:
+        found = np.empty(len(both), int)
+        for number, file in enumerate([order, np.arange(count, len(both))]):
+            if len(file):
+                own = None if relatives is None else relatives[file]
+                found[file] = number * count + grouping.by_stretch(both.x[file], length, own)
+        return found
+
+    if length is not None:
+        return length, cut(length) if length > 1 else None
+    are_categories = [name in rows.encoding.categories for name in rows.encoding.columns]
+    space = Space(list(both.x[:count].T), are_categories)
+    # Rows that stay together already need no other reason to, so one row stands for each group.
+    firsts = order
+    if relatives is not None:
+        firsts = order[np.sort(np.unique(relatives[order], return_index=True)[1])]
+    if not measurements.neighbours_are_alike(space, both.y, firsts).exceeds(0.35):
+        return 0, None
+    reach = measurements.reach(space, firsts) * count // len(firsts)
+    # Long stretches leak least at their ends, but folds and classes each need several of them.
+    length = max(min(4 * reach, count // 25), math.ceil(1.25 * reach))
+    length = max(2, min(length, count // max(15, 4 * len(rows.classes))))
+    while length > 1:
+        stretches = cut(length)
+        groups = stretches if relatives is None else grouping.joined([relatives, stretches])
+        if groups is not None and grouping.largest(groups[:count]) <= count / 3:
+            return length, stretches
+        length //= 2  # ids or copies chain the stretches into one
+    raise BadInput(
+        f"The rows of {rows.name} resemble their neighbours, but with its ids and copies that ties "
+        "most rows together. Keep only the neighbours together with dataset.group=[] "
+        "dataset.group_copies=false, or only the others with dataset.group_neighbours=0."
     )
 
 
-def _grouped(
-    table: Table, part: Part, chosen: Roles, config: File, missing: Collection[str]
-) -> tuple[Part, dict[str, Any], str]:
-    """The part with its groups, the choices that made them, and a note on them."""
-    ids = {j: grouping.ids(table, j, missing)[part.rows] for j in chosen.groups}
-    for j in chosen.texts:
-        ties = list(ids.values())
-        numbers = grouping.ids(table, j, missing)[part.rows]
-        if grouping.repeats(numbers) and not grouping.makes_a_giant(ties, numbers, part.y):
-            ids[j] = numbers
-    ids = {j: ids[j] for j in sorted(ids) if grouping.repeats(ids[j])}
-    ties = list(ids.values())
-    what = [f"rows with the same {table.title(j)}" for j in ids]
+def _with_overlap_set_aside(
+    rows: Rows, test: Part, both: Part, relatives: Array | None, config: File
+) -> Rows:
+    """Returns the rows without the test rows that share a copy or a group with training."""
+    count = len(rows.part)
+    is_seen = np.zeros(len(test), bool)
+    if relatives is not None:
+        is_seen = np.isin(relatives[count:], relatives[:count])
+    note = ""
+    if config.group == "none" or len(test) == count:
+        copies = grouping.by_copy(both.x)
+        if np.array_equal(np.sort(copies[:count]), np.sort(copies[count:])):
+            is_seen[:] = True  # whatever the keys say, the training file itself is no test
+        elif config.group == "none" and (equal := np.count_nonzero(copies[count:] < count)):
+            note = (
+                f"{equal:,} of the {len(test):,} test rows have the features of a training row, "
+                "and are scored because of dataset.group=none."
+            )
+    if is_seen.all():
+        note = "Every test row shares a copy or a group with training, so there is no test score."
+        return replace(rows, test=test, leaked=len(test), test_note=note)
+    if is_seen.any():
+        note = (
+            f"Set aside {is_seen.sum():,} of the {len(test):,} test rows, which share a copy or a "
+            "group with training."
+        )
+        test = test.take(~is_seen)
+    return replace(rows, test=test, test_note=note)
 
-    together = config.group_copies
-    if together is not False:
-        kinds = grouping.kinds(part.x)
-        different = grouping.different(kinds)
-        if together is None:
-            together = different == len(part) or not grouping.repeats_are_natural(part.x, different)
-        if together and different < len(part):
-            ties.append(kinds)
-            what.append(f"copies of a row ({len(part) - different:,})")
 
-    choices: dict[str, Any] = {"group_copies": together}
-    if config.group == "auto":
-        choices["group"] = File.as_group(tuple(map(table.key, ids)))
-    if (groups := grouping.joined(ties)) is None:
-        return part, choices, ""
-    count = counted(len(np.unique(groups)), "group")
-    note = f"Kept on one side of every split, in {count}: {listed(what)}."
-    return replace(part, groups=groups), choices, note
+def _with_overlap_counted(rows: Rows, test: Part) -> Rows:
+    """Counts the test rows that are also training rows, for `dataset.test_overlap=keep`.
+
+    Stored runs are checked against this count, so the rule may never change.
+    """
+    x = rows.part.x
+    copies = grouping.by_copy(np.concatenate([x, test.x]))
+    trained, tested = copies[: len(x)], copies[len(x) :]
+    if not (shared := int(np.count_nonzero(tested < len(x)))):
+        return rows
+    values = [len(np.unique(column)) for column in x.T]
+    possible, different = math.prod(values), len(np.unique(trained))
+    is_natural = (
+        max(values) <= 12 and possible <= len(x) and (different <= 16 or 2 * different >= possible)
+    )
+    if is_natural and not np.array_equal(np.sort(trained), np.sort(tested)):
+        return rows
+    note = f"The training file has {shared:,} of the {len(test):,} test rows"
+    note += ", so there is no test score." if shared == len(test) else ", which flatter the score."
+    return replace(rows, leaked=shared, test_note=note)

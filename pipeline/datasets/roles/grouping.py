@@ -1,6 +1,10 @@
-"""Rows that must stay on one side of every split: those of one id, and copies of each other."""
+"""Makes the groups of rows that stay on one side of every split.
 
-import math
+Each function returns a number for every row, and rows with the same number belong together.
+Stored runs replay these functions, so their results may never change. Whether to use them is
+decided in `identifiers.py` and `measurements.py`.
+"""
+
 import re
 from collections.abc import Collection, Sequence
 
@@ -10,19 +14,20 @@ import pyarrow as pa
 from pipeline.datasets.data import blocks
 from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.table import Table
-from pipeline.datasets.roles.identifiers import FEWEST_IDS
 from pipeline.model import Array
 
-FEW_ROWS = 16
 TAKE = re.compile(r"(.*[0-9])_[0-9]{1,3}")  # S01_2 is the second recording of S01
+FEWEST_WITH_TAKES = 20  # with fewer stems than this, the number after `_` is a part of the id
 
 
-def kinds(x: Array) -> Array:
-    """For each row, the number of the first row that is exactly like it."""
+def by_copy(x: Array) -> Array:
+    """Returns, for each row, the number of the first row that has exactly the same features."""
     found = np.arange(len(x))
-    suspects = np.flatnonzero(_are_repeated(np.concatenate(list(map(_hashes, blocks(x))))))
+    # A few of the columns are enough to rule out most rows.
+    hashes = [row_hashes(block[:, :: 1 + x.shape[1] // 64]) for block in blocks(x)]
+    suspects = np.flatnonzero(_are_repeated(np.concatenate(hashes)))
     if len(suspects):
-        exact = _plain(x[suspects])
+        exact = _normalised(x[suspects])
         rows = pa.Array.from_buffers(
             pa.binary(exact[0].nbytes), len(exact), [None, pa.py_buffer(exact)]
         )
@@ -31,85 +36,95 @@ def kinds(x: Array) -> Array:
     return found
 
 
-def different(kinds: Array) -> int:
-    """How many rows are the first of their kind."""
-    return int(np.count_nonzero(kinds == np.arange(len(kinds))))
+def by_id(columns: Sequence[tuple[Table, int]], missing: Collection[str]) -> Array:
+    """Numbers the ids of one column, which may go on in a second table. A gap is nobody's id."""
+    count = sum(len(table) for table, _ in columns)
+    plain = [table.columns[j].plain for table, j in columns]
+    numeric = [values for values in plain if values is not None]
+    if len(numeric) == len(plain) and not _are_repeated(np.concatenate(numeric)).any():
+        return np.arange(count)
+    spelled: list[str] = []
+    indices = []
+    for table, j in columns:
+        own, index = cells.spellings(table, j)
+        indices.append(index + len(spelled))
+        spelled += own
+    if len(spelled) == count:
+        stems = [take[1] for take in map(TAKE.fullmatch, spelled) if take]
+        if len(stems) == count and len(set(stems)) >= FEWEST_WITH_TAKES:
+            spelled = stems
+        elif len(columns) == 1:
+            return np.arange(count)
+    numbers: dict[str, int] = {}
+    keys = cells.keys(spelled, missing, merge_case=True)
+    by_spelling = np.array([numbers.setdefault(key, len(numbers)) if key else -1 for key in keys])
+    found = by_spelling[np.concatenate(indices)]
+    return np.where(found < 0, len(numbers) + np.arange(count), found)
 
 
-def _plain(x: Array) -> Array:
-    """With one way to write zero, and one to write NaN."""
+def by_stretch(x: Array, length: int, groups: Array | None) -> Array:
+    """Cuts the rows into stretches, with at most one cut in every `length` rows.
+
+    The cut falls where a row differs most from the row before it, which is where one individual's
+    rows end, if there are individuals. It never falls between two rows of one of the `groups`.
+    """
+    jumps = np.zeros(len(x), np.int64)  # whole numbers, whose sum is the same on every machine
+    for column in x.T[:: 1 + x.shape[1] // 64]:
+        values = np.nan_to_num(column.astype(np.float64))
+        steps = np.abs(np.diff(values, prepend=values[0]))
+        ordered = np.sort(values[:: 1 + len(x) // 4096])
+        tail = len(ordered) // 20
+        if spread := ordered[-1 - tail] - ordered[tail] or ordered[-1] - ordered[0]:
+            jumps += (1024 * np.minimum(steps, spread) / spread).astype(np.int64)
+    if groups is not None:
+        jumps[1:][groups[1:] == groups[:-1]] = -1
+    length = min(length, len(x))
+    first = length // 2  # so that the first and the last stretch are about as long as the others
+    windows = jumps[first:][: (len(x) - first) // length * length].reshape(-1, length)
+    cuts = first + length * np.arange(len(windows)) + windows.argmax(axis=1)
+    if len(cuts):  # a jump far below the usual ones lies within one individual's rows
+        usual = np.sort(jumps[cuts])[3 * len(cuts) // 4]
+        cuts = cuts[(jumps[cuts] >= 0) & (5 * jumps[cuts] >= 2 * usual)]
+    return np.searchsorted(cuts, np.arange(len(x)), side="right")
+
+
+def joined(groupings: Sequence[Array]) -> Array | None:
+    """Returns the groups in which rows are together if any of the `groupings` has them together."""
+    if len(groupings) < 2:
+        return groupings[0] if groupings else None
+    from scipy.sparse import coo_array, csgraph
+
+    count = len(groupings[0])
+    firsts = []
+    for numbers in groupings:
+        _, first, index = np.unique(numbers, return_index=True, return_inverse=True)
+        firsts.append(first[index])
+    edges = (np.tile(np.arange(count), len(groupings)), np.concatenate(firsts))
+    graph = coo_array((np.ones(len(edges[0])), edges), shape=(count, count))
+    return np.asarray(csgraph.connected_components(graph, directed=False)[1])
+
+
+def largest(groups: Array | None) -> int:
+    """Returns the number of rows in the largest group."""
+    return 1 if groups is None else int(np.bincount(groups).max())
+
+
+def row_hashes(x: Array) -> Array:
+    """Returns numbers that are equal for equal rows, and seldom for others."""
+    bits = _normalised(x.astype(np.float64)).view(np.uint64)
+    factors = np.cumprod(np.full(bits.shape[1], 0x9E3779B97F4A7C15, np.uint64))
+    bits ^= bits >> np.uint64(32)
+    return np.asarray(bits @ factors)
+
+
+def _normalised(x: Array) -> Array:
+    """Returns `x` with one bit pattern for zero, and one for NaN."""
     if x.dtype.kind == "f":
         x = x + 0.0
         x[np.isnan(x)] = np.nan
     return np.ascontiguousarray(x)
 
 
-def _hashes(x: Array) -> Array:
-    """Equal for equal rows, and seldom otherwise. A few of the columns are enough for that."""
-    bits = _plain(x[:, :: 1 + x.shape[1] // 64].astype(np.float64)).view(np.uint64)
-    factors = np.cumprod(np.full(bits.shape[1], 0x9E3779B97F4A7C15, np.uint64))
-    bits ^= bits >> np.uint64(32)
-    return np.asarray(bits @ factors)
-
-
 def _are_repeated(values: Array) -> Array:
     in_order = np.sort(values)
     return np.isin(values, in_order[1:][in_order[1:] == in_order[:-1]])
-
-
-def repeats_are_natural(x: Array, different: int) -> bool:
-    """The columns allow fewer different rows than there are rows, and chance did the rest."""
-    possible = 1
-    for column in x.T:
-        count = len(np.unique(column))
-        possible *= count
-        if count > cells.FEW_VALUES or possible > len(x):
-            return False
-    return different <= FEW_ROWS or different >= math.ceil(possible / 2)
-
-
-def ids(table: Table, position: int, missing: Collection[str]) -> Array:
-    """A number for each row, which those with the same id share. A gap is nobody's id."""
-    column = table.columns[position]
-    if column.plain is not None and not _are_repeated(column.plain).any():
-        return np.arange(len(table))
-    spelled, index = cells.spellings(table, position)
-    if len(spelled) == len(table):
-        whose = [take[1] for take in map(TAKE.fullmatch, spelled) if take]
-        if len(whose) < len(spelled) or len(set(whose)) < FEWEST_IDS:
-            return np.arange(len(table))
-        spelled = whose
-    numbers: dict[str, int] = {}
-    keys = cells.keys(spelled, missing, merge_case=True)
-    found = np.array([numbers.setdefault(key, len(numbers)) if key else -1 for key in keys])[index]
-    return np.where(found < 0, len(numbers) + np.arange(len(found)), found)
-
-
-def repeats(numbers: Array) -> bool:
-    return bool(np.bincount(numbers).max() > 1)
-
-
-def makes_a_giant(ties: Sequence[Array], another: Array, y: Array) -> bool:
-    """A filler such as `ok` ties unrelated rows, and shared first and last names chain them."""
-
-    def largest(groups: Array | None) -> Array:
-        return y[:1] if groups is None else y[groups == np.bincount(groups).argmax()]
-
-    before, after = largest(joined(ties)), largest(joined([*ties, another]))
-    return len(after) > max(20, len(y) / 10, 2 * len(before)) and len(np.unique(after)) > 1
-
-
-def joined(ties: Sequence[Array]) -> Array | None:
-    """Each row's group, where sharing a number in any of the `ties` puts rows in one."""
-    if len(ties) < 2:
-        return ties[0] if ties else None
-    from scipy.sparse import coo_array, csgraph
-
-    count = len(ties[0])
-    firsts = []
-    for numbers in ties:
-        _, first, index = np.unique(numbers, return_index=True, return_inverse=True)
-        firsts.append(first[index])
-    edges = (np.tile(np.arange(count), len(ties)), np.concatenate(firsts))
-    graph = coo_array((np.ones(len(edges[0])), edges), shape=(count, count))
-    return np.asarray(csgraph.connected_components(graph, directed=False)[1])

@@ -1,29 +1,28 @@
-"""Columns that tell which row it is, or whose, and so are nothing to learn from."""
+"""Finds the columns that tell which row it is, or whose, and so are nothing to learn from."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
 from pipeline.datasets.readers import cells
-from pipeline.datasets.readers.column import PROBE
 from pipeline.datasets.readers.table import Table, is_id_name
+from pipeline.datasets.roles import measurements
+from pipeline.datasets.roles.measurements import FEWEST_GROUPS, SAMPLE, Excess, Space, sample
 from pipeline.model import Array
 
 EMPTY, ID, COUNTER, DATES = "empty", "an id", "it counts the rows", "dates"
 UNIQUE, MANY = "most rows have their own text", "over 1,000 different texts"
-FEWEST_IDS = 20  # fewer may well be categories, unless their column's name says otherwise
-INDIVIDUAL = re.compile(  # names that mean an id if the column has many values
-    r"id[\s_.-].+|name|(patient|subject|participant|person|individual|speaker|writer|user|customer"
-    r"|client|student|employee|donor|animal|household|session|group|respondent|specimen|sample"
-    r"|case|record)([\s_.-]?(#|id|no\.?|nr|nbr|num|number|code|name)){0,2}",
-    re.IGNORECASE,
-)
 DATE = re.compile(r"(.*[\s_.-])?(date|datetime|timestamp|datum|日期)([\s_.-].*)?", re.IGNORECASE)
+FEWEST_IDS = 10  # a column with fewer values is never taken for an id without a question
+FEW_ROWS, MANY_ROWS = 10, 60  # for each value: too few for a category, and a lot for an individual
+MAX_CANDIDATES = 32
 
 
 def why_unused(table: Table, position: int, missing: Collection[str]) -> str | None:
-    """None for a column that a model may learn from."""
+    """Returns why a column is no feature, if the column alone shows that, whatever the label."""
     column, name = table.columns[position], table.names[position]
     if column.is_empty:
         return EMPTY
@@ -31,18 +30,17 @@ def why_unused(table: Table, position: int, missing: Collection[str]) -> str | N
         return None
     if table.named and is_id_name(name):
         return ID
-    if table.named and INDIVIDUAL.fullmatch(name):
-        are_numbered = column.matches("[0-9]").any()
-        if len(column.distinct[0]) >= (6 if are_numbered else 10):
-            return ID
     values, words = cells.parse(table, position, missing)
     if not words.any():
-        if _counts_rows(values):
+        is_amid_many = (
+            len(table.names) > 100 and 2 < position < len(table.names) - 3
+        )  # as pixels are
+        if not is_amid_many and _counts_rows(values):
             return COUNTER
         if DATE.fullmatch(name) and (values >= 10**4).any():  # as Excel or Unix counts them
             return DATES
-        is_first = position == 0 and table.label is None
-        return ID if is_first and _are_serial_numbers(values, table.named) else None
+        is_first = position == 0 and table.label is None and not table.named
+        return ID if is_first and _are_serial_numbers(values) else None
     if not (cells.is_text(table, position, missing) or cells.are_codes(table, position, missing)):
         return None
     filled = words | ~np.isnan(values)
@@ -50,20 +48,10 @@ def why_unused(table: Table, position: int, missing: Collection[str]) -> str | N
     if different >= 8 and 2 * different > np.count_nonzero(filled):
         return UNIQUE
     stem = re.match(r"[A-Za-z_ -]*", column.spelling(int(filled.argmax())))
-    if stem and different >= FEWEST_IDS and column.matches(f"^{stem[0]}[0-9]+$")[filled].all():
+    are_many = different >= max(FEWEST_GROUPS, len(table) / FEW_ROWS)
+    if stem and are_many and column.matches(f"^{stem[0]}[0-9]+$")[filled].all():
         return ID  # P001, P002, …
     return MANY if different > 1000 else None
-
-
-def names_individuals(table: Table, position: int, label: int, missing: Collection[str]) -> bool:
-    """Many texts, each on a few rows, which all have one class: a model would only look it up."""
-    if not cells.is_text(table, position, missing):
-        return False
-    texts, index = table.columns[position].distinct
-    if len(texts) < max(FEWEST_IDS, len(table) / 10):
-        return False
-    pairs = np.unique(np.stack([index, table.columns[label].distinct[1]]), axis=1)
-    return bool(pairs.shape[1] == len(texts))
 
 
 def _are_whole(values: Array) -> bool:
@@ -71,11 +59,11 @@ def _are_whole(values: Array) -> bool:
 
 
 def _counts_rows(values: Array) -> bool:
-    """1, 2, 3, … from any start: in any order, or in order with some rows since removed.
+    """Tells if the values are 1, 2, 3, … from any start: shuffled, or in order with some removed.
 
     One row in twenty may repeat a number, or have none.
     """
-    head = values[:PROBE]
+    head = values[:100]
     if len(values) < 10 or 2 * len(np.unique(head)) < len(head):
         return False
     known = values[~np.isnan(values)].astype(float)
@@ -86,16 +74,212 @@ def _counts_rows(values: Array) -> bool:
     return bool(np.ptp(known) + 1 <= (2 if in_order else 1.1) * len(values))
 
 
-def _are_serial_numbers(values: Array, named: bool) -> bool:
-    """Given out one by one, or long and seldom round. Under a name, only if they repeat."""
-    if not _are_whole(values):
+def _are_serial_numbers(values: Array) -> bool:
+    """Tells if the values are long whole numbers that are seldom round."""
+    if not _are_whole(values) or len(different := np.unique(values)) < FEWEST_GROUPS:
         return False
-    different, first = np.unique(values, return_index=True)
-    if len(different) < FEWEST_IDS:
-        return False
-    if named and 2 * len(different) > len(values):
-        return False
-    if (np.diff(different) == 1).all() and (np.diff(first) > 0).all():
-        from_the_start = different[0] in (0, 1) and (values[1:] >= values[:-1]).all()
-        return bool(from_the_start or (not named and len(different) >= 32))
     return bool(np.median(values) >= 10**5 and np.mean(different % 10 == 0) < 0.25)
+
+
+class Verdict(Enum):
+    ID = auto()  # the column's values are individuals: it groups the rows, and is no feature
+    TRAIT = auto()  # a measurement that each individual repeats: it groups, and stays a feature
+    UNCLEAR = auto()  # the values could as well be individuals as categories
+
+
+class Values(NamedTuple):
+    """A column as numbers, with NaN for a gap. Texts are numbered in no particular order."""
+
+    numbers: Array
+    are_text: bool
+    are_words: bool = False  # texts with no digits, unlike most codes and all dates
+
+
+def values_of(table: Table, position: int, missing: Collection[str]) -> Values:
+    numbers, words = cells.parse(table, position, missing)
+    if not words.any():
+        return Values(numbers, False)
+    column = table.columns[position]
+    numbers = np.where(words | ~np.isnan(numbers), column.distinct[1], np.nan)
+    return Values(numbers, True, not any(map(str.isdigit, column.spelling(int(words.argmax())))))
+
+
+def find(columns: Mapping[int, Values], y: Array, groups: Sequence[Array]) -> dict[int, Verdict]:
+    """Returns the verdict on each of the `columns` whose equal values mark related rows.
+
+    `groups` are those of the ids that are known already. Rows in one group say nothing about
+    another column, or else a patient's age would be taken for a second id.
+    """
+    space = _space(columns)
+    candidates = {j: rows for j in _likeliest(columns) if len(rows := _rows_to_pair(columns[j]))}
+    found: dict[int, Verdict] = {}
+    groups = list(groups)
+    while candidates:
+        judged = {j: _judge(columns[j], rows, y, space, groups) for j, rows in candidates.items()}
+        suspects = {j: result for j, result in judged.items() if result}
+        if not suspects:
+            break
+        best = max(suspects, key=lambda j: suspects[j][1])
+        found[best] = suspects[best][0]
+        groups.append(columns[best].numbers)
+        candidates = {j: candidates[j] for j in suspects if j != best}
+        for j, rows in candidates.items():  # a name beside a number is the same id once more
+            same = np.unique([columns[k].numbers[rows] for k in (j, best)], axis=1)
+            if columns[j].are_text and len(same.T) == len(set(same[0])) == len(set(same[1])):
+                found[j] = found[best] if found[best] is Verdict.UNCLEAR else Verdict.ID
+    return found
+
+
+def _space(columns: Mapping[int, Values]) -> Space:
+    return Space([c.numbers for c in columns.values()], [c.are_text for c in columns.values()])
+
+
+def _likeliest(columns: Mapping[int, Values]) -> list[int]:
+    """Returns the columns that could be ids. Of very many, texts and whole numbers come first."""
+    ranks = {}
+    rows = sample(len(next(iter(columns.values())).numbers), SAMPLE // 4)
+    for j, column in columns.items():
+        values = column.numbers[rows]
+        different, counts = np.unique(values[~np.isnan(values)], return_counts=True)
+        if len(different) >= FEWEST_IDS and 4 * counts.max() <= len(rows):
+            from_edge = min(j, len(columns) - j)
+            ranks[j] = (not column.are_text, not _are_whole(different), from_edge)
+    return sorted(ranks, key=ranks.__getitem__)[:MAX_CANDIDATES]
+
+
+def _rows_to_pair(column: Values) -> Array:
+    """Returns the rows with a range of the column's values, sorted by value, with ties shuffled.
+
+    There are none if the column drifts up and down from row to row, as a sensor's readings do.
+    """
+    values = column.numbers
+    places = sample(len(values) - 1, 4 * SAMPLE)
+    seen = np.unique(values[places].astype(float))
+    seen = seen[np.isfinite(seen)]
+    with np.errstate(all="ignore"):
+        steps = values[places + 1].astype(float) - values[places]
+    steps = steps[np.isfinite(steps) & (steps != 0)]
+    if not len(seen):
+        return places[:0]
+    if not column.are_text and len(steps) and 0.25 < np.mean(steps > 0) < 0.75:
+        ranks = np.searchsorted(seen, [values[places], values[places + 1]])
+        moves = np.abs(ranks[1] - ranks[0])
+        if np.median(moves[moves > 0]) < len(seen) / 10:
+            return places[:0]
+    count = max(100, len(seen) * 4 * SAMPLE // len(values))
+    wanted = seen[max(0, (len(seen) - count) // 2) :][:count]
+    rows = np.flatnonzero((values >= wanted[0]) & (values <= wanted[-1]))
+    rows = np.random.default_rng(0).permutation(rows[sample(len(rows), 20 * SAMPLE)])
+    return rows[np.argsort(values[rows], kind="stable")]
+
+
+def _judge(
+    column: Values, rows: Array, y: Array, space: Space, groups: Sequence[Array]
+) -> tuple[Verdict, tuple[float, ...]] | None:
+    """Returns the verdict on a column and how strong it is, or None for an ordinary feature.
+
+    Rows with the same value of an id share their label, or resemble each other. So do rows with
+    the same value of a useful feature, but then so do rows with neighbouring values.
+    """
+    different, starts, index, sizes = np.unique(
+        column.numbers[rows], return_index=True, return_inverse=True, return_counts=True
+    )
+    equal = np.flatnonzero(np.diff(index) == 0)
+    if len(different) < max(FEWEST_IDS, 2 * len(np.unique(y[rows]))) or 8 * len(equal) < len(rows):
+        return None
+    equal = equal[sample(len(equal))]
+    following = np.minimum(index[equal] + 1, len(different) - 1)
+    following[following == index[equal]] -= 1
+    beside = starts[following] + equal % sizes[following]
+    one, same, near = rows[equal], rows[equal + 1], rows[beside]
+    is_new = np.ones(len(one), bool)
+    for group in groups:
+        is_new &= group[one] != group[same]
+    # Copies agree in every column, so they say nothing about this one. Nor does a column count
+    # that merely follows from this one, as a town's county does.
+    differences = space.differences(space.at(one), space.at(same))
+    if len(space.columns) > 2:
+        is_new &= (differences > 0).any(axis=1)
+    if is_new.sum() < max(FEWEST_IDS, 0.6 * len(is_new)):
+        return None
+    one, same, near = one[is_new], same[is_new], near[is_new]
+    is_free = (differences[is_new] > 0).mean(axis=0) > 0.05
+
+    label, near_label = (measurements.same_label(y[one], y[other]) for other in (same, near))
+    alike, near_alike = _resemblance(space, is_free, y, column.numbers, one, (same, near))
+    strength = 0.0
+    for own, neighbouring in ((label, near_label), (alike, near_alike)):
+        is_unordered = column.are_text or (
+            abs(neighbouring.size) < 0.6 * own.size and own.size - neighbouring.size > 4 * own.error
+        )
+        if own.exceeds(0.25) and is_unordered:
+            strength = max(strength, own.size)
+
+    each = len(rows) / len(different)  # rows for each value
+    if len(rows) == 20 * SAMPLE:  # they are only a sample
+        each = float(np.count_nonzero(column.numbers == different[sizes.argmax()]))
+    are_many = len(different) >= FEWEST_GROUPS
+    if are_many and each <= FEW_ROWS and label.exceeds(0.9) and _is_numbered_in_order(column):
+        strength = label.size  # the file is sorted by class, so neighbouring ids share theirs
+    is_whole = _are_whole(different)
+    if strength < (0.25 if are_many and each <= FEW_ROWS and is_whole else 0.5):
+        return None
+    rank = (is_whole, round(strength + max(alike.size, 0), 1), len(different))
+    is_sized_like_ids = are_many and each <= MANY_ROWS
+    has_useful_order = 2.5 / np.sqrt(len(different)) < near_label.size < 0.8
+    if not column.are_text and (not is_whole or has_useful_order):
+        return (Verdict.TRAIT, rank) if is_sized_like_ids else None
+    if is_sized_like_ids and (each <= FEW_ROWS or not column.are_words or alike.exceeds(0.5)):
+        return Verdict.ID, rank
+    if each <= MANY_ROWS or strength >= 0.75 or alike.exceeds(0.5):
+        return Verdict.UNCLEAR, rank
+    return None
+
+
+def _is_numbered_in_order(column: Values) -> bool:
+    """Tells if the column starts at 0 or 1, and then only ever stays or rises by one."""
+    steps = np.diff(column.numbers.astype(float))
+    return bool(column.numbers[0] in (0, 1) and ((steps == 0) | (steps == 1)).all())
+
+
+def _resemblance(
+    space: Space, columns: Array, y: Array, values: Array, rows: Array, partners: Sequence[Array]
+) -> list[Excess]:
+    """Measures how often a row is nearer to its partner than to strangers of the partner's class.
+
+    `columns` is a mask of the coordinates that count. Strangers have another of the `values`.
+    """
+    chosen = sample(len(rows), SAMPLE // 5)
+    pool = sample(len(y))
+    pool = pool[np.argsort(y[pool], kind="stable")]
+    points, strangers, found = space.at(rows[chosen])[:, None], space.at(pool), []
+    draws = np.random.default_rng(0).random((len(chosen), measurements.STRANGERS // 2))
+    for partner in (each[chosen] for each in partners):
+        first, last = (np.searchsorted(y[pool], y[partner], side) for side in ("left", "right"))
+        places = (first[:, None] + draws * (last - first)[:, None]).astype(int) % len(pool)
+        others = np.concatenate([space.at(partner)[:, None], strangers[places]], axis=1)
+        distances = space.differences(points, others)[..., columns].sum(axis=2)
+        distances[:, 1:][values[pool[places]] == values[rows[chosen, None]]] = np.inf
+        found.append(measurements.nearer_than_strangers(distances, relatives=1))
+    return found
+
+
+def related_among(
+    groupings: Mapping[int, Array], features: Mapping[int, Values], y: Array
+) -> list[int]:
+    """Returns the columns whose groups hold rows that share their label or resemble each other.
+
+    These columns are no features anyway, so a weaker sign than `find` asks for is enough.
+    """
+    space = _space(features)
+    every, found = np.ones(len(space.columns), bool), []
+    for j, groups in groupings.items():
+        order = np.argsort(groups, kind="stable")
+        pairs = np.flatnonzero(np.diff(groups[order]) == 0)
+        pairs = pairs[sample(len(pairs))]
+        one, other = order[pairs], order[pairs + 1]
+        label = measurements.same_label(y[one], y[other])
+        (alike,) = _resemblance(space, every, y, groups, one, [other])
+        if any(sign.size > max(0.1, 2.5 * sign.error) for sign in (label, alike)):
+            found.append(j)
+    return found

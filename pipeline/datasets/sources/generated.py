@@ -55,7 +55,7 @@ def _xor(config: Xor) -> Rows:
 
 
 def _rows(name: str, classes: tuple[str, ...], encoding: Encoding, x: Array, ones: Array) -> Rows:
-    """The rows with a 1 in `ones` are of the first class."""
+    """Returns generated points as `Rows`. Those with a 1 in `ones` are of the first class."""
     part = Part(x.astype(np.float32), (1 - ones).astype(np.int32), np.arange(len(x)))
     return Rows(
         name, "generated", digest(classes, part.x, part.y), classes, encoding, part, cycle=1
