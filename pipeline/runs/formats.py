@@ -8,15 +8,28 @@ import io
 import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
 
 from pipeline.config.file import File
 from pipeline.config.reading import Layout
 from pipeline.runtime.errors import BadInput
 
 ReadWeights = Callable[[], bytes | None]  # gives a run's `weights.npz`, if it has a sound one
+
+
+class Misreading(NamedTuple):
+    """What a release's reader got wrong. Runs on such files may differ today, for this reason."""
+
+    endings: tuple[str, ...]  # of the files that it concerns. With none, it concerns any test file
+    fault: str
+
+    def may_concern(self, params: Mapping[str, str]) -> bool:
+        paths = [params.get(key, "null") for key in ("dataset.path", "dataset.test_path")]
+        if not self.endings:
+            return paths[1] != "null"
+        return any(set(self.endings) & set(PureWindowsPath(p.lower()).suffixes) for p in paths)
 
 
 @dataclass(frozen=True)
@@ -42,8 +55,7 @@ class Format:
     stores_undefined_as_zero: bool = False  # such as the recall where no row is positive
     marks_verifying_reruns: bool = True  # with a tag, which tells them from variations
     names_learner_as_typed: bool = False  # so `train=pocket train.keep=last` is not `classic`
-    # What the release's reader got wrong, by the endings of the files that it concerns.
-    misreadings: Mapping[tuple[str, ...], str] = field(default_factory=dict)
+    misreadings: tuple[Misreading, ...] = ()
     # These two work out what the format did not record.
     with_file_choices: Callable[[File, ReadWeights], File] = lambda config, _: config
     tested_on_training: Callable[[Mapping[str, str], Mapping[str, float]], bool] = lambda *_: False
@@ -118,6 +130,14 @@ def _names(prefix: str, names: str) -> frozenset[str]:
     return frozenset(prefix + name for name in names.split())
 
 
+_TYPED_NUMBERS = Misreading(
+    (".xlsx", ".xls", ".json", ".jsonl", ".parquet"),
+    "took stored numbers for text, and so could read 1.125 as 1125",
+)
+_ARFF = Misreading((".arff",), "kept comments at the ends of rows, and misread escaped quotes")
+_ARRAYS = Misreading((".mat", ".npz", ".pkl", ".pickle"), "dropped arrays with names such as Xtest")
+_FLAGS = Misreading((), "ignored a test file's 1 and 0 in a column of true and false")
+
 _FORMAT_1 = Format(
     number=1,
     release="0.1.0",
@@ -134,6 +154,7 @@ _FORMAT_1 = Format(
     summary_columns=_names("", "examples_seen n"),
     statistical_rule="the highest mean, with no test",
     stores_undefined_as_zero=True,
+    misreadings=(_TYPED_NUMBERS, _ARRAYS, _FLAGS),
     marks_verifying_reruns=False,
     names_learner_as_typed=True,
     with_file_choices=_with_choices_of_format_1,
@@ -155,6 +176,7 @@ _FORMAT_2 = Format(
     | _names("", "best p_value run metric tested_on unfinished"),
     statistical_rule="a paired test over rows, seeds and folds, with Holm's correction",
     stores_undefined_as_zero=True,
+    misreadings=(_TYPED_NUMBERS, _ARFF, _ARRAYS, _FLAGS),
 )
 _FORMAT_3 = replace(
     _FORMAT_2,
@@ -162,7 +184,7 @@ _FORMAT_3 = replace(
     release="0.3.0",
     files=_FORMAT_2.files | {"data.json"},
     stores_undefined_as_zero=False,
-    misreadings={},
+    misreadings=(),
 )
 FORMATS = {str(row.number): row for row in (_FORMAT_1, _FORMAT_2, _FORMAT_3)}
 CURRENT = _FORMAT_3  # the format of new runs

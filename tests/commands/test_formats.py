@@ -126,3 +126,14 @@ def test_an_old_sweep_that_grew_today_verifies(command, number):
     plugin = unpack(number)
     command("resume", "learners", "seed=0,7", "--force")
     assert {row["verdict"] for row in rows(command, ".", *plugin)} == {"identical"}
+
+
+def test_a_run_on_a_misread_file_predicts_and_names_the_repair(perceptron):
+    """Release 0.2.0 took the comments in this run's ARFF file for a part of the class."""
+    export = Path(__file__).with_name("misread-by-0.2.0.zip")
+    [row] = rows(perceptron, export, status=1)
+    assert "release 0.2.0 kept comments at the ends of rows" in row["reason"]
+    run = perceptron("import", export).id
+    [data] = Path("mlruns").rglob("notes.arff")
+    assert len(perceptron("predict", run, data).out.splitlines()) == 41
+    assert "a repair to the reader" in perceptron("rerun", run, status=1).out

@@ -9,7 +9,6 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -73,8 +72,9 @@ def compare(old: StoredRun, new: StoredRun, config: Config, result: Result) -> V
         if isinstance(model.predictor, SklearnPredictor):
             _try_stored_classifier(old, model, model.predictor, result, verdict)
     verdict.causes += [*_metrics(old, new, names, exact), *_predictions(old, new, exact)]
-    explanations = _explanations(old, new) if verdict.causes else []
-    verdict.causes += [*consistency.contradictions(old), *explanations]
+    repairs = _reader_repairs(old, new)
+    changes = _changes_since(old) if verdict.causes and not repairs else []
+    verdict.causes = [*repairs, *verdict.causes, *consistency.contradictions(old), *changes]
     return verdict
 
 
@@ -227,18 +227,22 @@ def _predictions(old: StoredRun, new: StoredRun, exact: bool) -> Iterator[str]:
                 break
 
 
-def _explanations(old: StoredRun, new: StoredRun) -> list[str]:
-    """What may have caused the differences."""
-    path, plugin = old.params.get("dataset.path", "").lower(), plugins.current()
+def _reader_repairs(old: StoredRun, new: StoredRun) -> list[str]:
+    """If the same file gives other data now, returns the old release's faults with such files."""
     # Format 1 recorded no digest of the file, so there the file may have changed as well.
     is_same_file = "dataset.read_as.sha256" not in old.params or _is_same_bytes(old, new)
-    repairs = [
-        f"a repair to the reader may be the cause: release {old.format.release} {fault}"
-        for endings, fault in old.format.misreadings.items()
-        if any(ending in PureWindowsPath(path).suffixes for ending in endings)
+    if not is_same_file or old.tags.get("data_sha256") == new.tags["data_sha256"]:
+        return []
+    return [
+        f"a repair to the reader may be the cause: release {old.format.release} {misreading.fault}"
+        for misreading in old.format.misreadings
+        if misreading.may_concern(old.params)
     ]
-    if repairs and is_same_file:
-        return repairs
+
+
+def _changes_since(old: StoredRun) -> list[str]:
+    """Returns what has changed in the plugin, the code and the packages, as possible causes."""
+    plugin = plugins.current()
     if plugin and old.tags.get(PLUGIN, plugin.sha256) != plugin.sha256:
         return [f"the plugin changed (digest {old.tags[PLUGIN][:8]}, now {plugin.sha256[:8]})"]
     try:
