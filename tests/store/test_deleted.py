@@ -64,3 +64,11 @@ def test_a_job_that_never_began_is_not_called_deleted(sweep):
     assert deleted_jobs(sweep) == set()
     client().delete_run(job(sweep, 2))
     assert deleted_jobs(sweep) == {2}
+
+
+def test_the_last_model_is_of_ones_own_finished_run(perceptron):
+    ours, theirs, failed = (perceptron("dataset=xor", *QUICK).id for _ in range(3))
+    client().set_tag(theirs, "mlflow.user", "someone else")
+    client().set_terminated(failed, "FAILED")
+    with open_store(Tracking()) as store:
+        assert lookup.find(store, "last", for_model=True).id == ours

@@ -8,6 +8,7 @@ import pytest
 from pipeline import stages
 from pipeline.config import Tracking
 from pipeline.experiments.sweep import resuming
+from pipeline.experiments.sweep.driver import Driver
 from pipeline.experiments.sweep.setup import Setup
 from pipeline.runtime.processes import this_process
 from pipeline.store import lifecycle
@@ -115,6 +116,27 @@ def test_a_forced_resume_runs_the_growth_of_the_command_that_it_stops(perceptron
     once_before(monkeypatch, stages, "run", lambda: resume_elsewhere(sweep, "seed=2", force=True))
     assert "Another command" in perceptron("resume", sweep, "seed=1", status=1).err
     assert seeds(sweep) == [0, 1, 2]
+
+
+def test_a_command_that_is_superseded_between_launches_does_not_take_the_sweep_back(
+    perceptron, monkeypatch
+):
+    sweep = perceptron("-m", "dataset=xor", "seed=0", *QUICK).id
+    once_before(monkeypatch, Driver, "run", lambda: resume_elsewhere(sweep, force=True))
+    assert "Another command" in perceptron("resume", sweep, "seed=1", status=1).err
+    assert client().get_run(sweep).info.status == "FINISHED"
+    assert len(children(sweep)) == 2
+
+
+def test_a_job_that_has_just_finished_is_not_run_again(perceptron, monkeypatch):
+    sweep = perceptron("-m", "dataset=xor", "seed=0,1", *QUICK).id
+    late, lost = (job.info.run_id for job in children(sweep))
+    for job in (late, lost):
+        client().update_run(job, "RUNNING")
+    once_before(monkeypatch, Setup, "check", lambda: client().set_terminated(late))
+    perceptron("resume", sweep)
+    assert seeds(sweep) == [0, 1]
+    assert client().get_run(lost).info.status == "KILLED"
 
 
 def test_one_command_at_a_time_holds_a_claim(perceptron, monkeypatch):
