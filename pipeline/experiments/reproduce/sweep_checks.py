@@ -7,9 +7,11 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import yaml
 
+from pipeline.config import as_params
 from pipeline.config.file import File
 from pipeline.config.keys import Meaning
 from pipeline.evaluation.predictions import StoredPredictions
@@ -18,9 +20,8 @@ from pipeline.reports.comparison import comparison, labels
 from pipeline.reports.comparison.comparison import Comparison, SweepJobs
 from pipeline.reports.comparison.rows import Row
 from pipeline.runs import formats, run_files
-from pipeline.runs.run_files import PLAN, SEARCH_RESULTS, SUMMARY_CSV, SUMMARY_MARKDOWN, Planned
+from pipeline.runs.run_files import PLAN, SEARCH_RESULTS, SUMMARY_CSV, SUMMARY_MARKDOWN
 from pipeline.runs.stored_run import StoredRun, counting_attempts
-from pipeline.runtime import secrets
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, for_markdown, for_spreadsheet, listed, shortened
 from pipeline.validation import has_meaning, validate
@@ -49,8 +50,14 @@ def differences(
 def sweep_jobs(sweep: StoredRun, attempts: Sequence[StoredRun]) -> SweepJobs:
     """`sweep` must be loaded with its plan."""
     with run_files.reading(sweep, PLAN) as content:
-        plan = [Planned(validate(job["config"]), job["rerun_of"]) for job in json.loads(content)]
-    return SweepJobs(sweep, [job.config.params() for job in plan], counting_attempts(attempts))
+        plan = [_planned_params(**job) for job in json.loads(content)]
+    return SweepJobs(sweep, plan, counting_attempts(attempts))
+
+
+def _planned_params(config: Any, rerun_of: str | None) -> dict[str, str]:
+    """Validation hides secrets, which old jobs' params have. So arguments are taken as stored."""
+    arguments = {k: v for k, v in as_params(config).items() if k.startswith("train.params.")}
+    return validate(config).params() | arguments
 
 
 def _counts(sweep: SweepJobs, attempts: Sequence[StoredRun]) -> Iterator[str]:
@@ -80,8 +87,6 @@ def unplanned(sweep: SweepJobs) -> Iterator[str]:
 def _is_as_planned(key: str, planned: Mapping[str, str], found: str) -> bool:
     """A job records how it read its file, and its own choice where the plan left one open."""
     if has_meaning(key, Meaning.RECORDED) or _agree(key, planned[key], found):
-        return True
-    if secrets.behind_masks(planned[key], found):  # reading the plan has hidden a stored secret
         return True
     name = key.removeprefix("dataset.")
     was_guessed = name in json.loads(planned.get("dataset.guessed", "[]"))
