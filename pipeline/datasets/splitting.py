@@ -21,7 +21,7 @@ def split(rows: Rows, config: DataConfig) -> Dataset:
     whole, test = _training_and_test(rows, config)
     notes, val, test_note = list(rows.notes), None, rows.test_note
     if test is None:
-        test_note = "No rows were held out, so there is no test score."
+        test_note = "No rows were held out."
     elif not rows.test and (shared := len(rows.part) - len(whole) - len(test)):
         test_note = (
             f"Set aside {shared:,} of the {shared + len(test):,} latest rows, which share a copy "

@@ -223,7 +223,7 @@ def _with_overlap_set_aside(
                 "and are scored because of dataset.group=none."
             )
     if is_seen.all():
-        note = "Every test row shares a copy or a group with training, so there is no test score."
+        note = "Every test row shares a copy or a group with training."
         return replace(rows, test=test, leaked=len(test), test_note=note)
     if is_seen.any():
         note = (
@@ -252,5 +252,5 @@ def _with_overlap_counted(rows: Rows, test: Part) -> Rows:
     if is_natural and not np.array_equal(np.sort(trained), np.sort(tested)):
         return rows
     note = f"The training file has {shared:,} of the {len(test):,} test rows"
-    note += ", so there is no test score." if shared == len(test) else ", which flatter the score."
+    note += "." if shared == len(test) else ", which flatter the score."
     return replace(rows, leaked=shared, test_note=note)
