@@ -107,3 +107,11 @@ def test_exactly_seven_pairs_of_digits_are_inseparable():
     for pair, margin in {"0v1": 0.3944, "2v5": 0.01428, "6v7": 0.3486, "1v8": 0.00546}.items():
         assert found[pair]["data/max_margin"] == pytest.approx(margin, rel=0.01)
     assert found["0v1"]["data/mistake_bound"] == pytest.approx(296.12 / 0.3944**2, rel=0.01)
+
+
+@pytest.mark.parametrize("unit", [1.0, 255.0])
+def test_novikoffs_bound_is_the_square_of_the_radius_over_the_margin(unit):
+    """With the bias input, the rows are (1, 1), (7, 1) and (−1, 1). The best plane is x = 0."""
+    examples = Examples(unit * np.array([[1.0], [7.0], [-1.0]]), np.array([0, 0, 1]), unit)
+    expected = {"data/separable": 1, "data/max_margin": 1, "data/mistake_bound": 7**2 + 1**2}
+    assert separability.metrics(decide(examples)) == pytest.approx(expected)

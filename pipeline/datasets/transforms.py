@@ -22,6 +22,7 @@ class Augmented(NamedTuple):
 
 
 def augment(data: Dataset, features: Features) -> Augmented:
+    checked_width(data, features)
     fitted, x = [], data.train.x
     for transform in unfitted(features.in_use(), data.encoding):
         fitted.append(replace(transform, learned=transform.learn(x, data.train.y)))

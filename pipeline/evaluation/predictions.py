@@ -97,8 +97,9 @@ def _fold_values(metric: Metric, folds: Sequence[Confusion]) -> Array:
         return values
     total = np.sum([fold.counts for fold in folds], axis=0)
     without = np.array([metric.value(Confusion.of(total - fold.counts)) for fold in folds])
-    change = (len(folds) - 1) * (without.mean() - without)
-    return np.asarray(metric.value(Confusion.of(total)) + change)
+    pooled = metric.value(Confusion.of(total))
+    without[np.isnan(without)] = pooled
+    return np.asarray(pooled + (len(folds) - 1) * (without.mean() - without))
 
 
 def _auc_shares(true: Array, z: Array) -> Array:

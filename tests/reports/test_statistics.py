@@ -40,6 +40,25 @@ def test_rows_alone_are_mcnemars_test(only_a, only_b):
     assert (p_value < 0.05) == (stats.binomtest(only_a, only_a + only_b).pvalue < 0.05)
 
 
+def test_the_rows_of_a_group_count_as_one_in_the_paired_test():
+    a, b = np.ones((2, 1000), bool)
+    b[:9], a[9] = False, False
+    grouped = ([trial(right.repeat(5), group=np.arange(5000) // 5)] for right in (a, b))
+    chi_square = (9 - 1 - 1) ** 2 / (9 + 1)
+    assert difference(*grouped).p_value == pytest.approx(stats.chi2.sf(chi_square, 1), abs=3e-4)
+
+
+@pytest.mark.parametrize(("sources", "overlap"), [("aaaa", 1 / 4), ("abcd", 1 / 16)])
+def test_splits_overlap_less_if_each_has_data_of_its_own(sources, overlap):
+    scores = [0.6, 0.7, 0.65, 0.75]
+    trials = [
+        Trial("accuracy", score, None, str(n), source, 1e9, 4e9)
+        for n, (score, source) in enumerate(zip(scores, sources, strict=True))
+    ]
+    error = np.sqrt((1 / 4 + overlap) * np.var(scores, ddof=1))
+    assert statistics.interval(trials) == pytest.approx(stats.t.interval(0.95, 3, 0.675, error))
+
+
 def test_seeds_alone_are_students_test_in_holms_steps():
     scores = [0.91, 0.95, 0.93, 0.9]
     a = [Trial("accuracy", score, str(n), "1", "", 1e18, 1) for n, score in enumerate(scores)]
@@ -134,6 +153,60 @@ def test_two_rare_rows_cannot_decide_f1():
     assert found.value == 1 and not found.is_clear
 
 
+def mcc(c):
+    """Matthews' correlation for two classes. The statistics have no formula for it."""
+    (tp, fn), (fp, tn) = c.counts.astype(float)
+    return (tp * tn - fp * fn) / np.sqrt((tp + fp) * (tp + fn) * (tn + fp) * (tn + fn))
+
+
+@pytest.fixture
+def new_metrics(monkeypatch):
+    monkeypatch.setitem(metrics.METRICS, "mcc", metrics.Metric("MCC", mcc))
+    for name in ("accuracy", "balanced_accuracy", "f1"):
+        monkeypatch.setitem(metrics.METRICS, f"new_{name}", metrics.METRICS[name])
+
+
+def two_configs(metric, rows=3000):
+    """Returns the labels, and each config's scores and trial. Both find the same rows hard."""
+    random = np.random.default_rng(0)
+    true, ease = (random.random(rows) > 0.2).astype(int), random.normal(size=rows)
+    z = [(1.5 + ease + random.normal(size=rows)) * (1 - 2 * true) for _ in range(2)]
+    found = [predictions(true, scores) for scores in z]
+    trials = [[Trial(metric, p.metrics(2)[metric], None, "1", "", rows, 1, 2, p)] for p in found]
+    return true, z, trials
+
+
+@pytest.mark.parametrize("metric", ["accuracy", "balanced_accuracy", "f1"])
+def test_the_jackknife_agrees_with_each_formula(metric, new_metrics):
+    formula, jackknife = (difference(*two_configs(name)[2]) for name in (metric, f"new_{metric}"))
+    assert jackknife == pytest.approx(formula, rel=2e-3)
+
+
+def test_the_interval_of_a_lead_in_auc_is_delongs():
+    true, z, trials = two_configs("auc")
+    is_ordered = [scores[true == 0][:, None] > scores[true == 1] for scores in z]
+    lead = is_ordered[0].astype(np.int8) - is_ordered[1]
+    variance = sum(lead.mean(axis).var(ddof=1) / lead.shape[1 - axis] for axis in (0, 1))
+    step = max(np.abs(lead.mean(axis)).max() / lead.shape[1 - axis] for axis in (0, 1))
+    found = difference(*trials)
+    assert found.high - found.value == pytest.approx(1.96 * np.sqrt(variance) + step, rel=0.01)
+
+
+def test_the_interval_of_a_new_metric_is_as_wide_as_the_bootstraps(new_metrics):
+    [found] = two_configs("mcc")[2][0]
+    random, counts = np.random.default_rng(0), found.predictions.confusion(2)
+    draws = [random.multinomial(row.sum(), row / row.sum(), 2000) for row in counts]
+    scores = [mcc(metrics.Confusion.of(matrix)) for matrix in np.stack(draws, axis=1)]
+    low, high = statistics.interval([found])
+    assert high - low == pytest.approx(2 * 1.96 * np.std(scores), rel=0.1)
+
+
+def test_a_new_metric_that_is_undefined_in_one_fold_comes_from_all_rows(new_metrics):
+    true, said = np.array([0, 0, 1, 1] * 2), np.array([0, 1, 1, 1, 0, 1, 0, 1])
+    found = predictions(true, 1.0 - 2 * said, folds=2).metrics(2)
+    assert found["mcc"] == pytest.approx(reference.matthews_corrcoef(true, said))
+
+
 def winners(trials, leads, with_predictions=True, **how):
     random, found = np.random.default_rng(0), []
     for _ in range(trials):
@@ -197,6 +270,16 @@ def test_equal_configs_seldom_have_a_winner_in_any_setting(how, leads, trials):
 def test_a_real_lead_is_found(how):
     found = winners(30, [0, 0.5, 0], rows=2000, **how)  # 85% against 76%
     assert set(found) <= {1, None} and found.count(1) >= 24
+
+
+@pytest.mark.parametrize("positives", [0.5, 0.04])
+def test_a_new_metric_seldom_finds_a_winner_among_equal_configs(new_metrics, positives):
+    found = winners(100, [0, 0], seeds=2, luck=0, positives=positives, metric="mcc")
+    assert sum(w is not None for w in found) <= 5
+
+
+def test_a_new_metric_finds_a_real_lead(new_metrics):
+    assert winners(10, [0, 0.5], rows=2000, seeds=2, luck=0, metric="mcc") == [1] * 10
 
 
 def test_without_predictions_the_verdict_is_no_bolder():
