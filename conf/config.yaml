@@ -15,8 +15,8 @@ dataset:
   source: mnist      # mnist, fashion or sample; only the MNIST datasets use it
 
 features:
-  degree: 1          # products of features up to this degree; 2 solves XOR
   deskew: false      # images: shear each upright, and centre it
+  degree: 1          # products of features up to this degree; 2 solves XOR
 
 train:
   log_every: null    # iterations or passes between points of the curve; null is automatic

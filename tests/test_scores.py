@@ -91,3 +91,8 @@ def test_the_interval_of_a_real_cross_validation_is_nadeau_and_bengios(perceptro
     [row] = [row for row in rows if row["run"] == job]
     expected = stats.t.interval(0.95, 7, np.mean(scores), error)
     assert (row["val/accuracy_low"], row["val/accuracy_high"]) == pytest.approx(expected)
+
+
+def test_a_score_of_zero_predicts_the_positive_class():
+    run = result("train.iterations=0")
+    assert set(run.model.predict(run.data.test.x)) == {run.data.classes[0]}

@@ -115,3 +115,11 @@ def test_novikoffs_bound_is_the_square_of_the_radius_over_the_margin(unit):
     examples = Examples(unit * np.array([[1.0], [7.0], [-1.0]]), np.array([0, 0, 1]), unit)
     expected = {"data/separable": 1, "data/max_margin": 1, "data/mistake_bound": 7**2 + 1**2}
     assert separability.metrics(decide(examples)) == pytest.approx(expected)
+
+
+def test_a_plane_that_separates_but_is_not_the_best_gives_no_max_margin(monkeypatch):
+    """The solver is made to return a poor plane. The best one, x = 0, has the margin 1."""
+    poor = np.arange(2), np.array([0.5, 0.5]), np.array([1.0, 0.5])
+    monkeypatch.setattr(separability, "_nearest_point", lambda _: poor)
+    found = separability.metrics(decide(Examples(np.array([[1.0], [-1.0]]), np.arange(2), 1.0)))
+    assert set(found) == {"data/separable", "data/mistake_bound"}

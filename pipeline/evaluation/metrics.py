@@ -6,7 +6,7 @@ only inside functions.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Self
 
@@ -47,13 +47,13 @@ class Metric:
     is_defined: Callable[[Confusion], bool] = lambda _: True
     pools_folds: bool = True  # whether to use all folds' rows together if a fold lacks a class
 
-    def value(self, confusion: Confusion) -> float:
-        """Returns NaN, with no warning, where the function divides by zero."""
+    def values(self, confusions: Iterable[Confusion]) -> "Array":
+        """Returns the function's value for each, which is NaN if the function divides by zero."""
         import numpy as np
 
         with np.errstate(divide="ignore", invalid="ignore"):
-            value = float(self.function(confusion))
-        return value if math.isfinite(value) else math.nan
+            values = list(map(self.function, confusions))
+        return np.array([value if math.isfinite(value) else math.nan for value in values])
 
 
 def _accuracy(c: Confusion) -> float:

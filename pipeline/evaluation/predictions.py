@@ -89,15 +89,15 @@ def _fold_values(metric: Metric, folds: Sequence[Confusion]) -> Array:
     computed from the rows of all folds together, and each fold's value differs from that by what
     leaving the fold out would change (the jackknife). The same is done if a value is undefined.
     """
-    values = np.array([metric.value(fold) for fold in folds])
+    values = metric.values(folds)
     if len(folds) == 1 or not metric.pools_folds:
         return values
-    is_present = np.array([fold.actual > 0 for fold in folds])
+    is_present = np.array([fold.actual for fold in folds]) > 0
     if (is_present == is_present[0]).all() and not np.isnan(values).any():
         return values
     total = np.sum([fold.counts for fold in folds], axis=0)
-    without = np.array([metric.value(Confusion.of(total - fold.counts)) for fold in folds])
-    pooled = metric.value(Confusion.of(total))
+    without = metric.values(Confusion.of(total - fold.counts) for fold in folds)
+    [pooled] = metric.values([Confusion.of(total)])
     without[np.isnan(without)] = pooled
     return np.asarray(pooled + (len(folds) - 1) * (without.mean() - without))
 

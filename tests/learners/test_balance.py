@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from sklearn.metrics import balanced_accuracy_score
 
 from pipeline import KernelPerceptron, MultilayerPerceptron, Perceptron
-from pipeline.datasets.data import random_stream
+from pipeline.datasets.data import Examples, random_stream
 from pipeline.learners.training import pass_length, pass_order
 from tests.support import config
 
@@ -38,3 +39,14 @@ def test_it_finds_a_rare_class(model):
         for balance in (False, True)
     )
     assert plain < 0.3 and balanced > 0.6
+
+
+def test_a_balanced_pocket_keeps_the_pass_with_the_best_balanced_accuracy():
+    y = (np.arange(300) % 10 > 0).astype(np.int32)
+    examples = Examples(np.random.default_rng(0).normal(size=(300, 2)) + y[:, None], y, 1.0)
+    (_, *passes), (*_, pocket) = (
+        config(rule, "train.balance=true", "train.epochs=20").train.checkpoints(examples, 2, 0)
+        for rule in ("train=classic", "train=pocket")
+    )
+    scores = [balanced_accuracy_score(y, p.predictor.scores(examples.x) < 0) for p in passes]
+    assert pocket.predictor.sha256 == passes[np.argmax(scores)].predictor.sha256

@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from pipeline.datasets.sources.mnist import SAMPLE
 from pipeline.model import Model
+from pipeline.model.transform_degree import Polynomial
 from pipeline.model.transform_deskew import deskew
 from tests.support import result
 
@@ -88,3 +89,18 @@ def test_products_are_made_of_deskewed_pixels_that_count_from_0_to_1(changes):
 def test_a_file_with_an_unknown_or_damaged_transform_is_refused(stored):
     with pytest.raises(ValueError):
         edited(pixel_products().model, transforms=np.bytes_(stored))
+
+
+def test_a_transform_learns_from_the_training_rows_of_each_fold_and_no_others(monkeypatch):
+    sizes = []
+    monkeypatch.setattr(Polynomial, "learn", lambda self, x, y: sizes.append(len(x)) or {})
+    result("dataset.n_samples=50", "dataset.folds=4", "features.degree=2")
+    assert sizes == [40, 30, 30, 30, 30]
+
+
+def test_a_model_stores_what_its_transform_learned_and_its_digest_covers_that(monkeypatch):
+    monkeypatch.setattr(Polynomial, "learn", lambda self, x, y: {"rows": np.array(len(x))})
+    model = result("features.degree=2").model
+    assert edited(model).transforms[0].learned == {"rows": 40}
+    assert edited(model).sha256 == model.sha256
+    assert edited(model, **{"features.degree.rows": np.array(41)}).sha256 != model.sha256

@@ -1,5 +1,7 @@
 """Each formula against a worked example or SciPy, and the verdict against simulated luck."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -73,6 +75,91 @@ def test_seeds_alone_are_students_test_in_holms_steps():
         assert lead[1:3] == pytest.approx(
             expected.confidence_interval(1 - 0.05 / divisor), abs=1e-6
         )
+
+
+def scored(scores, seeds=None, splits=None, **more):
+    """Trials on so many rows that only seeds and splits vary. A text has a letter for each."""
+    seeds, splits = seeds or [None] * len(scores), splits or "1" * len(scores)
+    each = zip(scores, seeds, splits, strict=True)
+    return [Trial("accuracy", *one, "", 1e18, 4e18, **more) for one in each]
+
+
+SEEDS = [0.71, 0.75, 0.73, 0.7]
+
+
+def test_the_seeds_of_the_config_that_is_behind_count_too():
+    expected = stats.ttest_1samp(0.8 - np.array(SEEDS), 0).pvalue
+    found = difference(scored([0.8]), scored(SEEDS, "abcd"))
+    assert found.p_value == pytest.approx(expected, rel=1e-4)
+
+
+def test_the_interval_of_a_score_over_seeds_is_students():
+    expected = stats.ttest_1samp(SEEDS, 0).confidence_interval()
+    assert statistics.interval(scored(SEEDS, "abcd")) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("starts_at_random", "freedom"), [(True, 1), (False, 3)])
+def test_only_a_seed_that_orders_the_rows_is_drawn_anew_in_each_split(starts_at_random, freedom):
+    trials = scored([0.5] * 3 + [0.52] * 3, "aaabbb", "123123", starts_at_random=starts_at_random)
+    assert statistics.interval(trials) == pytest.approx(stats.t.interval(0.95, freedom, 0.51, 0.01))
+
+
+@pytest.mark.parametrize(
+    ("splits", "starts_at_random", "is_clear"),
+    [("1", False, False), ("123", True, False), ("123", False, True)],
+)
+def test_one_seed_is_enough_only_on_several_splits_and_from_fixed_weights(
+    splits, starts_at_random, is_clear
+):
+    a, b = (
+        scored([score] * len(splits), "a" * len(splits), splits, starts_at_random=starts_at_random)
+        for score in (0.9, 0.5)
+    )
+    assert difference(a, b).is_clear == is_clear
+
+
+def test_two_configs_are_compared_on_the_splits_that_both_have():
+    found = difference(scored([0.7, 0.99], splits="12"), scored([0.6], splits="1"))
+    assert found.value == pytest.approx(0.1)
+
+
+def test_configs_on_different_rows_are_compared_as_two_independent_shares():
+    a, b = (trial(np.arange(10_000) < right) for right in (8200, 8000))
+    found = difference([a], [replace(b, source="other rows")])
+    error = np.sqrt((0.82 * 0.18 + 0.8 * 0.2) / 10_000)
+    assert found.high - found.value == pytest.approx(1.96 * error, rel=0.02)
+
+
+@pytest.mark.parametrize(("metric", "rows"), [("balanced_accuracy", 36), ("auc", 10)])
+def test_a_rare_class_widens_the_interval(metric, rows):
+    """The mean of two recalls, of 10 and 90 rows, varies as a share of 4 / (1/10 + 1/90) rows."""
+    perfect = trial(np.ones(100, bool), metric=metric, true=(np.arange(100) >= 10).astype(int))
+    expected = stats.binomtest(rows, rows).proportion_ci(method="wilson")
+    assert statistics.interval([perfect]) == pytest.approx(expected)
+
+
+def test_uneven_groups_are_worth_kishs_effective_sample_size():
+    assert metrics.independent_rows(np.array([0, 0, 0, 1])) == 4**2 / (3**2 + 1**2)
+
+
+@pytest.mark.parametrize(("rows", "metric"), [(20, "accuracy"), (21, "balanced_accuracy")])
+def test_the_automatic_metric_changes_above_twice_as_many_rows(rows, metric):
+    assert metrics.automatic(np.repeat([0, 1], [10, rows])) == metric
+
+
+def test_a_class_that_is_neither_held_out_nor_predicted_does_not_lower_f1():
+    true, said = np.array([0, 0, 1, 1]), np.array([0, 1, 1, 1])
+    z = np.eye(3)[said]
+    found = Predictions.of(Part(z, true, np.arange(4)), z).metrics(3)
+    assert found["f1"] == pytest.approx(reference.f1_score(true, said, average="macro"))
+
+
+def test_folds_that_lack_a_class_vary_as_the_jackknife_says():
+    true, said = (np.arange(60) >= 3).astype(int), (np.arange(60) % 7 > 1).astype(int)
+    others = [np.arange(60) % 5 != fold for fold in range(5)]
+    without = [reference.balanced_accuracy_score(true[rows], said[rows]) for rows in others]
+    found = predictions(true, 1.0 - 2 * said, 5).by_fold("balanced_accuracy", 2)
+    assert found.var(ddof=1) / 5 == pytest.approx(4 * np.var(without))
 
 
 def test_hopeless_configs_do_not_hide_a_lead():
@@ -272,10 +359,16 @@ def test_a_real_lead_is_found(how):
     assert set(found) <= {1, None} and found.count(1) >= 24
 
 
-@pytest.mark.parametrize("positives", [0.5, 0.04])
-def test_a_new_metric_seldom_finds_a_winner_among_equal_configs(new_metrics, positives):
-    found = winners(100, [0, 0], seeds=2, luck=0, positives=positives, metric="mcc")
-    assert sum(w is not None for w in found) <= 5
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"seeds": 2, "luck": 0, "positives": 0.04},
+        *(pytest.param(how, marks=pytest.mark.system) for how in COMMON + HARD[:8]),
+    ],
+    ids=str,
+)
+def test_a_new_metric_seldom_finds_a_winner_among_equal_configs(new_metrics, how):
+    assert sum(w is not None for w in winners(100, [0, 0], **how | {"metric": "mcc"})) <= 5
 
 
 def test_a_new_metric_finds_a_real_lead(new_metrics):

@@ -324,12 +324,12 @@ def _influence(metric: str, n_classes: int, folds: Sequence[Predictions]) -> Inf
 def _jackknife_gradient(metric: Metric, counts: Array) -> Array:
     """Estimates the gradient of any metric, by leaving one row out of each cell of the matrix."""
     counts = 2 * counts  # this keeps the metric's value, and then no cell is left empty
-    value, gradient = metric.value(Confusion.of(counts)), np.zeros(counts.shape)
+    [value], gradient = metric.values([Confusion.of(counts)]), np.zeros(counts.shape)
     for cell in map(tuple, np.argwhere(counts)):
         without = counts.copy()
         without[cell] -= 1
-        gradient[cell] = (counts.sum() - 1) * (value - metric.value(Confusion.of(without)))
-    return gradient
+        gradient[cell] = value - metric.values([Confusion.of(without)])[0]
+    return np.asarray((counts.sum() - 1) * gradient)
 
 
 def _ratio(numerator: Array, denominator: Array) -> Array:
