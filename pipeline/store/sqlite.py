@@ -43,7 +43,7 @@ def installed_schemas() -> Schemas:
     known, superseded = set[str](), set[str]()
     for script in Path(package.origin).parent.glob("store/db_migrations/versions/*.py"):
         text = script.read_text(encoding="utf-8")
-        for is_down, value in re.findall(r"^(down_)?revision\b.*?=(.*)", text, re.MULTILINE):
+        for is_down, value in re.findall(r"(?m)^(down_)?revision\b.*?= *(\([^)]*|.*)", text):
             (superseded if is_down else known).update(re.findall(r"[\"'](\w+)[\"']", value))
     [latest] = known - superseded
     return Schemas(known, latest)

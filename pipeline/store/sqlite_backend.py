@@ -51,7 +51,10 @@ class SqliteBackend:
                     connection.execute(f"BEGIN {kind}")
                     return work(connection)
 
-        return retried(attempt, is_locked)
+        try:
+            return retried(attempt, is_locked)
+        except (UnicodeEncodeError, OverflowError) as error:  # a value that SQLite can't hold
+            raise BackendError(str(error)) from error
 
     def _select(self, sql: str, *values: object) -> list[Any]:
         return self._transaction(lambda db: db.execute(sql, values).fetchall(), "DEFERRED")

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from pipeline.config import Tracking
 from pipeline.runs.stored_run import Curves, StoredRun
@@ -39,12 +38,6 @@ class Store:
     @property
     def folder(self) -> Path:
         return self.database.parent if self.database else Path.cwd()
-
-    @property
-    def client(self) -> Any:
-        from mlflow import MlflowClient
-
-        return MlflowClient(self.uri, registry_uri=self.uri)
 
     def experiments(self, everywhere: bool = False) -> list[str]:
         """Returns the ids of the experiment that the user named, or else of all."""

@@ -128,7 +128,8 @@ def test_both_refuse_the_same(either_backend, store):
     run = new_run(store)
     lifecycle.log(store, run, {"seed": 1})
     names = ("a?", "../a", "a//b", "a" * 251)
-    for wrong in ({"params": {"seed": 2}}, *({"results": {name: 1}} for name in names)):
+    texts = ({"params": {"seed": 2}}, {"tags": {"not unicode": "\udcff"}})
+    for wrong in (*texts, *({"results": {name: 1}} for name in names)):
         with pytest.raises(StoreFailure), store.guarded():
             lifecycle.log(store, run, **wrong)
     client().delete_run(run.id)
