@@ -108,6 +108,13 @@ def test_no_seed_changes_the_sentence_on_the_split(random):
     assert "generated" in split(dataset()).split_note
 
 
+def test_the_sentence_claims_no_measurement_that_was_turned_off(random):
+    found = loaded(simulations.takes(random, 300), group_neighbours=0)
+    assert "given dataset.group_neighbours=0" in found.split_note
+    found = loaded(simulations.independent(random, 300))
+    assert split(found.settled).split_note == found.split_note
+
+
 def with_test_file(train, test, **changes):
     test.to_csv("test.csv", index=False)
     return loaded(train, test_path="test.csv", **changes)

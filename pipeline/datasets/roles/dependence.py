@@ -1,5 +1,6 @@
 """Decides which rows of a table depend on one another, and keeps those on one side of a split."""
 
+import json
 import math
 from collections.abc import Collection
 from dataclasses import replace
@@ -71,6 +72,8 @@ def with_groups(
             note = f"related rows stay on one side, in {count}: {listed(related)}"
         elif when is not None:
             note = ""
+        elif given := _given_keys(config):
+            note = f"each row goes by itself, given {listed(given)}"
         elif repeats:
             note = "each row goes by itself, as its repeats are natural ones and no copies"
         rows = replace(rows, choices={**rows.choices, **choices}, group_note=note)
@@ -86,6 +89,16 @@ def with_groups(
         test = replace(test, groups=None if groups is None else groups[len(part) :])
         rows = _with_overlap_set_aside(rows, test, both, relatives, config)
     return rows
+
+
+def _given_keys(config: File) -> list[str]:
+    """Returns the keys by which the user turned a measurement off."""
+    turned_off = {"group": (), "group_copies": False, "group_neighbours": 0}
+    return [
+        f"dataset.{key}={json.dumps(value)}"
+        for key, value in turned_off.items()
+        if getattr(config, key) == value and key not in config.guessed
+    ]
 
 
 def _giveaways(rows: Rows) -> list[str]:
