@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from pipeline.evaluation.predictions import StoredPredictions
-from pipeline.reports.comparison import comparison, rows
+from pipeline.reports.comparison import comparison
 from pipeline.reports.comparison.comparison import Comparison, SweepJobs
 from pipeline.runs import run_files
 from pipeline.runs.run_files import DATA, PREDICTIONS
@@ -19,7 +19,7 @@ from pipeline.store.store import Store
 def compare(store: Store, runs: Sequence[StoredRun], metric: str | None = None) -> Comparison:
     """Compares sweeps and single runs. Only the runs and jobs that have finished count."""
     sweeps = [sweep_jobs(store, run) for run in runs if run.is_sweep]
-    singles = [_single(store, run) for run in runs if run.finished and not run.is_sweep]
+    singles = [run for run in runs if run.finished and not run.is_sweep]
     finished = [*singles, *(job for sweep in sweeps for job in sweep.finished.values())]
     predictions = {}
     for done, run in enumerate(finished):
@@ -28,7 +28,12 @@ def compare(store: Store, runs: Sequence[StoredRun], metric: str | None = None) 
             # Without its predictions, a run gets the cautious verdict that its numbers allow.
             with suppress(ValueError):
                 predictions[run.id] = StoredPredictions.from_bytes(store.read(run, PREDICTIONS))
-    return comparison.tabulate(sweeps, singles, predictions, metric, _test_notes(store, finished))
+    replayed = {}
+    for run in singles:
+        with suppress(BadInput):  # the run's numbers can be shown without its config
+            replayed[run.id] = loading.config(store, run).params()
+    notes = _test_notes(store, finished)
+    return comparison.tabulate(sweeps, singles, predictions, metric, notes, replayed)
 
 
 def sweep_jobs(store: Store, sweep: StoredRun) -> SweepJobs:
@@ -36,13 +41,6 @@ def sweep_jobs(store: Store, sweep: StoredRun) -> SweepJobs:
     plan = [planned.config.params() for planned in loading.plan(store, sweep)]
     deleted = lookup.deleted_jobs(store, sweep) if len(jobs) < len(plan) else set()
     return SweepJobs(sweep, plan, jobs, deleted)
-
-
-def _single(store: Store, run: StoredRun) -> StoredRun:
-    try:
-        return rows.with_todays_keys(run, loading.config(store, run).params())
-    except BadInput:  # the run's numbers can be shown without its config
-        return run
 
 
 def _test_notes(store: Store, runs: Sequence[StoredRun]) -> dict[str, str]:

@@ -276,6 +276,7 @@ def test_no_config_wins_by_a_leak_that_its_rival_was_kept_from(perceptron):
     rows = np.column_stack([random.normal(size=750), twins.repeat(5, axis=0)])
     np.savetxt("a.csv", rows, "%.5g", ",", header="jitter,a,b,c,d,e,f,g,h,class", comments="")
     words = ("train=sklearn", "train.estimator=KNeighborsClassifier", "train.params.n_neighbors=1")
+    words += ("dataset.group=[]", "dataset.group_neighbours=0")  # or the twins would be found
     said = perceptron("-m", *FILE, *words, "dataset.folds=5", "dataset.drop=[],[jitter]").out
     assert "No clear winner: [drop=none]" in said and "twins" in said
 

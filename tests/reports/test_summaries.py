@@ -13,7 +13,7 @@ import pipeline
 from pipeline import stages
 from pipeline.evaluation import metrics
 from pipeline.reports.comparison.comparison import RATE_CANNOT_MATTER, RESTS_ON_IMPORTS
-from pipeline.runs.stored_run import DESCRIPTION, PROCESS
+from pipeline.runs.stored_run import DESCRIPTION, PROCESS, SPLIT
 from pipeline.runtime.progress import Notice
 from tests.exchange import edited, imported
 from tests.reports.test_description import note, refreshed
@@ -66,6 +66,28 @@ def test_a_new_metric_is_printed_without_further_edits(perceptron, monkeypatch):
     accuracy = client().get_run(said.id).data.metrics["test/accuracy"]
     for text in everywhere(perceptron, said):
         assert f"error rate {1 - accuracy:.4f}" in text
+
+
+def test_a_run_and_a_sweep_say_how_rows_were_split_and_which_were_set_aside(perceptron):
+    save("train.csv", ["no", "yes"] * 20)
+    save("test.csv", ["no", "yes"] * 5, seed=1)
+    with Path("test.csv").open("a") as file:
+        file.write("\n" + "\n".join(Path("train.csv").read_text().splitlines()[1:4]))
+    words = (*FILE, "dataset.test_path=test.csv")
+    run = perceptron(*words)
+    split = client().get_run(run.id).data.tags[SPLIT]
+    for said in (run, perceptron("-m", *words, "seed=0,1")):
+        for text in everywhere(perceptron, said):
+            assert "Set aside 3 of the 13 test rows" in text
+        assert said.out.count(split) == 1
+        assert split in note(said.id)
+
+
+def test_a_sweep_names_the_datasets_that_were_split_in_each_way(perceptron):
+    said = perceptron("-m", "dataset=xor,moons,circles", "train=lesson,pocket", *QUICK)
+    jobs = {job.data.params["dataset.name"]: job.data.tags[SPLIT] for job in children(said.id)}
+    assert f"On xor. {jobs['xor']}" in said.out
+    assert f"On moons, circles. {jobs['moons']}" in said.out
 
 
 def test_without_a_positive_test_row_three_metrics_are_undefined_also_in_an_old_run(perceptron):

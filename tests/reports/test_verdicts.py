@@ -38,11 +38,32 @@ def test_a_named_run_that_failed_after_it_was_scored_gets_no_row(perceptron):
     assert [row["run"] for row in rows] == [finished]
 
 
-def test_an_old_run_competes_with_a_variation_that_is_made_today(command):
+def test_an_old_run_competes_with_one_that_is_made_today_with_the_same_command(command):
     shutil.unpack_archive(ROOT / "tests/stores/format-2.tar.gz", filter="data")
-    variation = command("rerun", "fruit", "train.margin=3", *QUICK).id
-    rows = json.loads(command("compare", "fruit", variation, "--format", "json").out)
-    assert [key for key in rows[0] if key.startswith("data")] == []
+    words = ("dataset=file", "dataset.path=fruit.csv", "dataset.val_fraction=0.2", "train=kernel")
+    header, *_, verdict = command("compare", "fruit", command(*words, *QUICK).id).out.splitlines()[
+        :5
+    ]
+    assert "dataset" not in header
+    assert "val/accuracy 1.0000 (run" in verdict
+
+
+@pytest.mark.parametrize("changed", ["nothing", "the data", "the held-out rows", "the seed"])
+def test_a_newer_key_makes_another_dataset_unless_it_is_seen_to_change_nothing(changed):
+    (old, new), stored = far_apart()
+    new.params["dataset.newer_key"] = "true"
+    if changed == "the data":
+        new.tags["data_sha256"] = "other"
+    if changed == "the held-out rows":
+        stored[new.id].parts["val"].row[0] = 5000
+    if changed == "the seed":
+        new.params["dataset.seed"] = "2"
+    for run in (old, new):
+        run.params.update({"dataset.name": "file", "dataset.path": "a.csv"})
+        run.params["dataset.val_fraction"] = "0.5"
+    replayed = {old.id: old.params | {"dataset.newer_key": "false"}}
+    found = tabulate([], [old, new], stored, replayed=replayed)
+    assert len(found.contests) == (1 if changed == "nothing" else 2)
 
 
 def test_the_spread_is_the_standard_deviation_of_a_sample():

@@ -234,16 +234,18 @@ def tabulate(
     predictions: PredictionsById,
     metric: str | None = None,
     test_note_by_id: Mapping[str, str] | None = None,
+    replayed: Mapping[str, Mapping[str, str]] | None = None,
 ) -> Comparison:
-    """A sweep's jobs are pooled over their seeds. Each of the `singles` has a row of its own."""
-    jobs = [
-        rows.with_todays_keys(job, sweep.plan[position]) if position < len(sweep.plan) else job
-        for sweep in sweeps
-        for position, job in sweep.finished.items()
-    ]
-    unfinished = {job: n for sweep in sweeps for job, n in _unfinished_siblings(sweep).items()}
+    """A sweep's jobs are pooled over their seeds. Each of the `singles` has a row of its own.
+
+    `replayed` has, by id, the params of each single run's config as this release reads it.
+    """
+    jobs = [job for sweep in sweeps for job in sweep.finished.values()]
     pooled = {job.id for job in jobs}
-    found = rows.of(jobs, [run for run in singles if run.id not in pooled], unfinished)
+    runs = [*jobs, *(run for run in singles if run.id not in pooled)]
+    runs = _with_common_keys(runs, sweeps, replayed or {}, predictions)
+    unfinished = {job: n for sweep in sweeps for job, n in _unfinished_siblings(sweep).items()}
+    found = rows.of(runs[: len(jobs)], runs[len(jobs) :], unfinished)
     keys = _keys(sweeps, found)
     shown = {tuple(labels.shown(key, row.settings.get(key, "")) for key in keys) for row in found}
     if len(shown) < len(found) and len({row.version for row in found}) > 1:
@@ -255,6 +257,24 @@ def tabulate(
         by_dataset[row.dataset_key].append(row)
     rankings = [verdicts.rank(rivals, predictions, metric) for rivals in by_dataset.values()]
     return Comparison(keys, found, rankings, sweeps, predictions, test_note_by_id or {})
+
+
+def _with_common_keys(
+    runs: Sequence[StoredRun],
+    sweeps: Sequence[SweepJobs],
+    replayed: Mapping[str, Mapping[str, str]],
+    predictions: PredictionsById,
+) -> list[StoredRun]:
+    """Returns the runs with params that can be compared, whichever release stored each of them."""
+    configs = dict(replayed)
+    for sweep in sweeps:
+        configs |= {job.id: sweep.plan[n] for n, job in sweep.jobs.items() if n < len(sweep.plan)}
+    newer = {key for run in runs for key in configs.get(run.id, {}).keys() - run.params.keys()}
+    runs = [rows.with_todays_keys(run, configs.get(run.id, run.params)) for run in runs]
+    newer = {k for k in newer if k.startswith("dataset.") and not has_meaning(k, Meaning.RECORDED)}
+    if newer:
+        newer -= {key for sweep in sweeps for key in _swept(sweep)}
+    return rows.without_ineffective_keys(runs, newer, predictions) if newer else runs
 
 
 def _keys(sweeps: Sequence[SweepJobs], found: Sequence[Row]) -> list[str]:

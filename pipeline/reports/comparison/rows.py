@@ -5,7 +5,7 @@ import math
 import re
 import statistics
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -155,6 +155,34 @@ def with_todays_keys(run: StoredRun, replayed: Mapping[str, str]) -> StoredRun:
     return replace(run, params={**replayed, **chosen})
 
 
+def without_ineffective_keys(
+    runs: Sequence[StoredRun], keys: Collection[str], predictions_by_id: PredictionsById
+) -> list[StoredRun]:
+    """Returns the runs without these keys of the data, on each file where they changed nothing.
+
+    A new key's default is often not what older runs did. Old and new runs still compete on a file
+    if, with equal other keys, they had the same data and held out the same rows.
+    """
+    values: dict[tuple[object, ...], set[object]] = defaultdict(set)
+    splits: dict[tuple[object, ...], set[object]] = defaultdict(set)
+    for run in runs:
+        data = {k: v for k, v in typed_settings(run).items() if k.startswith("dataset.")}
+        chosen = tuple(data.pop(key, None) for key in keys)
+        stored = predictions_by_id.get(run.id, StoredPredictions((), {})).parts.values()
+        held_out = (array.tobytes() for p in stored for array in (p.row, p.group, p.fold))
+        other_keys = run.tags.get(ROWS), _as_key(data)
+        values[other_keys].add(chosen)
+        splits[other_keys].add((run.tags.get("data_sha256"), hash(tuple(held_out))))
+    varied = [other_keys for other_keys in values if len(values[other_keys]) > 1]
+    files = {one[0] for one in varied} - {one[0] for one in varied if len(splits[one]) > 1}
+    return [
+        replace(run, params={k: v for k, v in run.params.items() if k not in keys})
+        if run.tags.get(ROWS) in files
+        else run
+        for run in runs
+    ]
+
+
 def typed_settings(run: StoredRun) -> dict[str, str]:
     """Returns the run's config as it was typed, without the choices that the run made itself."""
     params = {
@@ -163,7 +191,8 @@ def typed_settings(run: StoredRun) -> dict[str, str]:
         if is_config_key(key) and not has_meaning(key, Meaning.RECORDED)
     }
     for key in json.loads(run.params.get("dataset.guessed", "[]")):
-        params[f"dataset.{key}"] = File.automatic().get(key) or "null"
+        if f"dataset.{key}" in params:
+            params[f"dataset.{key}"] = File.automatic().get(key) or "null"
     if PLUGIN in run.tags:  # the plugin's code is a part of the learner
         params["train.plugin"] = run.tags[PLUGIN][:8]
     return params
