@@ -26,7 +26,7 @@ def test_the_interval_usually_holds_the_score_on_a_fresh_sample():
 @pytest.mark.system
 @pytest.mark.parametrize("population", INDEPENDENT + DEPENDENT)
 def test_the_interval_holds_it_for_every_kind_of_table(population):
-    assert np.mean([is_covered(population, seed, 1000) for seed in range(100)]) >= 0.88
+    assert np.mean([is_covered(population, seed, 1000) for seed in range(200)]) >= 0.88
 
 
 @pytest.mark.parametrize("population", DEPENDENT)

@@ -203,7 +203,8 @@ def _stretches(
     reach = measurements.reach(space, firsts) * count // len(firsts)
     # Long stretches leak least at their ends, but folds and classes each need several of them.
     length = max(min(4 * reach, count // 25), math.ceil(1.25 * reach))
-    length = max(2, min(length, count // max(15, 4 * len(rows.classes))))
+    fewest = max(15 if count < 500 else 12, 4 * len(rows.classes))
+    length = max(2, min(length, count // fewest))
     while length > 1:
         stretches = cut(length)
         groups = stretches if relatives is None else grouping.joined([relatives, stretches])
