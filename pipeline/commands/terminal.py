@@ -18,7 +18,7 @@ from rich.table import Table
 from rich.text import Text
 
 from pipeline.runtime import progress
-from pipeline.runtime.errors import redact
+from pipeline.runtime.secrets import redact
 from pipeline.runtime.text import as_csv, printable
 
 INDENT = 11  # the width of the headings that `fields` prints

@@ -14,7 +14,8 @@ from pydantic import (
 from pipeline.config.data import DataConfig
 from pipeline.config.keys import Count, Meaning, Section, Seed, Text
 from pipeline.config.learner import Learner
-from pipeline.runtime.errors import PASSWORD, PASSWORD_IN_CONFIG, BadInput
+from pipeline.runtime.errors import PASSWORD_IN_CONFIG, BadInput
+from pipeline.runtime.secrets import PASSWORD
 
 MAX_POINTS = 10_000  # on a learning curve
 ShortText = Annotated[Text, Field(max_length=200)]

@@ -11,10 +11,9 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pipeline import learners
+from pipeline.config.learner import EpochLearner
 from pipeline.datasets.data import Examples
-from pipeline.evaluation.curve import follow
-from pipeline.learners.checkpoint import Checkpoint, finite
-from pipeline.learners.training import EpochLearner
+from pipeline.learners.training import Checkpoint, checked_finite, train_with_curve
 from pipeline.model import Array
 from pipeline.model.predictor import Predictor, decide
 from pipeline.validation import validate_section
@@ -54,7 +53,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_classification_targets(y)
         examples = self._begin(rule, X, y, y)
         if rule.log_every:
-            training = follow(self._trainer.checkpoints(), rule, examples, None)
+            training = train_with_curve(self._trainer.checkpoints(), rule, examples, None)
             self.history_ = [{"step": point.step, **point.metrics} for point in training.curve]
             return self._end(training.last)
         return self._end(deque(self._trainer.checkpoints(), maxlen=1)[0])
@@ -147,7 +146,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self, "n_iter_")
         X = validate_data(self, X, reset=False, **ARRAY_FORMAT)
-        return finite(self._predictor.scores(X))
+        return checked_finite(self._predictor.scores(X))
 
     def _positive_first(self, index: Array) -> Array:
         """Converts class indices either way: of two classes, scikit-learn's 1 is our 0."""

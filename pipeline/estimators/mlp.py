@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pipeline.estimators.base import Classifier, RandomState
-from pipeline.learners.checkpoint import Checkpoint
+from pipeline.learners.training import Checkpoint
 from pipeline.model import Array
 from pipeline.model.network import Network, log_softmax
 

@@ -20,7 +20,7 @@ class Evaluation:
     metrics: dict[str, float]
     predictions: dict[str, Predictions]  # for `test`, and for `val` if there are validation rows
     confusion: Array  # the confusion matrix of the test part
-    wrongness: Array  # for each test row, how far its own class's score is behind the highest
+    score_gap: Array  # for each test row, how far its own class's score is behind the highest
     train_wrong: Array  # for each training row, whether it is predicted wrongly
 
     @property
@@ -53,7 +53,7 @@ def evaluate(
         results,
         parts,
         confusion=parts["test"].confusion(n_classes),
-        wrongness=z.max(axis=1) - z[np.arange(len(z)), data.test.y],
+        score_gap=z.max(axis=1) - z[np.arange(len(z)), data.test.y],
         train_wrong=training.wrong,
     )
 
@@ -79,8 +79,8 @@ class Result:
     examples: Augmented
     model: Model
     training: Training
-    scored: Evaluation
-    answer: separability.Outcome | None  # None unless `report.separability` asks for a proof
+    evaluation: Evaluation
+    proof: separability.Outcome | None  # None unless `report.separability` asks for a proof
     seconds: dict[str, float]  # the time that each stage took
     drawings: Drawings = field(default_factory=Drawings)
 
@@ -88,12 +88,12 @@ class Result:
     def metrics(self) -> dict[str, float]:
         """All the numbers that a run stores, apart from its learning curves."""
         return {
-            **self.scored.metrics,
+            **self.evaluation.metrics,
             "train/examples_seen": self.training.last.seen,
             "data/train_rows": len(self.data.train),
             "data/test_rows": len(self.data.test),
             "data/features": self.examples.train.x.shape[1],
-            **(separability.metrics(self.answer) if self.answer else {}),
+            **(separability.metrics(self.proof) if self.proof else {}),
             **self.drawings.metrics,
             **{f"time/{stage}": seconds for stage, seconds in self.seconds.items()},
         }

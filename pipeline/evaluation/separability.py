@@ -49,7 +49,6 @@ class Undecided:
 
 
 Outcome = Separable | Inseparable | Undecided
-Answer = Outcome  # an old name, which goes as soon as nothing imports it
 
 
 def check_applies(data: Dataset, features: int) -> None:

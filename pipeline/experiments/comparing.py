@@ -69,10 +69,10 @@ def find(store: Store, word: str, for_model: bool = False) -> StoredRun:
     if not sweep.is_sweep:
         raise BadInput(f"{sweep.id[:8]} is not a sweep. Leave out `:best`.")
     table = compare(store, [sweep])
-    if len(table.contests) != 1:
-        problem = "has several datasets" if table.contests else "has no finished job"
+    if len(table.rankings) != 1:
+        problem = "has several datasets" if table.rankings else "has no finished job"
         raise BadInput(f"{sweep.id[:8]} {problem}, so no job leads. See `perceptron compare`.")
-    [ranking] = table.contests
+    [ranking] = table.rankings
     if not ranking.leader:
         raise BadInput(ranking.no_winner_reason)
     if len(ranking.rows) > 1 and not ranking.winner:

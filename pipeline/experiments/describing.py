@@ -58,7 +58,7 @@ def of_sweep(store: Store, summary: SweepSummary) -> tuple[dict[str, str], dict[
     jobs = list(table.sweeps[0].jobs.values())
     keys = table.keys and labels.varying([job.params for job in jobs])
     keys = [key for key in keys if key not in labels.PATHS or key in table.keys] or ["seed"]
-    metric = table.contests[0].metric if table.contests else "accuracy"
+    metric = table.rankings[0].metric if table.rankings else "accuracy"
     links = views.of_jobs(store, sweep, _interleaved(jobs), keys, metric)
     return {DESCRIPTION: description.of_sweep(summary, links)}, links
 
@@ -84,17 +84,16 @@ def summary_files(table: Comparison) -> dict[str, bytes]:
 
 def plots(store: Store, table: Comparison) -> dict[str, bytes]:
     """Draws the charts of a comparison, and the progress of the search if it is of one search."""
-    drawn = charts.draw(table, store.history)
-    if len(table.sweeps) == 1 and TRIALS in table.sweeps[0].run.tags:
-        drawn |= _search_plot(store, table.sweeps[0])
-    return drawn
+    is_search = len(table.sweeps) == 1 and TRIALS in table.sweeps[0].run.tags
+    search = _search_history(store, table.sweeps[0]) if is_search else None
+    return charts.draw(table, store.history, search)
 
 
-def _search_plot(store: Store, search: SweepJobs) -> dict[str, bytes]:
+def _search_history(store: Store, search: SweepJobs) -> History | None:
     finished = search.finished
     scores = {n: job.val_score for n, job in finished.items() if job.val_score is not None}
     if not scores:
-        return {}
+        return None
     # The stored importance of each key holds only for all the trials, and no rerun checks it.
     importance = {}
     if len(finished) == search.run.metrics.get("sweep/finished") and not search.run.is_imported:
@@ -102,8 +101,7 @@ def _search_plot(store: Store, search: SweepJobs) -> dict[str, bytes]:
             results = yaml.safe_load(store.read(search.run, SEARCH_RESULTS))
             importance = {str(k): float(v) for k, v in dict(results["importance"]).items()}
     name = " or ".join(sorted({f"val/{finished[n].metric}" for n in scores}))
-    history = History(name, scores, dict.fromkeys(scores, ()), importance)
-    return {"search.png": history.files(with_plots=True)["search.png"]}
+    return History(name, scores, dict.fromkeys(scores, ()), importance)
 
 
 def refreshed(store: Store, run: StoredRun) -> dict[str, str]:

@@ -13,8 +13,8 @@ from pipeline.config.reading import Layout, Reading
 from pipeline.learners.kernel.learner import StoredSupportVectors
 from pipeline.learners.sklearn import classifiers
 from pipeline.model import Array, Model
-from pipeline.model.fitted import SklearnPredictor
 from pipeline.model.kernel import SupportVectors
+from pipeline.model.sklearn_predictor import SklearnPredictor
 from pipeline.runtime import plugins
 from pipeline.runtime.errors import BadInput
 

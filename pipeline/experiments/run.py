@@ -35,7 +35,7 @@ class Job:
     experiment_id: str
     rerun_of: str | None = None
     tags: dict[str, str] = field(default_factory=lambda: {KIND: "run"})
-    proof: separability.Answer | None = None  # set if the sweep has already found it
+    proof: separability.Outcome | None = None  # set if the sweep has already found it
     command: str = ""  # the command as it was typed, without secrets
     plugin: plugins.Plugin | None = field(default_factory=plugins.current)
 

@@ -13,8 +13,7 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
-from pipeline.config.learner import EpochLearner as EpochLearner
-from pipeline.config.learner import Keep, Learner
+from pipeline.config.learner import EpochLearner, Keep, Learner
 from pipeline.datasets.data import Examples, random_stream
 from pipeline.model import Array
 from pipeline.model.predictor import Predictor, decide

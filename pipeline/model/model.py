@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 
 from .encoding import Array, Encoding, canonical
-from .fitted import SklearnPredictor
 from .kernel import SupportVectors
 from .linear import Linear
 from .network import Network
 from .predictor import Predictor, decide, digest
+from .sklearn_predictor import SklearnPredictor
 from .transform import Transform, apply_all, feature_unit, unfitted
 
 FORMAT_VERSION = 3

@@ -10,8 +10,8 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, PowerNorm
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
-from pipeline.evaluation.curve import Point
 from pipeline.evaluation.result import Result
+from pipeline.learners.training import Point
 from pipeline.model import Array
 from pipeline.plots.canvas import FULL_WIDTH, Canvas, Drawing, Heatmap, Label, Mark
 from pipeline.plots.samples import DataInfo, ImageGrid, titled_canvas
@@ -41,9 +41,9 @@ def percent(share: float, decimals: int = 1) -> str:
 
 
 def accuracy_text(run: Result) -> str:
-    text = f"{percent(1 - run.scored.train_wrong.mean())} right on the training rows"
+    text = f"{percent(1 - run.evaluation.train_wrong.mean())} right on the training rows"
     if not run.data.tested_on_training:
-        text += f" and {percent(run.scored.metrics['test/accuracy'])} on the test rows"
+        text += f" and {percent(run.evaluation.metrics['test/accuracy'])} on the test rows"
     return text
 
 
@@ -170,7 +170,7 @@ def _confusion_canvas(info: DataInfo, largest_class: int) -> tuple[Canvas, Axes,
 
 
 def confusion(run: Result, memo: Memo) -> Drawing:
-    info, counts = DataInfo.of(run.data), run.scored.confusion
+    info, counts = DataInfo.of(run.data), run.evaluation.confusion
     canvas, ax, norm = memo.of(_confusion_canvas, info, int(counts.sum(axis=1).max()))
     marks: list[Mark] = [Heatmap(ax, counts, BLUES, norm)]
     if len(counts) <= MAX_CLASSES_WITH_COUNTS:
@@ -193,10 +193,10 @@ def _mistakes_canvas(info: DataInfo) -> tuple[Canvas, ImageGrid]:
 
 def mistakes(run: Result, memo: Memo) -> Drawing:
     """Shows the test images that the model got wrong with the most confidence."""
-    info, test, predicted = DataInfo.of(run.data), run.data.test, run.scored.predicted
+    info, test, predicted = DataInfo.of(run.data), run.data.test, run.evaluation.predicted
     canvas, grid = memo.of(_mistakes_canvas, info)
     wrong = np.flatnonzero(predicted != test.y)
-    worst = wrong[np.argsort(-run.scored.wrongness[wrong], kind="stable")]
+    worst = wrong[np.argsort(-run.evaluation.score_gap[wrong], kind="stable")]
     worst = worst[: MISTAKE_ROWS * MISTAKE_COLUMNS]
     marks: list[Mark] = [grid.draw_as_ink(test.x[worst])]
     names = [label_text(name, 10) for name in info.classes]

@@ -20,12 +20,12 @@ STAR: LineStyle = point_style(0) | {"color": "black", "marker": "*", "markersize
 
 
 def applies(run: Result) -> bool:
-    return isinstance(run.answer, Separable | Inseparable)
+    return isinstance(run.proof, Separable | Inseparable)
 
 
 def plot(run: Result, memo: Memo) -> Drawing:
     """The proof depends on the data alone, so the jobs of a sweep share the whole drawing."""
-    data, proof, degree = run.data, run.answer, run.model.degree
+    data, proof, degree = run.data, run.proof, run.model.degree
     features = f" with features of degree {degree}" if degree > 1 else ""
     if isinstance(proof, Separable):
         projection = memo.of(pca.project, data)

@@ -41,15 +41,15 @@ def at_start(config: Config, data: Dataset) -> StoredRun:
 
 def at_end(config: Config, result: Result) -> StoredRun:
     weights = result.model.to_bytes()
-    predictions = StoredPredictions(result.data.classes, result.scored.predictions)
+    predictions = StoredPredictions(result.data.classes, result.evaluation.predictions)
     files = {
         run_files.WEIGHTS: weights,
         run_files.PREDICTIONS: predictions.to_bytes(),
         **run_files.data_file(_data_facts(result)),
         **result.drawings.files,
     }
-    if result.answer:
-        files[run_files.PROOF] = json.dumps(separability.proof(result.answer)).encode()
+    if result.proof:
+        files[run_files.PROOF] = json.dumps(separability.proof(result.proof)).encode()
     tags = {
         "weights_sha256": result.model.sha256,
         "stop_reason": str(result.training.last.stop_reason),

@@ -183,6 +183,7 @@ _FORMAT_3 = replace(
     number=3,
     release="0.3.0",
     files=_FORMAT_2.files | {"data.json"},
+    weights_arrays=_FORMAT_2.weights_arrays | {"transforms"},
     stores_undefined_as_zero=False,
     misreadings=(),
 )

@@ -17,9 +17,7 @@ def files(model: Model, weights: bytes, plugin: plugins.Plugin | None = None) ->
     """Returns the model's files. MLflow's `log_model` needs an active run, and is far slower."""
     environment = provenance.environment()
     python, versions = environment["python"], environment["packages"]
-    needed = ["mlflow", "numpy", "pandas", *model.predictor.packages]
-    if model.degree > 1 and "scikit-learn" not in needed:
-        needed.append("scikit-learn")
+    needed = ["mlflow", "numpy", "pandas", *model.packages]
     requirements = [f"{name}=={versions[name]}" for name in needed]
     flavour = {
         "loader_module": MODULE,

@@ -4,14 +4,14 @@ import json
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import yaml
 
 from pipeline.config import Config
 from pipeline.config.file import File
-from pipeline.config.keys import Meaning
+from pipeline.config.keys import Meaning, Section
 from pipeline.runs.formats import Format, ReadWeights
 from pipeline.runs.stored_run import StoredRun
 from pipeline.runtime import provenance
@@ -47,8 +47,7 @@ class Planned:
     rerun_of: str | None = None
 
 
-@dataclass(frozen=True)
-class DataFacts:
+class DataFacts(Section):
     """The content of `data.json`: what a summary says about the data, beyond params and metrics."""
 
     name: str
@@ -68,7 +67,7 @@ def environment_file() -> dict[str, bytes]:
 
 
 def data_file(facts: DataFacts) -> dict[str, bytes]:
-    return {DATA: json.dumps(asdict(facts), indent=1).encode()}
+    return {DATA: json.dumps(facts.model_dump(), indent=1).encode()}
 
 
 def plan_file(plan: Sequence[Planned]) -> dict[str, bytes]:
@@ -145,9 +144,7 @@ def environment(run: StoredRun) -> dict[str, Any]:
 
 def data_facts(run: StoredRun) -> DataFacts | None:
     """None for a run that has no `data.json`, or whose files were not loaded."""
-    from pydantic import TypeAdapter
-
     if DATA not in run.files:
         return None
     with reading(run, DATA) as content:
-        return TypeAdapter(DataFacts).validate_json(content)
+        return DataFacts.model_validate(json.loads(content))

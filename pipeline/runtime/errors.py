@@ -4,8 +4,7 @@ import errno
 import sys
 from collections.abc import Iterator
 
-from pipeline.runtime.secrets import PASSWORD as PASSWORD
-from pipeline.runtime.secrets import redact as redact
+from pipeline.runtime.secrets import redact
 
 PASSWORD_IN_CONFIG = (
     "tracking.uri holds a password, and configs get printed and saved. Put the URI in the "

@@ -14,7 +14,7 @@ from urllib.parse import unquote
 
 MASK = "***"
 SHORTEST = 6  # a shorter secret is hidden only where it stands as a whole word
-PREFIX = "PERCEPTRON_SECRET_"  # `model/fitted.py`, which can't import this module, has it too
+PREFIX = "PERCEPTRON_SECRET_"  # `model/sklearn_predictor.py` has it too, as it stands alone
 PASSWORD = re.compile(r"(://[^/:\s]*:)([^\s]+)(@)")  # in a URI
 ENV_REFERENCE = re.compile(r"""\$\{\s*oc\.env:\s*['"]?(\w+)[^{}]*\}""")
 

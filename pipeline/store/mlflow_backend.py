@@ -18,7 +18,8 @@ from urllib3.exceptions import MaxRetryError
 
 from pipeline.runs.stored_run import PARENT, REQUEST, DatasetInput, StoredRun
 from pipeline.runtime import environ, network
-from pipeline.runtime.errors import BadInput, StoreFailure, chain, redact
+from pipeline.runtime.errors import BadInput, StoreFailure, chain
+from pipeline.runtime.secrets import redact
 from pipeline.store import artifacts, backend, mlflow_internals, sqlite, uris
 from pipeline.store.backend import BackendError, Experiment, Point, Query
 from pipeline.store.failures import LOGIN, REFUSALS, cause_of, http_status, is_locked, retried

@@ -11,7 +11,8 @@ from pathlib import Path
 from pipeline.config import Tracking
 from pipeline.runs.stored_run import Curves, StoredRun
 from pipeline.runtime import progress
-from pipeline.runtime.errors import BadInput, StoreFailure, is_broken_pipe, redact
+from pipeline.runtime.errors import BadInput, StoreFailure, is_broken_pipe
+from pipeline.runtime.secrets import redact
 from pipeline.runtime.text import shortened
 from pipeline.store import artifacts, moves, settings, sqlite, uris
 from pipeline.store.backend import Backend, BackendError, Experiment, Query

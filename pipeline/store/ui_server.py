@@ -14,7 +14,8 @@ from http.client import HTTPConnection, HTTPException
 import psutil
 
 from pipeline.runtime import interrupts
-from pipeline.runtime.errors import BadInput, Failure, redact
+from pipeline.runtime.errors import BadInput, Failure
+from pipeline.runtime.secrets import redact
 from pipeline.store import QUIET, moves, settings, sqlite
 from pipeline.store.store import Store
 

@@ -20,7 +20,6 @@ import pipeline
 from pipeline import stages
 from pipeline.config import Config
 from pipeline.datasets import sources
-from pipeline.evaluation import folds
 from pipeline.hydra_app import compose
 from pipeline.plots import draw
 from pipeline.runtime.memo import Memo
@@ -157,7 +156,7 @@ def training(rounds: int) -> None:
             linear_model.Perceptron(max_iter=10, tol=None),
         )
         x, y = scaled(rows.part.x), rows.part.y
-        ours = timed(partial(folds.predict, rows, config))
+        ours = timed(partial(stages.cross_validate, rows, config))
         theirs = timed(partial(model_selection.cross_validate, peer, x, y))
         ours()
         compare(f"five folds of {len(y):,} digits", "`cross_validate`", ours, theirs, rounds)

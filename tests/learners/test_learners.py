@@ -132,7 +132,7 @@ def test_known_answers_on_mnist(pair, passes, updates, bias, right):
     found = result(*words, f"train.epochs={passes}")
     assert found.training.last.updates == updates
     assert found.model.weights[0, -1] == bias
-    assert np.trace(found.scored.confusion) == right
+    assert np.trace(found.evaluation.confusion) == right
 
 
 @needs_shared
@@ -159,7 +159,7 @@ def test_logging_and_reports_never_change_the_weights(rule):
 
 def test_from_zeros_the_rate_only_rescales():
     one, tiny = (result("dataset=mnist", SAMPLE, f"train.learning_rate={r}") for r in (1, 0.007))
-    assert np.array_equal(one.scored.predicted, tiny.scored.predicted)
+    assert np.array_equal(one.evaluation.predicted, tiny.evaluation.predicted)
     np.testing.assert_allclose(tiny.model.weights, 0.007 * one.model.weights)
 
 

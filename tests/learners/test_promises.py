@@ -43,7 +43,7 @@ def test_the_weights_are_the_known_ones_whatever_is_logged(learner):
     assert run.model.sha256[:16] == KNOWN[learner] != result(*words, "seed=1").model.sha256[:16]
     stored = type(run.model).from_bytes(run.model.to_bytes())
     assert stored.sha256 == run.model.sha256
-    assert np.array_equal(stored.classify(run.data.test.x)[0], run.scored.predicted)
+    assert np.array_equal(stored.classify(run.data.test.x)[0], run.evaluation.predicted)
 
 
 @BOTH

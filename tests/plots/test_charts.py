@@ -121,4 +121,3 @@ def test_the_plot_of_a_search_shows_the_scores_their_highest_and_the_shares():
         [[1, 0.6], [2, 0.8], [4, 0.8], [5, 0.9]],
     ]
     assert [bar.get_width() for bar in right.patches] == [0.75, 0.25]
-    assert search.files(with_plots=True)["search.png"].startswith(b"\x89PNG")

@@ -64,8 +64,8 @@ def test_the_learning_curve(pair):
 def test_a_larger_count_is_darker_and_has_the_colour_of_its_scale(flat):
     counts = np.array([[900, 99], [2, 0]])
     test = replace(flat.data.test, y=np.repeat([0, 1], counts.sum(axis=1)))
-    data, scored = replace(flat.data, test=test), replace(flat.scored, confusion=counts)
-    seen = look(replace(flat, data=data, scored=scored), "confusion_matrix.png")
+    data, scored = replace(flat.data, test=test), replace(flat.evaluation, confusion=counts)
+    seen = look(replace(flat, data=data, evaluation=scored), "confusion_matrix.png")
     cells = [seen.around((column + 0.4, row + 0.4))[0] for row, column in np.ndindex(2, 2)]
     assert (np.diff(np.sum(cells, axis=1)) > 0).all()
     for cell, count in zip(cells[:3], counts.flat, strict=False):
@@ -77,7 +77,7 @@ def test_a_larger_count_is_darker_and_has_the_colour_of_its_scale(flat):
 
 
 def test_the_pca_plot_rings_the_mistakes_alone(fruit):
-    train, wrong = fruit.data.train, fruit.scored.train_wrong
+    train, wrong = fruit.data.train, fruit.evaluation.train_wrong
     xy, seen = PCA(2).fit_transform(train.x), look(fruit, "pca.png")
     assert share_shown(seen, xy, train.y) > 0.8 and 0 < wrong.sum() < len(wrong)
     ringed = np.array([seen.shows("black", point, 10) for point in xy])
@@ -94,7 +94,7 @@ def test_the_boundary(flat):
     for side in (1, -1):
         beside = line + side * 0.3 * np.array([a, b]) / np.hypot(a, b)
         assert side * np.median([redness(seen.around(point)) for point in beside]) > 10
-    wrong = train.x[flat.scored.train_wrong]
+    wrong = train.x[flat.evaluation.train_wrong]
     assert len(wrong) and all(seen.shows("black", point, 12) for point in wrong)
 
 
@@ -181,9 +181,9 @@ def test_the_worst_mistakes(pair):
 
 
 def test_the_proofs(flat):
-    assert look(flat, "separability.png").shows("black", flat.answer.point)
+    assert look(flat, "separability.png").shows("black", flat.proof.point)
     xor = result("dataset=xor", "features.degree=2", "report.separability=true")
-    seen, w = look(xor, "separability.png"), xor.answer.vector
+    seen, w = look(xor, "separability.png"), xor.proof.vector
     distance = xor.examples.train.x @ w[:-1] + w[-1]
     height = xor.data.train.x @ pca.project(xor.data).components[0]
     assert share_shown(seen, np.column_stack([distance, height]), xor.data.train.y) == 1

@@ -10,7 +10,7 @@ from matplotlib import rc_context
 from matplotlib.text import Text
 from sklearn.decomposition import PCA
 
-from pipeline.evaluation.curve import Point
+from pipeline.learners.training import Point
 from pipeline.plots import RUN_PLOTS
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo
@@ -65,16 +65,16 @@ def test_a_figure_looks_like_the_stored_file(keys):
 def test_the_pca_figure_holds_the_rows_and_the_mistakes(fruit):
     *classes, rings = RUN_PLOTS.figure(fruit, "pca").axes[0].lines
     xy, y = PCA(2).fit_transform(fruit.data.train.x), fruit.data.train.y
-    expected = [*(xy[y == k] for k in range(3)), xy[fruit.scored.train_wrong]]
+    expected = [*(xy[y == k] for k in range(3)), xy[fruit.evaluation.train_wrong]]
     for line, rows in zip([*classes, rings], expected, strict=True):
         assert np.sort(line.get_xydata(), axis=0) == pytest.approx(np.sort(rows, axis=0))
 
 
 def test_the_confusion_figure_holds_the_counts_as_values_and_as_text(fruit):
     figure = RUN_PLOTS.figure(fruit, "confusion_matrix")
-    assert np.array_equal(figure.axes[0].images[0].get_array(), fruit.scored.confusion)
+    assert np.array_equal(figure.axes[0].images[0].get_array(), fruit.evaluation.confusion)
     written = {text.get_position(): text.get_text() for text in figure.texts}
-    for (row, column), count in np.ndenumerate(fruit.scored.confusion):
+    for (row, column), count in np.ndenumerate(fruit.evaluation.confusion):
         assert written[column, row] == str(count)
 
 

@@ -115,7 +115,7 @@ def test_a_changed_file_is_another_dataset():
         *runs({"train.name": "a"}, [1] * 3),
         *runs({"train.name": "b"}, [0.5] * 3, data_sha256="new"),
     ]
-    assert [len(contest.rows) for contest in table(jobs).contests] == [1, 1]
+    assert [len(ranking.rows) for ranking in table(jobs).rankings] == [1, 1]
 
 
 def test_no_winner_is_made_by_deleting_its_bad_seeds():
@@ -154,15 +154,15 @@ def test_folds_do_not_stand_in_for_seeds_where_all_start_from_the_same_weights(p
 
 def test_a_run_does_not_beat_its_own_config_with_another_seed():
     jobs, stored = far_apart(folds=5)
-    assert tabulate([], jobs, stored).contests[0].winner
+    assert tabulate([], jobs, stored).rankings[0].winner
     jobs[1].params.update({"train.margin": "0", "seed": "1"})
     found = tabulate([], jobs, stored)
-    assert not found.contests[0].winner and "same config" in found.notes()[0]
+    assert not found.rankings[0].winner and "same config" in found.notes()[0]
 
 
 def test_a_metric_that_weighs_the_classes_needs_predictions_of_two():
     jobs, stored = far_apart(seeds=2, metric="balanced_accuracy")
-    assert table(jobs, stored).contests[0].winner
+    assert table(jobs, stored).rankings[0].winner
     for run in jobs:
         run.params["dataset.val_fraction"] = "0.5"
     assert "lack their predictions.npz" in table(jobs, {}).notes()[0]

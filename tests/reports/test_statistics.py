@@ -11,7 +11,7 @@ from pipeline.datasets.data import Part
 from pipeline.evaluation import metrics
 from pipeline.evaluation.predictions import Predictions
 from pipeline.reports.comparison import statistics
-from pipeline.reports.comparison.statistics import Trial, difference
+from pipeline.reports.comparison.statistics import RunScore, difference
 from tests.reports.made_up import predictions, simulated, table
 
 
@@ -19,7 +19,7 @@ def trial(right, seed=None, folds=1, group=None, metric="accuracy", true=None):
     true = np.zeros(len(right), int) if true is None else true
     found = predictions(true, np.where(right, 1.0, -1.0) * (1 - 2 * true), folds, group)
     rows = len(right) / folds
-    return Trial(metric, found.metrics(2)[metric], seed, "1", "", rows, 4 * rows, 2, found)
+    return RunScore(metric, found.metrics(2)[metric], seed, "1", "", rows, 4 * rows, 2, found)
 
 
 def test_folds_follow_nadeau_and_bengio():
@@ -54,7 +54,7 @@ def test_the_rows_of_a_group_count_as_one_in_the_paired_test():
 def test_splits_overlap_less_if_each_has_data_of_its_own(sources, overlap):
     scores = [0.6, 0.7, 0.65, 0.75]
     trials = [
-        Trial("accuracy", score, None, str(n), source, 1e9, 4e9)
+        RunScore("accuracy", score, None, str(n), source, 1e9, 4e9)
         for n, (score, source) in enumerate(zip(scores, sources, strict=True))
     ]
     error = np.sqrt((1 / 4 + overlap) * np.var(scores, ddof=1))
@@ -63,10 +63,10 @@ def test_splits_overlap_less_if_each_has_data_of_its_own(sources, overlap):
 
 def test_seeds_alone_are_students_test_in_holms_steps():
     scores = [0.91, 0.95, 0.93, 0.9]
-    a = [Trial("accuracy", score, str(n), "1", "", 1e18, 1) for n, score in enumerate(scores)]
+    a = [RunScore("accuracy", score, str(n), "1", "", 1e18, 1) for n, score in enumerate(scores)]
     others = [0.88, 0.5, 0.92, 0.919]
     found = statistics.differences(
-        a, [[Trial("accuracy", score, None, "1", "", 1e18, 1)] for score in others]
+        a, [[RunScore("accuracy", score, None, "1", "", 1e18, 1)] for score in others]
     )
     # Holm: 0.5 passes as one of four, 0.88 fails as one of three, and there the steps end.
     for lead, other, factor, divisor in zip(found, others, (3, 4, 2, 2), (3, 4, 3, 3), strict=True):
@@ -81,7 +81,7 @@ def scored(scores, seeds=None, splits=None, **more):
     """Trials on so many rows that only seeds and splits vary. A text has a letter for each."""
     seeds, splits = seeds or [None] * len(scores), splits or "1" * len(scores)
     each = zip(scores, seeds, splits, strict=True)
-    return [Trial("accuracy", *one, "", 1e18, 4e18, **more) for one in each]
+    return [RunScore("accuracy", *one, "", 1e18, 4e18, **more) for one in each]
 
 
 SEEDS = [0.71, 0.75, 0.73, 0.7]
@@ -259,7 +259,7 @@ def two_configs(metric, rows=3000):
     true, ease = (random.random(rows) > 0.2).astype(int), random.normal(size=rows)
     z = [(1.5 + ease + random.normal(size=rows)) * (1 - 2 * true) for _ in range(2)]
     found = [predictions(true, scores) for scores in z]
-    trials = [[Trial(metric, p.metrics(2)[metric], None, "1", "", rows, 1, 2, p)] for p in found]
+    trials = [[RunScore(metric, p.metrics(2)[metric], None, "1", "", rows, 1, 2, p)] for p in found]
     return true, z, trials
 
 
@@ -298,8 +298,8 @@ def winners(trials, leads, with_predictions=True, **how):
     random, found = np.random.default_rng(0), []
     for _ in range(trials):
         jobs, stored = simulated(random, leads, **how)
-        [contest] = table(jobs, stored if with_predictions else {}).contests
-        found.append(contest.winner and int(contest.winner.settings["train.margin"]))
+        [ranking] = table(jobs, stored if with_predictions else {}).rankings
+        found.append(ranking.winner and int(ranking.winner.settings["train.margin"]))
     return found
 
 
@@ -382,6 +382,6 @@ def test_without_predictions_the_verdict_is_no_bolder():
         jobs, stored = simulated(random, **how)
         for run in jobs:
             run.params["dataset.val_fraction"], run.metrics["data/train_rows"] = "0.2", 2000
-        full, bare = (table(jobs, known).contests[0].winner for known in (stored, {}))
+        full, bare = (table(jobs, known).rankings[0].winner for known in (stored, {}))
         bolder, fewer = bolder + bool(bare and not full), fewer + bool(full and not bare)
     assert bolder == 0 < fewer < 50

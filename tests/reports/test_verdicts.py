@@ -63,7 +63,7 @@ def test_a_newer_key_makes_another_dataset_unless_it_is_seen_to_change_nothing(c
         run.params["dataset.val_fraction"] = "0.5"
     replayed = {old.id: old.params | {"dataset.newer_key": "false"}}
     found = tabulate([], [old, new], stored, replayed=replayed)
-    assert len(found.contests) == (1 if changed == "nothing" else 2)
+    assert len(found.rankings) == (1 if changed == "nothing" else 2)
 
 
 def test_the_spread_is_the_standard_deviation_of_a_sample():
@@ -103,23 +103,23 @@ def test_one_config_alone_is_not_best():
 def test_scores_on_the_training_rows_choose_nothing():
     jobs = two([0.9] * 3, [0.5] * 3)
     jobs[-1].tags[VALIDATED_ON] = "training"
-    assert table(jobs).contests[0].leader is None
+    assert table(jobs).rankings[0].leader is None
 
 
 def test_one_run_that_lacks_the_metric_leaves_no_leader():
     jobs, stored = far_apart(seeds=2, metric="f1")
     del jobs[0].metrics["val/f1"]
-    assert table(jobs, stored).contests[0].leader is None
+    assert table(jobs, stored).rankings[0].leader is None
 
 
 def test_one_run_on_uneven_classes_makes_balanced_accuracy_decide():
     jobs = two([0.9] * 3, [0.5] * 3)
     jobs[-1].tags[AUTO_METRIC] = "balanced_accuracy"
-    assert table(jobs).contests[0].metric == "balanced_accuracy"
+    assert table(jobs).rankings[0].metric == "balanced_accuracy"
 
 
 def test_asking_for_auto_overrides_the_metric_that_the_runs_name():
-    assert table(*far_apart(metric="f1"), "auto").contests[0].metric == "accuracy"
+    assert table(*far_apart(metric="f1"), "auto").rankings[0].metric == "accuracy"
 
 
 def test_a_rival_that_lacks_jobs_also_leaves_no_winner():
@@ -159,7 +159,7 @@ def test_jobs_of_an_edited_plugin_do_not_share_a_row():
 def test_a_file_whose_rows_changed_is_another_dataset():
     jobs = runs({"dataset.name": "file", "dataset.path": "a.csv"}, [0.5, 0.9], **{ROWS: "first"})
     jobs[1].tags[ROWS] = "second"
-    assert len(table(jobs).contests) == 2
+    assert len(table(jobs).rankings) == 2
 
 
 def test_a_guess_that_depends_on_the_split_does_not_split_a_row():

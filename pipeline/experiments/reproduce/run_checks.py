@@ -19,7 +19,7 @@ from pipeline.evaluation.result import Result
 from pipeline.experiments.reproduce import consistency
 from pipeline.learners.sklearn import classifiers
 from pipeline.model import Array, Model
-from pipeline.model.fitted import SklearnPredictor
+from pipeline.model.sklearn_predictor import SklearnPredictor
 from pipeline.reports.comparison import labels
 from pipeline.runs import formats, run_files
 from pipeline.runs.run_files import DATA, PREDICTIONS, WEIGHTS
@@ -159,7 +159,9 @@ def _try_stored_classifier(
         return  # `consistency` reports that, and a model that was swapped is not loaded
     try:
         classifiers.load(classifier, f"run {old.id[:8]}")
-        changed = np.count_nonzero(model.classify(result.data.test.x)[0] != result.scored.predicted)
+        changed = np.count_nonzero(
+            model.classify(result.data.test.x)[0] != result.evaluation.predicted
+        )
     except Exception as error:  # other code made it, and so it may break in any way
         if versions := _package_changes(old, classifier.packages):
             verdict.unchecked.append(f"its stored model, which does not load here: {versions}")

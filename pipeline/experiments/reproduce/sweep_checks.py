@@ -207,7 +207,7 @@ def _rounded(cell: str) -> str:
 
 def _names_winners(markdown: str, table: Comparison) -> bool:
     """Whether "Best" is said as often as there are winners, and of no other config."""
-    winners = [contest.winner for contest in table.contests if contest.winner]
+    winners = [ranking.winner for ranking in table.rankings if ranking.winner]
     named = re.findall(r"Best: \\\[(.*?)\\\]", markdown)
     losers = {for_markdown(table.config(row)) for row in table.rows}
     losers -= {for_markdown(table.config(row)) for row in winners}

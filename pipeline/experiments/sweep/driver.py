@@ -187,7 +187,7 @@ class Driver:
         """Decides separability once for data that several jobs share, and not in each worker."""
         asked = [task.job.config for task in tasks if task.job.config.report.separability]
         uses = Counter((config.dataset, config.features) for config in asked)
-        proofs: dict[object, separability.Answer] = {}
+        proofs: dict[object, separability.Outcome] = {}
         with self.setup.checking():
             for key, config in {(c.dataset, c.features): c for c in asked}.items():
                 if uses[key] > 1:

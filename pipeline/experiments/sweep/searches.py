@@ -100,7 +100,7 @@ class Trials:
             if failures > search.max_failure_rate * len(numbers):
                 return
 
-    def course(self, finished: Mapping[int, StoredRun]) -> History | None:
+    def history(self, finished: Mapping[int, StoredRun]) -> History | None:
         scored = {number: run for number, run in finished.items() if run.val_score is not None}
         if not scored:
             return None

@@ -10,9 +10,8 @@ from pipeline.hydra_app.launch import launchers
 from pipeline.hydra_app.launch.base import Site
 from pipeline.hydra_app.launch.hooks import Hooks
 from pipeline.runtime import progress
-from pipeline.runtime.errors import PASSWORD
 from pipeline.runtime.memo import Memo
-from pipeline.runtime.secrets import given
+from pipeline.runtime.secrets import PASSWORD, given
 from pipeline.store import credentials
 from pipeline.store.uris import is_server
 

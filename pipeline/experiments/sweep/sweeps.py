@@ -107,12 +107,11 @@ def finish(driver: Driver, trials: searches.Trials | None, folder: Path | None) 
         for index in range(len(plan))
         if index not in finished
     }
-    with_plots = any(planned.config.report.plots for planned in plan)
-    history = trials.course(finished) if trials else None
-    files = describing.summary_files(table) | (history.files(with_plots) if history else {})
-    store.write(
-        sweep.artifact_uri, files | (charts.draw(table, store.history) if with_plots else {})
-    )
+    history = trials.history(finished) if trials else None
+    files = describing.summary_files(table) | (history.results_file() if history else {})
+    if any(planned.config.report.plots for planned in plan):
+        files |= charts.draw(table, store.history, history)
+    store.write(sweep.artifact_uri, files)
     counts: dict[str, float] = {"sweep/jobs": len(plan), "sweep/finished": len(finished)}
     reruns = [finished.get(index) for index, planned in enumerate(plan) if planned.rerun_of]
     verdict = _verdict(reruns) if VERIFIES in sweep.tags else {}

@@ -9,7 +9,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from pipeline.model.fitted import SklearnPredictor
+from pipeline.model.sklearn_predictor import SklearnPredictor
 from pipeline.runtime import plugins, progress, secrets
 from pipeline.runtime.errors import BadInput, KeyOfAnotherKind, describe
 from pipeline.runtime.text import listed, shortened

@@ -19,11 +19,16 @@ from pipeline.config import MAX_POINTS
 from pipeline.config.keys import Text
 from pipeline.config.learner import Learner
 from pipeline.datasets.data import Examples, random_stream
-from pipeline.learners.checkpoint import Checkpoint, report
 from pipeline.learners.sklearn import classifiers
 from pipeline.learners.sklearn.storing import TrainedClassifier
+from pipeline.learners.training import Checkpoint, report_progress
 from pipeline.model import Array
-from pipeline.model.fitted import SecretNeeded, SklearnPredictor, placeholder, with_secrets
+from pipeline.model.sklearn_predictor import (
+    SecretNeeded,
+    SklearnPredictor,
+    placeholder,
+    with_secrets,
+)
 from pipeline.runtime import plugins, progress, secrets
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.threads import Shared
@@ -241,7 +246,7 @@ class SklearnLearner(Learner):
                 order.sort()
             with _foreign_code(seed, epoch):
                 estimator.partial_fit(x[order], y[order], **more)
-            report(epoch, passes)
+            report_progress(epoch, passes)
             yield epoch
 
 

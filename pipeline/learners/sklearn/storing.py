@@ -12,9 +12,9 @@ import numpy as np
 
 from pipeline.datasets.data import Examples
 from pipeline.learners.sklearn import classifiers
-from pipeline.model import fitted
-from pipeline.model.fitted import SklearnPredictor
+from pipeline.model import sklearn_predictor
 from pipeline.model.predictor import decide
+from pipeline.model.sklearn_predictor import SklearnPredictor
 from pipeline.runtime import secrets
 from pipeline.runtime.errors import Failure, describe
 from pipeline.runtime.text import listed
@@ -92,7 +92,7 @@ class TrainedClassifier(SklearnPredictor):
         if inspect.ismethod(value):  # a bound method would bring its whole object along
             return False
         try:
-            fitted.loads(self._dumps(value), self.plugin, self.secrets)
+            sklearn_predictor.loads(self._dumps(value), self.plugin, self.secrets)
         except Exception:  # skops has many ways to refuse
             return False
         return True
@@ -102,11 +102,11 @@ class TrainedClassifier(SklearnPredictor):
 
         content = bytes(io.dumps(value))
         if self.plugin:
-            content = fitted.rewritten(content, _with_public_name)
+            content = sklearn_predictor.rewritten(content, _with_public_name)
         return without_secrets(content, self._own_secrets) if self._own_secrets else content
 
 
-def _with_public_name(node: fitted.Node) -> fitted.Node:
+def _with_public_name(node: sklearn_predictor.Node) -> sklearn_predictor.Node:
     """Our estimators are stored under their documented names, because their modules may move."""
     is_ours = node["__module__"].startswith("pipeline.estimators")
     return node | {"__module__": "pipeline"} if is_ours else node
@@ -120,10 +120,12 @@ def without_secrets(content: bytes, by_argument: Mapping[str, str]) -> bytes:
 
     def hidden(text: str) -> str:
         for argument, secret in sorted(by_argument.items(), key=lambda pair: -len(pair[1])):
-            text = secrets.replaced(text, secret, fitted.placeholder(argument))
+            text = secrets.replaced(text, secret, sklearn_predictor.placeholder(argument))
         return text
 
-    content = fitted.rewritten(content, lambda node: fitted.with_text_changed(node, hidden))
+    content = sklearn_predictor.rewritten(
+        content, lambda node: sklearn_predictor.with_text_changed(node, hidden)
+    )
     for argument, secret in by_argument.items():
         # A short secret, or one that is part of its argument's name, would be found by chance.
         if len(secret) >= secrets.SHORTEST and secret not in argument:

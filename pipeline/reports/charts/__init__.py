@@ -5,6 +5,7 @@ from functools import partial
 from pipeline import plots
 from pipeline.plots import RUN_PLOTS, Plot, PlotTable
 from pipeline.reports.charts.panels import MetricHistory, SweepResults
+from pipeline.reports.charts.search import History
 from pipeline.reports.comparison.comparison import Comparison
 from pipeline.runtime.memo import Memo
 
@@ -47,6 +48,9 @@ def captions() -> dict[str, str]:
     return SWEEP_PLOTS.captions() | RUN_PLOTS.captions()
 
 
-def draw(table: Comparison, history: MetricHistory) -> dict[str, bytes]:
+def draw(
+    table: Comparison, history: MetricHistory, search: History | None = None
+) -> dict[str, bytes]:
     """Returns the PNG files of a comparison, by name."""
-    return SWEEP_PLOTS.png_files(SweepResults(table, history), Memo()) if table.rows else {}
+    results = SweepResults(table, history, search)
+    return SWEEP_PLOTS.png_files(results, Memo()) if table.rows else {}

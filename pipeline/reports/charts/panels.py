@@ -88,7 +88,7 @@ def numbers(rows: Sequence[Row], key: str) -> list[float]:
 
 def score_names(table: Comparison, rows: Sequence[Row]) -> list[str]:
     """Returns the names of the deciding metric's validation and test scores, where they exist."""
-    metric = next(contest.metric for contest in table.contests if rows[0] in contest.rows)
+    metric = next(ranking.metric for ranking in table.rankings if rows[0] in ranking.rows)
     names = [f"val/{metric}", f"test/{metric}"]
     found = [name for name in names if any(is_held_out(row, name) for row in rows)]
     return found or ["train/accuracy"]

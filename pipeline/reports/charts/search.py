@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 import yaml
 
-from pipeline.runtime.memo import Memo
+from pipeline.runs.run_files import SEARCH_RESULTS
 
 if TYPE_CHECKING:
-    from pipeline.plots.canvas import Canvas, Drawing
+    from pipeline.plots.canvas import Drawing
 
 MAX_RISES = 6  # in a line of text
 MAX_KEYS = 10  # in the plot
@@ -66,8 +66,8 @@ class History:
                 found["Mattered"].append(FEW_TRIALS)
         return found
 
-    def files(self, with_plots: bool) -> dict[str, bytes]:
-        """Returns the files to store. The YAML file is laid out as Hydra's own sweeper's is."""
+    def results_file(self) -> dict[str, bytes]:
+        """Returns the search's result, laid out as Hydra's own sweeper writes it."""
         pairs = (word.partition("=") for word in self.words[self.leader])
         results = {
             "name": "optuna",
@@ -77,17 +77,7 @@ class History:
             "importance": dict(self.importance),
         }
         text = yaml.safe_dump(results, sort_keys=False, allow_unicode=True)
-        files = {"optimization_results.yaml": text.encode()}
-        if with_plots:
-            from pipeline.plots.canvas import encode_png  # Matplotlib is slow to import
-            from pipeline.plots.style import plot_style
-
-            with plot_style(self.importance):
-                files["search.png"] = encode_png(self.drawing().image("", Memo()))
-        return files
-
-    def sheet(self) -> "Canvas":
-        return self.drawing().canvas
+        return {SEARCH_RESULTS: text.encode()}
 
     def drawing(self) -> "Drawing":
         """Returns the plot `search`: the score of each trial, and the importance of each key."""

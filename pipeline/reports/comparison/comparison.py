@@ -60,7 +60,7 @@ class SweepJobs:
 class Comparison:
     keys: list[str]  # the settings that vary
     rows: list[Row]
-    contests: list[Ranking]  # one for each dataset
+    rankings: list[Ranking]  # one for each dataset
     sweeps: Sequence[SweepJobs]
     predictions: PredictionsById
     test_note_by_id: Mapping[str, str]  # what must be said beside each run's test score
@@ -68,7 +68,7 @@ class Comparison:
     @cached_property
     def config_keys(self) -> list[str]:
         """The keys that tell the configs on one dataset apart. The others name the dataset."""
-        if len(self.contests) < 2:
+        if len(self.rankings) < 2:
             return self.keys
         return [
             key
@@ -80,7 +80,7 @@ class Comparison:
     @cached_property
     def metrics(self) -> list[str]:
         """The results to show: the accuracies, and whichever other metric decides."""
-        chosen = dict.fromkeys(ranking.metric for ranking in self.contests)
+        chosen = dict.fromkeys(ranking.metric for ranking in self.rankings)
         names = ["train/accuracy", "val/accuracy", "test/accuracy"]
         names += [f"{part}/{metric}" for metric in chosen for part in ("val", "test")]
         return [
@@ -109,14 +109,14 @@ class Comparison:
     def verdicts(self) -> list[str]:
         """Returns the verdicts. Each names its datasets, unless it holds for all of them."""
         datasets = defaultdict(list)
-        for ranking in self.contests:
+        for ranking in self.rankings:
             if len(ranking.rows) > 1:
                 text = verdicts.in_words(ranking, self.config)
                 if ranking.leader and any(row.is_unverified for row in ranking.rows):
                     text += f" {RESTS_ON_IMPORTS}"
                 datasets[text, ranking.leader].append(self.dataset(ranking))
         return [
-            text if len(names) == len(self.contests) else f"On {listed(names, 4, 200)}. {text}"
+            text if len(names) == len(self.rankings) else f"On {listed(names, 4, 200)}. {text}"
             for (text, _), names in datasets.items()
         ]
 
@@ -134,7 +134,7 @@ class Comparison:
             notes.append(NOT_A_TEST)
         notes += self._each_once(self.test_notes)
         notes += self._each_once(lambda row: (run.tags.get(SPLIT, "") for run in row.runs))
-        if any(ranking.hides_rare_class for ranking in self.contests):
+        if any(ranking.hides_rare_class for ranking in self.rankings):
             notes.append(UNEVEN)
         return notes + self._rate_cannot_matter()
 
@@ -151,7 +151,7 @@ class Comparison:
                 having[note][row] = None
         found = []
         for note, chosen in having.items():
-            whole = [one for one in self.contests if all(row in chosen for row in one.rows)]
+            whole = [one for one in self.rankings if all(row in chosen for row in one.rows)]
             if len(chosen) == len(self.rows):
                 found.append(note)
             elif len(whole) < len(chosen) == sum(len(ranking.rows) for ranking in whole):
@@ -197,7 +197,7 @@ class Comparison:
 
     def plain(self) -> list[dict[str, Any]]:
         """Returns a line for each row, with every digit, for programs to read."""
-        rankings = {row: ranking for ranking in self.contests for row in ranking.rows}
+        rankings = {row: ranking for ranking in self.rankings for row in ranking.rows}
         facts = list(filter(self.has, SEPARABILITY))
         lines = [self._plain(row, rankings[row], facts) for row in self.rows]
         if any(run.is_imported for row in self.rows for run in row.runs):

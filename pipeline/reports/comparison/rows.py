@@ -14,7 +14,7 @@ from pipeline.config.file import File
 from pipeline.config.keys import Meaning
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.reports.comparison import labels
-from pipeline.reports.comparison.statistics import Trial
+from pipeline.reports.comparison.statistics import RunScore
 from pipeline.runs import formats
 from pipeline.runs.stored_run import FORMAT, PLUGIN, ROWS, SEEDLESS, VALIDATED_ON, StoredRun
 from pipeline.validation import has_meaning
@@ -98,12 +98,12 @@ class Row:
         """Returns the run with the highest validation score, or the first if none has one."""
         return max(self.runs, key=lambda run: run.metrics.get(f"val/{metric}", -1))
 
-    def trials(self, name: str, predictions_by_id: PredictionsById) -> list[Trial]:
+    def trials(self, name: str, predictions_by_id: PredictionsById) -> list[RunScore]:
         """Returns what the statistics need of each run for a result such as `val/accuracy`."""
         return [_trial(run, name, predictions_by_id) for run in self.runs if name in run.metrics]
 
 
-def _trial(run: StoredRun, name: str, predictions_by_id: PredictionsById) -> Trial:
+def _trial(run: StoredRun, name: str, predictions_by_id: PredictionsById) -> RunScore:
     part, _, metric = name.partition("/")
     stored = predictions_by_id.get(run.id, StoredPredictions((), {}))
     predictions = stored.parts.get(part)
@@ -120,7 +120,7 @@ def _trial(run: StoredRun, name: str, predictions_by_id: PredictionsById) -> Tri
     else:
         rows = len(predictions.row) if predictions else trained * share / (1 - share)
         trained = rows * (1 - share) / share if share else trained
-    return Trial(
+    return RunScore(
         metric=metric,
         score=run.metrics[name],
         seed=None if SEEDLESS in run.tags else params.get("seed", ""),

@@ -24,7 +24,7 @@ WITH_FORMULA = ("accuracy", "balanced_accuracy", "f1", "auc")  # the others need
 
 
 @dataclass(frozen=True, eq=False)
-class Trial:
+class RunScore:
     """One run's score on held-out rows, with what the tests need to know about that run."""
 
     metric: str
@@ -104,12 +104,12 @@ class Lead(NamedTuple):
     covers_seeds: bool  # whether the tests include the variance between seeds
 
 
-def difference(a: Sequence[Trial], b: Sequence[Trial]) -> Difference:
+def difference(a: Sequence[RunScore], b: Sequence[RunScore]) -> Difference:
     """Returns how far `a` is ahead of `b`, where only these two are compared."""
     return differences(a, [b])[0]
 
 
-def differences(a: Sequence[Trial], others: Sequence[Sequence[Trial]]) -> list[Difference]:
+def differences(a: Sequence[RunScore], others: Sequence[Sequence[RunScore]]) -> list[Difference]:
     """Returns how far `a` is ahead of each of the others, with Holm's correction for their number.
 
     Of `m` leads, the one with the lowest p-value is tested at `LEVEL / m`. Each lead that passes
@@ -131,7 +131,7 @@ def differences(a: Sequence[Trial], others: Sequence[Sequence[Trial]]) -> list[D
     return [found[place] for place in range(len(leads))]
 
 
-def _lead(a: Sequence[Trial], b: Sequence[Trial]) -> Lead:
+def _lead(a: Sequence[RunScore], b: Sequence[RunScore]) -> Lead:
     shared = {trial.split for trial in a} & {trial.split for trial in b}
     if shared:
         a, b = ([trial for trial in side if trial.split in shared] for side in (a, b))
@@ -149,7 +149,7 @@ def _lead(a: Sequence[Trial], b: Sequence[Trial]) -> Lead:
     return Lead(_mean_score(a) - _mean_score(b), tests, covers_seeds)
 
 
-def interval(trials: Sequence[Trial]) -> tuple[float, float]:
+def interval(trials: Sequence[RunScore]) -> tuple[float, float]:
     """Returns the 95% interval of one config's mean score."""
     mean, (lowest, highest) = _mean_score(trials), METRICS[trials[0].metric].bounds
     seeds = Test(_seed_variance(trials)).half_width(LEVEL)
@@ -160,7 +160,7 @@ def interval(trials: Sequence[Trial]) -> tuple[float, float]:
     return max(mean - below, lowest), min(mean + above, highest)
 
 
-def _row_half_widths(trials: Sequence[Trial]) -> tuple[float, float]:
+def _row_half_widths(trials: Sequence[RunScore]) -> tuple[float, float]:
     """Returns how far the draw of the rows alone could move the score, downward and upward.
 
     A bounded metric has Wilson's interval, which is not empty even for a perfect score. A metric
@@ -179,7 +179,7 @@ def _row_half_widths(trials: Sequence[Trial]) -> tuple[float, float]:
     return max(below, jackknife), max(above, jackknife)
 
 
-def _independent_rows(trials: Sequence[Trial]) -> float:
+def _independent_rows(trials: Sequence[RunScore]) -> float:
     """Returns the number of independent rows whose accuracy would vary as much as the metric."""
     by_source: dict[str, dict[str, Predictions]] = defaultdict(dict)
     for trial in trials:
@@ -212,7 +212,7 @@ def part_variance(values: Sequence[float], overlap: float) -> Variance:
     return Variance((1 / len(values) + overlap) * float(np.var(values, ddof=1)), len(values) - 1)
 
 
-def _overlap(trials: Sequence[Trial]) -> float:
+def _overlap(trials: Sequence[RunScore]) -> float:
     """Returns Nadeau and Bengio's ratio of held-out rows to training rows.
 
     Data that was generated anew for each `dataset.seed` shares no rows with the other seeds' data.
@@ -221,7 +221,7 @@ def _overlap(trials: Sequence[Trial]) -> float:
     return trials[0].rows / trials[0].train_rows / max(len(sources), 1)
 
 
-def _seed_variance(trials: Sequence[Trial]) -> list[Variance]:
+def _seed_variance(trials: Sequence[RunScore]) -> list[Variance]:
     """Returns the variance of the mean over seeds, or an empty list if there is only one seed.
 
     A seed that only orders the rows has an independent effect in each validation part, so each
@@ -234,7 +234,7 @@ def _seed_variance(trials: Sequence[Trial]) -> list[Variance]:
     return [Variance(float(np.var(scores, ddof=1)) / len(scores), (len(scores) - 1) * draws)]
 
 
-def _part_scores(trials: Sequence[Trial]) -> dict[Hashable, float]:
+def _part_scores(trials: Sequence[RunScore]) -> dict[Hashable, float]:
     return _means(item for trial in trials for item in trial.parts.items())
 
 
@@ -245,7 +245,7 @@ def _means(pairs: Iterable[tuple[Hashable, float]]) -> dict[Hashable, float]:
     return {key: math.fsum(found) / len(found) for key, found in values.items()}
 
 
-def _mean_score(trials: Sequence[Trial]) -> float:
+def _mean_score(trials: Sequence[RunScore]) -> float:
     return math.fsum(trial.score for trial in trials) / len(trials)
 
 
@@ -254,7 +254,7 @@ def _mean_score(trials: Sequence[Trial]) -> float:
 Influence = Callable[[Predictions], Array]
 
 
-def _row_variance(a: Sequence[Trial], b: Sequence[Trial]) -> tuple[Variance, float]:
+def _row_variance(a: Sequence[RunScore], b: Sequence[RunScore]) -> tuple[Variance, float]:
     """Returns the variance of `a` − `b`, and the largest influence of one row or group on it.
 
     Between equal configs, each row is as likely to favour one as the other. So the variance is

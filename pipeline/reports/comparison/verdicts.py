@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.evaluation import metrics
 from pipeline.reports.comparison import statistics
 from pipeline.reports.comparison.rows import PredictionsById, Row, starts_at_random
-from pipeline.reports.comparison.statistics import Difference, Trial
+from pipeline.reports.comparison.statistics import Difference, RunScore
 from pipeline.runs.run_files import PREDICTIONS
 from pipeline.runs.stored_run import AUTO_METRIC
 from pipeline.runtime.text import counted, listed
@@ -91,7 +91,7 @@ def _objection_from_runs(rows: Sequence[Row], leader: Row) -> str:
 
 
 def _objection_from_rows(
-    trials: Mapping[Row, list[Trial]], leader: Row, leads: Mapping[Row, Difference]
+    trials: Mapping[Row, list[RunScore]], leader: Row, leads: Mapping[Row, Difference]
 ) -> str:
     """Returns why the validation rows can't support a winner, or an empty text."""
     parts = [trial.predictions for row in trials for trial in trials[row]]
@@ -110,7 +110,7 @@ def _objection_from_rows(
     return ""
 
 
-def _grouped_share(trials: Sequence[Trial]) -> float:
+def _grouped_share(trials: Sequence[RunScore]) -> float:
     """Returns the share of the validation rows that are not alone in their group."""
     shares = []
     for fold in (fold for trial in trials for fold in trial.folds):

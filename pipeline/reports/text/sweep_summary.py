@@ -37,9 +37,9 @@ class SweepSummary:
     def leading_runs(self) -> dict[str, StoredRun]:
         """Returns the leading run on each of the first datasets, by words such as ` on xor`."""
         found: dict[str, StoredRun] = {}
-        for ranking in self.table.contests:
+        for ranking in self.table.rankings:
             if ranking.leader and len(found) < MAX_DATASETS:
-                where = f" on {self.table.dataset(ranking)}" if self.table.contests[1:] else ""
+                where = f" on {self.table.dataset(ranking)}" if self.table.rankings[1:] else ""
                 found[where] = ranking.leader.leading_run(ranking.metric)
         return found
 
@@ -93,10 +93,10 @@ def of(
 
 
 def _question(table: Comparison) -> str:
-    names = [labels.of_dataset(ranking.rows[0].settings) for ranking in table.contests]
+    names = [labels.of_dataset(ranking.rows[0].settings) for ranking in table.rankings]
     datasets = list(dict.fromkeys(names))
     data = counted(len(datasets), "dataset") if datasets[MAX_DATASETS:] else _joined(datasets)
-    if len(table.rows) > len(table.contests):
+    if len(table.rows) > len(table.rankings):
         return f"Which {_what_varies(table.config_keys)} does best on {data}?"
     learner, *others = {labels.of_learner(row.settings) for row in table.rows}
     if others:
@@ -118,7 +118,7 @@ def _joined(words: Sequence[str]) -> str:
 def _test_scores(table: Comparison) -> list[str]:
     """Returns a sentence for each config that leads or has no rival. No other was chosen."""
     sentences = []
-    for ranking in table.contests if len(table.contests) <= MAX_DATASETS else ():
+    for ranking in table.rankings if len(table.rankings) <= MAX_DATASETS else ():
         row = ranking.rows[0] if len(ranking.rows) == 1 else ranking.leader
         if row and row.spread(f"test/{ranking.metric}"):
             sentences.append(" ".join([_test_score(table, ranking, row), *table.test_notes(row)]))
@@ -128,7 +128,7 @@ def _test_scores(table: Comparison) -> list[str]:
 def _test_score(table: Comparison, ranking: Ranking, row: Row) -> str:
     name, title = f"test/{ranking.metric}", labels.of_metric(ranking.metric)
     who = f"[{table.config(row)}]" if len(table.rows) > 1 else labels.of_learner(row.settings)
-    where = f" of {table.dataset(ranking)}" if table.contests[1:] else ""
+    where = f" of {table.dataset(ranking)}" if table.rankings[1:] else ""
     score = f"{title} {row.spread(name)}"
     if len(row.runs) > 1:
         score += f" over {counted(sum(name in run.metrics for run in row.runs), 'run')}"

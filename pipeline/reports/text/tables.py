@@ -27,9 +27,9 @@ def grid(table: Comparison, short: bool = False) -> Grid:
     With `short`, the headings leave out the sections of the keys.
     """
     configs = list(dict.fromkeys(map(table.config, table.rows)))
-    is_crossed = 1 < len(table.contests) < len(table.rows) and "run" not in table.keys
-    names_differ = all(len(set(map(table.config, c.rows))) == len(c.rows) for c in table.contests)
-    if is_crossed and names_differ and min(len(configs), len(table.contests)) <= MAX_ACROSS:
+    is_crossed = 1 < len(table.rankings) < len(table.rows) and "run" not in table.keys
+    names_differ = all(len(set(map(table.config, c.rows))) == len(c.rows) for c in table.rankings)
+    if is_crossed and names_differ and min(len(configs), len(table.rankings)) <= MAX_ACROSS:
         return _datasets_against_configs(table, configs)
     return _line_for_each_config(table, short)
 
@@ -54,7 +54,7 @@ def _count(row: Row) -> str:
 
 
 def _line_for_each_config(table: Comparison, short: bool) -> Grid:
-    rankings = {row: ranking for ranking in table.contests for row in ranking.rows}
+    rankings = {row: ranking for ranking in table.rankings for row in ranking.rows}
     has_proofs = table.has("data/separable")
     names = [_heading(key, table.keys) for key in table.keys] if short else table.keys
     header = [*names, "examples seen", "n", *table.metrics] + (["separable"] if has_proofs else [])
@@ -85,7 +85,7 @@ def _datasets_against_configs(table: Comparison, configs: list[str]) -> Grid:
     counts = set(map(_count, table.rows))
     corner = f"score, n = {_count(table.rows[0])}" if len(counts) == 1 else "score"
     lines = [list(map(Cell, ["dataset", corner, *configs]))]
-    for ranking in table.contests:
+    for ranking in table.rankings:
         rows = {table.config(row): row for row in ranking.rows}
         for name in (f"val/{ranking.metric}", f"test/{ranking.metric}"):
             cells = [_score(rows[c], name, ranking) if c in rows else Cell("") for c in configs]

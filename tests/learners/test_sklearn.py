@@ -20,9 +20,9 @@ from sklearn.utils import all_estimators
 import pipeline
 from pipeline.datasets.data import Examples
 from pipeline.learners.sklearn.learner import SklearnLearner
-from pipeline.model import fitted
-from pipeline.model.fitted import SklearnPredictor
+from pipeline.model import sklearn_predictor
 from pipeline.model.predictor import decide
+from pipeline.model.sklearn_predictor import SklearnPredictor
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.progress import Notice
 from tests.support import QUICK, ROOT, artifacts, children, client, in_a_process, result
@@ -83,7 +83,7 @@ def test_boosting_is_stored_with_any_arguments(words, perceptron):
 
 
 def test_a_model_that_would_not_load_fails_its_run(perceptron, monkeypatch):
-    monkeypatch.setattr(fitted, "TRUSTED", re.compile("nothing"))
+    monkeypatch.setattr(sklearn_predictor, "TRUSTED", re.compile("nothing"))
     said = perceptron("train=sklearn", "train.estimator=DecisionTreeClassifier", *QUICK, status=1)
     assert "A stored copy of DecisionTreeClassifier does not predict" in said.err
 

@@ -17,8 +17,8 @@ from pipeline.cli import main
 from pipeline.datasets.data import Examples
 from pipeline.learners.sklearn import classifiers
 from pipeline.learners.sklearn.learner import SklearnLearner
-from pipeline.model.fitted import SklearnPredictor
 from pipeline.model.predictor import decide
+from pipeline.model.sklearn_predictor import SklearnPredictor
 from pipeline.runtime import plugins
 from pipeline.runtime.errors import BadInput, Failure
 from pipeline.runtime.progress import Notice
