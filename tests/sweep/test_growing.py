@@ -1,7 +1,5 @@
 import json
 import tarfile
-import time
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -140,18 +138,12 @@ def test_a_job_that_has_just_finished_is_not_run_again(perceptron, monkeypatch):
 
 
 def test_one_command_at_a_time_holds_a_claim(perceptron, monkeypatch):
-    run, inside = perceptron("dataset=xor", *QUICK).id, []
-    monkeypatch.setattr(lifecycle, "CLAIM_PAUSES", [0.05] * 500)
-
-    def hold(number):
-        with open_store(Tracking(), write=True) as store, lifecycle.claimed(store, store.get(run)):
-            inside.append(number)
-            time.sleep(0.03)
-            inside.append(number)
-
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(hold, range(4)))
-    assert inside[::2] == inside[1::2]
+    sweep = perceptron("-m", "dataset=xor", "seed=0", *QUICK).id
+    monkeypatch.setattr(lifecycle, "CLAIM_PAUSES", [0])
+    with open_store(Tracking(), write=True) as store, lifecycle.claimed(store, store.get(sweep)):
+        assert "changed nothing" in perceptron("resume", sweep, "seed=1", status=2).err
+    perceptron("resume", sweep, "seed=2")
+    assert seeds(sweep) == [0, 2]
 
 
 def test_a_claim_that_was_left_on_another_machine_needs_force(perceptron, monkeypatch):
