@@ -13,7 +13,7 @@ from pipeline.hydra_app import compose
 from pipeline.model import Model
 from pipeline.reports.comparison import labels
 from pipeline.runs.stored_run import ERROR, StoredRun
-from pipeline.runtime import notebook, plugins, progress, secrets
+from pipeline.runtime import plugins, progress, secrets
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted
 from pipeline.store import loading
@@ -54,7 +54,7 @@ def run(*overrides: str, plugin: str | None = None) -> Run:
         composer = _composer("run", overrides)
         if composer.is_sweep or any(override.is_sweep_override() for override in composer.typed):
             raise BadInput("pipeline.run makes one run. For several, call pipeline.sweep.")
-        with notebook.progress_bar():
+        with progress.progress_bar():
             done = single.requested(composer, composer.request())
     history = [{"step": point.step, **point.metrics} for point in done.result.training.curve]
     return Run(
@@ -76,7 +76,7 @@ def sweep(*overrides: str, plugin: str | None = None) -> Sweep:
     with _using(plugin):
         composer = _composer("sweep", overrides, "-m")
         request = composer.request()
-        with notebook.progress_bar():
+        with progress.progress_bar():
             report = sweeps.requested(composer, request)
     if report.errors:
         progress.tell(f"{counted(len(report.errors), 'job')} failed. See the `error` of `jobs`.")

@@ -96,6 +96,11 @@ def has_meaning(key: str, meaning: Meaning) -> bool:
     return ".".join(key.split(".")[:2]) in keys_with(meaning)
 
 
+def can_change_model(key: str) -> bool:
+    """Whether a key can change the trained model. A path can't, if its data is the same."""
+    return not has_meaning(key, Meaning.DISPLAY | Meaning.PATH)
+
+
 def validate_tracking(plain: Any) -> Tracking:
     return validate_section(Tracking, "tracking", plain or {})
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pipeline.commands import options, terminal
-from pipeline.config.reading import Reading
+from pipeline.config.file import Reading
 from pipeline.experiments import predicting
 from pipeline.experiments.predicting import Predicted
 from pipeline.runtime.text import as_csv_cell, counted, shortened

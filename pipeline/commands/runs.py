@@ -64,7 +64,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
 
 def _with_current_job_counts(store: Store, runs: list[StoredRun]) -> list[StoredRun]:
     """A sweep stored its count of finished jobs when it ended, but some may be deleted now."""
-    left = lookup.thinned(store, runs)
+    left = lookup.remaining_jobs(store, runs)
     return [
         replace(run, metrics={**run.metrics, "sweep/finished": float(left[run.id])})
         if run.id in left and "sweep/finished" in run.metrics

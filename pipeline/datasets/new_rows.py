@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.config.reading import Layout, Reading
+from pipeline.config.file import Layout, Reading
 from pipeline.datasets import matching
 from pipeline.datasets.readers import formats, pictures
-from pipeline.datasets.readers.column import Column
+from pipeline.datasets.readers.table import Column
 from pipeline.model import Array, Model
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pipeline.config import Tracking
-from pipeline.config.reading import Layout, Reading
+from pipeline.config.file import Layout, Reading
 from pipeline.learners.kernel.learner import StoredSupportVectors
 from pipeline.learners.sklearn import classifiers
 from pipeline.model import Array, Model

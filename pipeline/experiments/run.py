@@ -12,13 +12,13 @@ from pipeline.config import Config
 from pipeline.evaluation import separability
 from pipeline.evaluation.result import Result
 from pipeline.experiments import describing
-from pipeline.experiments.reproduce import originals, run_checks
+from pipeline.experiments.reproduce import run_checks
 from pipeline.runs import contents, run_files
 from pipeline.runs.stored_run import KIND, LAUNCH, PARENT, VERDICT, VERIFIES, StoredRun
 from pipeline.runtime import interrupts, plugins
 from pipeline.runtime.errors import Failure, Stopped, StoreFailure, describe
 from pipeline.runtime.memo import Memo
-from pipeline.store import lifecycle
+from pipeline.store import lifecycle, lookup
 from pipeline.store.store import Store
 
 RESCUED = (run_files.WEIGHTS, run_files.CONFIG)
@@ -76,7 +76,7 @@ def _original(store: Store, job: Job) -> StoredRun | None:
     """Returns the loaded run that the job is to be compared with, if there is one."""
     if VERIFIES not in job.tags or not job.rerun_of:
         return None
-    original = originals.first(store, store.get(job.rerun_of))
+    original = lookup.first_original(store, store.get(job.rerun_of))
     return store.load(original, run_checks.CHECKED_FILES) if original.finished else None
 
 

@@ -12,8 +12,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
-from pipeline.config.file import File
-from pipeline.config.reading import Layout
+from pipeline.config.file import File, Layout
 from pipeline.runtime.errors import BadInput
 
 ReadWeights = Callable[[], bytes | None]  # gives a run's `weights.npz`, if it has a sound one

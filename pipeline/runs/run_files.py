@@ -1,10 +1,15 @@
 """The files that a run stores, written and read back. They are data: nothing in them is run."""
 
+import hashlib
 import json
+import ntpath
+import os
+import posixpath
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
 import yaml
@@ -13,7 +18,7 @@ from pipeline.config import Config
 from pipeline.config.file import File
 from pipeline.config.keys import Meaning, Section
 from pipeline.runs.formats import Format, ReadWeights
-from pipeline.runs.stored_run import StoredRun
+from pipeline.runs.stored_run import FOLDER, StoredRun
 from pipeline.runtime import provenance
 from pipeline.runtime.errors import BadInput
 from pipeline.validation import validate
@@ -148,3 +153,29 @@ def data_facts(run: StoredRun) -> DataFacts | None:
         return None
     with reading(run, DATA) as content:
         return DataFacts.model_validate(json.loads(content))
+
+
+PACKED = "with-data/"  # the folder among a run's files for data that an export has packed
+
+
+def packed_name(path: str) -> str:
+    """The name of packed data. The digest of its path keeps two files of one name apart."""
+    digest = hashlib.sha256(path.encode(errors="replace")).hexdigest()[:12]
+    return f"{PACKED}{digest}/{PureWindowsPath(path).name}"
+
+
+def packed_among(files: Mapping[str, bytes]) -> dict[str, bytes]:
+    return {name: content for name, content in files.items() if name.startswith(PACKED)}
+
+
+def moved_with_store(run: StoredRun, path: str, folder: Path) -> Path | None:
+    """Where the file would be if it had moved along with the store, which is now in `folder`."""
+    old_folder = run.tags.get(FOLDER, str(folder))
+    system = ntpath if PureWindowsPath(old_folder).drive else posixpath
+    if not system.isabs(path):
+        return None
+    try:
+        steps = system.relpath(path, old_folder).split(system.sep)
+    except ValueError:  # the file was on another drive
+        return None
+    return Path(os.path.normpath(folder.joinpath(*steps)))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from platformdirs import user_cache_path
 
 from pipeline.config import Config
-from pipeline.runs import data_paths, run_files
+from pipeline.runs import run_files
 from pipeline.runs.run_files import CONFIG, ENVIRONMENT, PLAN, WEIGHTS, Planned
 from pipeline.runs.stored_run import PARENT, StoredRun
 from pipeline.runtime.errors import BadInput
@@ -98,7 +98,7 @@ def _locate(store: Store, run: StoredRun, path: str) -> str:
     """Data that was imported with the run comes first, and then data that moved with the store."""
     if packed := packed_data(store, run, path):
         return str(packed)
-    moved = data_paths.moved_with_store(run, path, store.folder)
+    moved = run_files.moved_with_store(run, path, store.folder)
     if not moved or not moved.exists():
         return path
     is_inside_store = store.database and moved.is_relative_to(store.folder)
@@ -112,7 +112,7 @@ def packed_data(store: Store, run: StoredRun, path: str) -> Path | None:
         head = lookup.by_id(store, run.tags[PARENT]) or run
     if not head.is_imported:
         return None
-    wanted, folder = data_paths.packed_name(path), store.local_folder(head)
+    wanted, folder = run_files.packed_name(path), store.local_folder(head)
     if not folder:
         if store.strict:
             return None

@@ -11,7 +11,9 @@ from pipeline.runs.stored_run import (
     KIND,
     LAUNCH,
     PARENT,
+    RERUN_OF,
     USER,
+    VERIFIES,
     StoredRun,
     counting_attempts,
 )
@@ -20,6 +22,7 @@ from pipeline.runtime.processes import this_user
 from pipeline.runtime.text import shortened
 from pipeline.store.backend import Query
 from pipeline.store.store import PAGE, Store
+from pipeline.validation import can_change_model
 
 MAX_LISTED = 10
 FEW = 50  # the size of a page, where the first few runs are likely to do
@@ -139,7 +142,7 @@ def deleted_jobs(store: Store, sweep: StoredRun) -> set[int]:
     return deleted - finished
 
 
-def thinned(store: Store, runs: Sequence[StoredRun]) -> dict[str, int]:
+def remaining_jobs(store: Store, runs: Sequence[StoredRun]) -> dict[str, int]:
     """Returns how many finished jobs are left, for each sweep that lost some after its end."""
     ended = [run for run in runs if run.is_sweep and "sweep/finished" in run.metrics]
     left = store.backend.count_finished_jobs(ended) if ended else {}
@@ -166,3 +169,27 @@ def _named_by_id(store: Store, run_id: str) -> StoredRun | None:
                 f"in the UI, or with: mlflow runs restore --run-id {one.id}"
             )
     return run
+
+
+def first_original(store: Store, run: StoredRun) -> StoredRun:
+    """Follows reruns of reruns back to the first run.
+
+    Otherwise a second try would confirm the very change that the first try had found.
+    """
+    chain = [run]
+    while (earlier := _repeated(store, chain[-1])) and earlier.id not in (r.id for r in chain):
+        chain.append(earlier)
+    return next((r for r in reversed(chain) if r.finished or r.is_sweep), chain[-1])
+
+
+def _repeated(store: Store, run: StoredRun) -> StoredRun | None:
+    """The run that this one set out to repeat. A variation repeats none."""
+    if RERUN_OF not in run.tags or run.is_imported:  # an imported run's tag is only a claim
+        return None
+    earlier = by_id(store, run.tags[RERUN_OF])
+    if not earlier or VERIFIES in run.tags:
+        return earlier
+    if run.format.marks_verifying_reruns:
+        return None
+    changed = {key for key, _ in run.params.items() ^ earlier.params.items()}
+    return None if any(map(can_change_model, changed)) else earlier

@@ -14,7 +14,7 @@ import pytest
 from pipeline.config import Tracking
 from pipeline.experiments import describing
 from pipeline.hydra_app import compose
-from pipeline.reports.comparison import job_names
+from pipeline.reports.comparison import labels
 from pipeline.reports.text import description, sweep_summary
 from pipeline.runs.stored_run import StoredRun
 from pipeline.store import ui_server
@@ -117,7 +117,7 @@ def test_a_job_that_is_tried_again_keeps_its_name_and_is_shown_once(perceptron):
 )
 def test_names(words, expected):
     configs = compose.Composer(compose.parse_flags(["-m", *words.split()])).request().configs
-    found = job_names.of_jobs(configs)
+    found = labels.of_jobs(configs)
     assert found[:2] == expected.split() and len(set(found)) == len(configs)
 
 

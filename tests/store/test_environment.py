@@ -14,7 +14,7 @@ import pytest
 import pipeline
 from pipeline import store
 from pipeline.runtime import environ, processes
-from pipeline.store import credentials
+from pipeline.store import uris
 from tests.support import POSIX, QUICK, client, count
 
 
@@ -66,7 +66,7 @@ def test_workers_get_the_login_and_no_other_secret(monkeypatch, tmp_path):
     (tmp_path / ".mlflow/credentials").write_text(login)
     for name in ("MLFLOW_TRACKING_TOKEN", "MLFLOW_TRACKING_URI", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(name, "dummy")
-    assert credentials.of_driver() == {
+    assert uris.of_driver() == {
         "MLFLOW_TRACKING_USERNAME": "ada",
         "MLFLOW_TRACKING_PASSWORD": "pw",
         "MLFLOW_TRACKING_TOKEN": "dummy",

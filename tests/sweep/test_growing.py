@@ -6,8 +6,7 @@ import pytest
 from pipeline import stages
 from pipeline.config import Tracking
 from pipeline.experiments.sweep import resuming
-from pipeline.experiments.sweep.driver import Driver
-from pipeline.experiments.sweep.setup import Setup
+from pipeline.experiments.sweep.driver import Driver, Setup
 from pipeline.runtime.processes import this_process
 from pipeline.store import lifecycle
 from pipeline.store.store import open_store

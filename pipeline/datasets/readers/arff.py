@@ -13,8 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.datasets.readers import delimited, grid
-from pipeline.datasets.readers.column import Column
-from pipeline.datasets.readers.table import Table, distinct
+from pipeline.datasets.readers.table import Column, Table, distinct
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed, shortened
 

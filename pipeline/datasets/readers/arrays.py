@@ -13,8 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.datasets.disk import parse_idx, read_bytes
-from pipeline.datasets.readers.column import Column
-from pipeline.datasets.readers.table import Table, check_shape, numbered
+from pipeline.datasets.readers.table import Column, Table, check_shape, numbered
 from pipeline.model import Array
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed

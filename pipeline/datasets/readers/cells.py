@@ -6,8 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from pipeline.datasets.readers.column import ANY_NUMBER, PATTERNS, Column, is_number
-from pipeline.datasets.readers.table import Table
+from pipeline.datasets.readers.table import ANY_NUMBER, PATTERNS, Column, Table, is_number
 from pipeline.model import Array
 from pipeline.model.encoding import NO_NUMBER, canonical, without_codes
 from pipeline.runtime.errors import BadInput

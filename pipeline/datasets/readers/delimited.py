@@ -14,10 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from pipeline.config.reading import Reading
+from pipeline.config.file import Reading
 from pipeline.datasets.readers import cells, grid
-from pipeline.datasets.readers.column import Column, is_number
-from pipeline.datasets.readers.table import Table, check_shape
+from pipeline.datasets.readers.table import Column, Table, check_shape, is_number
 from pipeline.model import Array
 from pipeline.model.encoding import Encoding
 from pipeline.runtime.errors import BadInput

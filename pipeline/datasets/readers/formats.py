@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from pipeline.config.reading import Layout, Reading
+from pipeline.config.file import Layout, Reading
 from pipeline.datasets.data import digest
 from pipeline.datasets.disk import check_bytes, read_bytes, unreadable
 from pipeline.datasets.readers import arff, arrays, delimited, pickles, typed

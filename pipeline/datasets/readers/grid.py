@@ -9,14 +9,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.config.reading import Reading
-from pipeline.datasets.readers.column import Column, is_number, is_word
+from pipeline.config.file import Reading
 from pipeline.datasets.readers.table import (
+    Column,
     Table,
     check_shape,
     distinct,
     is_id_name,
     is_label_name,
+    is_number,
+    is_word,
     numbered,
 )
 from pipeline.model import Array

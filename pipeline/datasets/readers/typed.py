@@ -18,11 +18,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.config.reading import Reading
+from pipeline.config.file import Reading
 from pipeline.datasets.disk import check_bytes
 from pipeline.datasets.readers import cells, grid
-from pipeline.datasets.readers.column import Column
-from pipeline.datasets.readers.table import Table, check_shape, distinct
+from pipeline.datasets.readers.table import Column, Table, check_shape, distinct
 from pipeline.model.encoding import Encoding, canonical
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed, shortened

@@ -9,8 +9,7 @@ import numpy as np
 from pipeline.config.file import File
 from pipeline.datasets.data import Part
 from pipeline.datasets.readers import cells
-from pipeline.datasets.readers.column import is_number
-from pipeline.datasets.readers.table import Table
+from pipeline.datasets.readers.table import Table, is_number
 from pipeline.model.encoding import MISSING, NO_NUMBER, canonical, without_codes
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed, shortened

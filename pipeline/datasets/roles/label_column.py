@@ -10,8 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pipeline.datasets.readers import cells
-from pipeline.datasets.readers.column import PROBE, is_number
-from pipeline.datasets.readers.table import Table, is_label_name
+from pipeline.datasets.readers.table import PROBE, Table, is_label_name, is_number
 from pipeline.datasets.roles.categories import MAX_CLASSES
 from pipeline.model import Array
 from pipeline.runtime.errors import BadInput

@@ -6,14 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.config.file import File
-from pipeline.config.reading import Layout
+from pipeline.config.file import File, Layout
 from pipeline.datasets import matching
 from pipeline.datasets.data import Part, Rows, check_size, digest
 from pipeline.datasets.disk import Stamp, stamp
 from pipeline.datasets.readers import cells, formats
-from pipeline.datasets.readers.column import Column
-from pipeline.datasets.readers.table import Table
+from pipeline.datasets.readers.table import Column, Table
 from pipeline.datasets.roles import categories, column_roles, dependence, label_column
 from pipeline.model import Array
 from pipeline.model.encoding import MISSING, Encoding, canonical

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from pipeline.config import Config, Tracking
 from pipeline.experiments import comparing, describing, single
-from pipeline.experiments.reproduce import originals, run_checks
+from pipeline.experiments.reproduce import run_checks
 from pipeline.experiments.sweep import sweeps
 from pipeline.hydra_app import compose
 from pipeline.runs.run_files import DATA, Planned
@@ -13,6 +13,7 @@ from pipeline.runs.stored_run import RERUN_OF, SPLIT, VERIFIED, VERIFIES, Stored
 from pipeline.runtime.errors import BadInput
 from pipeline.store import lifecycle, loading, lookup
 from pipeline.store.store import Store
+from pipeline.validation import can_change_model
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,9 @@ def rerun(store: Store, word: str, overrides: Sequence[str], tracking: Tracking)
         distinct = {job.config.model_dump_json(): job for job in reversed(plan)}
         plan, original, tags = list(reversed(distinct.values())), old, {}
     else:
-        firsts = [originals.first(store, store.get(str(job.rerun_of))) for job in plan]
+        firsts = [lookup.first_original(store, store.get(str(job.rerun_of))) for job in plan]
         plan = [Planned(job.config, first.id) for job, first in zip(plan, firsts, strict=True)]
-        original, tags = originals.first(store, old), {VERIFIES: "true"}
+        original, tags = lookup.first_original(store, old), {VERIFIES: "true"}
 
     store.experiment = tracking.experiment
     experiment_id = store.experiment_id() if store.experiment else store.usable(old.experiment_id)
@@ -112,7 +113,7 @@ def _changed_params(old: Config, new: Config) -> dict[str, str]:
 def _changes(old: Config, new: Config) -> list[str]:
     """The changes that make `new` another experiment, as overrides."""
     changed = _changed_params(old, new).items()
-    return [f"{key}={value}" for key, value in changed if originals.can_change_model(key)]
+    return [f"{key}={value}" for key, value in changed if can_change_model(key)]
 
 
 def _with_guesses_open(old: Config, new: Config) -> Config:

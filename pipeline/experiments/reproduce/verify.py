@@ -1,17 +1,20 @@
-"""Rerunning other people's runs in memory, with a verdict for each."""
+"""Rerunning the runs of exported files and of stores in memory, with a verdict for each."""
 
+import os
+import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import partial
+from pathlib import Path, PureWindowsPath
 
 from pipeline import stages
-from pipeline.config import Config
+from pipeline.config import Config, Tracking
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.experiments import predicting
-from pipeline.experiments.reproduce import consistency, run_checks, submissions, sweep_checks
-from pipeline.experiments.reproduce.submissions import Submission
+from pipeline.experiments.reproduce import consistency, run_checks, sweep_checks
+from pipeline.experiments.sharing import archive, limits
 from pipeline.reports.comparison import labels
 from pipeline.runs import contents, run_files
 from pipeline.runs.stored_run import JOB, PARENT, StoredRun, counting_attempts
@@ -19,6 +22,75 @@ from pipeline.runtime import interrupts, progress
 from pipeline.runtime.errors import BadInput, describe
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import shortened
+from pipeline.store import artifacts, loading, lookup, sqlite
+from pipeline.store.store import Store, open_store
+
+
+@dataclass(frozen=True)
+class Submission:
+    folder: Path  # the store's folder, or the one that the export is in
+    runs: list[StoredRun]  # runs, sweeps and every attempt at a job, the oldest first
+    load: Callable[[StoredRun], StoredRun]  # adds the curves, and the files that are checked
+    own_data: Callable[[StoredRun, str], Path | None]  # the data that came with it, by stored path
+
+    def places(self, run: StoredRun, path: str) -> list[Path]:
+        """Where a run's data may be. If the submission brought its own, no other is looked at."""
+        if (own := self.own_data(run, path)) and _is_data(own):
+            return [own]
+        stored = PureWindowsPath(path)
+        found = [run_files.moved_with_store(run, path, self.folder), self.folder / stored.name]
+        if not stored.drive.startswith("\\\\"):  # Windows would call the host of a network path
+            found.append(Path(path))
+        return [place for place in dict.fromkeys(found) if place and _is_data(place)]
+
+
+def _is_data(path: Path) -> bool:
+    """Pipes and devices are left out, because they could be read for ever."""
+    return os.path.isfile(path) or os.path.isdir(path)  # noqa: PTH112, PTH113 (Path's can raise)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Submission]:
+    """Nothing is written, except in the system's temporary folder."""
+    if path.is_dir() or path.suffix == ".db":
+        database = path / "mlflow.db" if path.is_dir() else path
+        if not database.is_file():
+            raise BadInput(f"There is no {database}. Name a store's folder, or exported files.")
+        with open_store(Tracking(uri=sqlite.uri_of(database.resolve())), strict=True) as store:
+            runs = list(lookup.recent(store, with_jobs=True))[::-1]
+            yield Submission(
+                store.folder, runs, partial(_load, store), partial(_data_in_store, store)
+            )
+        return
+    temporary = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    with temporary as scratch, archive.reading(path) as file:
+        head = file.load(file.ids[0])
+        artifacts.write("", scratch, run_files.packed_among(head.files))
+        yield Submission(
+            folder=path.absolute().parent,
+            runs=[file.get(run_id) for run_id in file.ids if file.holds(run_id)],
+            load=lambda run: file.load(run.id),
+            own_data=lambda _, stored: Path(scratch, run_files.packed_name(stored)),
+        )
+
+
+def _load(store: Store, run: StoredRun) -> StoredRun:
+    names = sweep_checks.CHECKED_FILES if run.is_sweep else run_checks.CHECKED_FILES
+    loaded = store.load(run, names)
+    if not loaded.files:  # reading one raises the error that says where they should be
+        store.read(run, min(names))
+    limits.checked_size(loaded.files)
+    return loaded
+
+
+def _data_in_store(store: Store, run: StoredRun, path: str) -> Path | None:
+    """A data file inside the store's folder, which was imported with the run or lies beside it."""
+    moved = run_files.moved_with_store(run, path, store.folder)
+    for own in (loading.packed_data(store, run, path), moved):
+        if own and own.is_relative_to(store.folder) and _is_data(own):
+            return own
+    return None
+
 
 IDENTICAL, DIFFERS, UNCHECKED = "identical", "differs", "can't be checked"
 ON_PREDICTIONS = "judged on its predictions, as only our own learners promise the same bits"
@@ -45,7 +117,7 @@ def verify(names: Sequence[str]) -> Iterator[Finding]:
     memo = Memo()
     for name in dict.fromkeys(predicting.expanded(names)):
         try:
-            with submissions.opened(Path(name).expanduser()) as submission:
+            with opened(Path(name).expanduser()) as submission:
                 yield from _Verifier(name, submission, memo).findings()
         except Exception as error:  # whatever is wrong with one submission, the rest are checked
             yield _unchecked(Finding(name, None), error)

@@ -10,7 +10,7 @@ from pipeline.config.file import File
 from pipeline.experiments import comparing
 from pipeline.experiments.sharing import archive, limits, links, redaction
 from pipeline.reports.comparison import labels
-from pipeline.runs import data_paths, run_files
+from pipeline.runs import run_files
 from pipeline.runs.stored_run import IMPORTING, JOB, KIND, PARENT, StoredRun
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
@@ -69,7 +69,7 @@ def _own_files(run: StoredRun) -> dict[str, bytes]:
     for name, content in run.files.items():
         if limits.passes_for_a_model(name):
             progress.tell(f"Left out {shortened(name)}: MLflow could run it as a model.")
-        elif not name.startswith(data_paths.PACKED):
+        elif not name.startswith(run_files.PACKED):
             files[name] = content
     return files
 
@@ -110,7 +110,7 @@ def _data(store: Store, family: Sequence[StoredRun]) -> dict[str, bytes]:
             )
         for then, now in zip(paths, (config.dataset.path, config.dataset.test_path), strict=True):
             if then and now:
-                found |= _packed(data_paths.packed_name(then), Path(now))
+                found |= _packed(run_files.packed_name(then), Path(now))
     return found
 
 

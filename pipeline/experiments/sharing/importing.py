@@ -7,16 +7,27 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.config import Tracking, is_config_key
+from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.experiments import describing
-from pipeline.experiments.sharing import archive, exporting, import_checks, limits, links, redaction
+from pipeline.experiments.reproduce import consistency, sweep_checks
+from pipeline.experiments.sharing import archive, exporting, limits, links, redaction
 from pipeline.experiments.sharing.archive import Archive
 from pipeline.model import Model
+from pipeline.reports.comparison import comparison
 from pipeline.reports.text import description
-from pipeline.runs import data_paths, mlflow_model, run_files, stored_run
-from pipeline.runs.run_files import PLAN, WEIGHTS
-from pipeline.runs.stored_run import DESCRIPTION, IMPORTING, PARENT, PLUGIN, RERUN_OF, StoredRun
+from pipeline.runs import mlflow_model, run_files, stored_run
+from pipeline.runs.run_files import PLAN, PREDICTIONS, WEIGHTS
+from pipeline.runs.stored_run import (
+    DESCRIPTION,
+    IMPORTING,
+    PARENT,
+    PLUGIN,
+    RERUN_OF,
+    TRIALS,
+    StoredRun,
+)
 from pipeline.runtime import interrupts, plugins, progress
-from pipeline.runtime.errors import BadInput
+from pipeline.runtime.errors import BadInput, describe
 from pipeline.runtime.processes import this_process
 from pipeline.runtime.text import listed, shortened
 from pipeline.store import lifecycle, lookup
@@ -33,7 +44,7 @@ class Imported:
 def import_file(path: Path, tracking: Tracking) -> Imported:
     """Nothing is written until all of the file is checked, and agrees with what is here."""
     with archive.reading(path) as file:
-        head, *jobs = import_checks.checked_runs(file)
+        head, *jobs = checked_runs(file)
         with open_store(tracking, create=True) as store, store.lock("import"):
             # Without the lock, two imports of one file would each find that it is not here yet.
             done = _import(store, file)
@@ -94,7 +105,7 @@ def _already_here(
 def _check_same(run: StoredRun, ours: StoredRun, theirs: StoredRun) -> None:
     then, now = _facts(ours), _facts(theirs)
     # The data may have come with only one of the two.
-    optional = {name for name in then.keys() ^ now.keys() if name.startswith(data_paths.PACKED)}
+    optional = {name for name in then.keys() ^ now.keys() if name.startswith(run_files.PACKED)}
     names = (then.keys() | now.keys()) - optional
     if changed := sorted(name for name in names if then.get(name) != now.get(name)):
         raise BadInput(
@@ -124,7 +135,7 @@ def _facts(run: StoredRun) -> dict[str, object]:
 
 
 def _add_data(store: Store, here: StoredRun, from_file: StoredRun) -> bool:
-    data = data_paths.packed_among(from_file.files)
+    data = run_files.packed_among(from_file.files)
     if not data or not here.is_imported:
         return False
     lacking = data.keys() - set(store.file_names(here))
@@ -219,3 +230,46 @@ def _link_earlier_reruns(
             store.write(run.artifact_uri, linked.files)
             lifecycle.log(store, run, tags={RERUN_OF: linked.tags[RERUN_OF]})
             describing.refreshed(store, store.get(run.id))
+
+
+def checked_runs(file: Archive) -> list[StoredRun]:
+    """The file's runs, without their files. Raises BadInput if any is damaged or was edited."""
+    try:
+        return _checked_runs(file)
+    except BadInput:
+        raise
+    except Exception as error:  # a damaged value can break any of the code that reads it
+        interrupts.check()
+        raise BadInput(f"It is damaged ({describe(error)}). Ask for it again.") from None
+
+
+def _checked_runs(file: Archive) -> list[StoredRun]:
+    runs: list[StoredRun] = []
+    predictions = {}
+    for run_id in file.ids:
+        progress.report("Checking", len(runs), len(file.ids))
+        run = file.load(run_id)
+        if run.finished:
+            _refuse(run, consistency.contradictions(run))
+            if PREDICTIONS in run.files:
+                predictions[run.id] = StoredPredictions.from_bytes(run.files[PREDICTIONS])
+        describing.of_run(run)
+        runs.append(replace(run, curves={}, files=run.files if run.is_sweep else {}, model=None))
+    head, *jobs = runs
+    # Whatever `compare` will ask of these runs is asked now, while a failure costs nothing.
+    if head.is_sweep:
+        sweep = sweep_checks.sweep_jobs(head, jobs)
+        _refuse(head, list(sweep_checks.unplanned(sweep)))
+        int(head.tags.get(TRIALS, 0))
+        table = comparison.tabulate([sweep], [], predictions)
+    else:
+        table = comparison.tabulate([], [head] * head.finished, predictions)
+    table.plain()
+    table.notes()
+    return runs
+
+
+def _refuse(run: StoredRun, problems: list[str]) -> None:
+    if problems:
+        said = listed(problems, 2, 200)
+        raise BadInput(f"Run {run.id[:8]} is damaged or was edited: {said}. Ask for it again.")

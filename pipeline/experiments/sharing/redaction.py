@@ -25,7 +25,7 @@ from pipeline.runs.stored_run import ERROR, PARENT, PROCESS, RERUN_OF, USER, VER
 from pipeline.runtime import secrets
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.secrets import MASK
-from pipeline.store import credentials
+from pipeline.store import uris
 
 FACTS = (USER, PARENT, RERUN_OF, VERDICT, "format_version", "stop_reason")
 # This finds a URI's password or lone token, and its host.
@@ -68,7 +68,7 @@ def private_words(store_uri: str, runs: Sequence[StoredRun]) -> PrivateWords:
     addresses = [found for text in (store_uri, *texts) for found in ADDRESS.findall(text)]
     hosts = {host for _, host in addresses}
     hosts |= {host for run in runs for host in run.tags.get(PROCESS, "").split()[:1]}
-    variables = {**os.environ, **credentials.of_driver()}
+    variables = {**os.environ, **uris.of_driver()}
     found = {value for name, value in variables.items() if secrets.is_secret_name(name)}
     found |= {login for login, _ in addresses}
     long_enough = {secret for secret in found if len(secret) >= secrets.SHORTEST}

@@ -6,24 +6,60 @@ import time
 import uuid
 from collections import Counter, deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
 from pipeline import stages
+from pipeline.config import Config
 from pipeline.evaluation import separability
 from pipeline.experiments import describing, single
 from pipeline.experiments.sweep import worker
-from pipeline.experiments.sweep.setup import Setup
 from pipeline.experiments.sweep.worker import Outcome, Task
-from pipeline.hydra_app.launch.base import Crash
-from pipeline.reports.comparison import job_names
+from pipeline.hydra_app.compose import Composer, sweeper
+from pipeline.hydra_app.launch import launchers
+from pipeline.hydra_app.launch.base import Crash, Site
+from pipeline.hydra_app.launch.hooks import Hooks
+from pipeline.reports.comparison import labels
 from pipeline.runs.run_files import Planned
 from pipeline.runs.stored_run import ERROR, JOB, KIND, LAUNCH, PARENT, TRIALS, VERIFIES, StoredRun
 from pipeline.runtime import interrupts, progress
 from pipeline.runtime.errors import Failure, Stopped, StoreFailure
-from pipeline.store import lifecycle, lookup
+from pipeline.runtime.memo import Memo
+from pipeline.runtime.secrets import PASSWORD, given
+from pipeline.store import lifecycle, lookup, uris
 from pipeline.store.store import Store
+from pipeline.store.uris import is_server
+
+
+class Setup:
+    def __init__(self, composer: Composer, uri: str, first: Config) -> None:
+        """`first` is a job of the sweep, for those of Hydra's settings that refer to one."""
+        self.composer, self.first, self.memo = composer, first, Memo()
+        self.at_a_time = sweeper.max_batch_size(composer)
+        self.hooks = Hooks(composer, is_sweep=True)
+        self.hooks.prepare(first)
+        secrets = uris.of_driver() | given()
+        self.uri: str | None = uri  # it goes into tasks, which a launcher may write to disk
+        if PASSWORD.search(uri):
+            self.uri, secrets["MLFLOW_TRACKING_URI"] = None, uri
+        site = Site(is_server(uri), secrets, self.hooks.sweep_folder(first), not self.hooks.prints)
+        self.launcher = launchers.chosen(composer, site)
+
+    def check(self, configs: Sequence[Config]) -> None:
+        """Loads each dataset once, so that a bad one is refused before any job starts."""
+        distinct = {(c.dataset, c.features, c.report.separability): c for c in configs}
+        for learner in {config.train for config in configs}:
+            learner.check()
+        with self.checking():
+            for done, config in enumerate(distinct.values()):
+                progress.report("Checking the data", done, len(distinct))
+                stages.load(config, self.memo)
+
+    def checking(self) -> AbstractContextManager[None]:
+        """Sets the jobs' variables while the driver reads data, if the jobs run on its machine."""
+        return self.hooks.variables(self.first) if self.launcher.on_this_machine else nullcontext()
+
 
 TASK = "Sweep"
 
@@ -58,7 +94,7 @@ class Driver:
             with lifecycle.last_try():
                 if is_ours := self._is_ours():
                     lifecycle.abandon(self.store, self.sweep, cause)
-                    self.close_stragglers("KILLED")
+                    self.close_running_jobs("KILLED")
                     describing.ended(self.store, self.sweep)
             if isinstance(cause, KeyboardInterrupt) and not is_ours and not interrupts.received:
                 raise self._taken_over() from None
@@ -91,7 +127,7 @@ class Driver:
         self.launch = uuid.uuid4().hex
         lifecycle.log(self.store, self.sweep, tags={LAUNCH: self.launch})
 
-    def close_stragglers(self, status: str, error: str | None = None) -> list[int]:
+    def close_running_jobs(self, status: str, error: str | None = None) -> list[int]:
         """Closes the jobs that are still RUNNING, and returns their positions in the plan."""
         running = lookup.attempts(self.store, self.sweep, status="RUNNING")
         for run in running:
@@ -108,7 +144,7 @@ class Driver:
         configs = [planned.config for planned in self.plan]
         proposed = self.words.values() if TRIALS in self.sweep.tags else ()
         searched = {word.partition("=")[0].lstrip("+") for words in proposed for word in words}
-        self.names = dict(enumerate(job_names.of_jobs(configs, searched))) | self._given_names
+        self.names = dict(enumerate(labels.of_jobs(configs, searched))) | self._given_names
         data = {i: (self.plan[i].config.dataset, self.plan[i].config.features) for i in indices}
         first = {key: index for index, key in reversed(data.items())}
         ordered = sorted(indices, key=lambda index: first[data[index]])
@@ -207,7 +243,9 @@ class Driver:
         """
         launch = self.launch
         self.new_launch()
-        cut_off = self.close_stragglers("FAILED", f"A worker died, perhaps out of memory. {reason}")
+        cut_off = self.close_running_jobs(
+            "FAILED", f"A worker died, perhaps out of memory. {reason}"
+        )
         begun = {
             int(r.tags[JOB]): r for r in lookup.attempts(self.store, self.sweep, launch=launch)
         }

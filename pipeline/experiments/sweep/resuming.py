@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 from pipeline.experiments import comparing, single
 from pipeline.experiments.sweep import sweeps
-from pipeline.experiments.sweep.driver import Driver
+from pipeline.experiments.sweep.driver import Driver, Setup
 from pipeline.experiments.sweep.searches import Trials
-from pipeline.experiments.sweep.setup import Setup
 from pipeline.hydra_app import compose
 from pipeline.hydra_app.compose import Composer, sweeper
 from pipeline.runs import formats, run_files
@@ -106,7 +105,7 @@ def _sweep(store: Store, composer: Composer, sweep: StoredRun, force: bool) -> R
             lifecycle.reopen(store, sweep)
             if total > before:
                 _store_plan(store, sweep, plan, trials)
-        driver.close_stragglers("KILLED")
+        driver.close_running_jobs("KILLED")
         # The old launch can finish no job from here on, but it may just have.
         finished = _finished(store, sweep)
         missing = [index for index in missing if index not in finished]

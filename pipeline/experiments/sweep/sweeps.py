@@ -8,8 +8,7 @@ from pipeline.config import Config
 from pipeline.experiments import comparing, describing, single
 from pipeline.experiments.reproduce.run_checks import Verdict
 from pipeline.experiments.sweep import searches
-from pipeline.experiments.sweep.driver import Driver
-from pipeline.experiments.sweep.setup import Setup
+from pipeline.experiments.sweep.driver import Driver, Setup
 from pipeline.experiments.sweep.worker import Outcome
 from pipeline.hydra_app.compose import Composer, Request, sweeper
 from pipeline.hydra_app.launch import search
@@ -98,7 +97,7 @@ def _run(
 def finish(driver: Driver, trials: searches.Trials | None, folder: Path | None) -> FinishedSweep:
     """Stores the sweep's summary and closes the sweep. `folder` gets a copy of its files."""
     store, sweep, plan = driver.store, driver.sweep, driver.plan
-    driver.close_stragglers("FAILED", "Its worker could not close it.")
+    driver.close_running_jobs("FAILED", "Its worker could not close it.")
     progress.report("Summing up", 0, None)
     table = comparing.compare(store, [sweep])
     finished = table.sweeps[0].finished

@@ -12,7 +12,7 @@ from omegaconf import OmegaConf
 
 from pipeline.config import Config, Tracking, flatten
 from pipeline.config.data import DataConfig
-from pipeline.hydra_app.compose import job_config, ranges, search_space, settings
+from pipeline.hydra_app.compose import job_config, ranges, settings, sweeper
 from pipeline.hydra_app.compose.conf import Conf, lines
 from pipeline.hydra_app.compose.hydra_errors import explained
 from pipeline.hydra_app.compose.masking import refusal
@@ -54,7 +54,7 @@ class Composer(Conf):
             overrides, keys = self.overrides(), Keys()
             jobs: dict[str, tuple[Config, tuple[str, ...]]] = {}
             places = []
-            for words in search_space.probes(overrides) if self.is_search else grid(overrides):
+            for words in sweeper.probes(overrides) if self.is_search else grid(overrides):
                 plain = self.plain(words, len(jobs) if self.is_sweep else None)
                 tracking = plain.pop("tracking", None)
                 config = keys.fitted(plain)
@@ -71,7 +71,7 @@ class Composer(Conf):
                 "Give it one name."
             )
         if self.is_search:
-            search_space.check_validated(configs)
+            sweeper.check_validated(configs)
         values = (o for o in self._stored_overrides() if not self.reader.for_hydra(o))
         typed = flatten({o.key_or_group: o.value() for o in values if not o.is_delete()})
         _tell_ineffective(typed, configs)

@@ -1,19 +1,135 @@
-"""The settings of `hydra.sweeper`, other than those that define a search."""
+"""The settings of `hydra.sweeper`, and what a search ranges over, as plain values."""
 
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import TYPE_CHECKING
+
+from hydra.core.override_parser.types import ChoiceSweep, IntervalSweep, Override, RangeSweep
 from omegaconf import OmegaConf
 
-from pipeline.hydra_app.compose import settings
-from pipeline.hydra_app.compose.composer import Composer
+from pipeline.config import Config
+from pipeline.hydra_app.compose import ranges, settings
 from pipeline.hydra_app.compose.hydra_errors import explained
 from pipeline.hydra_app.compose.masking import refusal
+from pipeline.hydra_app.compose.overrides import words_of
 from pipeline.hydra_app.compose.ranges import MAX_JOBS
 from pipeline.runtime import secrets
 from pipeline.runtime.errors import BadInput
 
+if TYPE_CHECKING:
+    from pipeline.hydra_app.compose.composer import Composer
+
+Value = str | int | float
+
+
+@dataclass(frozen=True)
+class Dimension:
+    """A key that is searched, with either its `choices` or its range from `low` to `high`."""
+
+    key: str
+    choices: Sequence[str] = ()
+    low: int | float = 0
+    high: int | float = 0
+    step: int | float | None = None
+    log: bool = False
+
+    @property
+    def whole(self) -> bool:
+        return not self.choices and isinstance(self.low, int)
+
+    @property
+    def first(self) -> Value:
+        return self.choices[0] if self.choices else self.low
+
+    def word(self, value: Value) -> str:
+        """Returns the override for a value, rounded from Optuna's binary steps to decimal ones."""
+        if isinstance(value, float) and self.step:
+            value = self._stepped(round((value - self.low) / self.step))
+        return f"{self.key}={value}"
+
+    def values(self) -> list[Value]:
+        """Returns all the values, for the grid sampler."""
+        if self.choices:
+            return list(self.choices)
+        if not self.step:
+            raise BadInput(f"The grid sampler needs a list or a range() for {self.key}.")
+        count = round((self.high - self.low) / self.step) + 1
+        if count > ranges.MAX_JOBS:
+            raise ranges.too_many()
+        return [self._stepped(index) for index in range(count)]
+
+    def _stepped(self, index: int) -> int | float:
+        value = Fraction(str(self.low)) + index * Fraction(str(self.step))
+        return int(value) if self.whole else float(value)
+
+
+def dimension(override: Override) -> Dimension:
+    key, sweep = override.get_key_element(), override.value()
+    if override.key_or_group.endswith("seed"):
+        raise BadInput("A search over seeds finds only luck. Sweep them afterwards, with -m.")
+    if isinstance(sweep, IntervalSweep):
+        assert sweep.start is not None and sweep.end is not None
+        low, high = sweep.start, sweep.end
+        step = 1 if isinstance(low, int) else None  # int(interval())
+        found = Dimension(key, (), low, high, step, "log" in sweep.tags)
+    elif isinstance(sweep, RangeSweep):
+        steps = ranges.Steps.of(sweep)
+        if not steps.count:
+            raise BadInput(f"This search has no trials: the range of {key} is empty.")
+        low, high = sorted((steps.at(0), steps.at(steps.count - 1)))
+        found = Dimension(key, (), low, high, steps.number(abs(steps.step)), "log" in sweep.tags)
+    else:
+        if isinstance(sweep, ChoiceSweep):  # the same command proposes the same jobs
+            sweep.shuffle = False
+        values = [word.removeprefix(f"{key}=") for word in words_of(override)]
+        return Dimension(key, list(dict.fromkeys(values)))
+    if not -math.inf < found.low <= found.high < math.inf:
+        raise BadInput(f"The interval of {key} needs finite ends, the lower one first.")
+    if found.log and (found.low <= 0 or (found.step and not (found.whole and found.step == 1))):
+        raise BadInput(f"tag(log, …) needs an interval above 0, and {key} has none.")
+    return found
+
+
+def probes(overrides: Sequence[Override]) -> list[tuple[str, ...]]:
+    """Returns enough jobs to find a bad value: each one alone, for each learner and dataset."""
+    axes = {o.key_or_group: _ends(o) for o in overrides}
+    groups = [key for key in axes if key in ("dataset", "train", "train.estimator")]
+    found = []
+    for chosen in itertools.product(*(axes[key] for key in groups)):
+        first = {key: words[0] for key, words in axes.items()}
+        first.update(zip(groups, chosen, strict=True))
+        found.append(tuple(first.values()))
+        for key in (key for key in axes if key not in groups):
+            found += [tuple((first | {key: word}).values()) for word in axes[key][1:]]
+    return found
+
+
+def _ends(override: Override) -> list[str]:
+    if not override.is_sweep_override():
+        return words_of(override)
+    one = dimension(override)
+    # An interval whose ends are whole still proposes fractions.
+    between = one.low + (one.step or (one.high - one.low) / math.pi)
+    values: Sequence[Value] = one.choices or (one.low, one.high, min(between, one.high))
+    return [one.word(value) for value in values]
+
+
+def check_validated(configs: Sequence[Config]) -> None:
+    for config in configs:
+        if not (config.dataset.val_fraction or config.dotted().get("dataset.folds")):
+            raise BadInput(
+                "A search chooses by a validation score, so it needs a validation part. Add "
+                "dataset.val_fraction=0.2 or dataset.folds=5."
+            )
+
+
 N_TRIALS = "hydra.sweeper.n_trials"
 
 
-def max_batch_size(composer: Composer) -> int:
+def max_batch_size(composer: "Composer") -> int:
     """Returns how many jobs of a grid go to the launcher at a time."""
     if composer.is_search:
         return MAX_JOBS
@@ -27,7 +143,7 @@ def max_batch_size(composer: Composer) -> int:
     return int(size)
 
 
-def study_name(composer: Composer) -> str | None:
+def study_name(composer: "Composer") -> str | None:
     with explained():
         settings_text = OmegaConf.to_yaml(composer.master.hydra.sweeper)
         name: str | None = composer.master.hydra.sweeper.get("study_name")
@@ -36,7 +152,7 @@ def study_name(composer: Composer) -> str | None:
     return name
 
 
-def refuse_search(composer: Composer) -> None:
+def refuse_search(composer: "Composer") -> None:
     """Refuses a sweeper for jobs that come from the store, as it would have nothing to choose."""
     if composer.is_search or composer.master.hydra.sweeper.get("params"):
         raise BadInput(
@@ -45,7 +161,7 @@ def refuse_search(composer: Composer) -> None:
         )
 
 
-def trials_wanted(composer: Composer) -> int | None:
+def trials_wanted(composer: "Composer") -> int | None:
     """Returns the typed number of trials for a stored search. No other setting can change."""
     keys = [o.key_or_group for o in composer.typed if o.key_or_group != "hydra/sweeper"]
     for key in keys:

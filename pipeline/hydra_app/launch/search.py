@@ -12,11 +12,11 @@ from omegaconf import OmegaConf
 from pydantic import TypeAdapter
 
 from pipeline.config import Config
-from pipeline.hydra_app.compose import Composer, search_space, settings
+from pipeline.hydra_app.compose import Composer, settings, sweeper
 from pipeline.hydra_app.compose.hydra_errors import explained
 from pipeline.hydra_app.compose.overrides import Keys, apply, put
 from pipeline.hydra_app.compose.ranges import MAX_JOBS
-from pipeline.hydra_app.compose.search_space import Dimension, Value
+from pipeline.hydra_app.compose.sweeper import Dimension, Value
 from pipeline.runtime.errors import BadInput
 
 Proposal = dict[str, Value]  # by key
@@ -102,7 +102,7 @@ def requested(composer: Composer) -> Search:
         is_set = given.max_failure_rate or "hydra.sweeper.max_failure_rate" in typed
 
         ranged = [o for o in composer.overrides() if o.is_sweep_override()]
-        dimensions = [search_space.dimension(override) for override in ranged]
+        dimensions = [sweeper.dimension(override) for override in ranged]
         groups = [o.get_key_element() for o in ranged if composer.reader.for_hydra(o)]
         rate = given.max_failure_rate if is_set else 1.0
         search = Search(

@@ -14,7 +14,7 @@ from optuna.trial import TrialState, create_trial
 
 from pipeline import store
 from pipeline.hydra_app.compose.ranges import MAX_JOBS, too_many
-from pipeline.hydra_app.compose.search_space import Dimension
+from pipeline.hydra_app.compose.sweeper import Dimension
 from pipeline.hydra_app.launch.search import GRID, Proposal, Search
 from pipeline.runtime.errors import BadInput, describe
 

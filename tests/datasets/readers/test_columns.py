@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn import datasets
 
-from pipeline.config.reading import Reading
+from pipeline.config.file import Reading
 from pipeline.datasets import new_rows
 from pipeline.runtime.errors import BadInput
 from tests.datasets.support import drawn, file_config, measured, split, table

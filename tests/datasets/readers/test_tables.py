@@ -19,7 +19,7 @@ from scipy import io as matlab
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
-from pipeline.config.reading import Reading
+from pipeline.config.file import Reading
 from pipeline.datasets import data, disk
 from pipeline.datasets.readers import delimited, grid
 from pipeline.runtime.errors import BadInput

@@ -14,8 +14,7 @@ import pytest
 from pyarrow import parquet
 from scipy import io as matlab
 
-from pipeline.config.file import File
-from pipeline.config.reading import Reading
+from pipeline.config.file import File, Reading
 from pipeline.datasets import sources
 from pipeline.datasets.readers import formats, typed
 from pipeline.datasets.sources.file import from_table
