@@ -1,7 +1,243 @@
-"""The learners as scikit-learn classifiers, with no tracking."""
+"""The learners as scikit-learn classifiers, with no tracking. `base.py` has `fit` and `predict`.
 
-from pipeline.estimators.kernel import KernelPerceptron
-from pipeline.estimators.linear import Perceptron
-from pipeline.estimators.mlp import MultilayerPerceptron
+scikit-learn wants an `__init__` that only stores its arguments, which is what `dataclass` writes.
+"""
 
-__all__ = ["KernelPerceptron", "MultilayerPerceptron", "Perceptron"]
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pipeline.estimators.base import Classifier, RandomState
+from pipeline.learners.training import Checkpoint
+from pipeline.model import Array
+from pipeline.model.kernel import SupportVectors
+from pipeline.model.linear import Linear
+from pipeline.model.network import Network, log_softmax
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class Perceptron(Classifier):
+    """A perceptron, or with more than two classes one for each against the rest.
+
+    Nothing is scaled. Of two classes the later one is positive, and a score of exactly 0
+    predicts it.
+
+    Parameters
+    ----------
+    learning_rate : float, default=1.0
+        A mistake adds `learning_rate · t · x` to the weights.
+    epochs : int, default=10
+        Passes over the data. It stops early after a pass with no update.
+    shuffle : bool, default=True
+        Whether each pass takes the rows in a new random order, or else in their own.
+    balance : bool, default=False
+        Whether each pass shows every class equally often, by repeating the rows of small ones.
+    keep : str, default="last"
+        "last"; "average", over all the examples seen; or "best", by training accuracy after each
+        pass, which rules out `partial_fit`.
+    margin : float, default=0.0
+        Also update when `t · z` is below this.
+    init : str, default="zeros"
+        The initial weights: "zeros" or "random".
+    init_scale : float, default=0.01
+        The standard deviation of random initial weights.
+    log_every : int or None, default=None
+        Passes between the points of `history_`. With None, no curve is measured.
+    random_state : int, RandomState or None, default=0
+        A run's `seed`: it decides the initial weights and the order.
+
+    Attributes
+    ----------
+    coef_, intercept_
+        The weights and the bias of each perceptron.
+    classes_
+        The classes, sorted.
+    n_iter_, n_updates_
+        The passes and the updates that were made.
+    stop_reason_
+        "converged" after a pass with no update, or else "max_epochs".
+    history_
+        The learning curve of `fit`: a dict for each point.
+
+    Examples
+    --------
+    >>> x, y = [[0, 0], [0, 1], [1, 0], [1, 1]], ["no", "no", "no", "yes"]
+    >>> model = Perceptron(epochs=20).fit(x, y)
+    >>> model.predict([[1, 1], [1, 0]]).tolist(), model.stop_reason_
+    (['yes', 'no'], 'converged')
+    """
+
+    _learner_name = "classic"
+    _predictor_class = Linear
+
+    learning_rate: float = 1.0
+    epochs: int = 10
+    shuffle: bool = True
+    balance: bool = False
+    keep: str = "last"
+    margin: float = 0.0
+    init: str = "zeros"
+    init_scale: float = 0.01
+    log_every: int | None = None
+    random_state: RandomState = 0
+
+    def _set_weights(self, predictor: Linear) -> None:
+        weights = predictor.class_weights()
+        self.coef_, self.intercept_ = weights[:, :-1], weights[:, -1]
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class KernelPerceptron(Classifier):
+    """A perceptron in its dual form, or with more than two classes one for each against the rest.
+
+    Nothing is scaled. Of two classes the later one is positive. It is fastest on `uint8`.
+
+    Parameters
+    ----------
+    kernel : str, default="poly"
+        "poly" is `(gamma · x·y + 1) ** degree`, scaled above degree 1 so that a row and itself give
+        1. "rbf" is `exp(−gamma · |x − y|²)`.
+    degree : int, default=7
+        The degree of "poly". 1 is the plain dot product, which makes the mistakes of `Perceptron`.
+    gamma : float or str, default="auto"
+        "auto" is 1 for "poly", and for "rbf" 2 over the total variance of the first rows that it is
+        given.
+    margin : float, default=0.3
+        Also update when `t · z` is below this.
+    learning_rate : float, default=1.0
+        An update adds `learning_rate · t` to its row's vote.
+    epochs : int or str, default="auto"
+        Passes over the data. "auto" is enough to see 180,000 examples, and at most 20. It stops
+        early after a pass with no update.
+    shuffle : bool, default=True
+        Whether each pass takes the rows in a new random order, or else in their own.
+    balance : bool, default=False
+        Whether each pass shows every class equally often, by repeating the rows of small ones.
+    keep : str, default="average"
+        "last"; "average", over all the examples seen; or "best", by training accuracy after each
+        pass, which rules out `partial_fit`.
+    log_every : int or None, default=None
+        Passes between the points of `history_`. With None, no curve is measured.
+    random_state : int, RandomState or None, default=0
+        A run's `seed`: it decides the order.
+
+    Attributes
+    ----------
+    support_vectors_
+        The rows that made an update.
+    dual_coef_
+        Their votes: a row for each perceptron.
+    classes_
+        The classes, sorted.
+    n_iter_, n_updates_
+        The passes and the updates that were made.
+    stop_reason_
+        "converged" after a pass with no update, or else "max_epochs".
+    history_
+        The learning curve of `fit`: a dict for each point.
+
+    Examples
+    --------
+    >>> x, y = [[0, 0], [0, 1], [1, 0], [1, 1]], ["same", "other", "other", "same"]
+    >>> KernelPerceptron().fit(x, y).predict([[1, 1], [1, 0]]).tolist()
+    ['same', 'other']
+    """
+
+    _learner_name = "kernel"
+    _predictor_class = SupportVectors
+
+    kernel: str = "poly"
+    degree: int = 7
+    gamma: float | str = "auto"
+    margin: float = 0.3
+    learning_rate: float = 1.0
+    epochs: int | str = "auto"
+    shuffle: bool = True
+    balance: bool = False
+    keep: str = "average"
+    log_every: int | None = None
+    random_state: RandomState = 0
+
+    def _set_weights(self, predictor: SupportVectors) -> None:
+        self.support_vectors_ = predictor.vectors
+        self.dual_coef_ = predictor.rescaled(predictor.votes.T)
+
+
+@dataclass(kw_only=True, repr=False, eq=False)
+class MultilayerPerceptron(Classifier):
+    """Hidden layers and a softmax, trained one example at a time on the cross-entropy.
+
+    All the columns are multiplied by one number, so their common scale does not matter.
+    Standardise columns whose scales differ.
+
+    Parameters
+    ----------
+    hidden : int or list of int, default=256
+        The width of the hidden layer, or of each of several.
+    activation : str, default="relu"
+        "relu" or "tanh".
+    learning_rate : float, default=0.02
+        During `fit` it falls from this to 0. `partial_fit` takes it as it is, so lower it between
+        calls with `set_params`.
+    epochs : int or str, default="auto"
+        Passes over the data. "auto" is enough to see 600,000 examples, and at most 200. It stops
+        early after a pass with no update.
+    shuffle : bool, default=True
+        Whether each pass takes the rows in a new random order, or else in their own.
+    balance : bool, default=False
+        Whether each pass shows every class equally often, by repeating the rows of small ones.
+    log_every : int or None, default=None
+        Passes between the points of `history_`. With None, no curve is measured.
+    random_state : int, RandomState or None, default=0
+        A run's `seed`: it decides the initial weights and the order.
+
+    Attributes
+    ----------
+    coefs_, intercepts_
+        Each layer's weights, with a column for each unit, and its biases. The last layer has a unit
+        for each class.
+    classes_
+        The classes, sorted.
+    n_iter_, n_updates_
+        The passes and the updates that were made.
+    stop_reason_
+        "converged" after a pass with no update, or else "max_epochs".
+    history_
+        The learning curve of `fit`: a dict for each point.
+
+    Examples
+    --------
+    >>> x, y = [[0, 0], [0, 1], [1, 0], [1, 1]], ["same", "other", "other", "same"]
+    >>> MultilayerPerceptron().fit(x, y).predict([[1, 1], [1, 0]]).tolist()
+    ['same', 'other']
+    """
+
+    _learner_name = "mlp"
+    _predictor_class = Network
+    _may_change = Classifier._may_change | {"learning_rate"}
+
+    hidden: int | Sequence[int] = 256
+    activation: str = "relu"
+    learning_rate: float = 0.02
+    epochs: int | str = "auto"
+    shuffle: bool = True
+    balance: bool = False
+    log_every: int | None = None
+    random_state: RandomState = 0
+
+    def predict_proba(self, X: Any) -> Array:
+        """Returns each row's probability of each class."""
+        probabilities = np.exp(log_softmax(self._scores(X)))
+        return np.asarray(probabilities[:, self._swap_if_binary(np.arange(len(self.classes_)))])
+
+    def _one_pass(self) -> Checkpoint:
+        state: Any = self._trainer.state
+        state.rate, state.planned = float(self.learning_rate), 0
+        return super()._one_pass()
+
+    def _set_weights(self, predictor: Network) -> None:
+        layers = [predictor.hidden_weights().T, *predictor.layers[1:]]
+        layers[-1] = layers[-1][:, self._swap_if_binary(np.arange(len(self.classes_)))]
+        self.coefs_, self.intercepts_ = [w[:-1] for w in layers], [w[-1] for w in layers]

@@ -1,6 +1,5 @@
 """The base of the three classifiers. A subclass names a learner, and takes that learner's keys."""
 
-from collections import deque
 from typing import Any, ClassVar, Self, SupportsIndex
 
 import numpy as np
@@ -13,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from pipeline import learners
 from pipeline.config.learner import EpochLearner
 from pipeline.datasets.data import Examples
-from pipeline.learners.training import Checkpoint, checked_finite, train_with_curve
+from pipeline.learners.training import Checkpoint, checked_finite, train, train_with_curve
 from pipeline.model import Array
 from pipeline.model.predictor import Predictor, decide
 from pipeline.validation import validate_section
@@ -29,7 +28,7 @@ def _has_partial_fit(classifier: "Classifier") -> bool:
     return getattr(classifier, "keep", None) != "best"
 
 
-def _upgraded(arrays: dict[str, Any]) -> dict[str, Any]:
+def _from_format_2(arrays: dict[str, Any]) -> dict[str, Any]:
     """Format 2 stored a predictor's fields. Returns them in the form that `arrays()` gives."""
     if "layers" in arrays:
         layers = {f"layer_{number}": w for number, w in enumerate(arrays["layers"])}
@@ -40,41 +39,42 @@ def _upgraded(arrays: dict[str, Any]) -> dict[str, Any]:
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    _learner: ClassVar[str]
+    _learner_name: ClassVar[str]  # a value of `train.name`
     _predictor_class: ClassVar[type[Predictor]]
+    # These arguments may change between two calls of `partial_fit`.
     _may_change: ClassVar[set[str]] = {"epochs", "shuffle", "balance", "log_every"}
 
     random_state: RandomState
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Train from the start on the rows `X`, whose classes are `y`."""
-        rule = self._rule()
+        """Trains from the start on the rows `X`, whose classes are `y`."""
+        learner = self._learner()
         X, y = validate_data(self, X, y, **ARRAY_FORMAT)
         check_classification_targets(y)
-        examples = self._begin(rule, X, y, y)
-        if rule.log_every:
-            training = train_with_curve(self._trainer.checkpoints(), rule, examples, None)
+        examples = self._begin(learner, X, y, y)
+        if learner.log_every:
+            training = train_with_curve(self._trainer.checkpoints(), learner, examples, None)
             self.history_ = [{"step": point.step, **point.metrics} for point in training.curve]
             return self._end(training.last)
-        return self._end(deque(self._trainer.checkpoints(), maxlen=1)[0])
+        return self._end(train(self._trainer.checkpoints()).last)
 
     @available_if(_has_partial_fit)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
-        """Make one more pass, over these rows. Unless fitted, it needs all the `classes`."""
-        rule, is_first = self._rule(), not hasattr(self, "n_iter_")
+        """Makes one more pass, over these rows. The first call needs all the `classes`."""
+        learner, is_first = self._learner(), not hasattr(self, "n_iter_")
         X, y = validate_data(self, X, y, reset=is_first, **ARRAY_FORMAT)
         check_classification_targets(y)
         if is_first:
             if classes is None:
                 raise ValueError("classes must be passed on the first call to partial_fit.")
-            self._begin(rule, X, y, classes)
+            self._begin(learner, X, y, classes)
         else:
             if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
                 raise ValueError(f"classes is not the same as before: {self.classes_}.")
-            changed = {key for key, _ in set(rule) - set(self._trainer.learner)} - self._may_change
-            if changed:
+            changed = {key for key, _ in set(learner) - set(self._trainer.learner)}
+            if changed := changed - self._may_change:
                 raise ValueError(f"{min(changed)} can't change during a training. Call fit.")
-            self._trainer.learner, self._trainer.state.examples = rule, self._examples(X, y)
+            self._trainer.learner, self._trainer.state.examples = learner, self._examples(X, y)
         return self._end(self._one_pass())
 
     def decision_function(self, X: Any) -> Array:
@@ -85,7 +85,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """Returns each row's class."""
-        index = self._positive_first(decide(self._scores(X)))
+        index = self._swap_if_binary(decide(self._scores(X)))
         return np.asarray(self.classes_[index])
 
     def __getstate__(self) -> dict[str, Any]:
@@ -98,20 +98,22 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         if isinstance(arrays := state.get("_predictor"), dict):
-            self._predictor = self._predictor_class.from_arrays(_upgraded(arrays), 1.0)
+            self._predictor = self._predictor_class.from_arrays(_from_format_2(arrays), 1.0)
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
         """A pickle or a copy keeps every attribute as it is, so that `partial_fit` can go on."""
         return *super().__reduce_ex__(protocol)[:2], vars(self)
 
-    def _rule(self) -> EpochLearner:
-        kind = learners.named(self._learner)
+    def _learner(self) -> EpochLearner:
+        """Returns the learner whose keys have this classifier's arguments as their values."""
+        kind = learners.named(self._learner_name)
         keys = {key: getattr(self, key) for key in kind.model_fields if key != "name"}
-        rule = validate_section(kind, type(self).__name__, {"name": self._learner, **keys})
-        assert isinstance(rule, EpochLearner)
-        return rule
+        learner = validate_section(kind, type(self).__name__, {"name": self._learner_name, **keys})
+        assert isinstance(learner, EpochLearner)
+        return learner
 
-    def _begin(self, rule: EpochLearner, X: Array, y: Array, classes: Any) -> Examples:
+    def _begin(self, learner: EpochLearner, X: Array, y: Array, classes: Any) -> Examples:
+        """Starts a new training, and returns its examples."""
         self.classes_ = np.unique(classes)
         if len(self.classes_) < 2:
             raise ValueError("Training needs two classes or more, but y has one class.")
@@ -119,14 +121,14 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         examples = self._examples(X, y)
-        self._trainer, self.history_ = rule.begin(examples, len(self.classes_), int(seed)), []
+        self._trainer, self.history_ = learner.begin(examples, len(self.classes_), int(seed)), []
         return examples
 
     def _examples(self, X: Array, y: Array) -> Examples:
         index = np.searchsorted(self.classes_, y).clip(max=len(self.classes_) - 1)
         if (is_new := self.classes_[index] != y).any():
             raise ValueError(f"y has {y[is_new][0]}, which is not among the classes.")
-        return Examples(X, self._positive_first(index).astype(np.int32), 1.0)
+        return Examples(X, self._swap_if_binary(index).astype(np.int32), 1.0)
 
     def _one_pass(self) -> Checkpoint:
         return self._trainer.make_pass(planned=0, is_last=True)
@@ -148,6 +150,6 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         X = validate_data(self, X, reset=False, **ARRAY_FORMAT)
         return checked_finite(self._predictor.scores(X))
 
-    def _positive_first(self, index: Array) -> Array:
-        """Converts class indices either way: of two classes, scikit-learn's 1 is our 0."""
+    def _swap_if_binary(self, index: Array) -> Array:
+        """Converts class indices either way. The positive class is 1 in scikit-learn, 0 here."""
         return 1 - index if len(self.classes_) == 2 else index
