@@ -21,6 +21,8 @@ from pipeline.runtime.memo import Memo, Stopwatch
 
 
 class Fitted(NamedTuple):
+    """What `fit` returns: the model, the features that it was trained on, and its training."""
+
     model: Model
     examples: transforms.Augmented
     training: Training

@@ -1,4 +1,5 @@
 import warnings
+from contextlib import closing
 from datetime import datetime
 
 import pytest
@@ -8,6 +9,8 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf
 
 from pipeline.hydra_app import compose
+from pipeline.hydra_app.launch import launchers
+from pipeline.hydra_app.launch.base import Site
 from pipeline.runtime.errors import BadInput
 from pipeline.validation import validate
 from tests.support import config
@@ -50,6 +53,19 @@ def test_a_grid_in_order_with_the_flag_anywhere():
     grid = configs("seed=range(2)", "-m", "dataset=xor,mnist_2v5", "dataset.source=sample")
     names = ["xor-lesson-s0", "sample-2v5-lesson-s0", "xor-lesson-s1", "sample-2v5-lesson-s1"]
     assert [job.run_name for job in grid] == names
+
+
+def test_a_run_is_named_for_its_transforms():
+    both = config("dataset=mnist", "features.degree=2", "features.deskew=true")
+    assert both.run_name == "mnist-deskew-degree2-averaged-s0"
+
+
+def test_a_worker_of_the_pool_does_not_import_hydra():
+    composer = compose.Composer(compose.parse_flags(["-m", "hydra/launcher=joblib"]))
+    pool = launchers.chosen(composer, Site(store_is_server=False, secrets={}))
+    with closing(pool):
+        [modules] = pool.launch(eval, ["list(__import__('sys').modules)"])
+    assert "hydra" not in modules
 
 
 def test_a_recipe_of_ones_own(folder):
@@ -129,7 +145,7 @@ def test_the_resolvers_work(folder):
 
 
 def varied(stored, *words):
-    return compose.Composer(compose.parse_flags(words)).vary(config(*stored))
+    return compose.Composer(compose.parse_flags(words)).vary_all([config(*stored)])[0]
 
 
 def test_another_choice_keeps_the_keys_that_mean_the_same(folder):
@@ -205,6 +221,6 @@ def test_a_typed_key_without_effect_in_any_job_is_told(words, keys):
 def test_a_key_without_effect_is_told_in_a_rerun_and_a_resume():
     composer = compose.Composer(compose.parse_flags(["train.init_scale=2"]))
     zeros, random = config(), config("train.init=random")
-    assert notices(lambda: composer.vary(zeros)) == ["train.init_scale"]
+    assert notices(lambda: composer.vary_all([zeros])) == ["train.init_scale"]
     assert notices(lambda: composer.grow([zeros])) == ["train.init_scale"]
     assert notices(lambda: composer.vary_all([zeros, random])) == []

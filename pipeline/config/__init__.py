@@ -4,12 +4,7 @@ import json
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
-from pydantic import (
-    Field,
-    SerializeAsAny,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
 from pipeline.config.data import DataConfig
 from pipeline.config.keys import Count, Meaning, Section, Seed, Text
@@ -44,7 +39,7 @@ class Report(Section):
 
 
 class Config(Section):
-    """All that a run stores and a rerun replays."""
+    """All the settings of a run. The run stores them, and a rerun replays them."""
 
     dataset: SerializeAsAny[DataConfig]
     features: Features
@@ -62,7 +57,7 @@ class Config(Section):
         return self
 
     def ineffective_keys(self) -> dict[str, str]:
-        """Returns those of all the sections, as dotted keys."""
+        """Returns each dotted key that has no effect in this config, with the reason."""
         sections = {name: section for name, section in self if isinstance(section, Section)}
         found = flatten({name: section.ineffective_keys() for name, section in sections.items()})
         if not self.train.uses_seed:
@@ -72,25 +67,29 @@ class Config(Section):
         return found
 
     def plain(self) -> dict[str, Any]:
+        """Returns the config as nested dictionaries, which JSON can hold."""
         return self.model_dump(mode="json")
 
     def dotted(self) -> dict[str, Any]:
+        """Returns the value of each dotted key, such as `train.epochs`."""
         return flatten(self.plain())
 
     def params(self) -> dict[str, str]:
-        """The config as MLflow's params."""
+        """Returns the config as MLflow's params."""
         return as_params(self.plain())
 
     @property
     def run_name(self) -> str:
-        """Such as `mnist-2v5-lesson-s0`."""
-        degree = f"-degree{self.features.degree}" if self.features.degree > 1 else ""
-        deskew = "-deskew" if self.features.deskew else ""
-        return f"{self.dataset.title}{deskew}{degree}-{self.train.title}-s{self.seed}"
+        """The default name of the run, such as `mnist-2v5-deskew-degree2-lesson-s0`."""
+        transforms = [
+            f"{key}{value}" if type(value) in (int, float) else key
+            for key, value in self.features.in_use().items()
+        ]
+        return "-".join([self.dataset.title, *transforms, self.train.title, f"s{self.seed}"])
 
 
 class Tracking(Section):
-    """Where a run goes. It is no part of what the run stores."""
+    """The store, the experiment and the name of a run. These are not part of its stored config."""
 
     uri: Annotated[Text | None, Meaning.LITERAL] = None
     experiment: Annotated[ShortText | None, Meaning.NAME] = None
@@ -105,7 +104,7 @@ class Tracking(Section):
 
 
 def as_params(plain: Mapping[str, Any]) -> dict[str, str]:
-    """Each dotted key with its value as one would type it in an override, within MLflow's limit."""
+    """Returns each dotted key's value as typed in an override, cut to MLflow's length limit."""
     return {
         key: (value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))[:6000]
         for key, value in flatten(plain).items()
@@ -118,8 +117,11 @@ def is_config_key(key: str) -> bool:
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    """Returns nested dictionaries as one dictionary with dotted keys."""
+    flat: dict[str, Any] = {}
     for key, value in tree.items():
-        nested = isinstance(value, dict)
-        flat.update(flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value})
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
     return flat

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 
 def should_be(words: str) -> WrapValidator:
-    """For a key that takes two kinds of value. It gives one error that names both kinds."""
+    """Returns a validator for a key that takes two kinds of value. Its one error names both."""
 
     def check(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         try:
@@ -100,7 +100,7 @@ class EpochLearner(Learner):
         return self.begin(examples, n_classes, seed).checkpoints()
 
     def max_epochs(self, pass_length: int) -> int:
-        """Returns the most passes that it makes, if each pass has this many examples."""
+        """Returns the highest number of passes, if each pass has this many examples."""
         if self.epochs == "auto":
             return min(math.ceil(self.auto_examples / pass_length), self.auto_epochs)
         return self.epochs

@@ -44,9 +44,8 @@ class Predictions:
 
     def is_sound(self, n_classes: int) -> bool:
         """Returns whether a run could have made these arrays. A file could hold any others."""
-        if self.auc.dtype.kind != "f" or any(
-            a.shape != (self.row.size,) for a in vars(self).values()
-        ):
+        shapes = {array.shape for array in vars(self).values()}
+        if shapes != {(self.row.size,)} or self.auc.dtype.kind != "f":
             return False
         ends = [(self.row, MAX_ROW), (self.group, 2 * MAX_ROW), (self.fold, self.row.size)]
         ends += [(self.true, n_classes), (self.predicted, n_classes)]

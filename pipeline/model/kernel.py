@@ -88,9 +88,8 @@ class SupportVectors(Predictor):
             similarity = self.kernel.of(dots, norms, self._vector_norms[some, None])
             for k, votes in enumerate(self.votes[some].T):
                 voting = np.flatnonzero(votes)
-                z[k] = np.vstack([z[k], similarity[voting] * votes[voting, None]]).cumsum(axis=0)[
-                    -1
-                ]
+                terms = np.vstack([z[k], similarity[voting] * votes[voting, None]])
+                z[k] = terms.cumsum(axis=0)[-1]  # unlike `sum`, this adds in a fixed order
         return z
 
     def rescaled(self, z: Array) -> Array:

@@ -88,15 +88,18 @@ class Model:
 
     def scores(self, rows: Any) -> Array:
         """Returns the scores of raw rows: one column for two classes, or else one for each."""
-        return self.classify(self.encoding.encode(self.encoding.numbers(rows)))[1]
+        return self._classify_raw(rows)[1]
 
     def predict(self, rows: Any) -> Array:
         """Returns each raw row's class, as a whole number if all classes are, or else by name."""
-        indices, _ = self.classify(self.encoding.encode(self.encoding.numbers(rows)))
-        return np.asarray(self.labels[indices])
+        return np.asarray(self.labels[self._classify_raw(rows)[0]])
+
+    def _classify_raw(self, rows: Any) -> tuple[Array, Array]:
+        return self.classify(self.encoding.encode(self.encoding.numbers(rows)))
 
     @cached_property
     def labels(self) -> Array:
+        """The classes as `predict` returns them."""
         whole = all(
             name.lstrip("-").isdecimal() and name == canonical(name) for name in self.classes
         )

@@ -5,6 +5,8 @@ Each key of the `features` section is one transform. To add one with the key `fe
 1. Write `transform_KEY.py` here, with a subclass of `Transform` that the file names `TRANSFORM`.
 2. Add the field `KEY` to `Features` in `config/__init__.py`, which is the table of transforms.
 3. Give the key its default in `conf/config.yaml`.
+
+A run that uses the transform then has the key in its name.
 """
 
 from abc import ABC, abstractmethod
@@ -60,7 +62,7 @@ class Transform(ABC):
 
     @property
     def outputs(self) -> Inputs:
-        """What its features mean. A transform that rescales or rearranges them must say so here."""
+        """What the features mean. A transform that rescales or rearranges values overrides this."""
         return self.inputs
 
 

@@ -16,7 +16,7 @@ _originals: dict[str, str | None] = {}
 
 @contextmanager
 def changed(values: Mapping[str, str], defaults: Mapping[str, str] | None = None) -> Iterator[None]:
-    """Set the `values`, and those `defaults` that the user has not set."""
+    """Sets the `values` during the block, and those `defaults` that the user has not set."""
     block, names = object(), {*values, *(defaults or {})}
     try:
         with _lock:

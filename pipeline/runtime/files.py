@@ -8,7 +8,7 @@ from pathlib import Path
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Gives a draft to write. It takes the place of `path` only if the block ends without error."""
+    """Yields a temporary path to write to. It replaces `path` if the block ends without error."""
     draft = path.with_name(f".{path.name[:100]}.{os.getpid()}.draft")
     try:
         yield draft

@@ -16,7 +16,7 @@ received: list[int] = []
 @contextmanager
 def restored() -> Iterator[list[int]]:
     """Yields the signals that this thread can handle, and restores their handlers afterwards."""
-    in_main = threading.current_thread() is threading.main_thread()  # others get no signals
+    in_main = threading.current_thread() is threading.main_thread()  # only it gets signals
     numbers = [getattr(signal, name) for name in SIGNALS if in_main and hasattr(signal, name)]
     # A handler that was not set from Python could not be put back.
     before = {number: old for number in numbers if (old := signal.getsignal(number)) is not None}
@@ -37,7 +37,7 @@ def _handled_by(handler: Callable[[int, Any], None]) -> Iterator[None]:
 
 @contextmanager
 def caught() -> Iterator[None]:
-    """Raise on any of the signals, and remember it for `check`."""
+    """Makes each of the signals raise KeyboardInterrupt, and records the signal for `check`."""
 
     def interrupt(number: int, _: Any) -> None:
         received.append(number)
@@ -64,7 +64,7 @@ def check() -> None:
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """Finish a short piece of bookkeeping before a signal takes effect."""
+    """Delays any signal until the block, a short piece of bookkeeping, has finished."""
     waiting: list[int] = []
     try:
         with _handled_by(lambda number, _: waiting.append(number)):

@@ -15,6 +15,7 @@ PROXY = "the proxy did not let us through, so check HTTPS_PROXY and HTTP_PROXY"
 
 
 def obstacle(error: BaseException) -> str | None:
+    """Returns the cause in words if it is a proxy or a secure connection, or else None."""
     if isinstance(error, requests.exceptions.ProxyError | requests.exceptions.InvalidProxyURL):
         return PROXY
     if not isinstance(error, requests.exceptions.SSLError):

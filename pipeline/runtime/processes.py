@@ -1,5 +1,7 @@
-"""The processes that a command starts: kept quiet, and never left behind."""
+"""Silencing and ending the processes that a command starts, and telling processes apart."""
 
+import atexit
+import gc
 import getpass
 import hashlib
 import os
@@ -9,8 +11,9 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import psutil
 
@@ -19,7 +22,7 @@ from pipeline.runtime import interrupts
 
 @contextmanager
 def ended_on_error() -> Iterator[None]:
-    """If the block breaks off, kill every process that was started in it."""
+    """If the block raises an error, kills every process that was started in it."""
     older = set(psutil.Process().children(recursive=True))
     try:
         yield
@@ -55,7 +58,7 @@ def silenced(wanted: bool) -> Iterator[None]:
 
 
 def end_with(pid: int) -> None:
-    """End this worker when its driver is gone, even if that was killed outright."""
+    """Ends this worker when its driver, the process `pid`, is gone, even if it was killed."""
 
     def watch() -> None:
         with suppress(psutil.Error):
@@ -65,6 +68,19 @@ def end_with(pid: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+# A pool's workers call the next two functions. In this file they don't make it import Hydra.
+
+
+def start_worker(driver: int) -> None:
+    end_with(driver)
+    gc.set_threshold(100_000, 10, 10)  # imports make a million objects, none of them garbage
+    atexit.register(gc.freeze)
+
+
+def run_batch(work: Callable[[Any], Any], tasks: Iterable[Any]) -> list[Any]:
+    return [work(task) for task in tasks]
 
 
 def this_user() -> str:

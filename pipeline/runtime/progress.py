@@ -1,6 +1,5 @@
 """Progress reports and notices. The work sends them, and a listener decides what to show."""
 
-import html
 import sys
 import time
 import warnings
@@ -22,6 +21,7 @@ class Notice(UserWarning):
 
 
 def tell(message: str) -> None:
+    """Gives the user a notice. The command prints it, and in Python it is a warning."""
     warnings.warn(redact(message), Notice, stacklevel=2)
 
 
@@ -78,6 +78,8 @@ def progress_bar() -> Iterator[None]:
 
 
 def _bar(task: str, done: float, total: float | None) -> dict[str, str]:
+    import html  # its table of entities would slow down every command
+
     text = f"{task} {done / total:.0%}" if total else task
     value = f' value="{done}" max="{total}"' if total else ""
     return {"text/plain": text, "text/html": f"<progress{value}></progress> {html.escape(text)}"}

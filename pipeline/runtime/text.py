@@ -8,7 +8,7 @@ from typing import Any, SupportsInt
 
 
 def printable(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
+    """Returns the text with its control characters spelled out, as a terminal would obey them."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -29,7 +29,7 @@ def counted(count: SupportsInt, noun: str) -> str:
 
 
 def for_spreadsheet(text: str) -> str:
-    """Put an apostrophe before what a spreadsheet would run as a formula."""
+    """Puts an apostrophe before a text that a spreadsheet would run as a formula."""
     harmless = re.fullmatch(r"[-+]([0-9]*\.?[0-9]+([eE][-+]?[0-9]+)?)?", text)
     return "'" + text if text.startswith(tuple("=+-@\t\r")) and not harmless else text
 

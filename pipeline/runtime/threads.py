@@ -6,10 +6,10 @@ from contextlib import AbstractContextManager, ExitStack
 
 
 class Shared:
-    """A context that the first thread to come enters, and the last to go leaves.
+    """A context that threads share. The first thread enters it, and the last one leaves it.
 
-    If each thread saved and restored a setting by itself, the first to finish would pull it from
-    under the others, and the last would put back what the first had set.
+    If each thread saved and restored a setting by itself, the first to finish would undo the
+    setting while the others still need it, and the last would restore the first thread's value.
     """
 
     def __init__(self, context: Callable[[], AbstractContextManager[object]]) -> None:

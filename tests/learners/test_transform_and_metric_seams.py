@@ -56,7 +56,7 @@ found = {"source": pipeline.__file__}
 table = ("dataset=file", "dataset.label=label", "dataset.folds=5", "dataset.group=none")
 signal = (*table, "dataset.path=signal.csv", "report.metric=mcc")
 run = pipeline.run(*signal, "features.select=2", "features.degree=2", "report.replay=true")
-found["metrics"] = run.metrics
+found["metrics"], found["runs"] = run.metrics, said("runs", "--format", "csv")
 with numpy.load(pathlib.Path("mlruns", run.id, "artifacts", "predictions.npz")) as stored:
     held = {name: stored[f"test_{name}"].tolist() for name in ("row", "true", "predicted")}
     found["test"] = held | {"classes": stored["classes"].tolist()}
@@ -134,6 +134,10 @@ def found(tmp_path_factory):
 def test_the_transform_stores_what_it_learned(found):
     assert sorted(found["columns"]) == [2, 4]
     assert found["metrics"]["data/features"] == 5  # two columns, and their three products
+
+
+def test_the_run_is_named_for_the_transform(found):
+    assert "-select2-degree2-" in found["runs"]
 
 
 def test_the_digest_of_the_weights_covers_what_the_transform_learned(found):

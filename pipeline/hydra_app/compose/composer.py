@@ -13,17 +13,16 @@ from omegaconf import OmegaConf
 from pipeline.config import Config, Tracking, flatten
 from pipeline.config.data import DataConfig
 from pipeline.hydra_app.compose import job_config, ranges, settings, sweeper
-from pipeline.hydra_app.compose.conf import Conf, lines
-from pipeline.hydra_app.compose.hydra_errors import explained
+from pipeline.hydra_app.compose.conf import Conf, as_words, using_hydra
 from pipeline.hydra_app.compose.masking import refusal
-from pipeline.hydra_app.compose.overrides import Keys, apply, grid, put
+from pipeline.hydra_app.compose.overrides import JobValidator, apply, grid, put
 from pipeline.runtime import environ, progress, secrets
 from pipeline.runtime.errors import BadInput
 from pipeline.validation import validate_tracking
 
-# When a rerun chooses another dataset or learner, these keys always come from the new choice,
+# When a rerun chooses another dataset or learner, these keys always come from the new choice.
 CHOSEN = ("name", "keep", "pair")
-# and these mean the same for every learner, so they keep a value that the user had changed.
+# These keys mean the same for every learner, so they keep a value that the user had changed.
 SAME_FOR_ALL_LEARNERS = ("epochs", "shuffle", "balance")
 
 Section = dict[str, Any]
@@ -45,38 +44,38 @@ class Composer(Conf):
     """Makes the validated configs of one command's jobs."""
 
     def request(self) -> Request:
-        with explained():
+        with using_hydra():
             settings.check(self.master, self.typed, self.is_sweep)
             for override in self.typed:
                 if not self.is_sweep and override.is_sweep_override():
                     key = override.key_or_group
                     raise BadInput(f"{key} has several values. Add -m to sweep them.")
-            overrides, keys = self.overrides(), Keys()
+            overrides, validator = self.overrides(), JobValidator()
             jobs: dict[str, tuple[Config, tuple[str, ...]]] = {}
-            places = []
+            trackings = []
             for words in sweeper.probes(overrides) if self.is_search else grid(overrides):
                 plain = self.plain(words, len(jobs) if self.is_sweep else None)
-                tracking = plain.pop("tracking", None)
-                config = keys.fitted(plain)
-                places.append(validate_tracking(tracking))
+                tracking_keys = plain.pop("tracking", None)
+                config = validator.validate(plain)
+                trackings.append(validate_tracking(tracking_keys))
                 own = [o for o in self.reader.read(words) if not o.is_hydra_override()]
-                jobs.setdefault(identity(config), (config, lines(own)))
+                jobs.setdefault(identity(config), (config, as_words(own)))
         configs, job_words = map(list, zip(*jobs.values(), strict=True))
-        keys.check(configs)
-        if len({(place.uri, place.experiment) for place in places}) > 1:
+        validator.refuse_unused_keys(configs)
+        if len({(tracking.uri, tracking.experiment) for tracking in trackings}) > 1:
             raise BadInput("The jobs of a sweep share one store and one experiment.")
-        if len({place.name for place in places}) > 1:
+        if len({tracking.name for tracking in trackings}) > 1:
             raise BadInput(
                 "tracking.name names the whole sweep, so it can't follow a value that is swept. "
                 "Give it one name."
             )
         if self.is_search:
-            sweeper.check_validated(configs)
+            sweeper.require_validation_part(configs)
         values = (o for o in self._stored_overrides() if not self.reader.for_hydra(o))
         typed = flatten({o.key_or_group: o.value() for o in values if not o.is_delete()})
         _tell_ineffective(typed, configs)
         recipe = self.master.hydra.runtime.choices.get("experiment")
-        return Request(configs, job_words, places[0], self.is_sweep, self.is_search, recipe)
+        return Request(configs, job_words, trackings[0], self.is_sweep, self.is_search, recipe)
 
     def overrides(self) -> list[Override]:
         """Returns the overrides of the recipe and of the command line. The command line wins."""
@@ -100,7 +99,8 @@ class Composer(Conf):
     def _masked(
         self, plain: dict[str, Any], known: Collection[str], interpolated: Collection[str] = ()
     ) -> dict[str, Any]:
-        for key, value in self.masker.config(flatten(plain), known, interpolated).items():
+        """Puts `***` in place of each secret, in `plain` and in the stored command line."""
+        for key, value in self.masker.masked_values(flatten(plain), known, interpolated).items():
             put(plain, key, value)
             self.flags.command = secrets.redact(self.flags.command)
         return plain
@@ -118,7 +118,7 @@ class Composer(Conf):
         else:
             composed = self._compose(self._for_hydra(overrides))
             OmegaConf.copy_cache(self.master, composed)
-            own = lines([o for o in overrides if not o.is_hydra_override()])
+            own = as_words([o for o in overrides if not o.is_hydra_override()])
             config = job_config.job_config(composed, plain, own, number)
             with job_config.current(config), environ.changed(dict(config.hydra.job.env_set)):
                 resolved = {key: _as_plain(config[key]) for key in plain}
@@ -126,12 +126,8 @@ class Composer(Conf):
         OmegaConf.copy_cache(config, self.master)  # `${now:…}` is one moment for all jobs
         return dict(resolved), known
 
-    def vary(self, stored: Config) -> Config:
-        """Returns a stored config with this command's overrides, and its other values unchanged."""
-        return self.vary_all([stored])[0]
-
     def vary_all(self, stored: Sequence[Config]) -> list[Config]:
-        """Does the same for the jobs of a sweep. A key applies to the jobs that have it."""
+        """Returns stored configs with this command's overrides, each applied where its key is."""
         for override in self.typed:
             if override.is_sweep_override():
                 raise BadInput(
@@ -148,8 +144,7 @@ class Composer(Conf):
         bases = {identity(config, replaced): config for config in stored}
         varied = self._varied(list(bases.values()))
         new = [c for name, c in {identity(c): c for c in varied}.items() if name not in known]
-        if len(stored) + len(new) > ranges.MAX_JOBS:
-            raise ranges.too_many()
+        ranges.check_job_count(len(stored) + len(new))
         return new
 
     def changes(self) -> list[Override]:
@@ -163,11 +158,10 @@ class Composer(Conf):
 
     def _varied(self, stored: Sequence[Config]) -> list[Config]:
         """Returns each stored config with each job of the grid. Only a typed group uses `conf/`."""
-        keys, configs, typed = Keys(), [], set[str]()
-        with explained():
+        validator, configs, typed = JobValidator(), [], set[str]()
+        with using_hydra():
             jobs = grid(self._stored_overrides())
-            if len(stored) * len(jobs) > ranges.MAX_JOBS:
-                raise ranges.too_many()
+            ranges.check_job_count(len(stored) * len(jobs))
             for config, words in itertools.product(stored, jobs):
                 plain, overrides = config.plain(), self.reader.read(words)
                 if in_clear := getattr(config.train, "stored_in_clear", None):
@@ -185,8 +179,8 @@ class Composer(Conf):
                     typed.update(values)
                     for key, value in self._secrets_given_again(values, config).items():
                         put(plain, key, value)
-                configs.append(keys.fitted(plain))
-        keys.check(configs, among=list(typed))
+                configs.append(validator.validate(plain))
+        validator.refuse_unused_keys(configs, among=list(typed))
         _tell_ineffective(typed, configs)
         return configs
 
@@ -200,7 +194,7 @@ class Composer(Conf):
                         raise refusal(key)
                     raise BadInput(f"{key} names the variable {name}, which is not set.")
             known |= secrets.behind_masks(str(before.get(key)), str(value))
-        masked = self.masker.config(typed, known, typed)
+        masked = self.masker.masked_values(typed, known, typed)
         self.flags.command = secrets.redact(self.flags.command)
         return masked
 
@@ -245,7 +239,7 @@ def _switched(group: str, stored: Section, old: Section, new: Section) -> Sectio
 
 
 def _means_the_same(key: str, old: Section, new: Section) -> bool:
-    """Different defaults imply different scales, as with a perceptron's rate and a network's."""
+    """Whether two learners mean the same by a key. Different defaults imply different scales."""
     if key == "log_every":  # it counts passes or iterations
         return ("epochs" in old) == ("epochs" in new)
     return key in SAME_FOR_ALL_LEARNERS or old.get(key) == new[key]

@@ -1,32 +1,74 @@
 """One command line as Hydra reads it: its flags, its overrides, and `conf/`."""
 
 import argparse
-import copy
-from collections.abc import Iterable, Sequence
+import pickle
+import re
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
+import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
-from hydra.errors import HydraException
+from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from pipeline.hydra_app.compose import hydra_internals, ranges
-from pipeline.hydra_app.compose.hydra_errors import explained
 from pipeline.hydra_app.compose.masking import Masker
 from pipeline.hydra_app.compose.quoting import as_typed
 from pipeline.runtime import plugins, secrets, shell
 from pipeline.runtime.errors import PASSWORD_IN_CONFIG, BadInput
-from pipeline.runtime.text import shortened
+from pipeline.runtime.text import listed, shortened
 
 PACKAGE = "pkg://pipeline.conf"
+# Some of Hydra's sweepers and launchers need one of our extras.
+EXTRAS = {"optuna": "optuna", "ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
+_ONE_AT_A_TIME = threading.RLock()  # Hydra's parser and singletons are not made for threads
+
+
+@contextmanager
+def using_hydra() -> Iterator[None]:
+    """Surrounds every use of Hydra. It restores Hydra's globals, and rewords errors as BadInput."""
+    try:
+        with _ONE_AT_A_TIME, hydra_internals.hydra_state:
+            yield
+    except MissingConfigException as error:
+        group, _, option = str(error.missing_cfg_file).rpartition("/")
+        if group.startswith("hydra/") and option in EXTRAS:
+            raise BadInput(
+                f"{group}={option} needs the {EXTRAS[option]} extra. In the project's folder, "
+                f"run `python scripts/setup {EXTRAS[option]}` or "
+                f'`pip install ".[{EXTRAS[option]}]"`.'
+            ) from None
+        choices = f" Choose from: {listed(error.options)}." if error.options else ""
+        raise BadInput(
+            f"There is no {group or 'config'} named {shortened(option)}.{choices}"
+        ) from None
+    except yaml.MarkedYAMLError as error:
+        at = error.problem_mark
+        where = f"{at.name}, line {at.line + 1}" if at else "A config"
+        raise BadInput(f"{where} is not valid YAML: {error.problem}. Correct it.") from None
+    except (HydraException, OmegaConfBaseException) as error:
+        if key := re.match(r"Could not override '(hydra\.(launcher|sweeper)\.[\w.]+)'", str(error)):
+            raise BadInput(
+                f"This {key[2]} has no {key[1]}. Choose one that does with hydra/{key[2]}=…, or "
+                "see its keys with --cfg hydra."
+            ) from None
+        lines = [line for line in str(error).splitlines() if line and line[0] != " "]
+        reason = " ".join(line for line in lines[:2] if not line.startswith("See "))
+        detail = str(error.__cause__ or "").partition("\n")[0]
+        raise BadInput(
+            f"{reason}: {detail}" if reason.startswith("Error") else reason or detail
+        ) from None
 
 
 def parse_flags(words: Sequence[str], subcommand: Sequence[str] = ()) -> argparse.Namespace:
     """Returns Hydra's flags. Their `command` is the whole line, with `subcommand` in front."""
-    secrets.forget()  # those of an earlier command
+    secrets.forget()  # an earlier command in this process may have left some
     for word in words:
         if word.lstrip("+").startswith("tracking") and secrets.PASSWORD.search(word):
             raise BadInput(PASSWORD_IN_CONFIG)
@@ -50,11 +92,12 @@ def _refuse(message: str) -> NoReturn:
 
 
 def only_asks(flags: argparse.Namespace) -> bool:
+    """Whether the command asks for help, a config or completions, and so runs nothing."""
     return bool(flags.help or flags.hydra_help or flags.cfg or flags.info or flags.shell_completion)
 
 
 def answer(flags: argparse.Namespace) -> None:
-    """Let Hydra print its help, the config or completions."""
+    """Prints the help, the config or the completions that the flags ask for."""
     if flags.help and not flags.shell_completion:
         print(Conf(flags).help())
         return
@@ -63,11 +106,11 @@ def answer(flags: argparse.Namespace) -> None:
     if not flags.shell_completion:
         flags.overrides = [as_typed(word, flags.multirun) for word in flags.overrides]
     flags.multirun = False
-    with explained():
+    with using_hydra():
         hydra_internals.print_answer(flags, PACKAGE)
 
 
-class Reader:
+class OverrideReader:
     """Parses `key=value` words, each only once, because all the jobs of a sweep share a few."""
 
     def __init__(self, loader: hydra_internals.Loader) -> None:
@@ -101,7 +144,8 @@ class Reader:
         return is_choice or override.is_hydra_override()
 
 
-def lines(overrides: Sequence[Override]) -> tuple[str, ...]:
+def as_words(overrides: Iterable[Override]) -> tuple[str, ...]:
+    """Returns the `key=value` word that each override was parsed from."""
     return tuple(str(override.input_line) for override in overrides)
 
 
@@ -115,14 +159,14 @@ class Conf:
     def __init__(self, flags: argparse.Namespace) -> None:
         self.flags = flags
         self._composed: dict[tuple[str, ...], DictConfig] = {}
-        self._plain: dict[tuple[str, ...], Any] = {}
+        self._defaults: dict[tuple[str, ...], bytes] = {}  # a pickle is the quickest to copy
         if flags.config_dir and not Path(flags.config_dir).is_dir():
             raise BadInput(f"There is no folder {flags.config_dir}. Check --config-dir.")
         main = str(Path(flags.config_path).absolute()) if flags.config_path else PACKAGE
         extra = f"file://{Path(flags.config_dir).absolute()}" if flags.config_dir else None
-        with explained():
+        with using_hydra():
             self.loader = hydra_internals.loader(main, extra)
-            self.reader = Reader(self.loader)
+            self.reader = OverrideReader(self.loader)
             typed = self.reader.read(as_typed(word, True) for word in flags.overrides)
             self._fixed = [o for o in self._for_hydra(typed) if not o.is_sweep_override()]
             self.master = self._compose(self._fixed)
@@ -134,12 +178,12 @@ class Conf:
                 raise BadInput("--run and hydra.mode=RUN are for one run, and this is a sweep.")
             typed = self.reader.read(as_typed(word, self.is_sweep) for word in flags.overrides)
             self.masker = Masker()
-            self.typed = self.reader.read(map(self.masker.word, typed))
+            self.typed = self.reader.read(map(self.masker.masked_word, typed))
             self.is_search = "BasicSweeper" not in hydra.sweeper._target_
 
     def help(self) -> str:
         """Returns `--help`. Hydra's own help copies every config, which takes a second."""
-        with explained():
+        with using_hydra():
             options = self.loader.get_group_options
             groups = [
                 f"{g}: {', '.join(options(g.lstrip('+')))}\n"
@@ -153,17 +197,18 @@ class Conf:
 
     def defaults(self, choices: Sequence[Override]) -> dict[str, Any]:
         """Returns a copy of the values in `conf/` for a choice of groups."""
-        if lines(choices) not in self._plain:
+        words = as_words(choices)
+        if words not in self._defaults:
             composed = self._compose(choices)
             own = OmegaConf.masked_copy(composed, [str(k) for k in composed if k != "hydra"])
-            self._plain[lines(choices)] = OmegaConf.to_container(own)
-        return dict(copy.deepcopy(self._plain[lines(choices)]))
+            self._defaults[words] = pickle.dumps(OmegaConf.to_container(own))
+        return dict(pickle.loads(self._defaults[words]))
 
     def _for_hydra(self, overrides: Sequence[Override]) -> list[Override]:
         return [override for override in overrides if self.reader.for_hydra(override)]
 
     def _compose(self, choices: Sequence[Override]) -> DictConfig:
-        words, name = lines(choices), self.flags.config_name or "config"
+        words, name = as_words(choices), self.flags.config_name or "config"
         if words not in self._composed:
             try:
                 config = self.loader.load_configuration(name, list(words), RunMode.MULTIRUN)

@@ -1,4 +1,4 @@
-"""One job as Hydra would see it, for `${hydra:…}`, callbacks and output folders."""
+"""The Hydra config of one job. `${hydra:…}`, callbacks and output folders need it."""
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence

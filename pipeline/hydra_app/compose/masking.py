@@ -22,7 +22,7 @@ class Masker:
     def __init__(self) -> None:
         self._by_key: dict[str, str] = {}
 
-    def word(self, override: Override) -> str:
+    def masked_word(self, override: Override) -> str:
         """Returns the override as typed, but with `***` for each secret that it gives."""
         word, value = str(override.input_line), override.value()
         if isinstance(value, ChoiceSweep):
@@ -31,7 +31,7 @@ class Masker:
             return word
         key, _, text = word.partition("=")
         if not override.key_or_group.startswith(PARAMS):
-            return word  # `config` finds the secrets of a dictionary, and of any other key
+            return word  # `masked_values` finds the secrets of a dictionary, and of any other key
         name = override.key_or_group
 
         def without_reference(reference: re.Match[str]) -> str:
@@ -49,7 +49,7 @@ class Masker:
         is_whole = found == {str(value)}
         return f"{key}={secrets.MASK if is_whole else secrets.masked(text, found)}"
 
-    def config(
+    def masked_values(
         self, values: Mapping[str, Any], known: Collection[str], interpolated: Collection[str] = ()
     ) -> dict[str, Any]:
         """Returns the masked value of each dotted key that holds a secret.
@@ -70,6 +70,7 @@ class Masker:
         return changed
 
     def _keep(self, key: str, found: set[str]) -> None:
+        """Remembers the secret that was found in a key's value, or refuses it."""
         if found and not key.startswith(PARAMS):
             raise refusal(key)
         for secret in found:

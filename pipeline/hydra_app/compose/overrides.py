@@ -25,7 +25,7 @@ def words_of(override: Override) -> list[str]:
             f"interval() is for a search. List values of {key}, or add hydra/sweeper=optuna."
         )
     if isinstance(sweep, RangeSweep):
-        values = [str(number) for number in ranges.Steps.of(sweep)]
+        values = [str(number) for number in ranges.ExactRange.of(sweep)]
         if sweep.shuffle:
             random.Random().shuffle(values)
     else:
@@ -38,13 +38,15 @@ def words_of(override: Override) -> list[str]:
 def grid(overrides: Sequence[Override]) -> list[tuple[str, ...]]:
     """Returns the words of each job: every combination of the overrides' values."""
     axes = [words_of(override) for override in overrides]
-    if math.prod(map(len, axes)) > ranges.MAX_JOBS:
-        raise ranges.too_many()
+    ranges.check_job_count(math.prod(map(len, axes)))
     return list(itertools.product(*axes))
 
 
 def apply(plain: dict[str, Any], override: Override, literal: bool = False) -> None:
-    """Apply an override of a value. Validation then refuses any key that we don't know."""
+    """Sets or deletes a value in `plain`. Validation later refuses any unknown key.
+
+    `literal` is for values that OmegaConf will not resolve, so their escapes are removed here.
+    """
     for key, item in flatten({override.key_or_group: override.value()}).items():
         if key in ("train.name", "dataset.name") and not override.is_delete():
             _check_name(plain, key, item)
@@ -76,13 +78,13 @@ def _section(plain: dict[str, Any], key: str) -> dict[str, Any]:
     return plain
 
 
-class Keys:
-    """In a sweep, a key applies to the jobs that have it. One that no job has is refused."""
+class JobValidator:
+    """Validates a sweep's jobs. A key applies to the jobs that have it, and some job must."""
 
     def __init__(self) -> None:
-        self._lacked: dict[str, KeyOfAnotherKind] = {}
+        self._dropped: dict[str, KeyOfAnotherKind] = {}
 
-    def fitted(self, plain: dict[str, Any]) -> Config:
+    def validate(self, plain: dict[str, Any]) -> Config:
         """Returns one job's config, without the keys that only other jobs have."""
         while True:
             try:
@@ -91,27 +93,31 @@ class Keys:
                 return config
             except KeyOfAnotherKind as error:
                 section, _, name = error.key.rpartition(".")
-                node = _at(plain, section)
+                node = _value_at(plain, section)
                 if not isinstance(node, dict) or name not in node:
                     raise
                 del node[name]
-                self._lacked.setdefault(error.key, error)
+                self._dropped.setdefault(error.key, error)
 
-    def check(self, configs: Sequence[Config], among: Sequence[str] | None = None) -> None:
+    def refuse_unused_keys(
+        self, configs: Sequence[Config], among: Sequence[str] | None = None
+    ) -> None:
         """Refuses a key that no job has. With `among`, only those keys are looked at."""
-        for key, error in self._lacked.items():
+        for key, error in self._dropped.items():
             if among is not None and not any(_overlap(key, typed) for typed in among):
                 continue
             section, _, name = key.rpartition(".")
-            if not any(name in (_at(config.plain(), section) or {}) for config in configs):
+            if not any(name in (_value_at(config.plain(), section) or {}) for config in configs):
                 raise error
 
 
 def _overlap(one: str, other: str) -> bool:
+    """Whether two dotted keys are the same, or one lies within the other."""
     return f"{one}.".startswith(f"{other}.") or f"{other}.".startswith(f"{one}.")
 
 
-def _at(plain: Any, key: str) -> Any:
+def _value_at(plain: Any, key: str) -> Any:
+    """Returns the value of a dotted key, or None if there is none."""
     for name in key.split("."):
         plain = plain.get(name) if isinstance(plain, dict) else None
     return plain

@@ -1,4 +1,4 @@
-"""Paths and names work as typed, although Hydra's lexer would refuse many."""
+"""Quoting users' paths and names, so that they work as typed although Hydra's lexer is strict."""
 
 import os
 import re
@@ -9,7 +9,7 @@ FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
 
 
 def as_typed(word: str, sweeping: bool = False) -> str:
-    """Quote what Hydra's lexer would refuse or misread in a path or a name.
+    """Returns the override with quotes around a path or a name, which Hydra's lexer could misread.
 
     >>> print(as_typed("dataset.path=~/é (2).csv"), as_typed("dataset.pair=[猫, 狗]"))
     dataset.path='~/é (2).csv' dataset.pair=['猫','狗']
@@ -38,11 +38,9 @@ def as_typed(word: str, sweeping: bool = False) -> str:
             return word
         if lists := re.findall(r"\[(.*?)\](?=,\s*\[|$)", value):
             return f"{key}=" + ",".join(f"[{each(items)}]" for items in lists)
-        return (
-            f"{key}=[{each(value)}]"
-            if name != "dataset.pair" and not sweeping
-            else f"{key}={each(value)}"
-        )
+        if sweeping or name == "dataset.pair":
+            return f"{key}={each(value)}"
+        return f"{key}=[{each(value)}]"
     is_never_swept = name in (*keys_with(Meaning.LITERAL), *FOLDERS) or name.startswith("tracking")
     whole = not sweeping or is_never_swept or _exists(value)
     return f"{key}={quoted(value) if whole else each(value)}"

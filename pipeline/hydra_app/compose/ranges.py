@@ -17,25 +17,26 @@ from pipeline.runtime.errors import BadInput
 MAX_JOBS = 20_000
 
 
-def too_many() -> BadInput:
-    return BadInput(f"This sweep has more than the limit of {MAX_JOBS:,} jobs. Split it.")
+def check_job_count(count: int) -> None:
+    if count > MAX_JOBS:
+        raise BadInput(f"This sweep has more than the limit of {MAX_JOBS:,} jobs. Split it.")
 
 
 @dataclass(frozen=True)
-class Steps:
+class ExactRange:
     """The values of a range, in exact arithmetic.
 
-    >>> list(Steps.of(RangeSweep(start=0, stop=0.4, step=0.1)))
+    >>> list(ExactRange.of(RangeSweep(start=0, stop=0.4, step=0.1)))
     [0.0, 0.1, 0.2, 0.3]
     """
 
     start: Fraction
     step: Fraction
     count: int
-    whole: bool
+    whole: bool  # whether the values are integers
 
     @classmethod
-    def of(cls, sweep: RangeSweep) -> "Steps":
+    def of(cls, sweep: RangeSweep) -> "ExactRange":
         typed: tuple[Any, ...] = (sweep.start, sweep.stop, sweep.step)
         if not sweep.step or not all(map(math.isfinite, typed)):
             raise BadInput("A range needs finite ends, and a step that is not 0.")
@@ -50,8 +51,7 @@ class Steps:
         return int(value) if self.whole else float(value)
 
     def __iter__(self) -> Iterator[int | float]:
-        if self.count > MAX_JOBS:
-            raise too_many()
+        check_job_count(self.count)
         return map(self.at, range(self.count))
 
 
@@ -59,7 +59,7 @@ def _sort(usual: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     sweep = args[0] if len(args) == 1 else kwargs.get("sweep")
     if not isinstance(sweep, RangeSweep):
         return usual(*args, **kwargs)
-    steps, descends = Steps.of(sweep), sweep.step < 0
+    steps, descends = ExactRange.of(sweep), sweep.step < 0
     if descends == kwargs.get("reverse", False):
         return replace(sweep, shuffle=False)
     first, stop = steps.at(steps.count - 1), steps.at(-1)
@@ -70,7 +70,7 @@ def _int(usual: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     sweep = args[0] if len(args) == 1 else kwargs.get("value")
     if not isinstance(sweep, RangeSweep):
         return usual(*args, **kwargs)
-    steps = Steps.of(sweep)
+    steps = ExactRange.of(sweep)
     if steps.start.denominator == steps.step.denominator == 1:
         start, stop = int(steps.at(0)), int(steps.at(steps.count))
         return replace(sweep, start=start, stop=stop, step=int(steps.step))
@@ -78,4 +78,5 @@ def _int(usual: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return ChoiceSweep(tags=sweep.tags, list=values, shuffle=sweep.shuffle)
 
 
+# These wrap the functions of the same names in Hydra's override grammar.
 FUNCTIONS = {"sort": _sort, "int": _int}

@@ -1,4 +1,4 @@
-"""Refusing, by name, those of Hydra's own settings that can't be honoured."""
+"""Checks of the `hydra` section. A setting that would have no effect is refused by name."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import fields
@@ -22,7 +22,7 @@ STORE_VARIABLES = ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPE
 def check(master: DictConfig, typed: Sequence[Override], is_sweep: bool) -> None:
     for section, kind in SECTIONS.items():
         groups = ["env"] if kind is HydraConf else []  # `hydra/env` leaves an empty section
-        only(master, section, [*groups, *(field.name for field in fields(kind))])
+        refuse_unknown_keys(master, section, [*groups, *(field.name for field in fields(kind))])
     for override in typed:
         key = override.key_or_group
         if override.is_hydra_override() and override.is_sweep_override():
@@ -49,8 +49,8 @@ def names_folder(master: DictConfig, kind: str) -> bool:
     return OmegaConf.is_interpolation(node, "dir") or bool(node.dir)
 
 
-def only(master: DictConfig, section: str, known: Collection[str]) -> None:
-    """Refuses the section's unknown keys. With a `+`, Hydra would accept and ignore them."""
+def refuse_unknown_keys(master: DictConfig, section: str, known: Collection[str]) -> None:
+    """Hydra itself would accept an unknown key that is given with a `+`, and then ignore it."""
     for key in OmegaConf.select(master, section):
         if key not in known:
             raise BadInput(

@@ -5,24 +5,22 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import TYPE_CHECKING
 
 from hydra.core.override_parser.types import ChoiceSweep, IntervalSweep, Override, RangeSweep
 from omegaconf import OmegaConf
 
 from pipeline.config import Config
 from pipeline.hydra_app.compose import ranges, settings
-from pipeline.hydra_app.compose.hydra_errors import explained
+from pipeline.hydra_app.compose.conf import Conf, using_hydra
 from pipeline.hydra_app.compose.masking import refusal
 from pipeline.hydra_app.compose.overrides import words_of
 from pipeline.hydra_app.compose.ranges import MAX_JOBS
 from pipeline.runtime import secrets
 from pipeline.runtime.errors import BadInput
 
-if TYPE_CHECKING:
-    from pipeline.hydra_app.compose.composer import Composer
-
 Value = str | int | float
+
+N_TRIALS = "hydra.sweeper.n_trials"
 
 
 @dataclass(frozen=True)
@@ -57,8 +55,7 @@ class Dimension:
         if not self.step:
             raise BadInput(f"The grid sampler needs a list or a range() for {self.key}.")
         count = round((self.high - self.low) / self.step) + 1
-        if count > ranges.MAX_JOBS:
-            raise ranges.too_many()
+        ranges.check_job_count(count)
         return [self._stepped(index) for index in range(count)]
 
     def _stepped(self, index: int) -> int | float:
@@ -67,6 +64,7 @@ class Dimension:
 
 
 def dimension(override: Override) -> Dimension:
+    """Returns the dimension that an override's interval, range or list of values describes."""
     key, sweep = override.get_key_element(), override.value()
     if override.key_or_group.endswith("seed"):
         raise BadInput("A search over seeds finds only luck. Sweep them afterwards, with -m.")
@@ -76,7 +74,7 @@ def dimension(override: Override) -> Dimension:
         step = 1 if isinstance(low, int) else None  # int(interval())
         found = Dimension(key, (), low, high, step, "log" in sweep.tags)
     elif isinstance(sweep, RangeSweep):
-        steps = ranges.Steps.of(sweep)
+        steps = ranges.ExactRange.of(sweep)
         if not steps.count:
             raise BadInput(f"This search has no trials: the range of {key} is empty.")
         low, high = sorted((steps.at(0), steps.at(steps.count - 1)))
@@ -94,8 +92,8 @@ def dimension(override: Override) -> Dimension:
 
 
 def probes(overrides: Sequence[Override]) -> list[tuple[str, ...]]:
-    """Returns enough jobs to find a bad value: each one alone, for each learner and dataset."""
-    axes = {o.key_or_group: _ends(o) for o in overrides}
+    """Returns jobs that try each key's values in turn, to find a bad one before a search starts."""
+    axes = {o.key_or_group: _probed_words(o) for o in overrides}
     groups = [key for key in axes if key in ("dataset", "train", "train.estimator")]
     found = []
     for chosen in itertools.product(*(axes[key] for key in groups)):
@@ -107,7 +105,8 @@ def probes(overrides: Sequence[Override]) -> list[tuple[str, ...]]:
     return found
 
 
-def _ends(override: Override) -> list[str]:
+def _probed_words(override: Override) -> list[str]:
+    """Returns a word for each choice or, of a range, for its ends and one value between them."""
     if not override.is_sweep_override():
         return words_of(override)
     one = dimension(override)
@@ -117,7 +116,7 @@ def _ends(override: Override) -> list[str]:
     return [one.word(value) for value in values]
 
 
-def check_validated(configs: Sequence[Config]) -> None:
+def require_validation_part(configs: Sequence[Config]) -> None:
     for config in configs:
         if not (config.dataset.val_fraction or config.dotted().get("dataset.folds")):
             raise BadInput(
@@ -126,16 +125,15 @@ def check_validated(configs: Sequence[Config]) -> None:
             )
 
 
-N_TRIALS = "hydra.sweeper.n_trials"
-
-
-def max_batch_size(composer: "Composer") -> int:
+def max_batch_size(conf: Conf) -> int:
     """Returns how many jobs of a grid go to the launcher at a time."""
-    if composer.is_search:
+    if conf.is_search:
         return MAX_JOBS
-    with explained():
-        settings.only(composer.master, "hydra.sweeper", ["_target_", "params", "max_batch_size"])
-        size = composer.master.hydra.sweeper.max_batch_size
+    with using_hydra():
+        settings.refuse_unknown_keys(
+            conf.master, "hydra.sweeper", ["_target_", "params", "max_batch_size"]
+        )
+        size = conf.master.hydra.sweeper.max_batch_size
     if size in (None, -1):
         return MAX_JOBS
     if size < 1:
@@ -143,29 +141,29 @@ def max_batch_size(composer: "Composer") -> int:
     return int(size)
 
 
-def study_name(composer: "Composer") -> str | None:
-    with explained():
-        settings_text = OmegaConf.to_yaml(composer.master.hydra.sweeper)
-        name: str | None = composer.master.hydra.sweeper.get("study_name")
+def study_name(conf: Conf) -> str | None:
+    with using_hydra():
+        settings_text = OmegaConf.to_yaml(conf.master.hydra.sweeper)
+        name: str | None = conf.master.hydra.sweeper.get("study_name")
     if name and secrets.masked(name, secrets.referenced_in(settings_text)) != name:
         raise refusal("hydra.sweeper.study_name")
     return name
 
 
-def refuse_search(composer: "Composer") -> None:
+def refuse_search(conf: Conf) -> None:
     """Refuses a sweeper for jobs that come from the store, as it would have nothing to choose."""
-    if composer.is_search or composer.master.hydra.sweeper.get("params"):
+    if conf.is_search or conf.master.hydra.sweeper.get("params"):
         raise BadInput(
             "The jobs come from the store here, so there is no use for hydra/sweeper, "
             "hydra.sweeper.params or a recipe. Leave it out."
         )
 
 
-def trials_wanted(composer: "Composer") -> int | None:
+def trials_wanted(conf: Conf) -> int | None:
     """Returns the typed number of trials for a stored search. No other setting can change."""
-    keys = [o.key_or_group for o in composer.typed if o.key_or_group != "hydra/sweeper"]
+    keys = [o.key_or_group for o in conf.typed if o.key_or_group != "hydra/sweeper"]
     for key in keys:
         if key != N_TRIALS and key.startswith(("hydra.sweeper", "hydra/sweeper")):
             raise BadInput(f"A search goes on with its own {key}. Only {N_TRIALS} can change.")
-    with explained():
-        return int(composer.master.hydra.sweeper.n_trials) if N_TRIALS in keys else None
+    with using_hydra():
+        return int(conf.master.hydra.sweeper.n_trials) if N_TRIALS in keys else None

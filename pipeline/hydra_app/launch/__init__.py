@@ -1,1 +1,1 @@
-"""Where jobs run, what Hydra does around each, and who proposes them."""
+"""Launchers run jobs, hooks surround each job, and a search proposes jobs."""

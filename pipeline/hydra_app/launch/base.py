@@ -1,4 +1,4 @@
-"""What every launcher does: call a function on each of some tasks, somewhere."""
+"""The base of all launchers. A launcher calls a function on each task, here or in workers."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -31,11 +31,11 @@ class Site:
 
 
 class Launcher(ABC):
-    """Its constructor refuses settings that could not work, before any job starts."""
+    """A launcher's constructor refuses settings that could not work, before any job starts."""
 
     in_this_process = False
     on_this_machine = True
-    shares_a_crash = True  # one dead worker takes the jobs of the others with it
+    shares_a_crash = True  # whether one dead worker also ends the other workers' jobs
 
     def __init__(self, master: DictConfig, site: Site) -> None:
         self.master, self.site = master, site
@@ -53,7 +53,7 @@ class Basic(Launcher):
 
     def __init__(self, master: DictConfig, site: Site) -> None:
         super().__init__(master, site)
-        settings.only(master, "hydra.launcher", ["_target_"])
+        settings.refuse_unknown_keys(master, "hydra.launcher", ["_target_"])
 
     def launch(self, work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
         return [work(task) for task in tasks]

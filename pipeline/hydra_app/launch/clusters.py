@@ -28,7 +28,9 @@ MAX_SLURM_ARRAY = 1000  # Slurm's default limit
 BATCH = "hydra.batch="  # the plugins log every override that does not start with `hydra.`
 
 
-class _Plugin(Launcher):
+class _PluginLauncher(Launcher):
+    """A launcher that hands batches of tasks to one of Hydra's launcher plugins."""
+
     def __init__(self, master: DictConfig, site: Site) -> None:
         super().__init__(master, site)
         self.config = copy.deepcopy(master)
@@ -40,9 +42,9 @@ class _Plugin(Launcher):
             hydra.verbose = False
 
     def launch(self, work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
-        parts = self._parts(len(tasks))
-        packed = [base64.b64encode(pickle.dumps(tasks[first::parts])) for first in range(parts)]
-        stand_ins: Any = (_Loader(), Callback())
+        count = self._batch_count(len(tasks))
+        packed = [base64.b64encode(pickle.dumps(tasks[first::count])) for first in range(count)]
+        stand_ins: Any = (_BatchLoader(), Callback())
         context = HydraContext(*stand_ins)
         with (
             hydra_state,
@@ -61,9 +63,9 @@ class _Plugin(Launcher):
             except Exception as error:
                 self._after_crash()
                 raise Crash(describe(error)) from error
-        return [batches[index % parts][index // parts] for index in range(len(tasks))]
+        return [batches[index % count][index // count] for index in range(len(tasks))]
 
-    def _needs_server(self, name: str) -> None:
+    def _require_server(self, name: str) -> None:
         self.on_this_machine = False
         if not self.site.store_is_server:
             raise BadInput(
@@ -73,7 +75,8 @@ class _Plugin(Launcher):
                 "hydra/launcher=joblib for this machine's cores."
             )
 
-    def _parts(self, count: int) -> int:
+    def _batch_count(self, count: int) -> int:
+        """Returns the number of batches into which `count` tasks are divided."""
         return count
 
     def _task(self, work: Callable[[Any], Any]) -> Callable[[DictConfig], Any]:
@@ -90,7 +93,7 @@ class _Plugin(Launcher):
         pass
 
 
-class Ray(_Plugin):
+class Ray(_PluginLauncher):
     def __init__(self, master: DictConfig, site: Site) -> None:
         super().__init__(master, site)
         ray = self.config.hydra.launcher.ray
@@ -98,24 +101,24 @@ class Ray(_Plugin):
         with open_dict(ray):
             ray.init = {**usual, "log_to_driver": not site.quiet, **ray.init}
         if ray.init.address != "local":
-            self._needs_server("ray")
-        self._ours: ExitStack | None = None
+            self._require_server("ray")
+        self._connection: ExitStack | None = None  # closes Ray, if we started it
 
     def launch(self, work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
         with environ.changed(self._variables()):
             import ray
 
-        if not self._ours and not ray.is_initialized():  # else the connection is our caller's
-            self._ours = ExitStack()
-            self._ours.callback(setattr, sys, "excepthook", sys.excepthook)
-            self._ours.enter_context(interrupts.restored())
-            self._ours.callback(ray.shutdown)
+        if not self._connection and not ray.is_initialized():  # a caller's connection stays open
+            self._connection = ExitStack()
+            self._connection.callback(setattr, sys, "excepthook", sys.excepthook)
+            self._connection.enter_context(interrupts.restored())
+            self._connection.callback(ray.shutdown)
         return super().launch(work, tasks)
 
     def close(self) -> None:
-        if self._ours:
+        if self._connection:
             with processes.silenced(self.site.quiet):
-                self._ours.close()
+                self._connection.close()
 
     def _task(self, work: Callable[[Any], Any]) -> Callable[[DictConfig], Any]:
         """Puts the secrets in the task, as Ray's workers inherit no variables from us."""
@@ -125,11 +128,11 @@ class Ray(_Plugin):
         return {"RAY_USAGE_STATS_ENABLED": "0"}
 
 
-class SubmititLocal(_Plugin):
-    def _parts(self, count: int) -> int:
+class SubmititLocal(_PluginLauncher):
+    def _batch_count(self, count: int) -> int:
         from joblib import cpu_count
 
-        return min(count, int(cpu_count()))  # it starts all of its jobs at once
+        return min(count, int(cpu_count()))  # submitit starts all the batches at once
 
     def _task(self, work: Callable[[Any], Any]) -> Callable[[DictConfig], Any]:
         return partial(_run_batch, work, {}, os.getpid())
@@ -141,19 +144,19 @@ class SubmititLocal(_Plugin):
             yield
 
 
-class Slurm(_Plugin):
+class Slurm(_PluginLauncher):
     shares_a_crash = False
 
     def __init__(self, master: DictConfig, site: Site) -> None:
         super().__init__(master, site)
-        self._needs_server("submitit_slurm")
+        self._require_server("submitit_slurm")
         if not shutil.which("sbatch"):
             raise BadInput(
                 "There is no sbatch here. Give the command on the Slurm cluster, or try it out "
                 "with hydra/launcher=submitit_local."
             )
 
-    def _parts(self, count: int) -> int:
+    def _batch_count(self, count: int) -> int:
         return min(count, MAX_SLURM_ARRAY)
 
     @contextmanager
@@ -177,7 +180,7 @@ class Slurm(_Plugin):
             SlurmJob(file.parent, file.name.removesuffix("_submitted.pkl")).wait()
 
 
-class _Loader:
+class _BatchLoader:
     """Stands in for Hydra's config loader, which would compose every job again."""
 
     def load_sweep_config(self, master: DictConfig, overrides: list[str]) -> DictConfig:

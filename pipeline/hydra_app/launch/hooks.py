@@ -19,7 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from pipeline.config import Config
 from pipeline.hydra_app.compose import Composer, job_config, settings
-from pipeline.hydra_app.compose.hydra_errors import explained
+from pipeline.hydra_app.compose.conf import as_words, using_hydra
 from pipeline.hydra_app.compose.hydra_internals import hydra_state
 from pipeline.hydra_app.compose.overrides import apply
 from pipeline.runtime import environ, progress
@@ -30,7 +30,7 @@ log = logging.getLogger("pipeline")
 
 @dataclass
 class Output:
-    """What the hooks and the work that they surround tell each other."""
+    """The hooks set `folder` for the job that they surround, and the job sets `value`."""
 
     folder: Path | None = None  # Hydra's output folder, if it is to get a copy of the run's files
     value: object = None  # what callbacks get as the job's return value
@@ -40,18 +40,18 @@ class Hooks:
     """One command's hooks. Workers are sent this object, with the callbacks that it holds."""
 
     def __init__(self, composer: Composer, is_sweep: bool) -> None:
-        with explained():
+        with using_hydra():
             settings.check(composer.master, composer.typed, is_sweep)
             self._master, hydra = composer.master, composer.master.hydra
             self._callbacks = [_callback(name, hydra.callbacks) for name in hydra.callbacks]
-            self._others = {"tracking": composer.defaults([]).get("tracking", {})}
+            self._tracking = {"tracking": composer.defaults([]).get("tracking", {})}
             for override in composer.typed:
                 if override.key_or_group.startswith("tracking."):
-                    apply(self._others, override)
+                    apply(self._tracking, override)
             typed = [override.key_or_group for override in composer.typed]
-            self._words = [str(o.input_line) for o in composer.typed if not o.is_hydra_override()]
+            self._words = as_words(o for o in composer.typed if not o.is_hydra_override())
             self._is_sweep = is_sweep
-            self.writes = bool(
+            self.writes = bool(  # whether the user has asked for an output folder
                 settings.names_folder(self._master, "sweep" if is_sweep else "run")
                 or hydra.job.chdir
                 or hydra.output_subdir not in (None, ".hydra")
@@ -60,14 +60,14 @@ class Hooks:
                 or "hydra.runtime.output_dir" in OmegaConf.to_yaml(hydra.job_logging)
             )
             logs = hydra.verbose or hydra.job_logging.get("root") or hydra.hydra_logging.get("root")
-            self.prints = bool(self._callbacks or logs)
+            self.prints = bool(self._callbacks or logs)  # whether a job may print by itself
             self.wanted = self.writes or self.prints or bool(hydra.job.env_set)
 
     def prepare(self, first: Config) -> None:
         """Refuses settings that do not resolve, and fixes `${now:…}` for all workers."""
         if self.wanted:
-            with explained():
-                config = self._config(first, self._words, 0 if self._is_sweep else None)
+            with using_hydra():
+                config = self._first_config(first)
                 with job_config.current(config):
                     for part in ("job_logging", "hydra_logging", "job.env_set"):
                         OmegaConf.to_container(OmegaConf.select(config.hydra, part), resolve=True)
@@ -75,11 +75,11 @@ class Hooks:
 
     @contextmanager
     def variables(self, first: Config) -> Iterator[None]:
-        """Sets the variables of `hydra.job.env_set`, for while the driver checks a job's data."""
+        """Sets the variables of `hydra.job.env_set`, while the driver checks a job's data."""
         values = {}
         if self._master.hydra.job.env_set:
-            with explained():
-                config = self._config(first, self._words, 0 if self._is_sweep else None)
+            with using_hydra():
+                config = self._first_config(first)
                 with job_config.current(config):
                     values = dict(config.hydra.job.env_set)
         with environ.changed(values):
@@ -95,7 +95,7 @@ class Hooks:
             return
         config = self._config(first, self._words, 0)
         folder, name = self._sweep_dir(config), config.hydra.job.config_name
-        with hydra_state, job_config.current(config), self._made(folder):
+        with hydra_state, job_config.current(config), self._output_folder(folder):
             if self.writes:
                 OmegaConf.save(config, folder / "multirun.yaml")
             with _logging(config.hydra.hydra_logging, config.hydra.verbose):
@@ -121,7 +121,7 @@ class Hooks:
         config = self._config(values, self._words if words is None else words, number)
         hydra = config.hydra
         with hydra_state, job_config.current(config), ExitStack() as stack:
-            folder = stack.enter_context(self._made(Path(hydra.runtime.output_dir)))
+            folder = stack.enter_context(self._output_folder(Path(hydra.runtime.output_dir)))
             output, returned = Output(folder if self.writes else None), _job_return(config)
             if number is None:
                 stack.enter_context(_logging(hydra.hydra_logging, False))
@@ -149,16 +149,19 @@ class Hooks:
                 self._notify("on_job_end", config=config, job_return=returned)
 
     def _config(self, values: Config, words: Sequence[str], number: int | None) -> DictConfig:
-        with explained():
-            plain = job_config.literal(values.plain()) | self._others
+        with using_hydra():
+            plain = job_config.literal(values.plain()) | self._tracking
             return job_config.job_config(self._master, plain, words, number)
 
+    def _first_config(self, first: Config) -> DictConfig:
+        return self._config(first, self._words, 0 if self._is_sweep else None)
+
     def _sweep_dir(self, config: DictConfig) -> Path:
-        with explained(), job_config.current(config):
+        with using_hydra(), job_config.current(config):
             return Path(config.hydra.runtime.cwd, Path(config.hydra.sweep.dir).expanduser())
 
     @contextmanager
-    def _made(self, folder: Path) -> Iterator[Path]:
+    def _output_folder(self, folder: Path) -> Iterator[Path]:
         """Makes the folder that callbacks expect, and removes it if it is empty and unasked for."""
         new = [path for path in (folder, *folder.parents) if not os.path.exists(path)]  # noqa: PTH110
         try:

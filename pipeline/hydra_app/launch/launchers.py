@@ -1,7 +1,7 @@
-"""From `hydra/launcher` to the class that does its work."""
+"""The table of launchers: for each choice of `hydra/launcher`, our class that does its work."""
 
 from pipeline.hydra_app.compose import Composer
-from pipeline.hydra_app.compose.hydra_errors import explained
+from pipeline.hydra_app.compose.conf import using_hydra
 from pipeline.hydra_app.launch.base import Basic, Launcher, Site
 from pipeline.hydra_app.launch.clusters import Ray, Slurm, SubmititLocal
 from pipeline.hydra_app.launch.process_pool import Joblib
@@ -17,7 +17,7 @@ LAUNCHERS: dict[str, type[Launcher]] = {  # by the name of Hydra's class
 
 
 def chosen(composer: Composer, site: Site) -> Launcher:
-    with explained():
+    with using_hydra():
         name = composer.master.hydra.launcher._target_.rpartition(".")[2]
         if name not in LAUNCHERS:
             raise BadInput(

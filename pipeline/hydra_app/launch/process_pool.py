@@ -4,8 +4,6 @@ It is joblib's own executor, with the settings of Hydra's plugin. The plugin its
 Hydra in every worker, send its whole state with every task, and leave the pool running.
 """
 
-import atexit
-import gc
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -58,11 +56,13 @@ class Joblib(Launcher):
                     unset = {k: v for k, v in ONE_THREAD.items() if k not in os.environ}
                     self._pool = ProcessPoolExecutor(
                         min(self._workers, len(tasks)),
-                        initializer=_begin,
+                        initializer=processes.start_worker,
                         initargs=[os.getpid()],
                         env=unset | dict(self.site.secrets),
                     )
-                batches = [self._pool.submit(_each, work, b) for b in self._batches(tasks)]
+                batches = [
+                    self._pool.submit(processes.run_batch, work, b) for b in self._batches(tasks)
+                ]
             return [answer for batch in batches for answer in batch.result()]
         except BaseException as error:
             with interrupts.deferred():
@@ -88,13 +88,3 @@ class Joblib(Launcher):
             batches.append(tasks[start : start + size])
             start += size
         return batches
-
-
-def _begin(driver: int) -> None:
-    processes.end_with(driver)
-    gc.set_threshold(100_000, 10, 10)  # imports make a million objects, none of them garbage
-    atexit.register(gc.freeze)
-
-
-def _each(work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
-    return [work(task) for task in tasks]

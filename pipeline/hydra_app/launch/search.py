@@ -13,13 +13,13 @@ from pydantic import TypeAdapter
 
 from pipeline.config import Config
 from pipeline.hydra_app.compose import Composer, settings, sweeper
-from pipeline.hydra_app.compose.hydra_errors import explained
-from pipeline.hydra_app.compose.overrides import Keys, apply, put
+from pipeline.hydra_app.compose.conf import as_words, using_hydra
+from pipeline.hydra_app.compose.overrides import JobValidator, apply, put
 from pipeline.hydra_app.compose.ranges import MAX_JOBS
 from pipeline.hydra_app.compose.sweeper import Dimension, Value
 from pipeline.runtime.errors import BadInput
 
-Proposal = dict[str, Value]  # by key
+Proposal = dict[str, Value]  # a trial's value for each key that is searched
 
 GRID = "GridSampler"
 SAMPLERS = ("TPESampler", "RandomSampler", "CmaEsSampler", "NSGAIISampler", "MOTPESampler", GRID)
@@ -36,10 +36,10 @@ REFUSED = {
 class Search:
     dimensions: list[Dimension]
     trials: int
-    batch: int  # how many are proposed at a time
+    batch: int  # the number of trials that are proposed at a time
     max_failure_rate: float
     sampler: str
-    arguments: dict[str, Any]  # of the sampler
+    arguments: dict[str, Any]  # the sampler's arguments
     groups: list[str]  # the keys that choose a dataset or a learner
     templates: dict[str, dict[str, Any]]  # the values of a trial, for each such choice
     proposals: list[Proposal] = field(default_factory=list)
@@ -71,16 +71,19 @@ class Search:
         return [one.word(proposal[one.key]) for one in self.dimensions]
 
     def choice(self, proposal: Proposal) -> str:
+        """Returns the proposal's choice of groups, which is its key in `templates`."""
         return " ".join(f"{key}={proposal[key]}" for key in self.groups)
 
 
 def requested(composer: Composer) -> Search:
     """Returns the command's search. Each sweeper setting is honoured, or refused by name."""
-    with explained():
+    with using_hydra():
         given = composer.master.hydra.sweeper
         if "OptunaSweeper" not in given._target_:
             raise BadInput("Choose basic or optuna for hydra/sweeper.")
-        settings.only(composer.master, "hydra.sweeper", ["_target_", "params", *HONOURED, *REFUSED])
+        settings.refuse_unknown_keys(
+            composer.master, "hydra.sweeper", ["_target_", "params", *HONOURED, *REFUSED]
+        )
         for key, way_out in REFUSED.items():
             if given[key]:
                 raise BadInput(f"hydra.sweeper.{key} can't be used: {way_out}.")
@@ -117,24 +120,25 @@ def requested(composer: Composer) -> Search:
 
 def composed(composer: Composer, search: Search, proposal: Proposal, number: int) -> Config:
     """Returns the config of a trial of the search that this command asked for."""
-    with explained():
-        return Keys().fitted(_plain(composer, search, proposal, number))
+    with using_hydra():
+        return JobValidator().validate(_plain(composer, search, proposal, number))
 
 
 def replayed(composer: Composer, search: Search, proposal: Proposal, like: Config | None) -> Config:
     """Returns the config of a stored search's trial. `like` is a trial with the same groups."""
     plain = copy.deepcopy(search.templates[search.choice(proposal)])
-    for key, value in (like.dotted() if like else {}).items():  # it knows where the data is now
-        put(plain, key, value)
-    with explained():
+    if like:  # that trial has the data's present path, which may have changed
+        for key, value in like.dotted().items():
+            put(plain, key, value)
+    with using_hydra():
         for override in composer.reader.read(search.words(proposal)):
             if override.get_key_element() not in search.groups:
                 apply(plain, override, literal=True)
-    return Keys().fitted(plain)
+    return JobValidator().validate(plain)
 
 
 def _plain(composer: Composer, search: Search, proposal: Proposal, number: int) -> dict[str, Any]:
-    fixed = [str(o.input_line) for o in composer.overrides() if not o.is_sweep_override()]
+    fixed = as_words(o for o in composer.overrides() if not o.is_sweep_override())
     plain = composer.plain([*fixed, *search.words(proposal)], number)
     plain.pop("tracking", None)
     return plain

@@ -13,7 +13,7 @@ from optuna.importance import MeanDecreaseImpurityImportanceEvaluator
 from optuna.trial import TrialState, create_trial
 
 from pipeline import store
-from pipeline.hydra_app.compose.ranges import MAX_JOBS, too_many
+from pipeline.hydra_app.compose.ranges import check_job_count
 from pipeline.hydra_app.compose.sweeper import Dimension
 from pipeline.hydra_app.launch.search import GRID, Proposal, Search
 from pipeline.runtime.errors import BadInput, describe
@@ -36,7 +36,7 @@ class Study:
                 sampler = getattr(optuna.samplers, name)(**search.arguments)
         except (TypeError, ValueError) as error:
             raise BadInput(f"Check hydra.sweeper.sampler. {describe(error)}") from None
-        with store.settings():  # or it logs that it has made a study
+        with store.settings():  # this keeps Optuna from logging that it has made a study
             self._study = optuna.create_study(sampler=sampler, direction="maximize")
 
     def ask(self, number: int, stored: Proposal | None = None) -> Proposal:
@@ -52,8 +52,8 @@ class Study:
             self._study.tell(trial, score)
             return
         self._study.tell(trial, state=TrialState.FAIL)
-        if score is not None:  # it ran other values than Optuna would propose now
-            with warnings.catch_warnings(action="ignore"):  # that these are experimental
+        if score is not None:  # the trial ran with other values than Optuna would propose now
+            with warnings.catch_warnings(action="ignore"):  # Optuna warns of experimental calls
                 ran = create_trial(params=proposal, distributions=self._space, value=score)
                 self._study.add_trial(ran)
 
@@ -86,8 +86,7 @@ def _distribution(one: Dimension) -> Any:
 
 def _shuffled_grid(search: Search) -> Sequence[Proposal]:
     axes = [one.values() for one in search.dimensions]
-    if math.prod(map(len, axes)) > MAX_JOBS:
-        raise too_many()
+    check_job_count(math.prod(map(len, axes)))
     keys = [one.key for one in search.dimensions]
     grid = [dict(zip(keys, values, strict=True)) for values in itertools.product(*axes)]
     random.Random(search.arguments["seed"]).shuffle(grid)

@@ -18,7 +18,7 @@ SEEDS = ("random_state", "seed")  # arguments that get the run's seed
 
 
 @cache
-def _of_scikit_learn() -> dict[str, type]:
+def _sklearn_classes() -> dict[str, type]:
     from sklearn.utils import all_estimators
 
     return dict(all_estimators("classifier"))
@@ -36,7 +36,7 @@ def reload_plugin() -> None:
         _module(plugin)
 
 
-def of_plugin() -> dict[str, type]:
+def plugin_classes() -> dict[str, type]:
     """Returns the classes that the plugin itself defines, and that can learn and predict."""
     plugin = plugins.current()
     if not plugin:
@@ -52,20 +52,21 @@ def of_plugin() -> dict[str, type]:
         raise BadInput(
             f"{plugin.path} defines no class with `predict`, and `fit` or `partial_fit`."
         )
-    if taken := found.keys() & _of_scikit_learn().keys():
+    if taken := found.keys() & _sklearn_classes().keys():
         raise BadInput(f"scikit-learn has a {listed(taken)} too. Rename yours, in {plugin.path}.")
     return found
 
 
 def named(name: str) -> type:
-    known = _of_scikit_learn() | of_plugin()
+    """Returns the class with this name, from scikit-learn or from the plugin."""
+    known = _sklearn_classes() | plugin_classes()
     if name in known:
         return known[name]
     by_lower = {other.lower(): other for other in known}
     near = get_close_matches(name.rpartition(".")[2].lower(), by_lower, 1, cutoff=0.75)
     hint = f" Did you mean {by_lower[near[0]]}?" if near else ""
     if plugins.current():
-        way_out = f" The plugin has {listed(of_plugin())}."
+        way_out = f" The plugin has {listed(plugin_classes())}."
     else:
         way_out = " If it is in a file of your own, add --plugin FILE.py."
     raise BadInput(f"There is no classifier {shortened(name)} in scikit-learn.{hint}{way_out}")
@@ -117,16 +118,16 @@ def build(name: str, params: Mapping[str, Any], seed: int) -> Any:
 def load(predictor: SklearnPredictor, what: str) -> None:
     """Loads a stored classifier. A class of the user's comes from `--plugin`, or not at all."""
     predictor.secrets = secrets.given()
-    _load(predictor, what)
+    if predictor.plugin:
+        _load_with_plugin(predictor, what)
+    else:
+        _ = predictor.estimator  # reading this property loads the file
     if advice := predictor.version_change():
         progress.tell(f"The classifier may predict otherwise than it did. {advice}")
 
 
-def _load(predictor: SklearnPredictor, what: str) -> None:
+def _load_with_plugin(predictor: SklearnPredictor, what: str) -> None:
     plugin, name = plugins.current(), plugins.module_name(predictor.plugin)
-    if not predictor.plugin:
-        _ = predictor.estimator
-        return
     if not plugin:
         raise BadInput(
             f"{what} was made with a plugin, and stored code is never run. Add --plugin FILE.py. "

@@ -57,7 +57,8 @@ WARNING_TO_TELL = (
 SVMS = ("SVC", "NuSVC")
 SGD = ("SGDClassifier", "Perceptron")
 MLP = ("MLPClassifier",)
-# In these classifiers, this argument has an effect only if that one has one of these values.
+# Each entry has classifiers, an argument, a second argument, and the values of the second with
+# which the first has an effect.
 CONDITIONAL_ARGUMENTS = (
     (SVMS, "degree", "kernel", ("poly",)),
     (SVMS, "gamma", "kernel", ("rbf", "poly", "sigmoid")),
@@ -84,7 +85,7 @@ class SklearnLearner(Learner):
 
     @field_validator("params")
     @classmethod
-    def _plain(cls, params: dict[str, Any]) -> dict[str, Any]:
+    def _only_plain_values(cls, params: dict[str, Any]) -> dict[str, Any]:
         for key, value in params.items():
             items = value if isinstance(value, list) else [value]
             if not all(isinstance(item, PLAIN) for item in items):
@@ -137,11 +138,11 @@ class SklearnLearner(Learner):
 
     @property
     def plugin(self) -> plugins.Plugin | None:
-        return plugins.current() if self.estimator in classifiers.of_plugin() else None
+        return plugins.current() if self.estimator in classifiers.plugin_classes() else None
 
     @property
     def length(self) -> int:
-        """This uses only `params`, because the class of a stored config may not be at hand."""
+        """The most passes. It is read from `params`, as a stored config's class may be missing."""
         passes = next((self.params[key] for key in EPOCH_ARGUMENTS if key in self.params), None)
         return passes if isinstance(passes, int) else MAX_POINTS
 
@@ -151,7 +152,7 @@ class SklearnLearner(Learner):
         return bool(self.plugin) or "random_state" in arguments
 
     def ineffective_keys(self) -> dict[str, str]:
-        """scikit-learn warns of most arguments that it ignores, but not of these."""
+        """Returns the arguments that scikit-learn would ignore with no warning of its own."""
         if self.plugin:
             return {}
         given = classifiers.arguments(classifiers.named(self.estimator)) | self.params
@@ -163,7 +164,7 @@ class SklearnLearner(Learner):
         }
 
     def check(self) -> None:
-        with _foreign_code(0, 0):
+        with _classifier_code(0, 0):
             estimator = classifiers.build(self.estimator, self._real_params(), 0)
         passes = self._passes(estimator)
         if self.log_every and not passes:
@@ -183,7 +184,7 @@ class SklearnLearner(Learner):
         """
         if not self.plugin or not hasattr(estimator, "partial_fit"):
             return 0
-        key, passes = self._count(estimator)
+        key, passes = self._epoch_argument(estimator)
         is_count = isinstance(passes, int) and passes >= 1
         if hasattr(estimator, "fit") and (not is_count or _replaces_fit(type(estimator))):
             return 0
@@ -193,7 +194,7 @@ class SklearnLearner(Learner):
             )
         return int(passes)
 
-    def _count(self, estimator: Any) -> tuple[str | None, Any]:
+    def _epoch_argument(self, estimator: Any) -> tuple[str | None, Any]:
         """Returns the argument that counts the classifier's passes, if any, and their number."""
         given = classifiers.arguments(type(estimator)) | self.params
         return next(((key, given[key]) for key in EPOCH_ARGUMENTS if key in given), (None, PASSES))
@@ -202,7 +203,7 @@ class SklearnLearner(Learner):
         plugin, params = self.plugin.sha256 if self.plugin else "", self._real_params()
         for name, secret in self._stored_secrets.items():
             secrets.give(f"{name}_as_stored", secret)  # so that errors hide it
-        with _foreign_code(seed, 0):
+        with _classifier_code(seed, 0):
             if plugin:
                 classifiers.reload_plugin()
             estimator = classifiers.build(self.estimator, params, seed)
@@ -215,7 +216,7 @@ class SklearnLearner(Learner):
                     now = SklearnPredictor(snapshot, n_classes, examples.bias, plugin)
                     yield Checkpoint(epoch, epoch * len(y), None, now)
         else:
-            with _foreign_code(seed, 1):
+            with _classifier_code(seed, 1):
                 _fit(estimator, x, y)
         trained = TrainedClassifier(
             estimator,
@@ -224,7 +225,7 @@ class SklearnLearner(Learner):
             plugin,
             classifiers.seeded(self.estimator, params, seed),
             self.known_secrets(),
-            partial(_foreign_code, seed, 0),
+            partial(_classifier_code, seed, 0),
         )
         position, reason = (passes, "max_epochs") if passes else (1, "fitted")
         yield Checkpoint(position, position * len(y), None, trained, reason)
@@ -233,7 +234,7 @@ class SklearnLearner(Learner):
         self, estimator: Any, x: Array, y: Array, n_classes: int, seed: int
     ) -> Iterator[int]:
         passes, stream = self._passes(estimator), random_stream(seed, "order")
-        if hasattr(estimator, "fit") and not self._count(estimator)[0]:
+        if hasattr(estimator, "fit") and not self._epoch_argument(estimator)[0]:
             progress.tell(
                 f"{self.estimator} is trained by {passes} calls of partial_fit, and not by its "
                 "fit. For another number, give it an argument `epochs`."
@@ -244,7 +245,7 @@ class SklearnLearner(Learner):
             order = stream.permutation(len(y))
             if self.params.get("shuffle") is False:
                 order.sort()
-            with _foreign_code(seed, epoch):
+            with _classifier_code(seed, epoch):
                 estimator.partial_fit(x[order], y[order], **more)
             report_progress(epoch, passes)
             yield epoch
@@ -278,8 +279,8 @@ _telling_warnings = Shared(_warnings_as_notices)
 
 
 @contextmanager
-def _foreign_code(seed: int, step: int) -> Iterator[None]:
-    """Around a classifier's own code: seeds `random` and `np.random`, and prints to stderr."""
+def _classifier_code(seed: int, step: int) -> Iterator[None]:
+    """Surrounds a classifier's own code. It seeds the global generators, and prints to stderr."""
     before = random.getstate(), np.random.get_state()
     random.seed(f"{seed} {step}")
     np.random.seed([seed, step])

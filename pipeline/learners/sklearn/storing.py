@@ -23,7 +23,7 @@ CHECKED_ROWS = 200  # the stored copy is compared with the original on so many t
 
 
 class TrainedClassifier(SklearnPredictor):
-    """Its file is made and checked only when it is asked for, so the folds' models cost nothing."""
+    """A classifier that was just trained. Its file is made only on demand, so never for a fold."""
 
     def __init__(
         self,
@@ -81,6 +81,7 @@ class TrainedClassifier(SklearnPredictor):
         )
 
     def _agrees(self, content: bytes, expected: Any) -> bool:
+        """Whether the classifier that is loaded from `content` gives the `expected` scores."""
         loaded = SklearnPredictor(content, self.n_classes, self.unit, self.plugin)
         loaded.secrets = self.secrets
         if self.plugin:
