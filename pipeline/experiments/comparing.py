@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from pipeline.evaluation.predictions import StoredPredictions
-from pipeline.reports.comparison import comparison
+from pipeline.reports.comparison import comparison, rows
 from pipeline.reports.comparison.comparison import Comparison, SweepJobs
 from pipeline.runs import run_files
 from pipeline.runs.run_files import DATA, PREDICTIONS
@@ -44,11 +44,11 @@ def sweep_jobs(store: Store, sweep: StoredRun) -> SweepJobs:
 
 
 def _test_notes(store: Store, runs: Sequence[StoredRun]) -> dict[str, str]:
-    """Returns each run's note on its test score, by id. Runs on the same data share one reading."""
+    """Returns each run's note on its test score, by id. The note is read once for each dataset."""
     notes: dict[object, str] = {}
     found = {}
     for run in runs:
-        dataset = [item for item in run.params.items() if item[0].startswith("dataset.")]
+        dataset = rows.dataset_settings(run.params).items()
         key = run.tags.get(ROWS), run.is_unverified, frozenset(dataset)
         if key not in notes:
             notes[key] = ""

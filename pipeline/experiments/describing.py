@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import yaml
 
+from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.experiments import comparing
 from pipeline.reports import charts
 from pipeline.reports.charts.search import History
@@ -24,9 +25,9 @@ from pipeline.store import lifecycle, lookup, views
 from pipeline.store.store import Store
 
 
-def of_run(run: StoredRun) -> dict[str, str]:
+def of_run(run: StoredRun, predictions: StoredPredictions | None = None) -> dict[str, str]:
     """Returns the description of a loaded run, as a tag. A sweep gets only its status."""
-    return {DESCRIPTION: description.of_run(run_summary.of(run))}
+    return {DESCRIPTION: description.of_run(run_summary.of(run, predictions))}
 
 
 def ended(store: Store, run: StoredRun) -> None:
@@ -56,8 +57,9 @@ def of_sweep(store: Store, summary: SweepSummary) -> tuple[dict[str, str], dict[
     """Saves the views of a sweep's jobs. Returns its description as a tag, and the views' links."""
     [sweep], table = summary.runs, summary.table
     jobs = list(table.sweeps[0].jobs.values())
-    keys = table.keys and labels.varying([job.params for job in jobs])
-    keys = [key for key in keys if key not in labels.PATHS or key in table.keys] or ["seed"]
+    varied = labels.varying([job.params for job in jobs]) if table.keys else []
+    # A path also varies if its folder was moved between two jobs, which is not worth a column.
+    keys = [key for key in varied if key not in labels.PATHS or key in table.keys] or ["seed"]
     metric = table.rankings[0].metric if table.rankings else "accuracy"
     links = views.of_jobs(store, sweep, _interleaved(jobs), keys, metric)
     return {DESCRIPTION: description.of_sweep(summary, links)}, links
@@ -108,21 +110,24 @@ def refreshed(store: Store, run: StoredRun) -> dict[str, str]:
     """Brings what the UI shows of a run up to date. Returns the links to a sweep's views."""
     if not run.is_sweep:
         if run.status != "RUNNING":  # a running run describes itself when it ends
-            _update(store, run, of_run(store.load(run, run_summary.FILES)))
+            _update_tags(store, run, of_run(store.load(run, run_summary.FILES)))
         return {}
     table = comparing.compare(store, [run])
     if run.status != "RUNNING":
         _renew_files(store, run, table)
         for job in table.sweeps[0].jobs.values():
             if not job.finished and job.status != "RUNNING":  # a killed job could not say so
-                _update(store, job, of_run(job))
+                _update_tags(store, job, of_run(job))
     tags, links = of_sweep(store, summary(store, [run], table))
-    _update(store, run, tags)
+    _update_tags(store, run, tags)
     return links
 
 
 def _renew_files(store: Store, sweep: StoredRun, table: Comparison) -> None:
-    """Jobs may have been deleted or restored, and an imported sweep's files are the sender's."""
+    """Writes a sweep's table and charts again if they are out of date or came from a sender.
+
+    The table goes out of date when jobs are deleted or restored.
+    """
     names, files = store.file_names(sweep), summary_files(table)
     stored = {name: store.read(sweep, name) for name in files if name in names}
     if files != stored or sweep.is_imported:
@@ -130,6 +135,6 @@ def _renew_files(store: Store, sweep: StoredRun, table: Comparison) -> None:
         store.write(sweep.artifact_uri, files | (plots(store, table) if has_plots else {}))
 
 
-def _update(store: Store, run: StoredRun, tags: dict[str, str]) -> None:
+def _update_tags(store: Store, run: StoredRun, tags: dict[str, str]) -> None:
     if not tags.items() <= run.tags.items():
         lifecycle.log(store, run, tags=tags)

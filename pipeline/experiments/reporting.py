@@ -30,7 +30,7 @@ def report(store: Store, runs: Sequence[StoredRun], metric: str | None = None) -
     elif table.rows and not chosen:
         chosen = {"The first run, as an example": table.rows[0].runs[0]}
     originals = list(filter(None, (describing.original(store, run) for run in runs)))
-    earlier = [run.tags["command"] for run in originals if run.tags.get("command")]
+    earlier = run_summary.typed_commands(originals)
     html = Page(
         summary=summary,
         is_one_run=is_one_run,
@@ -44,7 +44,7 @@ def report(store: Store, runs: Sequence[StoredRun], metric: str | None = None) -
 
 
 def _featured(store: Store, heading: str, run: StoredRun, room: int) -> Featured:
-    """`room` is how many bytes the run's plots and replay may take."""
+    """Loads a run that the page shows in full. Its plots and replay may take `room` bytes."""
     names = set(store.file_names(run))
     replay = page.REPLAY if page.REPLAY in names else page.REPLAY_PICTURE
     files, left_out = {}, []

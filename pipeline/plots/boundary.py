@@ -15,7 +15,8 @@ from pipeline.plots.style import LineStyle, colour, point_style
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import counted
 
-CELLS, FINE = 48, 5  # the plane is cut into CELLS × CELLS cells, and some cells into FINE × FINE
+# The plane is cut into CELLS × CELLS cells, and each cell on the boundary into FINE × FINE.
+CELLS, FINE = 48, 5
 HIDDEN_UNIT: LineStyle = {"color": "#6A3D9A"}
 TEST_ROW = point_style(0) | samples.HOLLOW | {"color": "grey"}
 
@@ -66,6 +67,7 @@ def _line_ends(units: Array, corners: Array) -> Array:
 
 
 def panel(ax: Axes, data: Dataset) -> ModelPanel:
+    """Sets up the axes, and returns the function that draws a model's boundary on them."""
     corners = samples.set_up_2d_axes(ax, data)
     steps = np.linspace(corners[0], corners[1], CELLS * FINE + 1)
     grid_x, grid_y = in_original_units(data, steps).T

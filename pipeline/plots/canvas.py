@@ -104,7 +104,7 @@ ModelPanel = Callable[[Model], list[Mark]]  # returns a model's marks, on axes t
 
 
 class Canvas:
-    """A 16:9 figure with a title. A plot adds its axes, and all that no run changes."""
+    """A 16:9 figure with a title. A plot adds its axes, and whatever is the same in each run."""
 
     def __init__(self, title: str, dpi: int = 120) -> None:
         self.figure = Figure(figsize=(32 / 3, 6), dpi=dpi)

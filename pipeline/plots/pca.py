@@ -1,5 +1,6 @@
 """Principal component analysis (PCA), and the plot of the rows along the first two components."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,8 @@ from pipeline.plots import samples
 from pipeline.plots.canvas import Canvas, Drawing, Mark, ModelPanel
 from pipeline.runtime.memo import Memo
 
-MAX_VALUES = 2**24  # a pair of digits has fewer; on larger data the PCA is fitted to a sample
+# On data with more values than this, the PCA is fitted to a sample. A pair of digits has fewer.
+MAX_VALUES = 2**24
 BLOCK_SIZE, MAX_ROUNDS = 8, 8  # of the Lanczos iteration
 TOLERANCE = 1e-4  # the iteration ends when a round adds less than this share to both variances
 MAX_ROWS_PER_FRAME = 400  # of a replay
@@ -112,8 +114,8 @@ def plot(run: Result, memo: Memo) -> Drawing:
 
 
 def panel(ax: Axes, run: Result, projection: Projection) -> ModelPanel:
-    """Sets up the plot for a replay. It asks a predictor only for the scores of some rows."""
-    rows = projection.shown_rows[:: -(-len(projection.shown_rows) // MAX_ROWS_PER_FRAME)]
+    """Sets up the plot for a replay. This panel works for any model that can score rows."""
+    rows = projection.shown_rows[:: math.ceil(len(projection.shown_rows) / MAX_ROWS_PER_FRAME)]
     xy = set_up_axes(ax, run.data, projection, rows)
     x, y = run.examples.train.x[rows], run.examples.train.y[rows]
     samples.draw_points(ax, xy, run.data.train.y[rows])

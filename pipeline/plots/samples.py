@@ -87,7 +87,10 @@ def shown_rows(part: Part) -> Array:
 
 
 def draw_points(ax: Axes, xy: Array, y: Array, hollow: bool = False, among: int = 0) -> list[Mark]:
-    """Draws points by class. They shrink as their number, or `among` if that is larger, grows."""
+    """Draws points by class. More points get smaller markers.
+
+    If the plot has other points too, `among` is the number that decides the size.
+    """
     count = max(len(y), among)
     size = 13 if count <= 8 else 8 if count <= 100 else 6 if count <= 250 else 5
     outline = HOLLOW if hollow else {}
@@ -138,6 +141,7 @@ class ImageGrid:
         return Heatmap(self.ax, grid.reshape(self.rows * self.cell[0], -1), colormap, norm)
 
     def draw_as_ink(self, images: Array) -> Heatmap:
+        """Draws the images in grey, on a scale that includes both 0 (white) and 1."""
         return self.draw(images, float(images.min(initial=0)), float(images.max(initial=1)))
 
     def caption(self, index: int, text: str, size: int = 12) -> list[Mark]:

@@ -22,7 +22,8 @@ from pipeline.runtime.text import counted
 BLUES = ListedColormap(colormaps["Blues"](np.linspace(0, 0.85, 256)))
 OVERALL: LineStyle = {"color": "black", "linewidth": 2.6}
 VALIDATION: LineStyle = {"color": "black", "linewidth": 1.8, "linestyle": "--"}
-FLOORS = (0, 0.4, 0.7, 0.9, 0.98)  # they are few, so that most runs of a sweep share a canvas
+# The accuracy axis starts at one of a few values, so that most runs of a sweep share a canvas.
+FLOORS = (0, 0.4, 0.7, 0.9, 0.98)
 STRETCHED_TICKS = (0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 1)
 MAX_CLASSES_WITH_COUNTS = 12  # a larger confusion matrix has no room for its numbers
 MISTAKE_ROWS, MISTAKE_COLUMNS = 2, 8
@@ -94,7 +95,7 @@ def _percent_tick(share: float, position: float) -> str:
 
 
 def curve_limits(curve: Sequence[Point]) -> tuple[int, AccuracyAxis]:
-    """Returns the last step and the y axis. An untrained model's worst class may lie below it."""
+    """Returns the last step and the y axis. At step 0, a class's line may be below that axis."""
     later = curve[1:] if len(curve) > 2 else curve
     lowest = min(min(*p.by_class, p.metrics.get("val/accuracy", 1)) for p in later)
     return max(curve[-1].step, 1), AccuracyAxis.covering(curve[0].metrics["train/accuracy"], lowest)

@@ -56,6 +56,7 @@ def draw_halos(ax: Axes, xy: Array, weight: Array, n_points: int) -> list[Mark]:
 
 
 def image_panel(ax: Axes, info: DataInfo, rows: int, columns: int) -> ModelPanel:
+    """Sets up a grid, and returns the function that fills it with a model's support vectors."""
     grid = ImageGrid(ax, info.image_shape, rows, columns, captioned=True)
     ax.set(xlabel="each with its share of all the weight", ylabel="the heaviest support vectors")
 

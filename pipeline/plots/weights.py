@@ -38,7 +38,7 @@ def _feature_weights(data: Dataset, model: Model) -> Array | None:
 
 
 class ShownWeights:
-    """Chooses the weights to show by the `final` model, so that all frames of a replay agree."""
+    """The units and features to show. The `final` model decides them for all of a replay."""
 
     def __init__(self, data: Dataset, final: Model) -> None:
         found = _feature_weights(data, final)
@@ -92,7 +92,7 @@ def _set_up_axes(
         rows = max(1, round((count / aspect) ** 0.5))
         ax.set(xlabel="pixel column", ylabel="pixel row")
         captioned = count > 1 and not is_hidden
-        return ImageGrid(ax, info.image_shape, rows, -(-count // rows), captioned)
+        return ImageGrid(ax, info.image_shape, rows, math.ceil(count / rows), captioned)
     features = min(info.n_features, MAX_FEATURES)
     ax.set_yticks(range(features), [""] * features)
     ax.set(xlim=(-1.1, 1.1), ylim=(features - 0.5, -0.5), autoscale_on=False)

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 
 from pipeline.reports import charts
-from pipeline.reports.charts import SWEEP_PLOTS, panels
-from pipeline.reports.charts.panels import SweepResults
+from pipeline.reports.charts import SWEEP_PLOTS, SweepResults, panels
 from pipeline.reports.charts.search import History
 from pipeline.runs.stored_run import TESTED_ON, VALIDATED_ON
 from tests.plots.looking import pixels, tick_labels

@@ -11,8 +11,12 @@ from pipeline.datasets.data import Part
 from pipeline.evaluation import metrics
 from pipeline.evaluation.predictions import Predictions
 from pipeline.reports.comparison import statistics
-from pipeline.reports.comparison.statistics import RunScore, difference
+from pipeline.reports.comparison.statistics import RunScore
 from tests.reports.made_up import predictions, simulated, table
+
+
+def difference(a, b):
+    return statistics.differences(a, [b])[0]
 
 
 def trial(right, seed=None, folds=1, group=None, metric="accuracy", true=None):
@@ -385,3 +389,17 @@ def test_without_predictions_the_verdict_is_no_bolder():
         full, bare = (table(jobs, known).rankings[0].winner for known in (stored, {}))
         bolder, fewer = bolder + bool(bare and not full), fewer + bool(full and not bare)
     assert bolder == 0 < fewer < 50
+
+
+def test_a_difference_does_not_depend_on_the_hashes_of_the_sources():
+    """Python's hashes of texts change from process to process. Other names have that effect."""
+    right = np.random.default_rng(0).random((2, 6, 41)) < 0.7
+
+    def with_sources(prefix):
+        a, b = (
+            [replace(trial(r), split=str(n), source=f"{prefix} {n}") for n, r in enumerate(side)]
+            for side in right
+        )
+        return statistics._row_variance(a, b)
+
+    assert len({with_sources(prefix) for prefix in range(30)}) == 1

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +13,18 @@ import pytest
 import pipeline
 from pipeline import stages
 from pipeline.evaluation import metrics
+from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.reports.comparison.comparison import RATE_CANNOT_MATTER, RESTS_ON_IMPORTS
+from pipeline.reports.text import run_summary
+from pipeline.runs import contents
+from pipeline.runs.run_files import PREDICTIONS
 from pipeline.runs.stored_run import DESCRIPTION, PROCESS, SPLIT
+from pipeline.runtime.memo import Memo
 from pipeline.runtime.progress import Notice
 from tests.exchange import edited, imported
 from tests.reports.test_description import note, refreshed
 from tests.reports.test_page import Read
-from tests.support import QUICK, ROOT, all_runs, artifacts, children, client, sql
+from tests.support import QUICK, ROOT, all_runs, artifacts, children, client, config, sql
 
 CLEAR_WIN = ("-m", "dataset=circles", "dataset.folds=3", "train=averaged,kernel", "train.epochs=3")
 FILE = ("dataset=file", "dataset.path=train.csv", *QUICK)
@@ -270,3 +276,14 @@ def test_what_no_rerun_can_check_stays_a_claim(perceptron, folder, empty_store, 
         assert "This rerun is identical" not in text
         assert "exam.csv" not in text
     assert "The sender claims that it was run with" in report
+
+
+def test_predictions_that_are_passed_in_give_the_summary_that_the_stored_file_gives():
+    asked = config("dataset.folds=3", *QUICK)
+    result = stages.run(asked, Memo())
+    run = contents.at_start(asked, result.data) | contents.at_end(asked, result)
+    run = replace(run, stored_status="FINISHED")
+    predictions = StoredPredictions(result.data.classes, result.evaluation.predictions)
+    without_file = replace(run, files=run.files | {PREDICTIONS: b""})
+    assert run_summary.of(without_file, predictions).sections == run_summary.of(run).sections
+    assert run_summary.of(without_file).sections != run_summary.of(run).sections

@@ -183,7 +183,7 @@ def test_a_row_is_no_test_if_one_of_its_runs_is_none():
     jobs[1].tags[TESTED_ON] = "training"
     found = table(jobs)
     assert found.plain()[0]["tested_on"] == "training"
-    assert found.rows[0].lacks_own_rows("test/accuracy")
+    assert found.rows[0].is_scored_on_training("test/accuracy")
 
 
 def test_a_row_is_unverified_if_one_of_its_runs_is():
@@ -201,6 +201,6 @@ def test_a_row_is_unverified_if_one_of_its_runs_is():
 def test_the_statistics_get_the_true_sizes_of_the_parts(folds, params, held_out, trained_on):
     [run], stored = simulated(np.random.default_rng(0), [0], folds=folds, rows=200)
     run.params.update(params | {"dataset.seed": "7"})
-    [trial] = table([run], stored).rows[0].trials("val/accuracy", stored)
+    [trial] = table([run], stored).rows[0].run_scores("val/accuracy", stored)
     assert (trial.rows, trial.train_rows) == pytest.approx((held_out, trained_on))
     assert (trial.split, trial.source) == ("7", "same")

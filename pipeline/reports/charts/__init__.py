@@ -1,15 +1,28 @@
 """The table of a sweep's plots. They have the interface of a run's plots: see `pipeline.plots`."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 from pipeline import plots
 from pipeline.plots import RUN_PLOTS, Plot, PlotTable
-from pipeline.reports.charts.panels import MetricHistory, SweepResults
 from pipeline.reports.charts.search import History
 from pipeline.reports.comparison.comparison import Comparison
 from pipeline.runtime.memo import Memo
 
 lazy = partial(plots.lazy, package=__name__)
+
+# Takes a run's id and a metric's name, and returns the metric's curve as pairs of step and value.
+MetricHistory = Callable[[str, str], list[tuple[int, float]]]
+
+
+@dataclass(frozen=True)
+class SweepResults:
+    """What the plots of a sweep are drawn from."""
+
+    table: Comparison
+    history: MetricHistory
+    search: History | None = None
 
 
 def _user_texts(sweep: SweepResults) -> list[str]:

@@ -12,15 +12,14 @@ from pipeline.datasets.sources.mnist import class_name
 from pipeline.model import Array
 from pipeline.plots.canvas import Canvas, Drawing
 from pipeline.plots.style import label_text, set_log_ticks
-from pipeline.reports.charts import panels
-from pipeline.reports.charts.panels import SweepResults
+from pipeline.reports.charts import SweepResults, panels
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.comparison import Comparison
 from pipeline.reports.comparison.rows import Row
 from pipeline.runtime.memo import Memo
 
-MIN_PAIRS = 6
-MAX_VALUES = 16  # of a swept number
+MIN_PAIRS = 6  # a sweep over fewer pairs of digits gets no map of them
+MAX_VALUES = 16  # the most values of a swept number that an axis shows
 MARGIN = "data/max_margin"
 
 
@@ -67,10 +66,8 @@ def two_numbers(sweep: SweepResults, memo: Memo) -> Drawing:
         image = ax.imshow(grid, colormaps["cividis"], norm, aspect="auto", origin="lower")
         if len(xs) * min(len(axes), 4) <= MAX_VALUES:  # the cells are wide enough for numbers
             for (y, x), value in np.ndenumerate(grid):
-                text, colour = (
-                    f"{value:.1%}" if np.isfinite(value) else "",
-                    _text_colour(norm, value),
-                )
+                text = f"{value:.1%}" if np.isfinite(value) else ""
+                colour = _text_colour(norm, value)
                 ax.text(x, y, text, ha="center", va="center", size=10, color=colour)
         ax.set_xticks(range(len(xs)), [f"{value:g}" for value in xs])
         ax.set_yticks(range(len(ys)), [f"{value:g}" for value in ys])

@@ -1,35 +1,19 @@
-"""What the plots of a sweep share: the results that they show, and a panel for each dataset."""
+"""What the plots of a sweep share: a panel for each dataset, and the numbers and names in it."""
 
 import math
 import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
-from pipeline.reports.charts.search import History
+from matplotlib.axes import Axes
+
+from pipeline.plots.canvas import Canvas
+from pipeline.plots.style import GRID, label_text
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.comparison import Comparison
 from pipeline.reports.comparison.rows import Row
 
-if TYPE_CHECKING:  # reports import this module, and must not wait for Matplotlib
-    from matplotlib.axes import Axes
-
-    from pipeline.plots.canvas import Canvas
-
 MAX_PANELS = 12
-
-# Takes a run's id and a metric's name, and returns the metric's curve as pairs of step and value.
-MetricHistory = Callable[[str, str], list[tuple[int, float]]]
-
-
-@dataclass(frozen=True)
-class SweepResults:
-    """What the plots of a sweep are drawn from."""
-
-    table: Comparison
-    history: MetricHistory
-    search: History | None = None
 
 
 def by_dataset(table: Comparison) -> dict[str, list[Row]]:
@@ -51,21 +35,32 @@ def left_out_note(table: Comparison) -> str:
     return f"; the first {MAX_PANELS} datasets" if shown < len(table.rows) else ""
 
 
-def varying_keys(table: Comparison, rows: Sequence[Row]) -> list[str]:
-    """Returns the keys that tell the rows of one panel apart."""
-    if len(by_dataset(table)) == 1:
-        return table.keys
-    varied = [key for key in table.keys if len({row.settings.get(key) for row in rows}) > 1]
-    return [key for key in table.keys if key in varied or key in table.config_keys]
+def varying_keys(table: Comparison) -> dict[Row, list[str]]:
+    """Returns, for each row that has a panel, the keys that tell the rows of that panel apart."""
+    datasets = by_dataset(table)
+    found: dict[Row, list[str]] = {}
+    for rows in datasets.values():
+        keys = [
+            key
+            for key in table.keys
+            if len(datasets) == 1
+            or key in table.config_keys
+            or len({row.settings.get(key) for row in rows}) > 1
+        ]
+        found |= dict.fromkeys(rows, keys)
+    return found
 
 
-def row_name(table: Comparison, rows: Sequence[Row], row: Row) -> str:
-    """Returns a name that tells `row` apart from the other `rows` of its panel."""
-    keys = varying_keys(table, rows)
-    if not any(key in labels.DATASET_NAMES for key in keys):
-        return table.label(row, keys)
-    rest = labels.label(row.settings, [key for key in keys if key not in labels.DATASET_NAMES])
-    return f"{labels.of_dataset(row.settings)} {rest}".strip()
+def row_names(table: Comparison) -> dict[Row, str]:
+    """Returns, for each row that has a panel, a name that tells it from the others there."""
+    names = {}
+    for row, keys in varying_keys(table).items():
+        others = [key for key in keys if key not in labels.DATASET_NAMES]
+        if others == keys:
+            names[row] = table.label(row, keys)
+        else:
+            names[row] = labels.of_dataset_with(row.settings, others)
+    return names
 
 
 def number(row: Row, key: str) -> float:
@@ -88,20 +83,19 @@ def numbers(rows: Sequence[Row], key: str) -> list[float]:
 
 def score_names(table: Comparison, rows: Sequence[Row]) -> list[str]:
     """Returns the names of the deciding metric's validation and test scores, where they exist."""
-    metric = next(ranking.metric for ranking in table.rankings if rows[0] in ranking.rows)
+    metric = table.ranking_by_row[rows[0]].metric
     names = [f"val/{metric}", f"test/{metric}"]
     found = [name for name in names if any(is_held_out(row, name) for row in rows)]
     return found or ["train/accuracy"]
 
 
 def is_held_out(row: Row, name: str) -> bool:
-    return bool(row.spread(name)) and not row.lacks_own_rows(name)
+    """Returns whether the row has this score, and not from training rows under another name."""
+    return bool(row.spread(name)) and not row.is_scored_on_training(name)
 
 
-def add_panels(canvas: "Canvas", titles: Sequence[str], share_y: bool = False) -> list["Axes"]:
+def add_panels(canvas: Canvas, titles: Sequence[str], share_y: bool = False) -> list[Axes]:
     """Adds a grid of axes to the canvas, one for each title."""
-    from pipeline.plots.style import GRID, label_text
-
     down = 1 if len(titles) <= 3 else 2 if len(titles) <= 8 else 3
     across = math.ceil(len(titles) / down)
     canvas.figure.set_layout_engine("constrained", rect=(0.015, 0.03, 0.97, 0.82))
@@ -116,7 +110,7 @@ def add_panels(canvas: "Canvas", titles: Sequence[str], share_y: bool = False) -
     return panels[: len(titles)]
 
 
-def top_right(panels: Sequence["Axes"]) -> "Axes":
+def top_right(panels: Sequence[Axes]) -> Axes:
     """Returns the panel beside which a legend goes."""
     places = ((ax, ax.get_subplotspec()) for ax in panels)
     return [ax for ax, place in places if place and place.is_first_row()][-1]

@@ -1,8 +1,9 @@
-"""A sweep's scores against what was swept, and its learning curves."""
+"""A sweep's scores against what was swept, its learning curves, and the progress of a search."""
 
+import itertools
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,6 +14,7 @@ from pipeline.plots.canvas import Canvas, Drawing
 from pipeline.plots.scores import AccuracyAxis
 from pipeline.plots.style import (
     COLOURS,
+    GRID,
     LineStyle,
     colour,
     label_text,
@@ -21,14 +23,15 @@ from pipeline.plots.style import (
     point_style,
     set_log_ticks,
 )
-from pipeline.reports.charts import panels
-from pipeline.reports.charts.panels import SweepResults
+from pipeline.reports.charts import SweepResults, panels
+from pipeline.reports.charts.search import FEW_TRIALS
 from pipeline.reports.comparison.comparison import Comparison
 from pipeline.reports.comparison.rows import Row
 from pipeline.runtime.memo import Memo
 
 MAX_NAMED_CONFIGS = 50  # along an axis
 MAX_SEEDS = 30  # in the band of one learning curve
+MAX_SEARCHED_KEYS = 10  # in the bar chart of how much each key mattered
 SUBTITLE = "The mean, and its 95% interval"
 PARTS = ("val", "test", "train")  # the place of a part in this list decides its colour
 
@@ -37,20 +40,25 @@ Curves = list[list[tuple[int, float]]]  # for each run: pairs of examples seen a
 
 def scores(sweep: SweepResults, memo: Memo) -> Drawing:
     """Shows the scores against a swept number if that makes a few lines, or else by config."""
-    table, datasets = sweep.table, panels.by_dataset(sweep.table)
-    for key in sorted(table.keys, key=lambda key: -len(panels.numbers(table.rows, key))):
-        names = {_line_name(table, rows, row, key) for rows in datasets.values() for row in rows}
-        longest = max(map(len, datasets.values()))
-        if panels.numbers(table.rows, key)[1:] and len(names) <= min(len(COLOURS), longest / 2):
-            return _against_number(table, key, sorted(names))
-    counts = [len(panels.numbers(table.rows, key)) for key in table.keys]
-    if counts[1:] and all(counts) and max(counts) == len(table.rows):
+    table = sweep.table
+    counts = {key: len(panels.numbers(table.rows, key)) for key in table.keys}
+    largest_panel = max(map(len, panels.by_dataset(table).values()))
+    for key in sorted(table.keys, key=counts.__getitem__, reverse=True):
+        line_names = _line_names(table, key)
+        n_lines = len(set(line_names.values()))
+        if counts[key] > 1 and n_lines <= min(len(COLOURS), largest_panel / 2):
+            return _against_number(table, key, line_names)
+    if len(counts) > 1 and all(counts.values()) and max(counts.values()) == len(table.rows):
         return _by_trial(table)
     return _by_config(table)
 
 
-def _line_name(table: Comparison, rows: Sequence[Row], row: Row, key: str) -> str:
-    return table.label(row, [other for other in panels.varying_keys(table, rows) if other != key])
+def _line_names(table: Comparison, x_key: str) -> dict[Row, str]:
+    """Returns the name of each row's line. The rows of a line differ only in `x_key`."""
+    return {
+        row: table.label(row, [key for key in keys if key != x_key])
+        for row, keys in panels.varying_keys(table).items()
+    }
 
 
 def _means_and_errors(table: Comparison, rows: Sequence[Row], name: str) -> tuple[Array, Array]:
@@ -83,9 +91,10 @@ def _set_up_number_axis(ax: Axes, values: Sequence[float], key: str) -> None:
     ax.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _against_number(table: Comparison, key: str, names: list[str]) -> Drawing:
+def _against_number(table: Comparison, key: str, line_names: Mapping[Row, str]) -> Drawing:
     """One dataset gets a validation panel and a test panel. Several datasets get one panel each."""
     canvas, datasets = Canvas(f"Scores against {label_text(key, 40)}"), panels.by_dataset(table)
+    names = sorted(set(line_names.values()))
     if len(datasets) == 1:
         shown = [("", table.rows, name) for name in panels.score_names(table, table.rows)]
     else:
@@ -96,7 +105,7 @@ def _against_number(table: Comparison, key: str, names: list[str]) -> Drawing:
     for ax, (_, rows, name) in zip(axes, shown, strict=True):
         lines = defaultdict(list)
         for row in sorted(rows, key=lambda row: panels.number(row, key)):
-            lines[names.index(_line_name(table, rows, row, key))].append(row)
+            lines[names.index(line_names[row])].append(row)
         for k, line in lines.items():
             x = [panels.number(row, key) for row in line]
             ax.errorbar(
@@ -120,10 +129,8 @@ def _against_number(table: Comparison, key: str, names: list[str]) -> Drawing:
 def _by_trial(table: Comparison) -> Drawing:
     """Shows a point for each trial of a search, in which every trial differs in every number."""
     canvas, keys = Canvas("Scores against what was searched"), table.keys[:3]
-    axes, names = (
-        panels.add_panels(canvas, [""] * len(keys), True),
-        panels.score_names(table, table.rows),
-    )
+    axes = panels.add_panels(canvas, [""] * len(keys), share_y=True)
+    names = panels.score_names(table, table.rows)
     for ax, key in zip(axes, keys, strict=True):
         x = [panels.number(row, key) for row in table.rows]
         for name in names:
@@ -141,7 +148,7 @@ def _part_style(name: str) -> LineStyle:
 def _by_config(table: Comparison) -> Drawing:
     """Shows the configs one below the other, so that their names can be read."""
     canvas, datasets = Canvas("The score of each config"), panels.by_dataset(table)
-    named = {row: panels.row_name(table, rows, row) for rows in datasets.values() for row in rows}
+    named = panels.row_names(table)
     names = list(dict.fromkeys(named.values()))
     axes = panels.add_panels(canvas, list(datasets), share_y=True)
     parts: dict[str, str] = {}
@@ -177,8 +184,7 @@ def _by_config(table: Comparison) -> Drawing:
 
 def _curve_names(table: Comparison) -> dict[Row, str]:
     """Chooses as many configs as there are colours, from all over the table, and names them."""
-    datasets = panels.by_dataset(table).values()
-    named = {row: panels.row_name(table, rows, row) for rows in datasets for row in rows}
+    named = panels.row_names(table)
     names = list(dict.fromkeys(named.values()))
     places = np.linspace(0, len(names) - 1, min(len(names), len(COLOURS)))
     kept = {names[round(place)] for place in places}
@@ -186,12 +192,8 @@ def _curve_names(table: Comparison) -> dict[Row, str]:
 
 
 def learning_curves(sweep: SweepResults, memo: Memo) -> Drawing:
-    table = sweep.table
-    canvas, datasets, named = (
-        Canvas("Learning curves"),
-        panels.by_dataset(table),
-        _curve_names(table),
-    )
+    table, canvas = sweep.table, Canvas("Learning curves")
+    datasets, named = panels.by_dataset(table), _curve_names(table)
     curves = {
         row: [sweep.history(run.id, "train/accuracy") for run in row.runs[:MAX_SEEDS]]
         for row in named
@@ -236,5 +238,30 @@ def _draw_curves(ax: Axes, lines: Sequence[tuple[Curves, LineStyle]]) -> None:
 
 
 def search(sweep: SweepResults, memo: Memo) -> Drawing:
-    assert sweep.search
-    return sweep.search.drawing()
+    """Shows the score of each trial, and the importance of each key."""
+    history = sweep.search
+    assert history
+    canvas = Canvas(
+        f"The search reached {history.scores[history.leader]:.4f} in trial {history.leader + 1}"
+    )
+    ax = canvas.axes((0.09, 0.12, 0.55 if history.importance else 0.86, 0.68))
+    highest = history.highest()
+    trials = [job + 1 for job in highest]
+    ax.plot(trials, [history.scores[job] for job in highest], **point_style(0), label="a trial")
+    ax.step(trials, list(highest.values()), colour(1), where="post", label="highest so far")
+    ax.set(xlabel="trial", ylabel=history.metric)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.grid(color=GRID)
+    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0.2)
+    if history.importance:
+        shares = dict(itertools.islice(history.importance.items(), MAX_SEARCHED_KEYS))
+        ax = canvas.axes((0.70, 0.12, 0.26, 0.68))
+        ax.barh(range(len(shares)), list(shares.values()), 0.4, color=colour(1))
+        for row, (key, share) in enumerate(shares.items()):
+            ax.text(0.02, row - 0.25, f"{label_text(key, 26)}  {share:.0%}", size=11)
+        ax.set(xlim=(0, 1), ylim=(max(len(shares), 5) - 0.5, -0.7), yticks=[])
+        ax.set_title("How much each key mattered", size=12, loc="left")
+        ax.set_xlabel("share of the score's variation")
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+    subtitle = f"{len(history.scores):,} finished trials. The highest score is partly luck."
+    return Drawing(canvas, f"{subtitle} {FEW_TRIALS}" if history.is_short else subtitle)

@@ -51,13 +51,22 @@ class SweepJobs:
         if position in self.deleted:
             return "deleted"
         status = self.jobs[position].status if position in self.jobs else ""
-        return {"FAILED": "failed", "KILLED": "stopped", "RUNNING": "running"}.get(
-            status, "missing"
-        )
+        words = {"FAILED": "failed", "KILLED": "stopped", "RUNNING": "running"}
+        return words.get(status, "missing")
+
+    @cached_property
+    def swept_keys(self) -> list[str]:
+        return labels.varying([rows.config_settings(params) for params in self.plan])
+
+    def config_at(self, position: int) -> frozenset[tuple[str, str]]:
+        """Returns a value that is equal for jobs that differ only in their seeds."""
+        return frozenset(rows.config_settings(self.plan[position]).items())
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """The table of some sweeps and runs, with the verdicts and notes that stand under it."""
+
     keys: list[str]  # the settings that vary
     rows: list[Row]
     rankings: list[Ranking]  # one for each dataset
@@ -78,6 +87,10 @@ class Comparison:
         ]
 
     @cached_property
+    def ranking_by_row(self) -> dict[Row, Ranking]:
+        return {row: ranking for ranking in self.rankings for row in ranking.rows}
+
+    @cached_property
     def metrics(self) -> list[str]:
         """The results to show: the accuracies, and whichever other metric decides."""
         chosen = dict.fromkeys(ranking.metric for ranking in self.rankings)
@@ -93,6 +106,7 @@ class Comparison:
         return any(metric in run.metrics for row in self.rows for run in row.runs)
 
     def label(self, row: Row, keys: Sequence[str] | None = None) -> str:
+        """Returns a row's name, made from `keys` or else from all the keys that vary."""
         chosen = self.keys if keys is None else keys
         return labels.label(row.settings, chosen) or row.settings.get("train.name", "all")
 
@@ -101,10 +115,10 @@ class Comparison:
         return self.label(row, self.config_keys)
 
     def dataset(self, ranking: Ranking) -> str:
-        settings = ranking.rows[0].settings
+        """Returns the name that tells a ranking's dataset from the other datasets."""
         named = (*self.config_keys, *labels.DATASET_NAMES)
         others = [key for key in self.keys if key not in named]
-        return f"{labels.of_dataset(settings)} {labels.label(settings, others)}".strip()
+        return labels.of_dataset_with(ranking.rows[0].settings, others)
 
     def verdicts(self) -> list[str]:
         """Returns the verdicts. Each names its datasets, unless it holds for all of them."""
@@ -116,35 +130,35 @@ class Comparison:
                     text += f" {RESTS_ON_IMPORTS}"
                 datasets[text, ranking.leader].append(self.dataset(ranking))
         return [
-            text if len(names) == len(self.rankings) else f"On {listed(names, 4, 200)}. {text}"
+            text if len(names) == len(self.rankings) else f"On {labels.first_few(names)}. {text}"
             for (text, _), names in datasets.items()
         ]
 
     def notes(self) -> list[str]:
-        """Returns all that stands under the table."""
+        """Returns the verdicts and the caveats, which stand under the table."""
         return [*self.verdicts(), *self.caveats()]
 
     def caveats(self) -> list[str]:
         """Returns what a reader of the table must know besides the verdicts."""
         notes = [
-            *self._unverified(),
-            *(_missing_jobs(one) for one in self.sweeps if one.unfinished),
+            *self._unverified_note(),
+            *(_missing_jobs_note(one) for one in self.sweeps if one.unfinished),
         ]
         if any(row.tested_on_training or row.validated_on_training for row in self.rows):
             notes.append(NOT_A_TEST)
-        notes += self._each_once(self.test_notes)
-        notes += self._each_once(lambda row: (run.tags.get(SPLIT, "") for run in row.runs))
+        notes += self._distinct_notes(self.test_notes)
+        notes += self._distinct_notes(lambda row: (run.tags.get(SPLIT, "") for run in row.runs))
         if any(ranking.hides_rare_class for ranking in self.rankings):
             notes.append(UNEVEN)
-        return notes + self._rate_cannot_matter()
+        return notes + self._learning_rate_note()
 
     def test_notes(self, row: Row) -> list[str]:
         """Returns what must be said beside the test score of a row."""
         each = (run.leaks or [self.test_note_by_id.get(run.id, "")] for run in row.runs)
         return list(dict.fromkeys(note for notes in each for note in notes if note))
 
-    def _each_once(self, notes_of: Callable[[Row], Iterable[str]]) -> list[str]:
-        """Returns each different note, with the datasets or rows that have it unless all do."""
+    def _distinct_notes(self, notes_of: Callable[[Row], Iterable[str]]) -> list[str]:
+        """Returns each note once. A note that only some rows have names them or their dataset."""
         having: dict[str, dict[Row, None]] = defaultdict(dict)
         for row in self.rows:
             for note in filter(None, notes_of(row)):
@@ -155,13 +169,13 @@ class Comparison:
             if len(chosen) == len(self.rows):
                 found.append(note)
             elif len(whole) < len(chosen) == sum(len(ranking.rows) for ranking in whole):
-                found.append(f"On {listed(map(self.dataset, whole), 4, 200)}. {note}")
+                found.append(f"On {labels.first_few(map(self.dataset, whole))}. {note}")
             else:
                 names = (f"[{self.label(row)}]" for row in chosen)
-                found.append(f"For {listed(names, 4, 200)}. {note}")
+                found.append(f"For {labels.first_few(names)}. {note}")
         return found
 
-    def _unverified(self) -> list[str]:
+    def _unverified_note(self) -> list[str]:
         to_rerun = {
             (run.id if "run" in row.settings else run.tags.get(PARENT, run.id))[:8]: None
             for row in self.rows
@@ -175,8 +189,8 @@ class Comparison:
         )
         return [note] if to_rerun else []
 
-    def _rate_cannot_matter(self) -> list[str]:
-        """Returns the note for just those configs whose rate can't change a prediction."""
+    def _learning_rate_note(self) -> list[str]:
+        """Returns a note on the configs whose learning rate can't change a prediction."""
         unfinished = [
             sweep.plan[position] for sweep in self.sweeps for position in sweep.unfinished
         ]
@@ -193,19 +207,18 @@ class Comparison:
             return [RATE_CANNOT_MATTER]
         keys = [key for key in self.keys if key.startswith("train.") and key != RATE]
         names = dict.fromkeys(f"[{self.label(row, keys)}]" for row in unaffected)
-        return [f"For {listed(names, 4, 200)} only. {RATE_CANNOT_MATTER}"]
+        return [f"For {labels.first_few(names)} only. {RATE_CANNOT_MATTER}"]
 
     def plain(self) -> list[dict[str, Any]]:
         """Returns a line for each row, with every digit, for programs to read."""
-        rankings = {row: ranking for ranking in self.rankings for row in ranking.rows}
         facts = list(filter(self.has, SEPARABILITY))
-        lines = [self._plain(row, rankings[row], facts) for row in self.rows]
+        lines = [self._plain(row, facts) for row in self.rows]
         if any(run.is_imported for row in self.rows for run in row.runs):
             for line, row in zip(lines, self.rows, strict=True):
                 line[labels.IMPORT_COLUMN] = labels.of_import(row.runs)
         return lines
 
-    def _plain(self, row: Row, ranking: Ranking, facts: list[str]) -> dict[str, Any]:
+    def _plain(self, row: Row, facts: list[str]) -> dict[str, Any]:
         line: dict[str, Any] = {key: row.settings.get(key) for key in self.keys}
         line |= {"examples_seen": row.mean("train/examples_seen"), "n": len(row.runs)}
         for name in self.metrics:
@@ -213,6 +226,7 @@ class Comparison:
         line |= {fact: (row.spread(fact) or [None])[0] for fact in facts}
         for name in self.metrics:
             line[f"{name}_low"], line[f"{name}_high"] = self.interval(row, name) or (None, None)
+        ranking = self.ranking_by_row[row]
         lead = ranking.leads.get(row)
         return line | {
             "best": row is ranking.winner,
@@ -224,8 +238,9 @@ class Comparison:
         }
 
     def interval(self, row: Row, name: str) -> tuple[float, float] | None:
-        trials = row.trials(name, self.predictions)
-        return statistics.interval(trials) if trials else None
+        """Returns the 95% interval of the row's mean of a result such as `test/f1`."""
+        scores = row.run_scores(name, self.predictions)
+        return statistics.interval(scores) if scores else None
 
 
 def tabulate(
@@ -236,8 +251,9 @@ def tabulate(
     test_note_by_id: Mapping[str, str] | None = None,
     replayed: Mapping[str, Mapping[str, str]] | None = None,
 ) -> Comparison:
-    """A sweep's jobs are pooled over their seeds. Each of the `singles` has a row of its own.
+    """Builds the table of some sweeps and single runs.
 
+    A sweep's jobs are pooled over their seeds, and each of the `singles` has a row of its own.
     `replayed` has, by id, the params of each single run's config as this release reads it.
     """
     jobs = [job for sweep in sweeps for job in sweep.finished.values()]
@@ -246,7 +262,7 @@ def tabulate(
     runs = _with_common_keys(runs, sweeps, replayed or {}, predictions)
     unfinished = {job: n for sweep in sweeps for job, n in _unfinished_siblings(sweep).items()}
     found = rows.of(runs[: len(jobs)], runs[len(jobs) :], unfinished)
-    keys = _keys(sweeps, found)
+    keys = _keys_to_show(sweeps, found)
     shown = {tuple(labels.shown(key, row.settings.get(key, "")) for key in keys) for row in found}
     if len(shown) < len(found) and len({row.version for row in found}) > 1:
         # A file has changed between runs, or two files have the same name.
@@ -273,61 +289,52 @@ def _with_common_keys(
     runs = [rows.with_todays_keys(run, configs.get(run.id, run.params)) for run in runs]
     newer = {k for k in newer if k.startswith("dataset.") and not has_meaning(k, Meaning.RECORDED)}
     if newer:
-        newer -= {key for sweep in sweeps for key in _swept(sweep)}
+        newer -= {key for sweep in sweeps for key in sweep.swept_keys}
     return rows.without_ineffective_keys(runs, newer, predictions) if newer else runs
 
 
-def _keys(sweeps: Sequence[SweepJobs], found: Sequence[Row]) -> list[str]:
+def _keys_to_show(sweeps: Sequence[SweepJobs], found: Sequence[Row]) -> list[str]:
     """Returns the keys that were swept, and those that differ between the runs that were named."""
-    keys = {key for sweep in sweeps for key in _swept(sweep)}
+    keys = {key for sweep in sweeps for key in sweep.swept_keys}
     is_one_sweep = len(sweeps) == 1 and not any("run" in row.settings for row in found)
     others = labels.varying([row.settings for row in found], within_kinds=is_one_sweep)
     keys |= {key for key in others if key in labels.DATASET_NAMES or not key.startswith("dataset.")}
     keys |= {"run" for row in found if "run" in row.settings}
     for key in others:  # another key of the data is shown only if it tells more rows apart
         about_data = [known for known in keys if known.startswith("dataset.")]
-        if _distinct(found, [*about_data, key]) > _distinct(found, about_data):
+        if _count_distinct(found, [*about_data, key]) > _count_distinct(found, about_data):
             keys.add(key)
     return labels.in_order(keys)
 
 
-def _distinct(found: Sequence[Row], keys: Sequence[str]) -> int:
-    """Counts the rows that these keys tell apart. Only single runs have seeds, so none count."""
-    return len(
-        {tuple(rows.config_settings(row.settings).get(key) for key in keys) for row in found}
-    )
-
-
-def _swept(sweep: SweepJobs) -> list[str]:
-    return labels.varying([rows.config_settings(params) for params in sweep.plan])
-
-
-def _config_at(sweep: SweepJobs, position: int) -> tuple[tuple[str, str], ...]:
-    return tuple(sorted(rows.config_settings(sweep.plan[position]).items()))
+def _count_distinct(found: Sequence[Row], keys: Sequence[str]) -> int:
+    """Counts the rows that these keys tell apart. Seeds are ignored, as they are in a sweep."""
+    configs = (rows.config_settings(row.settings) for row in found)
+    return len({tuple(map(config.get, keys)) for config in configs})
 
 
 def _unfinished_siblings(sweep: SweepJobs) -> dict[str, int]:
     """Returns, by each finished job's id, how many jobs of the same config have no result."""
     if not sweep.unfinished:
         return {}
-    counts = Counter(_config_at(sweep, position) for position in sweep.unfinished)
-    return {job.id: counts[_config_at(sweep, position)] for position, job in sweep.finished.items()}
+    counts = Counter(sweep.config_at(position) for position in sweep.unfinished)
+    return {job.id: counts[sweep.config_at(position)] for position, job in sweep.finished.items()}
 
 
-def _missing_jobs(sweep: SweepJobs) -> str:
+def _missing_jobs_note(sweep: SweepJobs) -> str:
     states = Counter(map(sweep.state, sweep.unfinished))
     which = ", ".join(f"{count:,} {state}" for state, count in states.items())
     text = (
         f"Left out: {len(sweep.unfinished):,} of the {counted(len(sweep.plan), 'job')} of "
         f"{sweep.run.id[:8]} ({which})."
     )
-    present, keys = {_config_at(sweep, position) for position in sweep.finished}, _swept(sweep)
+    present, keys = {sweep.config_at(position) for position in sweep.finished}, sweep.swept_keys
     absent = dict.fromkeys(
         f"[{labels.label(sweep.plan[position], keys)}]"
         for position in sweep.unfinished
-        if _config_at(sweep, position) not in present
+        if sweep.config_at(position) not in present
     )
-    return f"{text} No job finished for {listed(absent, 4, 200)}." if absent and keys else text
+    return f"{text} No job finished for {labels.first_few(absent)}." if absent and keys else text
 
 
 def _learner_without_rate(settings: Mapping[str, str]) -> frozenset[tuple[str, str]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import PureWindowsPath
 from typing import Any
 
@@ -10,13 +10,17 @@ from pipeline.config import Config
 from pipeline.config.keys import Meaning
 from pipeline.evaluation import metrics
 from pipeline.runs.stored_run import StoredRun
+from pipeline.runtime.text import listed
 from pipeline.validation import keys_with
 
 PATHS = keys_with(Meaning.PATH)
 DATASET_NAMES = ("dataset.name", "dataset.source", "dataset.pair", "dataset.path")
 LEARNER_NAMES = ("train.name", "train.estimator")
-IMPORT_COLUMN = "imported"  # in CSV and JSON. `of_import` gives its values
+IMPORT_COLUMN = "imported"  # a column in CSV and JSON, whose values come from `of_import`
 SHOWN_WITHOUT_KEY = (*DATASET_NAMES, *LEARNER_NAMES, "run")
+# A single run's name shows these keys of its data.
+DATA_KEYS = (*DATASET_NAMES, "features.degree", "features.deskew")
+MAX_LENGTH = 48  # the longest name of a job, not counting its seed
 
 
 def varying(settings: Sequence[Mapping[str, Any]], within_kinds: bool = True) -> list[str]:
@@ -71,6 +75,11 @@ def of_dataset(params: Mapping[str, str]) -> str:
     return file_name(name) if pair == "null" else f"{file_name(name)} {shown('', pair)}"
 
 
+def of_dataset_with(params: Mapping[str, str], keys: Sequence[str]) -> str:
+    """Returns the dataset's name followed by the values of `keys`, such as `xor noise=0.1`."""
+    return f"{of_dataset(params)} {label(params, keys)}".strip()
+
+
 def of_learner(params: Mapping[str, str]) -> str:
     """Returns a name such as `averaged` or `SVC`."""
     return label(params, LEARNER_NAMES)
@@ -88,13 +97,18 @@ def of_import(runs: Sequence[StoredRun]) -> str | None:
     return "verified" if any(run.is_imported for run in runs) else None
 
 
+def first_few(names: Iterable[str]) -> str:
+    """Returns as many names of configs or datasets as a sentence can hold, and counts the rest."""
+    return listed(names, 4, 200)
+
+
 def is_linear(params: Mapping[str, str]) -> bool:
-    """Whether the learner follows the linear perceptron rule. No other one has both these keys."""
+    """Returns whether the learner follows the linear rule. No other learner has both keys."""
     return "train.init" in params and "train.margin" in params
 
 
 def is_plain_rule(params: Mapping[str, str]) -> bool:
-    """Whether the learner is the linear perceptron rule, from zero weights and with no margin."""
+    """Returns whether the learner follows the linear rule, from zero weights with no margin."""
     return params.get("train.init") == "zeros" and params.get("train.margin") == "0.0"
 
 
@@ -117,11 +131,6 @@ def file_name(path: str) -> str:
     return PureWindowsPath(path).name
 
 
-# A single run's name shows these keys of its data.
-DATA_KEYS = (*DATASET_NAMES, "features.degree", "features.deskew")
-MAX_LENGTH = 48  # of a name, not counting its seed
-
-
 def of_jobs(configs: Sequence[Config], searched: Collection[str] = ()) -> list[str]:
     """Returns a different name for each job.
 
@@ -134,12 +143,12 @@ def of_jobs(configs: Sequence[Config], searched: Collection[str] = ()) -> list[s
     others = [key for key in keys if key not in (*DATA_KEYS, *LEARNER_NAMES, "seed")]
     names: dict[str, None] = {}
     for place, (config, values) in enumerate(zip(configs, params, strict=True)):
-        name = _name(config, values, keys, others) if others else config.run_name
+        name = _name_by_swept_values(config, values, keys, others) if others else config.run_name
         names[f"{name}-job{place}" if name in names else name] = None
     return list(names)
 
 
-def _name(
+def _name_by_swept_values(
     config: Config, values: Mapping[str, str], keys: Sequence[str], others: Sequence[str]
 ) -> str:
     words = []
@@ -150,17 +159,19 @@ def _name(
     for key in others:
         if key in values:
             value = shown(key, values[key], digits=3)
-            words.append(_short(key, others) + (value if value[:1].isdigit() else f"-{value}"))
-    # With `=` in it, a command line would take the name for a setting.
+            words.append(_short_key(key, others) + (value if value[:1].isdigit() else f"-{value}"))
+    # A command line would take a name that contains `=` for a setting.
     swept = re.sub(r"[^\w.-]+", "_", "-".join(words or [config.train.title]).replace("e+", "e"))
     return f"{swept[:MAX_LENGTH]}-s{config.seed}"
 
 
-def _short(key: str, keys: Sequence[str]) -> str:
+def _short_key(key: str, keys: Sequence[str]) -> str:
     """Returns the last word of a key, or its whole field if another key ends in that word.
 
-    >>> _short("train.learning_rate", []), _short("dataset.val_fraction", ["dataset.test_fraction"])
-    ('rate', 'val_fraction')
+    >>> _short_key("train.learning_rate", [])
+    'rate'
+    >>> _short_key("dataset.val_fraction", ["dataset.test_fraction"])
+    'val_fraction'
     """
     if key == "dataset.seed":
         return "data"

@@ -12,19 +12,22 @@ from typing import NamedTuple
 from pipeline.config import is_config_key
 from pipeline.config.file import File
 from pipeline.config.keys import Meaning
-from pipeline.evaluation.predictions import StoredPredictions
+from pipeline.evaluation.predictions import Predictions, StoredPredictions
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.statistics import RunScore
 from pipeline.runs import formats
 from pipeline.runs.stored_run import FORMAT, PLUGIN, ROWS, SEEDLESS, VALIDATED_ON, StoredRun
 from pipeline.validation import has_meaning
 
-WIDE_LAYER = 32  # from so many hidden units on, the luck of the initial weights evens out
+WIDE_LAYER = 32  # in a layer with this many units or more, random initial weights even out
 
 PredictionsById = Mapping[str, StoredPredictions]  # by a run's id
+NO_PREDICTIONS = StoredPredictions((), {})
 
 
 class Spread(NamedTuple):
+    """The mean and the standard deviation of one result over the runs of a config."""
+
     mean: float
     std: float | None  # the sample standard deviation, which a single run does not have
 
@@ -66,7 +69,7 @@ class Row:
         return any(run.is_unverified for run in self.runs)
 
     def is_undefined(self, name: str) -> bool:
-        """Whether no run has a result such as `test/f1`, although each tried to compute it."""
+        """Returns whether every run tried to compute a result such as `test/f1`, and got none."""
         accuracy = f"{name.partition('/')[0]}/accuracy"
         return all(
             accuracy in run.metrics
@@ -76,50 +79,39 @@ class Row:
             for run in self.runs
         )
 
-    def lacks_own_rows(self, name: str) -> bool:
-        """Whether a validation or test score, such as `val/f1`, is really of the training rows."""
+    def is_scored_on_training(self, name: str) -> bool:
+        """Returns whether a score such as `val/f1` was in fact computed on the training rows."""
         parts = {"val": self.validated_on_training, "test": self.tested_on_training}
         return parts.get(name.partition("/")[0], False)
 
     @property
     def config(self) -> frozenset[tuple[str, str]]:
-        """The settings without seeds. Two runs that were named singly may have the same."""
+        """The settings without seeds. The rows of two single runs may have the same config."""
         return _as_key({k: v for k, v in config_settings(self.settings).items() if k != "run"})
 
     @property
     def dataset_key(self) -> tuple[object, ...]:
-        """Configs compete if this is equal: they have the same rows, and split them alike."""
-        data = {k: v for k, v in config_settings(self.settings).items() if k.startswith("dataset.")}
-        return self.version, _as_key(
-            {k: v for k, v in data.items() if not has_meaning(k, Meaning.PREPARES)}
-        )
+        """Configs compete if this key is equal: they have the same data, and split it alike."""
+        data = dataset_settings(config_settings(self.settings))
+        unprepared = {k: v for k, v in data.items() if not has_meaning(k, Meaning.PREPARES)}
+        return self.version, _as_key(unprepared)
 
     def leading_run(self, metric: str) -> StoredRun:
         """Returns the run with the highest validation score, or the first if none has one."""
         return max(self.runs, key=lambda run: run.metrics.get(f"val/{metric}", -1))
 
-    def trials(self, name: str, predictions_by_id: PredictionsById) -> list[RunScore]:
+    def run_scores(self, name: str, predictions_by_id: PredictionsById) -> list[RunScore]:
         """Returns what the statistics need of each run for a result such as `val/accuracy`."""
-        return [_trial(run, name, predictions_by_id) for run in self.runs if name in run.metrics]
+        return [
+            _run_score(run, name, predictions_by_id) for run in self.runs if name in run.metrics
+        ]
 
 
-def _trial(run: StoredRun, name: str, predictions_by_id: PredictionsById) -> RunScore:
+def _run_score(run: StoredRun, name: str, predictions_by_id: PredictionsById) -> RunScore:
     part, _, metric = name.partition("/")
-    stored = predictions_by_id.get(run.id, StoredPredictions((), {}))
+    stored, params = predictions_by_id.get(run.id, NO_PREDICTIONS), run.params
     predictions = stored.parts.get(part)
-    trained, params = run.metrics.get("data/train_rows", 1), run.params
-    folds, share = int(params.get("dataset.folds", 0)), float(params.get("dataset.val_fraction", 0))
-    if part != "val":
-        rows = run.metrics.get(f"data/{part}_rows", 1)
-        trained = max(trained, rows)
-    elif folds:
-        rows = (
-            len(predictions.row) / (predictions.fold.max() + 1) if predictions else trained / folds
-        )
-        trained = rows * (folds - 1)
-    else:
-        rows = len(predictions.row) if predictions else trained * share / (1 - share)
-        trained = rows * (1 - share) / share if share else trained
+    rows, trained = _part_sizes(run, part, predictions)
     return RunScore(
         metric=metric,
         score=run.metrics[name],
@@ -134,8 +126,28 @@ def _trial(run: StoredRun, name: str, predictions_by_id: PredictionsById) -> Run
     )
 
 
+def _part_sizes(run: StoredRun, part: str, predictions: Predictions | None) -> tuple[float, float]:
+    """Returns the number of held-out rows (in one fold), and the number of rows left to train on.
+
+    Without predictions, the number of validation rows is estimated from the run's config.
+    """
+    trained = run.metrics.get("data/train_rows", 1)
+    folds = int(run.params.get("dataset.folds", 0))
+    share = float(run.params.get("dataset.val_fraction", 0))
+    if part != "val":
+        rows = run.metrics.get(f"data/{part}_rows", 1)
+        return rows, max(trained, rows)
+    if folds:
+        rows = trained / folds
+        if predictions:
+            rows = len(predictions.row) / (predictions.fold.max() + 1)
+        return rows, rows * (folds - 1)
+    rows = len(predictions.row) if predictions else trained * share / (1 - share)
+    return rows, rows * (1 - share) / share if share else trained
+
+
 def starts_at_random(params: Mapping[str, str]) -> bool:
-    """Whether the initial weights can decide a run."""
+    """Returns whether random initial weights can decide how well a run does."""
     layers = params.get("train.hidden") or params.get("train.params.hidden_layer_sizes", "")
     is_narrow = any(int(width) < WIDE_LAYER for width in re.findall(r"\d+", layers))
     return is_narrow or params.get("train.init") == "random"
@@ -147,11 +159,7 @@ def with_todays_keys(run: StoredRun, replayed: Mapping[str, str]) -> StoredRun:
     `replayed` has the params of its config as this release reads it, and so includes the keys that
     are newer than the run. What the run itself chose for its data, such as the label, is kept.
     """
-    chosen = {
-        key: value
-        for key, value in run.params.items()
-        if key.startswith("dataset.") and value not in ("null", "auto")
-    }
+    chosen = {k: v for k, v in dataset_settings(run.params).items() if v not in ("null", "auto")}
     return replace(run, params={**replayed, **chosen})
 
 
@@ -163,18 +171,20 @@ def without_ineffective_keys(
     A new key's default is often not what older runs did. Old and new runs still compete on a file
     if, with equal other keys, they had the same data and held out the same rows.
     """
+    # Both are grouped by the file and by the data's other keys.
     values: dict[tuple[object, ...], set[object]] = defaultdict(set)
     splits: dict[tuple[object, ...], set[object]] = defaultdict(set)
     for run in runs:
-        data = {k: v for k, v in typed_settings(run).items() if k.startswith("dataset.")}
+        data = dataset_settings(typed_settings(run))
         chosen = tuple(data.pop(key, None) for key in keys)
-        stored = predictions_by_id.get(run.id, StoredPredictions((), {})).parts.values()
+        stored = predictions_by_id.get(run.id, NO_PREDICTIONS).parts.values()
         held_out = (array.tobytes() for p in stored for array in (p.row, p.group, p.fold))
-        other_keys = run.tags.get(ROWS), _as_key(data)
-        values[other_keys].add(chosen)
-        splits[other_keys].add((run.tags.get("data_sha256"), hash(tuple(held_out))))
-    varied = [other_keys for other_keys in values if len(values[other_keys]) > 1]
-    files = {one[0] for one in varied} - {one[0] for one in varied if len(splits[one]) > 1}
+        group = run.tags.get(ROWS), _as_key(data)
+        values[group].add(chosen)
+        splits[group].add((run.tags.get("data_sha256"), hash(tuple(held_out))))
+    varied = [group for group in values if len(values[group]) > 1]
+    affected_files = {group[0] for group in varied if len(splits[group]) > 1}
+    files = {group[0] for group in varied} - affected_files
     return [
         replace(run, params={k: v for k, v in run.params.items() if k not in keys})
         if run.tags.get(ROWS) in files
@@ -204,8 +214,12 @@ def config_settings(params: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in params.items() if not has_meaning(key, pooled)}
 
 
+def dataset_settings(params: Mapping[str, str]) -> dict[str, str]:
+    return {key: value for key, value in params.items() if key.startswith("dataset.")}
+
+
 def _as_key(params: Mapping[str, str]) -> frozenset[tuple[str, str]]:
-    """Returns the params as a key, in which a data file counts by its name and not its folder."""
+    """Returns the params as a hashable value, with file names in place of paths."""
     return frozenset(
         (k, labels.file_name(v) if k in labels.PATHS else v) for k, v in params.items()
     )
@@ -228,18 +242,16 @@ def of(
     rows = []
     for runs in (list(group.values()) for group in groups.values()):
         missing = max(unfinished.get(run.id, 0) for run in runs)
-        rows.append(
-            Row(config_settings(typed_settings(runs[0])), runs, versions[runs[0].id], missing)
-        )
+        settings = config_settings(typed_settings(runs[0]))
+        rows.append(Row(settings, runs, versions[runs[0].id], missing))
     for run in singles:
-        rows.append(
-            Row({"run": f"{run.id[:8]} {run.name}", **typed_settings(run)}, [run], versions[run.id])
-        )
+        settings = {"run": f"{run.id[:8]} {run.name}", **typed_settings(run)}
+        rows.append(Row(settings, [run], versions[run.id]))
     return _with_one_path_for_each_file(rows)
 
 
 def _with_one_path_for_each_file(rows: Sequence[Row]) -> list[Row]:
-    """Jobs that ran before and after a folder was moved have two paths for the same file."""
+    """Gives each data file its first path. A folder may have been moved between two jobs."""
     first: dict[object, str] = {}
 
     def paths(row: Row) -> dict[str, str]:
@@ -263,7 +275,7 @@ def _versions(runs: Sequence[StoredRun]) -> dict[str, str]:
     by_data = {run.tags.get("data_sha256"): run.tags[ROWS] for run in files}
     first: dict[object, str] = {}
     for run in (run for run in runs if run.id not in versions):
-        keys = _as_key({k: v for k, v in run.params.items() if k.startswith("dataset.")})
+        keys = _as_key(dataset_settings(run.params))
         digest = run.tags.get("data_sha256", "")
         is_first = first.setdefault(keys, digest) == digest
         versions[run.id] = by_data.get(digest, "" if is_first else digest)

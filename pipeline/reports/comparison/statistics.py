@@ -58,7 +58,7 @@ class Variance(NamedTuple):
     degrees_of_freedom: float
 
 
-class Test(NamedTuple):
+class TTest(NamedTuple):
     """A t-test over independent variances, each with its own quantile (Banerjee's interval).
 
     Welch's single quantile would give a shorter interval, but too many false winners with two or
@@ -97,16 +97,11 @@ class Difference(NamedTuple):
 
 
 class Lead(NamedTuple):
-    """A difference between two configs, and the tests that it must all pass."""
+    """A difference between two configs, and the tests, all of which the difference must pass."""
 
     value: float
-    tests: Sequence[Test]
+    tests: Sequence[TTest]
     covers_seeds: bool  # whether the tests include the variance between seeds
-
-
-def difference(a: Sequence[RunScore], b: Sequence[RunScore]) -> Difference:
-    """Returns how far `a` is ahead of `b`, where only these two are compared."""
-    return differences(a, [b])[0]
 
 
 def differences(a: Sequence[RunScore], others: Sequence[Sequence[RunScore]]) -> list[Difference]:
@@ -132,67 +127,68 @@ def differences(a: Sequence[RunScore], others: Sequence[Sequence[RunScore]]) -> 
 
 
 def _lead(a: Sequence[RunScore], b: Sequence[RunScore]) -> Lead:
-    shared = {trial.split for trial in a} & {trial.split for trial in b}
+    """Returns the lead of `a` over `b`. If they share splits, only those splits count."""
+    shared = {run.split for run in a} & {run.split for run in b}
     if shared:
-        a, b = ([trial for trial in side if trial.split in shared] for side in (a, b))
+        a, b = ([run for run in side if run.split in shared] for side in (a, b))
     rows, largest = _row_variance(a, b)
-    tests = [Test([rows, *_seed_variance(a), *_seed_variance(b)], largest)]
+    tests = [TTest([rows, *_seed_variance(a), *_seed_variance(b)], largest)]
 
     first, second = _part_scores(a), _part_scores(b)
     leads = [first[part] - second[part] for part in first if part in second]
     if len(leads) > 1:
-        tests.append(Test([part_variance(leads, _overlap(a))]))
+        tests.append(TTest([part_variance(leads, _overlap(a))]))
     with_one_seed = [
         side[0] for side in (a, b) if side[0].seed is not None and not _seed_variance(side)
     ]
-    covers_seeds = all(len(leads) > 1 and not trial.starts_at_random for trial in with_one_seed)
+    covers_seeds = all(len(leads) > 1 and not run.starts_at_random for run in with_one_seed)
     return Lead(_mean_score(a) - _mean_score(b), tests, covers_seeds)
 
 
-def interval(trials: Sequence[RunScore]) -> tuple[float, float]:
+def interval(runs: Sequence[RunScore]) -> tuple[float, float]:
     """Returns the 95% interval of one config's mean score."""
-    mean, (lowest, highest) = _mean_score(trials), METRICS[trials[0].metric].bounds
-    seeds = Test(_seed_variance(trials)).half_width(LEVEL)
-    scores, parts = list(_part_scores(trials).values()), 0.0
+    mean, (lowest, highest) = _mean_score(runs), METRICS[runs[0].metric].bounds
+    seeds = TTest(_seed_variance(runs)).half_width(LEVEL)
+    scores, parts = list(_part_scores(runs).values()), 0.0
     if len(scores) > 1:
-        parts = Test([part_variance(scores, _overlap(trials))]).half_width(LEVEL)
-    below, above = (max(math.hypot(rows, seeds), parts) for rows in _row_half_widths(trials))
+        parts = TTest([part_variance(scores, _overlap(runs))]).half_width(LEVEL)
+    below, above = (max(math.hypot(rows, seeds), parts) for rows in _row_half_widths(runs))
     return max(mean - below, lowest), min(mean + above, highest)
 
 
-def _row_half_widths(trials: Sequence[RunScore]) -> tuple[float, float]:
+def _row_half_widths(runs: Sequence[RunScore]) -> tuple[float, float]:
     """Returns how far the draw of the rows alone could move the score, downward and upward.
 
     A bounded metric has Wilson's interval, which is not empty even for a perfect score. A metric
     without a formula has the jackknife's interval wherever that is wider.
     """
-    mean, (lowest, highest) = _mean_score(trials), METRICS[trials[0].metric].bounds
+    mean, (lowest, highest) = _mean_score(runs), METRICS[runs[0].metric].bounds
     below = above = 0.0
     if math.isfinite(span := highest - lowest):
         share = (mean - lowest) / span
-        low, high = metrics.interval(share, _independent_rows(trials))
+        low, high = metrics.interval(share, _independent_rows(runs))
         below, above = span * (share - low), span * (high - share)
-    if trials[0].metric in WITH_FORMULA:
+    if runs[0].metric in WITH_FORMULA:
         return below, above
-    rows, largest = _row_variance(trials, [])
-    jackknife = Test([rows], largest).half_width(LEVEL)
+    rows, largest = _row_variance(runs, [])
+    jackknife = TTest([rows], largest).half_width(LEVEL)
     return max(below, jackknife), max(above, jackknife)
 
 
-def _independent_rows(trials: Sequence[RunScore]) -> float:
+def _independent_rows(runs: Sequence[RunScore]) -> float:
     """Returns the number of independent rows whose accuracy would vary as much as the metric."""
     by_source: dict[str, dict[str, Predictions]] = defaultdict(dict)
-    for trial in trials:
-        if not trial.predictions:
-            return trial.rows
-        by_source[trial.source][trial.split] = trial.predictions
+    for run in runs:
+        if not run.predictions:
+            return run.rows
+        by_source[run.source][run.split] = run.predictions
     held = [Predictions.joined(list(splits.values())) for splits in by_source.values()]
     rows = sum(metrics.independent_rows(part.group) for part in held)
     _, sizes = np.unique(np.concatenate([part.true for part in held]), return_counts=True)
     shares = sizes / sizes.sum()
-    if trials[0].metric == "accuracy":
+    if runs[0].metric == "accuracy":
         return rows
-    if trials[0].metric == "balanced_accuracy":
+    if runs[0].metric == "balanced_accuracy":
         return float(rows * len(shares) ** 2 / (1 / shares).sum())
     return float(rows * shares.min())  # any other metric may depend on the rarest class alone
 
@@ -205,37 +201,38 @@ def part_variance(values: Sequence[float], overlap: float) -> Variance:
 
     The correction is needed because the models of different parts share training rows.
 
-    >>> test = Test([part_variance([0.02, 0.05, -0.01, 0.03, 0.04], overlap=1 / 4)])
+    >>> test = TTest([part_variance([0.02, 0.05, -0.01, 0.03, 0.04], overlap=1 / 4)])
     >>> round(test.p_value(0.026), 5), round(0.026 - test.half_width(0.05), 5)
     (0.16755, -0.01688)
     """
     return Variance((1 / len(values) + overlap) * float(np.var(values, ddof=1)), len(values) - 1)
 
 
-def _overlap(trials: Sequence[RunScore]) -> float:
+def _overlap(runs: Sequence[RunScore]) -> float:
     """Returns Nadeau and Bengio's ratio of held-out rows to training rows.
 
     Data that was generated anew for each `dataset.seed` shares no rows with the other seeds' data.
     """
-    sources = {trial.source for trial in trials if trial.source}
-    return trials[0].rows / trials[0].train_rows / max(len(sources), 1)
+    sources = {run.source for run in runs if run.source}
+    return runs[0].rows / runs[0].train_rows / max(len(sources), 1)
 
 
-def _seed_variance(trials: Sequence[RunScore]) -> list[Variance]:
+def _seed_variance(runs: Sequence[RunScore]) -> list[Variance]:
     """Returns the variance of the mean over seeds, or an empty list if there is only one seed.
 
     A seed that only orders the rows has an independent effect in each validation part, so each
     part adds degrees of freedom.
     """
-    scores = list(_means((trial.seed, trial.score) for trial in trials).values())
+    scores = list(_means((run.seed, run.score) for run in runs).values())
     if len(scores) < 2:
         return []
-    draws = 1 if trials[0].starts_at_random else len(_part_scores(trials))
+    draws = 1 if runs[0].starts_at_random else len(_part_scores(runs))
     return [Variance(float(np.var(scores, ddof=1)) / len(scores), (len(scores) - 1) * draws)]
 
 
-def _part_scores(trials: Sequence[RunScore]) -> dict[Hashable, float]:
-    return _means(item for trial in trials for item in trial.parts.items())
+def _part_scores(runs: Sequence[RunScore]) -> dict[Hashable, float]:
+    """Returns the mean score over the seeds on each validation part."""
+    return _means(item for run in runs for item in run.parts.items())
 
 
 def _means(pairs: Iterable[tuple[Hashable, float]]) -> dict[Hashable, float]:
@@ -245,8 +242,8 @@ def _means(pairs: Iterable[tuple[Hashable, float]]) -> dict[Hashable, float]:
     return {key: math.fsum(found) / len(found) for key, found in values.items()}
 
 
-def _mean_score(trials: Sequence[RunScore]) -> float:
-    return math.fsum(trial.score for trial in trials) / len(trials)
+def _mean_score(runs: Sequence[RunScore]) -> float:
+    return math.fsum(run.score for run in runs) / len(runs)
 
 
 # The variance from the draw of the rows. A row's influence is what that row adds to a metric.
@@ -260,22 +257,23 @@ def _row_variance(a: Sequence[RunScore], b: Sequence[RunScore]) -> tuple[Varianc
     Between equal configs, each row is as likely to favour one as the other. So the variance is
     the sum of the squared influences. For accuracy and one seed, that is McNemar's test.
     """
-    trials = [*a, *b]
-    if not all(trial.predictions for trial in trials):
+    runs = [*a, *b]
+    if not all(run.predictions for run in runs):
         # Without predictions we assume the worst: the two configs disagree on all rows they can.
-        rows = min(trial.rows for trial in trials)
+        rows = min(run.rows for run in runs)
         both = sum(_mean_score(side) for side in (a, b) if side)
         disagreement = min(both, 2 - both) if METRICS[a[0].metric].bounds == metrics.SHARE else 1
         return Variance(disagreement / rows, max(rows - 1, 1)), 1 / rows
-    influence = _influence(a[0].metric, a[0].n_classes, [f for t in trials for f in t.folds])
+    influence = _influence(a[0].metric, a[0].n_classes, [f for run in runs for f in run.folds])
     of_groups = []
-    for source in {trial.source for trial in trials}:
+    # The order of a set changes from process to process, and would change the sum's last digit.
+    for source in dict.fromkeys(run.source for run in runs):
         weighted_folds = [
-            (fold, sign / len(side) / len(trial.folds))
+            (fold, sign / len(side) / len(run.folds))
             for sign, side in ((1, a), (-1, b))
-            for trial in side
-            for fold in trial.folds
-            if trial.source == source
+            for run in side
+            for fold in run.folds
+            if run.source == source
         ]
         of_groups.append(_sum_by_group(weighted_folds, influence))
     sizes = np.abs(np.concatenate(of_groups))

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pipeline.evaluation import metrics
-from pipeline.reports.comparison import statistics
+from pipeline.reports.comparison import labels, statistics
 from pipeline.reports.comparison.rows import PredictionsById, Row, starts_at_random
 from pipeline.reports.comparison.statistics import Difference, RunScore
 from pipeline.runs.run_files import PREDICTIONS
 from pipeline.runs.stored_run import AUTO_METRIC
-from pipeline.runtime.text import counted, listed
+from pipeline.runtime.text import counted
 
 NO_VALIDATION = (
     "No config is named best, because the test set must not choose. Add dataset.folds=5 or "
@@ -41,39 +41,40 @@ class Ranking:
 
     @property
     def hides_rare_class(self) -> bool:
+        """Whether plain accuracy decides here, although the classes are uneven."""
         if not (self.leader and self.leads and self.metric == "accuracy"):
             return False
         return any(run.tags.get(AUTO_METRIC) == "balanced_accuracy" for run in self.leader.runs)
 
 
-def rank(rows: Sequence[Row], predictions: PredictionsById, metric: str | None = None) -> Ranking:
+def rank(rows: list[Row], predictions: PredictionsById, metric: str | None = None) -> Ranking:
     """Ranks configs by validation scores alone. With no `metric`, the runs' own metric decides."""
     runs = [run for row in rows for run in row.runs]
     if metric in (None, "auto"):
         named = {run.tags.get(AUTO_METRIC, "accuracy") if metric else run.metric for run in runs}
-        metric = max(named, key=list(metrics.METRICS).index)  # plain accuracy yields to any other
+        metric = max(named, key=list(metrics.METRICS).index)  # any other metric overrides accuracy
     assert metric
     name = f"val/{metric}"
     if any(row.validated_on_training for row in rows):
-        return Ranking(list(rows), metric, None, {}, NO_ROWS_TO_SPARE)
+        return Ranking(rows, metric, None, {}, NO_ROWS_TO_SPARE)
     if not all(row.spread("val/accuracy") for row in rows):
-        return Ranking(list(rows), metric, None, {}, NO_VALIDATION)
+        return Ranking(rows, metric, None, {}, NO_VALIDATION)
     if not all(name in run.metrics for run in runs):
         reason = (
             f"No config is named best, because not every run has {name}. `perceptron rerun` "
             "adds it to old runs, but F1 needs a positive validation row, and an AUC needs "
             "validation rows of two classes."
         )
-        return Ranking(list(rows), metric, None, {}, reason)
+        return Ranking(rows, metric, None, {}, reason)
 
     leader, *others = sorted(rows, key=lambda row: -row.mean(name))
-    trials = {row: row.trials(name, predictions) for row in rows}
-    found = statistics.differences(trials[leader], [trials[row] for row in others])
+    scores = {row: row.run_scores(name, predictions) for row in rows}
+    found = statistics.differences(scores[leader], [scores[row] for row in others])
     leads = dict(zip(others, found, strict=True))
-    no_winner_reason = _objection_from_runs(rows, leader) or _objection_from_rows(
-        trials, leader, leads
+    reason = _objection_from_runs(rows, leader) or _objection_from_predictions(
+        scores, leader, leads
     )
-    return Ranking(list(rows), metric, leader, leads, no_winner_reason)
+    return Ranking(rows, metric, leader, leads, reason)
 
 
 def _objection_from_runs(rows: Sequence[Row], leader: Row) -> str:
@@ -90,18 +91,18 @@ def _objection_from_runs(rows: Sequence[Row], leader: Row) -> str:
     return ""
 
 
-def _objection_from_rows(
-    trials: Mapping[Row, list[RunScore]], leader: Row, leads: Mapping[Row, Difference]
+def _objection_from_predictions(
+    scores: Mapping[Row, list[RunScore]], leader: Row, leads: Mapping[Row, Difference]
 ) -> str:
     """Returns why the validation rows can't support a winner, or an empty text."""
-    parts = [trial.predictions for row in trials for trial in trials[row]]
-    if trials[leader][0].metric != "accuracy":
+    parts = [run.predictions for row in scores for run in scores[row]]
+    if scores[leader][0].metric != "accuracy":
         if not all(parts):
             return f"some runs lack their {PREDICTIONS}, without which only accuracy can be tested"
         if any(part and part.true.min() == part.true.max() for part in parts):
             return "the validation rows are all of one class. Use dataset.folds"
-    own = _grouped_share(trials[leader])
-    if any(_grouped_share(trials[row]) - own > max(lead.low, 0) for row, lead in leads.items()):
+    own = _grouped_share(scores[leader])
+    if any(_grouped_share(scores[row]) - own > max(lead.low, 0) for row, lead in leads.items()):
         return (
             "it may have trained on the twins of its validation rows, which another config sees "
             "as copies and keeps together. Name an id that they share in dataset.group or, if "
@@ -110,10 +111,10 @@ def _objection_from_rows(
     return ""
 
 
-def _grouped_share(trials: Sequence[RunScore]) -> float:
+def _grouped_share(scores: Sequence[RunScore]) -> float:
     """Returns the share of the validation rows that are not alone in their group."""
     shares = []
-    for fold in (fold for trial in trials for fold in trial.folds):
+    for fold in (fold for run in scores for fold in run.folds):
         _, sizes = np.unique(fold.group, return_counts=True)
         shares.append(sizes[sizes > 1].sum() / sizes.sum())
     return float(np.mean(shares)) if shares else math.nan
@@ -126,7 +127,7 @@ def in_words(ranking: Ranking, label: Callable[[Row], str]) -> str:
         return ranking.no_winner_reason
 
     def names(rows: Sequence[Row]) -> str:
-        return listed((f"[{label(row)}]" for row in rows), 4, 200)
+        return labels.first_few(f"[{label(row)}]" for row in rows)
 
     def lead_over(row: Row) -> str:
         lead = ranking.leads[row]
@@ -160,9 +161,9 @@ def in_words(ranking: Ranking, label: Callable[[Row], str]) -> str:
             'configs with "seed=range(5)".'
         )
     more = " More seeds would measure that luck better." if 1 < len(leader.runs) < 5 else ""
-    which = (
-        names(rivals) if len(rivals) <= 4 else f"{counted(len(rivals), 'other')}: {names(rivals)}"
-    )
+    which = names(rivals)
+    if len(rivals) > 4:
+        which = f"{counted(len(rivals), 'other')}: {which}"
     return (
         f"{start}, but can't be told from {which}. Its lead over {names(rivals[:1])} is "
         f"{lead_over(rivals[0])}, which could be luck.{more}"

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 
 from pipeline.reports.text import tables
-from pipeline.reports.text.run_summary import RunSummary, Status
+from pipeline.reports.text.run_summary import RunSummary, Status, typed_commands
 from pipeline.reports.text.sweep_summary import SweepSummary
 from pipeline.runs.stored_run import DESCRIPTION, PARENT, RERUN_OF, RUN_ID, StoredRun
 from pipeline.runtime.text import counted, printable, shortened
@@ -41,21 +41,21 @@ def of_run(summary: RunSummary) -> str:
     if PARENT in run.tags:
         links["Its sweep"] = views.of_run(run.experiment_id, run.tags[PARENT])
 
-    def blocks(most: int) -> list[str]:
+    def blocks(max_lines: int) -> list[str]:
         sections = {
-            heading: f"**{heading}** " + "\n".join(_first(lines, most))
+            heading: f"**{heading}** " + "\n".join(_first_lines(lines, max_lines))
             for heading, lines in summary.sections.items()
         }
         return [
-            *_rerun(run, summary.status, most),
+            *_rerun(run, summary.status, max_lines),
             escaped(summary.status.problem),
             sections.pop("Test", ""),
             _links(links),
             *sections.values(),
-            *_commands([run.tags["command"]] if run.tags.get("command") else [], most),
+            *_commands(typed_commands([run]), max_lines),
         ]
 
-    return _fitted(run, summary.status, blocks)
+    return _description(run, summary.status, blocks)
 
 
 def of_sweep(summary: SweepSummary, view_links: Mapping[str, str]) -> str:
@@ -65,40 +65,40 @@ def of_sweep(summary: SweepSummary, view_links: Mapping[str, str]) -> str:
     links["Plots and files"] = views.of_run(sweep.experiment_id, sweep.id, "/artifacts")
     grid = tables.grid(summary.table, short=True) if summary.table.rows else []
 
-    def blocks(most: int) -> list[str]:
-        few = most // 4 + 1
+    def blocks(max_lines: int) -> list[str]:
+        few = max_lines // 4 + 1
         return [
-            *_rerun(sweep, status, most),
+            *_rerun(sweep, status, max_lines),
             _links(links),
-            *_first(summary.verdicts, few),
-            *_first([*summary.test_scores, status.problem], most),
-            *_table(grid, most),
-            *_first([*summary.notes, *summary.searches], max(few, 4)),
+            *_first_lines(summary.verdicts, few),
+            *_first_lines([*summary.test_scores, status.problem], max_lines),
+            *_table(grid, max_lines),
+            *_first_lines([*summary.notes, *summary.searches], max(few, 4)),
             *(["**Failures**", _list(summary.failures, few)] if summary.failures else []),
             *_commands(summary.commands, few),
         ]
 
-    return _fitted(sweep, status, blocks)
+    return _description(sweep, status, blocks)
 
 
-def _rerun(run: StoredRun, status: Status, most: int) -> list[str]:
+def _rerun(run: StoredRun, status: Status, max_lines: int) -> list[str]:
     if not status.rerun_verdict:
         return []
     if run.is_imported:  # the id of its original is only a claim, so it gets no link
         return [escaped(status.rerun_verdict)]
     link = _links({"The original": views.of_run(run.experiment_id, run.tags[RERUN_OF])})
-    return [f"**{escaped(status.rerun_verdict)}** {link}", _list(status.rerun_details, most)]
+    return [f"**{escaped(status.rerun_verdict)}** {link}", _list(status.rerun_details, max_lines)]
 
 
-def _commands(commands: Sequence[str], most: int) -> list[str]:
-    """A block of code would not wrap, and would push the verdict out of the window."""
+def _commands(commands: Sequence[str], max_lines: int) -> list[str]:
+    """Returns a paragraph for each command. A code block would not wrap in the UI's window."""
     return [
         f"**{'Then' if number else 'Command'}** <samp>{line}</samp>"
-        for number, line in enumerate(_first(commands, most, 1500))
+        for number, line in enumerate(_first_lines(commands, max_lines, 1500))
     ]
 
 
-def _within(text: str, limit: int) -> str:
+def _escaped_within(text: str, limit: int) -> str:
     """Returns escaped text of about `limit` characters at most. One character may become six."""
     whole = escaped(shortened(text, limit))
     return whole if len(whole) <= limit * 1.2 else escaped(shortened(text, limit // 5))
@@ -108,37 +108,41 @@ def _links(links: Mapping[str, str]) -> str:
     return " · ".join(f"[{escaped(name)}]({link})" for name, link in links.items())
 
 
-def _first(lines: Sequence[str], most: int, width: int = 1200) -> list[str]:
+def _first_lines(lines: Sequence[str], max_lines: int, width: int = 1200) -> list[str]:
     """Returns the first lines, escaped, and says how many more there are."""
     lines = list(filter(None, lines))
-    more = [f"And {len(lines) - most:,} more: `perceptron report` has all."] if lines[most:] else []
-    return [*(_within(line, width) for line in lines[:most]), *more]
+    more = (
+        [f"And {len(lines) - max_lines:,} more: `perceptron report` has all."]
+        if lines[max_lines:]
+        else []
+    )
+    return [*(_escaped_within(line, width) for line in lines[:max_lines]), *more]
 
 
-def _list(lines: Sequence[str], most: int) -> str:
-    return "\n".join(f"- {line}" for line in _first(lines, most))
+def _list(lines: Sequence[str], max_lines: int) -> str:
+    return "\n".join(f"- {line}" for line in _first_lines(lines, max_lines))
 
 
-def _table(grid: tables.Grid, most: int) -> list[str]:
+def _table(grid: tables.Grid, max_lines: int) -> list[str]:
     if not grid:
         return []
-    header, *body = ([_cell(cell) for cell in line] for line in grid[: most + 1])
-    lines = [f"| {' | '.join(line)} |" for line in (header, ["---"] * len(header), *body)]
-    cut = f"These are the first {len(body)} of {counted(len(grid) - 1, 'line')}. "
-    cut += "`perceptron report` has all, and can sort them."
-    return ["\n".join(lines), cut] if grid[most + 1 :] else ["\n".join(lines)]
+    table = tables.markdown_table([list(map(_cell, line)) for line in grid[: max_lines + 1]])
+    if len(grid) - 1 <= max_lines:
+        return [table]
+    cut = f"These are the first {max_lines} of {counted(len(grid) - 1, 'line')}."
+    return [table, f"{cut} `perceptron report` has all, and can sort them."]
 
 
 def _cell(cell: tables.Cell) -> str:
     """The UI leaves no room between columns, so each cell ends in a wide space."""
-    text = _within(cell.text, 100)
+    text = _escaped_within(cell.text, 100)
     return f"**{text}** &emsp;" if cell.is_best else f"{text} &emsp;"
 
 
-def _fitted(run: StoredRun, status: Status, blocks: Callable[[int], list[str]]) -> str:
+def _description(run: StoredRun, status: Status, blocks: Callable[[int], list[str]]) -> str:
     """Returns the whole description, which keeps whatever people have written in the old one.
 
-    `blocks` gives the paragraphs, with at most so many lines in a list. Lists shrink to fit.
+    `blocks` makes the paragraphs, given the most lines that a list may have. Lists shrink to fit.
     """
     origin = f"**{escaped(status.origin)}**" if status.origin else ""
     before = after = ""
@@ -149,8 +153,8 @@ def _fitted(run: StoredRun, status: Status, blocks: Callable[[int], list[str]]) 
     elif old:
         after = f"\n\n---\n\n*Written or edited earlier:*\n\n{old}"
     too_long = ["There is too much to say here. `perceptron report` has it all."]
-    for most in (MAX_LINES, 20, 10, 5, 2, 1, 0):
-        text = "\n\n".join(filter(None, [origin, *(blocks(most) if most else too_long)]))
+    for max_lines in (MAX_LINES, 20, 10, 5, 2, 1, 0):
+        text = "\n\n".join(filter(None, [origin, *(blocks(max_lines) if max_lines else too_long)]))
         whole = f"{before}<!-- perceptron -->\n\n{text}\n\n<!-- {_digest(text)} -->{after}"
         if len(whole) <= MAX_LENGTH:
             return whole

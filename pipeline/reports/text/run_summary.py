@@ -39,11 +39,14 @@ class RunSummary:
     sections: dict[str, list[str]]  # lines of plain text under their headings
 
 
-def of(run: StoredRun) -> RunSummary:
-    """Returns the summary of a run that is loaded with its curves and its `FILES`."""
+def of(run: StoredRun, predictions: StoredPredictions | None = None) -> RunSummary:
+    """Returns the summary of a run that is loaded with its curves and its `FILES`.
+
+    A run that has just ended can pass the `predictions` that it stored, which saves parsing them.
+    """
     sections = {}
     if "dataset.name" in run.params:
-        facts, predictions = run_files.data_facts(run), _predictions(run)
+        facts, predictions = run_files.data_facts(run), predictions or _predictions(run)
         n_classes = len(predictions.classes) if predictions else None
         split = run.tags.get(stored_run.SPLIT, "")
         sections = {"Data": _data(run, facts, predictions), "Split": [split]}
@@ -64,17 +67,20 @@ def status(run: StoredRun, jobs: Iterable[StoredRun] = ()) -> Status:
     return Status(_origin(run, jobs), verdict, details, _problem(run))
 
 
+def typed_commands(runs: Iterable[StoredRun]) -> list[str]:
+    """Returns the commands that started the runs, each command once."""
+    return list(dict.fromkeys(run.tags["command"] for run in runs if run.tags.get("command")))
+
+
 def _origin(run: StoredRun, jobs: Iterable[StoredRun]) -> str:
     if not run.is_imported:
         return ""
     name = f"{'sweep' if run.is_sweep else 'run'} {run.id[:8]}"
     if run.is_unverified or any(job.is_unverified for job in jobs):
-        way = (
-            f" To verify it: perceptron rerun {run.id[:8]}" if run.finished or run.is_sweep else ""
-        )
-        return (
-            f"Imported, not verified: all that {name} shows is the sender's unverified claim.{way}"
-        )
+        text = f"Imported, not verified: all that {name} shows is the sender's unverified claim."
+        if run.finished or run.is_sweep:
+            text += f" To verify it: perceptron rerun {run.id[:8]}"
+        return text
     return (
         f"Imported: the rerun {run.tags[stored_run.VERIFIED][:8]} confirmed the settings and the "
         f"results of {name}. Its name, user, dates, command, environment, errors, stored plots, "
@@ -184,7 +190,7 @@ def _validation(run: StoredRun) -> list[str]:
 
 
 def _test(run: StoredRun, note: str, predictions: StoredPredictions | None) -> list[str]:
-    """`note` must stand beside the test score. If there is no such score, it is the reason."""
+    """Returns the test scores with their `note`. If no rows were held out, `note` says why."""
     if "test/accuracy" not in run.metrics:
         return []
     accuracy = run.metrics["test/accuracy"]
@@ -207,13 +213,13 @@ def _test(run: StoredRun, note: str, predictions: StoredPredictions | None) -> l
         line += f"; always guessing the commonest class scores {run.metrics['test/baseline']:.4f}"
 
     undefined = undefined_metrics(run, predictions)
-    others = [
-        f"{metric.title} undefined"
-        if name in undefined
-        else f"{metric.title} {run.metrics[f'test/{name}']:.4f}"
-        for name, metric in metrics.METRICS.items()
-        if name != "accuracy" and (name in undefined or f"test/{name}" in run.metrics)
-    ]
+    others = []
+    for name, metric in metrics.METRICS.items():
+        score = run.metrics.get(f"test/{name}")
+        if name != "accuracy" and name in undefined:
+            others.append(f"{metric.title} undefined")
+        elif name != "accuracy" and score is not None:
+            others.append(f"{metric.title} {score:.4f}")
     why = f", because {_why_undefined(predictions)}" if predictions and undefined else ""
     return [line, note, ", ".join(others) + why]
 

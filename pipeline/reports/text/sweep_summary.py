@@ -35,7 +35,7 @@ class SweepSummary:
     commands: list[str]  # in the order in which they were typed
 
     def leading_runs(self) -> dict[str, StoredRun]:
-        """Returns the leading run on each of the first datasets, by words such as ` on xor`."""
+        """Returns the leading run on each of the first datasets, under a key such as ` on xor`."""
         found: dict[str, StoredRun] = {}
         for ranking in self.table.rankings:
             if ranking.leader and len(found) < MAX_DATASETS:
@@ -49,36 +49,23 @@ def of(
 ) -> SweepSummary:
     """`table` compares the `runs`. `originals` has, by a rerun's id, the sweep that it repeats."""
     sweeps = {sweep.run.id: sweep for sweep in table.sweeps}
-    statuses, searches, failures, typed = [], [], [], list(runs)
-    notes = table.caveats()
+    notes, searches, failures, runs_and_jobs = table.caveats(), [], [], list(runs)
+    for sweep in table.sweeps:
+        runs_and_jobs += sweep.jobs.values()  # a job has the command that grew or resumed its sweep
+        failures += _failures(sweep.jobs.values())
     for run in runs:
-        sweep = sweeps.get(run.id)
-        status = run_summary.status(run, sweep.finished.values() if sweep else ())
-        if sweep:
-            typed += sweep.jobs.values()  # a job has the command that grew or resumed the sweep
-            failed = _failures(sweep.jobs.values())
-            failures += failed
-            if failed and run.status == "FAILED":
-                problem = f"Not every job of sweep {run.id[:8]} has finished: see the failures."
-                status = replace(status, problem=problem)
-        if sweep and (original := originals.get(run.id)):
-            omitted = _not_run_again(sweep, original)
-            status = replace(status, rerun_details=[*status.rerun_details, *omitted])
-        if sweep and (trials := int(run.tags.get(TRIALS, 0))):
+        if run.id in sweeps and (trials := int(run.tags.get(TRIALS, 0))):
+            finished, started = len(sweeps[run.id].finished), len(sweeps[run.id].plan)
             searches.append(
-                f"{run.id[:8]} is a search, with {len(sweep.finished):,} of its {trials:,} trials "
-                "finished. The highest of many scores is partly luck, so expect less on new data."
+                f"{run.id[:8]} is a search, with {finished:,} of its {trials:,} trials finished. "
+                "The highest of many scores is partly luck, so expect less on new data."
             )
-            if len(sweep.plan) < trials and run.status != "RUNNING":
-                notes.append(
-                    f"The search ended after {len(sweep.plan):,} of its {trials:,} trials."
-                )
-        statuses.append(status)
+            if started < trials and run.status != "RUNNING":
+                notes.append(f"The search ended after {started:,} of its {trials:,} trials.")
     test_scores = _test_scores(table)
-    typed.sort(key=lambda run: run.started)
     return SweepSummary(
         runs=runs,
-        statuses=statuses,
+        statuses=[_status(run, sweeps.get(run.id), originals.get(run.id)) for run in runs],
         table=table,
         question=_question(table) if table.rows else "There is no result",
         verdicts=table.verdicts(),
@@ -86,10 +73,20 @@ def of(
         notes=[note for note in notes if not any(note in line for line in test_scores)],
         searches=searches,
         failures=failures,
-        commands=list(
-            dict.fromkeys(run.tags["command"] for run in typed if run.tags.get("command"))
-        ),
+        commands=run_summary.typed_commands(sorted(runs_and_jobs, key=lambda run: run.started)),
     )
+
+
+def _status(run: StoredRun, sweep: SweepJobs | None, original: SweepJobs | None) -> Status:
+    """Returns the status of a run. That of a sweep also tells of its failed and omitted jobs."""
+    if not sweep:
+        return run_summary.status(run)
+    status = run_summary.status(run, sweep.finished.values())
+    if run.status == "FAILED" and _failures(sweep.jobs.values()):
+        problem = f"Not every job of sweep {run.id[:8]} has finished: see the failures."
+        status = replace(status, problem=problem)
+    omitted = _not_run_again(sweep, original) if original else []
+    return replace(status, rerun_details=[*status.rerun_details, *omitted])
 
 
 def _question(table: Comparison) -> str:
@@ -116,7 +113,7 @@ def _joined(words: Sequence[str]) -> str:
 
 
 def _test_scores(table: Comparison) -> list[str]:
-    """Returns a sentence for each config that leads or has no rival. No other was chosen."""
+    """Returns the test score of each config that leads, or that is alone on its dataset."""
     sentences = []
     for ranking in table.rankings if len(table.rankings) <= MAX_DATASETS else ():
         row = ranking.rows[0] if len(ranking.rows) == 1 else ranking.leader
@@ -154,7 +151,7 @@ def _failures(jobs: Iterable[StoredRun]) -> list[str]:
 
 
 def _not_run_again(rerun: SweepJobs, original: SweepJobs) -> list[str]:
-    """A rerun repeats only the jobs that had finished, so its table may flatter a config."""
+    """Says which jobs a rerun left out for having no result, which may flatter a config."""
     repeated = {job.id for job in original.finished.values() if job.started <= rerun.run.started}
     repeated |= {job.tags[RERUN_OF] for job in rerun.jobs.values() if RERUN_OF in job.tags}
     if (count := len(original.plan) - max(len(repeated), len(rerun.plan))) <= 0:

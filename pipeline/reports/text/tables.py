@@ -6,7 +6,6 @@ from typing import NamedTuple
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.comparison import UNVERIFIED_MARK, Comparison
 from pipeline.reports.comparison.rows import Row
-from pipeline.reports.comparison.verdicts import Ranking
 from pipeline.runtime.text import for_latex, for_markdown, listed
 
 MAX_ACROSS = 8  # the most configs, or datasets, that stand side by side
@@ -14,7 +13,7 @@ MAX_ACROSS = 8  # the most configs, or datasets, that stand side by side
 
 class Cell(NamedTuple):
     text: str
-    is_best: bool = False  # this is the deciding score of a clear winner
+    is_best: bool = False  # whether the cell holds the deciding score of a clear winner
     number: float | None = None  # the value to sort by
 
 
@@ -34,27 +33,25 @@ def grid(table: Comparison, short: bool = False) -> Grid:
     return _line_for_each_config(table, short)
 
 
-def _score(row: Row, name: str, ranking: Ranking) -> Cell:
+def _score(table: Comparison, row: Row, name: str) -> Cell:
     spread = row.spread(name)
     if not spread:
         return Cell("undefined" if row.is_undefined(name) else "")
-    mark = " *" if row.lacks_own_rows(name) else ""
+    mark = " *" if row.is_scored_on_training(name) else ""
     if row.is_unverified:
         mark += f" {UNVERIFIED_MARK}"
+    ranking = table.ranking_by_row[row]
     is_best = row is ranking.winner and name == f"val/{ranking.metric}"
     return Cell(f"{spread}{mark}", is_best, spread.mean)
 
 
 def _count(row: Row) -> str:
-    return (
-        f"{len(row.runs)} of {len(row.runs) + row.unfinished}"
-        if row.unfinished
-        else str(len(row.runs))
-    )
+    """Returns the number of a row's runs, such as `5`, or `4 of 5` if a job has no result."""
+    finished = len(row.runs)
+    return f"{finished} of {finished + row.unfinished}" if row.unfinished else str(finished)
 
 
 def _line_for_each_config(table: Comparison, short: bool) -> Grid:
-    rankings = {row: ranking for ranking in table.rankings for row in ranking.rows}
     has_proofs = table.has("data/separable")
     names = [_heading(key, table.keys) for key in table.keys] if short else table.keys
     header = [*names, "examples seen", "n", *table.metrics] + (["separable"] if has_proofs else [])
@@ -63,7 +60,7 @@ def _line_for_each_config(table: Comparison, short: bool) -> Grid:
         line = [Cell(labels.shown(key, row.settings.get(key, ""))) for key in table.keys]
         seen = row.mean("train/examples_seen")
         line += [Cell(f"{seen:,.0f}", number=seen), Cell(_count(row), number=len(row.runs))]
-        line += [_score(row, name, rankings[row]) for name in table.metrics]
+        line += [_score(table, row, name) for name in table.metrics]
         if has_proofs:
             answer = {1.0: "yes", 0.0: "no"}.get(row.mean("data/separable"), "")
             margin = row.spread("data/max_margin")
@@ -85,22 +82,22 @@ def _datasets_against_configs(table: Comparison, configs: list[str]) -> Grid:
     counts = set(map(_count, table.rows))
     corner = f"score, n = {_count(table.rows[0])}" if len(counts) == 1 else "score"
     lines = [list(map(Cell, ["dataset", corner, *configs]))]
+
+    def score(row: Row | None, name: str) -> Cell:
+        cell = _score(table, row, name) if row else Cell("")
+        if row and cell.text and len(counts) > 1:
+            return cell._replace(text=f"{cell.text} (n = {_count(row)})")
+        return cell
+
     for ranking in table.rankings:
         rows = {table.config(row): row for row in ranking.rows}
         for name in (f"val/{ranking.metric}", f"test/{ranking.metric}"):
-            cells = [_score(rows[c], name, ranking) if c in rows else Cell("") for c in configs]
-            if len(counts) > 1:
-                cells = [
-                    cell._replace(text=f"{cell.text} (n = {_count(rows[c])})")
-                    if cell.text
-                    else cell
-                    for c, cell in zip(configs, cells, strict=True)
-                ]
+            cells = [score(rows.get(config), name) for config in configs]
             if any(cell.text for cell in cells):
                 lines.append([Cell(table.dataset(ranking)), Cell(name), *cells])
-    return (
-        lines if len(configs) <= MAX_ACROSS else [list(line) for line in zip(*lines, strict=True)]
-    )
+    if len(configs) > MAX_ACROSS:
+        return [list(column) for column in zip(*lines, strict=True)]
+    return lines
 
 
 def texts(table: Comparison) -> list[list[str]]:
@@ -114,18 +111,22 @@ def _marked_up(table: Comparison, escape: Callable[[str], str], bold: str) -> li
     ]
 
 
+def markdown_table(cells: Sequence[Sequence[str]]) -> str:
+    """Lays out cells that are already escaped. The first line is the header."""
+    header, *body = cells
+    return "\n".join(f"| {' | '.join(line)} |" for line in (header, ["---"] * len(header), *body))
+
+
 def markdown(table: Comparison) -> str:
-    header, *body = _marked_up(table, for_markdown, "**%s**")
-    lines = [f"| {' | '.join(line)} |" for line in (header, ["---"] * len(header), *body)]
-    return "\n\n".join(["\n".join(lines), *map(for_markdown, table.notes())]) + "\n"
+    cells = _marked_up(table, for_markdown, "**%s**")
+    return "\n\n".join([markdown_table(cells), *map(for_markdown, table.notes())]) + "\n"
 
 
 def latex(table: Comparison) -> str:
     """Returns LaTeX that needs no package. The notes stand below: a long caption overflows TeX."""
-    header, *body = (
-        " & ".join(line) + r" \\" for line in _marked_up(table, for_latex, r"\textbf{%s}")
-    )
-    columns = "l" * len(grid(table)[0])
+    cells = _marked_up(table, for_latex, r"\textbf{%s}")
+    header, *body = (" & ".join(line) + r" \\" for line in cells)
+    columns = "l" * len(cells[0])
     lines = [
         *(r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"),
         rf"\caption{{{for_latex(_caption(table))}}}",
