@@ -1,3 +1,5 @@
+import subprocess
+import sys
 import warnings
 from contextlib import closing
 from datetime import datetime
@@ -66,6 +68,13 @@ def test_a_worker_of_the_pool_does_not_import_hydra():
     with closing(pool):
         [modules] = pool.launch(eval, ["list(__import__('sys').modules)"])
     assert "hydra" not in modules
+
+
+def test_help_for_a_choice_does_not_import_pydantic():
+    code = "import sys; from pipeline.cli import main; main(['train=mlp', '--help']); "
+    code += "print('pydantic' in sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", code])
+    assert printed.split()[-1] == b"False"
 
 
 def test_a_recipe_of_ones_own(folder):

@@ -213,11 +213,11 @@ def _tell_ineffective(typed: Iterable[str], configs: Sequence[Config]) -> None:
         progress.tell(f"{key} has no effect: {reasons[key]}.")
 
 
-def identity(config: Config, apart_from: Iterable[str] = ()) -> str:
-    """Returns a text that is equal for equal configs, ignoring the keys `apart_from`."""
-    values = config.dotted()
-    for key in apart_from:
-        values.pop(key, None)
+def identity(config: Config, apart_from: Collection[str] = ()) -> str:
+    """Returns a text that is equal for equal configs, ignoring the dotted keys `apart_from`."""
+    values = config.plain()
+    if apart_from:
+        values = {key: value for key, value in flatten(values).items() if key not in apart_from}
     return json.dumps(values, sort_keys=True)
 
 

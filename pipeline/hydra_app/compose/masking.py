@@ -58,10 +58,16 @@ class Masker:
         by chance, so it is looked for only in the keys that are `interpolated`.
         """
         # `Tracking` refuses a password in its URI, and has its own advice.
-        held = {k: secrets.held_by(k, v) for k, v in values.items() if k != "tracking.uri"}
+        held = {
+            key: found
+            for key, value in values.items()
+            if key != "tracking.uri" and (found := secrets.held_by(key, value))
+        }
         every = {*known, *self._by_key.values()}.union(*held.values())
+        if not every:
+            return {}
         changed = {}
-        for key, value in values.items() if every else ():
+        for key, value in values.items():
             sought = [s for s in every if len(s) >= secrets.SHORTEST or key in interpolated]
             found = {secret for secret in sought if secrets.masked(value, [secret]) != value}
             if found := held.get(key) or found:

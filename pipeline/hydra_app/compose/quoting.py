@@ -14,13 +14,16 @@ def as_typed(word: str, sweeping: bool = False) -> str:
     >>> print(as_typed("dataset.path=~/é (2).csv"), as_typed("dataset.pair=[猫, 狗]"))
     dataset.path='~/é (2).csv' dataset.pair=['猫','狗']
     """
-    from pipeline.config.keys import Meaning  # a plain `--help` does not wait for these imports
+    key, _, value = word.partition("=")
+    if "." not in key or value in ("", "null"):  # every path and name lies in a section
+        return word
+
+    from pipeline.config.keys import Meaning  # `train=mlp --help` does not wait for these imports
     from pipeline.validation import keys_with
 
-    key, equals, value = word.partition("=")
     name = key.lstrip("+")
     own_text = Meaning.PATH | Meaning.NAME | Meaning.NAMES | Meaning.LITERAL
-    if name not in (*keys_with(own_text), *FOLDERS) or value in ("", "null") or not equals:
+    if name not in (*keys_with(own_text), *FOLDERS):
         return word
     if re.search(r"""(^|[\[,])\s*(['"]).*\2\s*($|[\],])""", value):  # quoted by the user
         return word
