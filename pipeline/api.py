@@ -50,12 +50,12 @@ def run(*overrides: str, plugin: str | None = None) -> Run:
     >>> load_model(result.id).sha256 == result.model.sha256
     True
     """
-    with _using(plugin):
+    with _using_plugin(plugin):
         composer = _composer("run", overrides)
         if composer.is_sweep or any(override.is_sweep_override() for override in composer.typed):
             raise BadInput("pipeline.run makes one run. For several, call pipeline.sweep.")
         with progress.progress_bar():
-            done = single.requested(composer, composer.request())
+            done = single.run_request(composer, composer.request())
     history = [{"step": point.step, **point.metrics} for point in done.result.training.curve]
     return Run(
         done.record.id, done.result.model, done.record.metrics, history, done.record.tested_on
@@ -73,11 +73,11 @@ def sweep(*overrides: str, plugin: str | None = None) -> Sweep:
     >>> results(found.id).table.equals(found.table)
     True
     """
-    with _using(plugin):
+    with _using_plugin(plugin):
         composer = _composer("sweep", overrides, "-m")
         request = composer.request()
         with progress.progress_bar():
-            report = sweeps.requested(composer, request)
+            report = sweeps.run_request(composer, request)
     if report.errors:
         progress.tell(f"{counted(len(report.errors), 'job')} failed. See the `error` of `jobs`.")
     return _results(report.sweep.id, request.tracking, report.errors)
@@ -88,7 +88,7 @@ def results(run: str | Run | Sweep, uri: str | None = None, experiment: str | No
 
     A single run is returned as a sweep of one job.
     """
-    return _results(_word(run), validate_tracking({"uri": uri, "experiment": experiment}), {})
+    return _results(_name_of(run), validate_tracking({"uri": uri, "experiment": experiment}), {})
 
 
 def load_model(
@@ -98,16 +98,16 @@ def load_model(
     plugin: str | None = None,
 ) -> Model:
     """Returns a run's model. Name the run as for `results`, or give the path of `weights.npz`."""
-    place = validate_tracking({"uri": uri, "experiment": experiment})
-    with _using(plugin):
-        return predicting.model_of(_word(run), place)[0]
+    tracking = validate_tracking({"uri": uri, "experiment": experiment})
+    with _using_plugin(plugin):
+        return predicting.model_of(_name_of(run), tracking)[0]
 
 
-def _word(run: object) -> str:
+def _name_of(run: object) -> str:
     return run.id if isinstance(run, Run | Sweep) else str(run)
 
 
-def _using(path: str | None) -> AbstractContextManager[None]:
+def _using_plugin(path: str | None) -> AbstractContextManager[None]:
     secrets.forget()  # a call must not get the secrets that an earlier call was given
     return plugins.using(plugins.Plugin.read(os.fspath(path)) if path else None)
 
@@ -120,10 +120,10 @@ def _composer(name: str, overrides: Sequence[str], *flags: str) -> compose.Compo
     return compose.Composer(compose.parse_flags([*flags, *overrides]))
 
 
-def _results(word: str, place: Tracking, errors: Mapping[int, str]) -> Sweep:
+def _results(word: str, tracking: Tracking, errors: Mapping[int, str]) -> Sweep:
     from pandas import DataFrame
 
-    with open_store(place) as store:
+    with open_store(tracking) as store:
         found = comparing.find(store, word)
         if found.is_sweep:
             configs = [planned.config for planned in loading.plan(store, found)]
@@ -131,7 +131,7 @@ def _results(word: str, place: Tracking, errors: Mapping[int, str]) -> Sweep:
             configs = [loading.config(store, found)]
         table = comparing.compare(store, [found])
     jobs = table.sweeps[0].jobs if found.is_sweep else {0: found}
-    rows = [_row(config, jobs.get(n), errors.get(n)) for n, config in enumerate(configs)]
+    rows = [_job_row(config, jobs.get(n), errors.get(n)) for n, config in enumerate(configs)]
     if found.is_imported:
         for position, row in enumerate(rows):
             row[labels.IMPORT_COLUMN] = labels.of_import([jobs.get(position, found)])
@@ -139,8 +139,8 @@ def _results(word: str, place: Tracking, errors: Mapping[int, str]) -> Sweep:
     return Sweep(found.id, frame, DataFrame(table.plain()), table.notes())
 
 
-def _row(config: Config, run: StoredRun | None, error: str | None) -> dict[str, Any]:
-    """Returns a job's line. Its params come from the config, because the store has only text."""
+def _job_row(config: Config, run: StoredRun | None, error: str | None) -> dict[str, Any]:
+    """Returns a job's row. Its params come from the config, because the store has only text."""
     values = config.dotted()
     if not run:
         return {"run": None, "status": "MISSING", "error": error, "tested_on": None, **values}

@@ -1,4 +1,14 @@
-"""Arguments in, text out. Heavy imports wait until the arguments are known to be good."""
+"""The subcommands and their arguments. The module of the same name runs each, in its `main`.
+
+`train` is what runs when no subcommand is given. This file imports nothing heavy, so that help
+and errors about arguments come at once.
+"""
+
+import argparse
+from typing import NoReturn
+
+from pipeline.evaluation.metrics import CHOICES
+from pipeline.runtime.errors import BadInput
 
 SUBCOMMANDS = {
     "runs": "List recent runs and sweeps.",
@@ -12,3 +22,62 @@ SUBCOMMANDS = {
     "verify": "Rerun exported files, or whole stores, and give a verdict. It changes nothing.",
     "ui": "Start the MLflow UI, and open it on a run or sweep (by default the latest).",
 }
+RUN = "a run's id, the start of one, its name, `last`, or SWEEP:best"
+METRIC = "by default the runs' report.metric"
+FORMATS = ["table", "csv", "json"]
+
+
+class Parser(argparse.ArgumentParser):
+    """An argument parser that raises BadInput, where argparse's own would end the program."""
+
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{message}. See `{self.prog} --help`.")
+
+
+def parser_of(name: str) -> Parser:
+    """Returns the parser of a subcommand's arguments, other than its key=value overrides."""
+    parser = Parser(
+        f"perceptron {name}",
+        description=SUBCOMMANDS[name],
+        epilog="tracking.uri=… and tracking.experiment=… choose the store and the experiment. "
+        "--plugin FILE.py gives the classifiers of runs that were made with one.",
+    )
+    add = parser.add_argument
+    match name:
+        case "runs":
+            add("--format", choices=FORMATS, default="table")
+            add("--limit", type=int, help="0 is all; a table's default is 20")
+            add("--jobs", action="store_true", help="list the jobs of sweeps too")
+            add("--sort", metavar="METRIC", help="highest first, as in val/accuracy")
+        case "compare":
+            add("--format", choices=[*FORMATS, "markdown", "latex"], default="table")
+            add("--metric", choices=CHOICES, help=METRIC)
+            add("runs", metavar="RUN", nargs="*", help=RUN)
+        case "rerun":
+            add("run", metavar="RUN", help=RUN)
+        case "resume":
+            add("run", metavar="RUN", help=RUN)
+            add("--force", action="store_true", help="even if it seems to be running")
+        case "predict":
+            add("run", metavar="RUN", help=RUN)
+            add("files", metavar="FILE", nargs="+", help="data, or pictures of digits")
+            kept = "print this column of FILE beside each class; may be repeated"
+            add("--keep", metavar="COLUMN", action="append", default=[], help=kept)
+        case "report":
+            add("runs", metavar="RUN", nargs="*", help=RUN)
+            add("--out", metavar="FILE", help="by default one named after the run")
+            add("--metric", choices=CHOICES, help=METRIC)
+        case "export":
+            add("run", metavar="RUN", help=RUN)
+            add("file", metavar="FILE.zip")
+            add("--with-data", action="store_true", help="add your data file")
+        case "import":
+            add("files", metavar="FILE.zip", nargs="+")
+        case "verify":
+            add("paths", metavar="PATH", nargs="+", help="exported files, or stores")
+            add("--format", choices=FORMATS, default="table")
+        case "ui":
+            add("run", metavar="RUN", nargs="?", help=RUN)
+            add("--port", type=int, help="by default 5000, or a free one")
+            add("--no-browser", action="store_true", help="only print the link")
+    return parser

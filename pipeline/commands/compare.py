@@ -1,4 +1,4 @@
-"""`perceptron compare`."""
+"""`perceptron compare`, which prints a table of the jobs of a sweep, or of several runs."""
 
 from argparse import Namespace
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""`perceptron export`."""
+"""`perceptron export`, which writes a run or a sweep to a zip file."""
 
 from argparse import Namespace
 from collections.abc import Sequence

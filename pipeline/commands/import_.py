@@ -1,4 +1,4 @@
-"""`perceptron import`."""
+"""`perceptron import`, which adds the runs of exported files to the store."""
 
 from argparse import Namespace
 from collections.abc import Sequence
@@ -26,11 +26,11 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"Import {name} again to finish it.") from None
         else:
-            _tell(name, done)
+            _print_outcome(name, done)
     return status
 
 
-def _tell(name: str, done: importing.Imported) -> None:
+def _print_outcome(name: str, done: importing.Imported) -> None:
     run, outcome = done.run, "is here already, and nothing was added"
     if done.added:
         outcome = f"added {counted(done.added, 'run')} in all" if run.is_sweep else "added"

@@ -28,21 +28,26 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     layouts = predicting.layouts_of(run) if run else []
     results = predicting.predict(model, arguments.files, reading, layouts, arguments.keep)
 
-    names, several = np.array(list(map(as_csv_cell, model.classes)), object), len(results) > 1
+    several = len(results) > 1
     print(*map(as_csv_cell, arguments.keep), "class,score" + ",file" * several, sep=",")
     for result in results:
-        end = f",{as_csv_cell(result.file)}\n" if several else "\n"
-        starts = names[result.classes]
-        for values, index in (column.distinct for column in reversed(result.rows.kept)):
-            cells = [(value and as_csv_cell(value)) + "," for value in values.to_pylist()]
-            starts = np.array(cells, object)[index] + starts
-        for first in range(0, len(starts), ROWS_PER_WRITE):
-            rows = slice(first, first + ROWS_PER_WRITE)
-            pairs = zip(starts[rows].tolist(), result.scores[rows].tolist(), strict=True)
-            sys.stdout.write("".join([f"{start},{score!r}{end}" for start, score in pairs]))
+        _write_rows(result, model.classes, with_file=several)
         for note in (*result.rows.notes, *_accuracy(result)):
             terminal.warn(note)
     return 0
+
+
+def _write_rows(result: Predicted, classes: Sequence[str], with_file: bool) -> None:
+    """Writes a CSV line for each row. For speed, each distinct text is quoted only once."""
+    starts = np.array(list(map(as_csv_cell, classes)), object)[result.classes]
+    for values, index in (column.distinct for column in reversed(result.rows.kept)):
+        cells = [(value and as_csv_cell(value)) + "," for value in values.to_pylist()]
+        starts = np.array(cells, object)[index] + starts
+    end = f",{as_csv_cell(result.file)}\n" if with_file else "\n"
+    for first in range(0, len(starts), ROWS_PER_WRITE):
+        rows = slice(first, first + ROWS_PER_WRITE)
+        pairs = zip(starts[rows].tolist(), result.scores[rows].tolist(), strict=True)
+        sys.stdout.write("".join([f"{start},{score!r}{end}" for start, score in pairs]))
 
 
 def _accuracy(result: Predicted) -> list[str]:

@@ -1,4 +1,4 @@
-"""`perceptron report`."""
+"""`perceptron report`, which writes one HTML page about runs or sweeps."""
 
 import itertools
 import re

@@ -1,4 +1,4 @@
-"""`perceptron rerun`."""
+"""`perceptron rerun`, which runs a stored run or sweep again, and prints the verdict."""
 
 from argparse import Namespace
 from collections import defaultdict
@@ -12,14 +12,14 @@ from pipeline.store.store import open_store
 
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
-    tracking = options.tracking(overrides, also=("",))
+    tracking = options.tracking(overrides, also=options.ANY_KEY)
     everywhere = tracking.model_copy(update={"experiment": None})
-    with open_store(everywhere, write=True) as store, running.watched(overrides):
+    with open_store(everywhere, write=True) as store, running.with_progress(overrides):
         done = rerun.rerun(store, arguments.run, overrides, tracking)
     if isinstance(done.outcome, single.FinishedRun):
-        status, jobs, configs = running.tell_run(done.outcome), "", [done.outcome.config]
+        status, jobs, configs = running.print_run(done.outcome), "", [done.outcome.config]
     else:
-        status = running.tell_sweep(done.outcome, overrides)
+        status = running.print_sweep(done.outcome, overrides)
         jobs = f" for {counted(len(done.outcome.plan), 'job')}"
         configs = [planned.config for planned in done.outcome.plan]
     old = done.original.id[:8]
@@ -29,12 +29,12 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
         )
         return status
 
-    with_causes = defaultdict(list)
+    runs_by_causes = defaultdict(list)
     for run, causes in done.causes.items():
-        with_causes[tuple(causes)].append(run[:8])
-    for shared, runs in with_causes.items():
+        runs_by_causes[tuple(causes)].append(run[:8])
+    for common_causes, runs in runs_by_causes.items():
         terminal.say(f"differs from {listed(runs)}:")
-        for cause in shared:
+        for cause in common_causes:
             terminal.say(f"  {cause}")
     if done.left_out:
         terminal.warn(f"Not run again: {counted(done.left_out, 'job')} of {old} with no result.")

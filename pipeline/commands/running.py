@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from pipeline.commands import options, terminal
-from pipeline.runtime import plugins
+from pipeline.commands import terminal
+from pipeline.runtime import plugins, secrets, shell
 from pipeline.runtime.errors import Stopped
 from pipeline.runtime.text import counted
 
@@ -15,17 +15,17 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def watched(words: Sequence[str]) -> Iterator[None]:
+def with_progress(words: Sequence[str]) -> Iterator[None]:
     """Shows a progress bar. After an interrupt, the error names the command that resumes."""
     try:
         with terminal.progress_bar():
             yield
     except Stopped as stop:
-        command = f"perceptron resume {stop.run_id[:8]}{options.again(words)}"
+        command = _resume_command(stop.run_id, words)
         raise KeyboardInterrupt(f"To finish it: {command}") from None
 
 
-def tell_run(done: "FinishedRun") -> int:
+def print_run(done: "FinishedRun") -> int:
     """Prints the summary of a run, and returns the exit status."""
     from pipeline.reports.text import run_summary
 
@@ -39,7 +39,7 @@ def tell_run(done: "FinishedRun") -> int:
     return 0
 
 
-def tell_sweep(done: "FinishedSweep", words: Sequence[str]) -> int:
+def print_sweep(done: "FinishedSweep", words: Sequence[str]) -> int:
     """Prints the summary of a sweep and the errors of its jobs, and returns the exit status."""
     from pipeline.reports.comparison import labels
     from pipeline.reports.text import tables
@@ -58,7 +58,15 @@ def tell_sweep(done: "FinishedSweep", words: Sequence[str]) -> int:
         terminal.warn(f"{counted(len(done.errors), 'job')} failed:")
         for position, error in done.errors.items():
             terminal.warn(f"  job {position} [{labels.label(settings[position], keys)}]: {error}")
-        terminal.warn(f"To try them again: perceptron resume {sweep.id[:8]}{options.again(words)}")
+        terminal.warn(f"To try them again: {_resume_command(sweep.id, words)}")
     if done.search:
         terminal.fields(done.search.lines())
     return 1 if done.errors else 0
+
+
+def _resume_command(run_id: str, words: Sequence[str]) -> str:
+    """Returns the command that resumes a run with the store, launcher and plugin of this one."""
+    kept = ("tracking.uri=", "hydra/launcher=", "hydra.launcher.", "hydra.sweep.")
+    needed = [word for word in words if word.lstrip("+").startswith(kept)] + [*plugins.words()]
+    quoted = [shell.quoted(secrets.without_secret(word)) for word in needed]
+    return " ".join(["perceptron", "resume", run_id[:8], *quoted])

@@ -1,4 +1,4 @@
-"""`perceptron runs`."""
+"""`perceptron runs`, which lists the runs and sweeps of a store."""
 
 import itertools
 import math
@@ -18,11 +18,8 @@ from pipeline.store.store import PAGE, Store, open_store
 from pipeline.store.uris import is_missing
 
 TABLE_LIMIT = 20
-FIXED_RESULTS = (
-    "test/accuracy",
-    "sweep/jobs",
-    "sweep/finished",
-)  # columns that scripts can count on
+# CSV and JSON always have these columns, so that scripts can count on them.
+FIXED_RESULTS = ("test/accuracy", "sweep/jobs", "sweep/finished")
 UNVERIFIED = (
     "An unverified run was imported, and shows only its sender's claims. To verify it: "
     "perceptron rerun ID"
@@ -36,23 +33,22 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
         limit = TABLE_LIMIT if as_table else 0
     if limit < 0:
         raise BadInput("--limit is a number of runs, or 0 for all.")
-    needed = limit + 1 if limit and not metric else None
+    needed = limit + 1 if limit and not metric else None  # one more tells if there are older runs
     found: list[StoredRun] = []
     nothing = "There are no runs here yet. `perceptron` makes one."
     if not is_missing(tracking):
         with open_store(tracking) as store:
             recent = lookup.recent(store, arguments.jobs, min(needed or PAGE, PAGE))
-            found += itertools.islice(recent, needed)
-            found = _with_current_job_counts(store, found)
+            found = _with_current_job_counts(store, list(itertools.islice(recent, needed)))
             if store.experiment:
                 nothing = f"There are no runs in {lookup.scope(store)}."
     if metric and found:
         found = _ranked(found, metric)
     shown = found[: limit or None]
     if not as_table:
-        terminal.data(_plain(shown), arguments.format)
+        terminal.data(_as_dicts(shown), arguments.format)
     elif shown:
-        _table(shown, metric)
+        _print_table(shown, metric)
     if any(run.is_unverified for run in shown):
         terminal.warn(UNVERIFIED)
     if not found:
@@ -63,7 +59,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
 
 
 def _with_current_job_counts(store: Store, runs: list[StoredRun]) -> list[StoredRun]:
-    """A sweep stored its count of finished jobs when it ended, but some may be deleted now."""
+    """Corrects each sweep's stored count of finished jobs, as some may have been deleted since."""
     left = lookup.remaining_jobs(store, runs)
     return [
         replace(run, metrics={**run.metrics, "sweep/finished": float(left[run.id])})
@@ -74,7 +70,7 @@ def _with_current_job_counts(store: Store, runs: list[StoredRun]) -> list[Stored
 
 
 def _ranked(runs: list[StoredRun], metric: str) -> list[StoredRun]:
-    """Sorts the highest value first. Runs without a true value come last, the latest first."""
+    """Sorts the highest value first. Runs with no comparable value come last, the latest first."""
     names = {name for run in runs for name in run.metrics}
     if metric not in names:
         scores_first = sorted(names, key=lambda name: (not name.startswith(("val", "test")), name))
@@ -85,8 +81,10 @@ def _ranked(runs: list[StoredRun], metric: str) -> list[StoredRun]:
 
     def rank(run: StoredRun) -> float:
         value = run.metrics.get(metric, math.nan)
-        is_true = run.finished and not math.isnan(value) and not _is_of_training_rows(run, metric)
-        return -value if is_true else math.inf
+        is_comparable = (
+            run.finished and not math.isnan(value) and not _is_of_training_rows(run, metric)
+        )
+        return -value if is_comparable else math.inf
 
     return sorted(runs, key=rank)
 
@@ -99,8 +97,8 @@ def _started(run: StoredRun) -> datetime:
     return datetime.fromtimestamp(run.started / 1000).astimezone()
 
 
-def _plain(runs: list[StoredRun]) -> list[dict[str, Any]]:
-    """Every line has the same columns: each param and result that any of the runs has."""
+def _as_dicts(runs: list[StoredRun]) -> list[dict[str, Any]]:
+    """Returns a row for each run, with a column for each param and result that any run has."""
     params = sorted({name for run in runs for name in run.params})
     results = {*FIXED_RESULTS, *(name for run in runs for name in run.metrics)}
     columns = dict.fromkeys([*FIXED_RESULTS, "tested_on", *params, *sorted(results)])
@@ -126,7 +124,7 @@ def _plain(runs: list[StoredRun]) -> list[dict[str, Any]]:
     return lines
 
 
-def _table(runs: list[StoredRun], metric: str | None) -> None:
+def _print_table(runs: list[StoredRun], metric: str | None) -> None:
     lines = [["id", "started", "name", "status", "result"], *map(_cells, runs)]
     if metric and metric != "test/accuracy":
         lines[0].append(metric)

@@ -1,4 +1,4 @@
-"""Results go to stdout, and progress to stderr. Users' text is never taken as markup."""
+"""Prints results to stdout, and progress to stderr. Users' text is never taken as markup."""
 
 import json
 import os
@@ -42,13 +42,14 @@ def warn(text: str) -> None:
 
 
 def fields(sections: Mapping[str, Sequence[str]]) -> None:
+    """Prints each section's heading, with the section's lines in a column beside it."""
     for name, lines in sections.items():
         for number, text in enumerate(part for line in lines for part in _wrapped(line, INDENT)):
             print(f"{'' if number else name:<{INDENT}}{text}")
 
 
 def table(cells: Sequence[Sequence[str]]) -> None:
-    """The first line is the header. If space is short, cells break between their words."""
+    """Prints a table whose first row is the header. Cells wrap if the terminal is narrow."""
     console = Console(width=None if sys.stdout.isatty() else 10_000)
     header, *body = ([printable(cell) for cell in line] for line in cells)
     if sum(max(map(len, column)) + 2 for column in zip(header, *body, strict=True)) > console.width:
@@ -62,6 +63,7 @@ def table(cells: Sequence[Sequence[str]]) -> None:
 
 
 def data(lines: Sequence[Mapping[str, Any]], form: str) -> None:
+    """Prints rows as `json` or as `csv`."""
     print(json.dumps(lines, indent=2) + "\n" if form == "json" else as_csv(lines), end="")
 
 

@@ -1,4 +1,4 @@
-"""`perceptron ui`."""
+"""`perceptron ui`, which starts the MLflow UI, and prints the links to a run's pages."""
 
 import sys
 import time
@@ -54,6 +54,6 @@ def _pages(store: Store, run: StoredRun) -> dict[str, str]:
     pages = {"Sweep" if run.is_sweep else "Run": views.of_run(run.experiment_id, run.id)}
     try:
         return pages | describing.refreshed(store, run)
-    except BadInput as error:  # the UI is where one would look into that
+    except BadInput as error:  # the UI must open even for a damaged run
         terminal.warn(f"Its description may be out of date. {error}")
         return pages

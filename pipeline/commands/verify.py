@@ -1,4 +1,4 @@
-"""`perceptron verify`."""
+"""`perceptron verify`, which reruns exported files or whole stores, and prints the verdicts."""
 
 import math
 from argparse import Namespace
@@ -13,14 +13,14 @@ from pipeline.runs.stored_run import PARENT, USER
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
 
-SHOWN_REASONS = 3  # a table shows so many reasons for a verdict. CSV and JSON have them all
+SHOWN_REASONS = 3  # the most reasons that a table shows for a verdict. CSV and JSON have all
 
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
-    for word in overrides:
+    if overrides:
         raise BadInput(
-            f"There is no file {shortened(word, 80)}, and `verify` takes no key=value: it reruns "
-            "the files and folders that it is given, as they are."
+            f"There is no file {shortened(overrides[0], 80)}, and `verify` takes no key=value: "
+            "it reruns the files and folders that it is given, as they are."
         )
     findings: list[Finding] = []
     try:
@@ -39,13 +39,13 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
 
 def _show(findings: list[Finding], form: str) -> None:
     if form != "table":
-        terminal.data(list(map(_plain, findings)), form)
+        terminal.data(list(map(_as_dict, findings)), form)
     elif findings:
         header = ["from", "run", "user", "name", "score", "verdict"]
         terminal.table([header, *map(_cells, findings)])
 
 
-def _plain(finding: Finding) -> dict[str, Any]:
+def _as_dict(finding: Finding) -> dict[str, Any]:
     run, score = finding.run, finding.score
     if score is not None and not math.isfinite(score):
         score = None
@@ -63,7 +63,7 @@ def _plain(finding: Finding) -> dict[str, Any]:
 
 
 def _cells(finding: Finding) -> list[str]:
-    line, reasons = _plain(finding), list(finding.reasons)
+    line, reasons = _as_dict(finding), list(finding.reasons)
     if len(reasons) > SHOWN_REASONS:
         reasons[SHOWN_REASONS:] = [f"and {len(reasons) - SHOWN_REASONS} more"]
     return [

@@ -31,9 +31,9 @@ class Predicted:
     scores: Array  # the positive class's score or, with more than two classes, the winner's
 
 
-def model_of(word: str, place: Tracking) -> tuple[Model, "StoredRun | None"]:
-    """Returns the model of a RUN with that run, or the model in a `weights.npz` with None."""
-    model, run = _stored(word, place)
+def model_of(word: str, tracking: Tracking) -> tuple[Model, "StoredRun | None"]:
+    """Returns the model of the run that `word` names, and that run. A `.npz` file has no run."""
+    model, run = _read_model(word, tracking)
     if isinstance(model.predictor, SupportVectors):
         model = replace(model, predictor=StoredSupportVectors(**vars(model.predictor)))
     if isinstance(model.predictor, SklearnPredictor):
@@ -47,7 +47,7 @@ def model_of(word: str, place: Tracking) -> tuple[Model, "StoredRun | None"]:
     return model, run
 
 
-def _stored(word: str, place: Tracking) -> tuple[Model, "StoredRun | None"]:
+def _read_model(word: str, tracking: Tracking) -> tuple[Model, "StoredRun | None"]:
     if word.endswith(".npz") and Path(word).is_file():
         try:
             return Model.from_bytes(Path(word).read_bytes()), None
@@ -57,7 +57,7 @@ def _stored(word: str, place: Tracking) -> tuple[Model, "StoredRun | None"]:
     from pipeline.store import loading
     from pipeline.store.store import open_store
 
-    with open_store(place) as store:
+    with open_store(tracking) as store:
         run = comparing.find(store, word, for_model=True)
         return loading.model(store, run), run
 
@@ -79,6 +79,7 @@ def predict(
     layouts: Sequence[Layout] = (),
     keep: Sequence[str] = (),
 ) -> list[Predicted]:
+    """Predicts the rows of each file. `keep` names the columns to return beside the classes."""
     from pipeline.datasets import new_rows
 
     found = []

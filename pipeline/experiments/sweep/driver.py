@@ -1,11 +1,11 @@
-"""Sends a sweep's jobs to its launcher. The store, not the launcher, says what got done."""
+"""Sends a sweep's jobs to its launcher. Which jobs finished is always read from the store."""
 
 import contextvars
 import threading
 import time
 import uuid
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -13,7 +13,8 @@ from functools import cached_property, partial
 from pipeline import stages
 from pipeline.config import Config
 from pipeline.evaluation import separability
-from pipeline.experiments import describing, single
+from pipeline.experiments import describing
+from pipeline.experiments.run import Job
 from pipeline.experiments.sweep import worker
 from pipeline.experiments.sweep.worker import Outcome, Task
 from pipeline.hydra_app.compose import Composer, sweeper
@@ -29,21 +30,28 @@ from pipeline.runtime.memo import Memo
 from pipeline.runtime.secrets import PASSWORD, given
 from pipeline.store import lifecycle, lookup, uris
 from pipeline.store.store import Store
-from pipeline.store.uris import is_server
+
+TASK = "Sweep"  # the label of the progress bar
 
 
 class Setup:
+    """A sweep's launcher and hooks. They are made and checked before the store is changed."""
+
     def __init__(self, composer: Composer, uri: str, first: Config) -> None:
-        """`first` is a job of the sweep, for those of Hydra's settings that refer to one."""
+        """`first` is the config of any one job, as Hydra's settings may refer to a job's values."""
         self.composer, self.first, self.memo = composer, first, Memo()
-        self.at_a_time = sweeper.max_batch_size(composer)
+        self.batch_size = sweeper.max_batch_size(composer)
         self.hooks = Hooks(composer, is_sweep=True)
         self.hooks.prepare(first)
         secrets = uris.of_driver() | given()
-        self.uri: str | None = uri  # it goes into tasks, which a launcher may write to disk
+        # The URI is sent with the tasks, which a launcher may write to disk. So a URI with a
+        # password is sent with the secrets instead.
+        self.uri: str | None = uri
         if PASSWORD.search(uri):
             self.uri, secrets["MLFLOW_TRACKING_URI"] = None, uri
-        site = Site(is_server(uri), secrets, self.hooks.sweep_folder(first), not self.hooks.prints)
+        site = Site(
+            uris.is_server(uri), secrets, self.hooks.sweep_folder(first), not self.hooks.prints
+        )
         self.launcher = launchers.chosen(composer, site)
 
     def check(self, configs: Sequence[Config]) -> None:
@@ -51,17 +59,14 @@ class Setup:
         distinct = {(c.dataset, c.features, c.report.separability): c for c in configs}
         for learner in {config.train for config in configs}:
             learner.check()
-        with self.checking():
+        with self.job_variables():
             for done, config in enumerate(distinct.values()):
                 progress.report("Checking the data", done, len(distinct))
                 stages.load(config, self.memo)
 
-    def checking(self) -> AbstractContextManager[None]:
+    def job_variables(self) -> AbstractContextManager[None]:
         """Sets the jobs' variables while the driver reads data, if the jobs run on its machine."""
         return self.hooks.variables(self.first) if self.launcher.on_this_machine else nullcontext()
-
-
-TASK = "Sweep"
 
 
 class Driver:
@@ -71,18 +76,18 @@ class Driver:
     sweep changes that tag, which stops the jobs of any older command, and that command too.
     """
 
-    sweep: StoredRun
+    sweep: StoredRun  # the parent run, which is set as soon as it is created or claimed
 
     def __init__(self, store: Store, setup: Setup, plan: Sequence[Planned]) -> None:
         self.store, self.setup, self.plan = store, setup, list(plan)
-        self.words: dict[int, Sequence[str]] = {}  # the overrides of jobs, where they are known
+        self.overrides: dict[int, Sequence[str]] = {}  # the overrides of jobs, where they are known
         self.outcomes: dict[int, Outcome] = {}
-        self.names: dict[int, str] = {}
-        self.done, self.total, self.launch = 0, len(plan), ""
+        self.done, self.total = 0, len(plan)  # the counts of jobs, for the progress bar
+        self.launch = ""  # the id of this command's latest launch
 
     @contextmanager
-    def closing(self) -> Iterator[None]:
-        """Makes sure that neither the sweep nor a job stays RUNNING if the block breaks off."""
+    def closing_on_error(self) -> Iterator[None]:
+        """Makes sure that neither the sweep nor a job stays RUNNING if the block raises."""
         try:
             with self.store.guarded():
                 yield
@@ -135,78 +140,79 @@ class Driver:
         return [int(run.tags[JOB]) for run in running]
 
     @cached_property
-    def _given_names(self) -> dict[int, str]:
-        """The names of the stored jobs. A job keeps its name, however the sweep has grown."""
+    def _stored_names(self) -> dict[int, str]:
+        """Returns the names of the stored jobs. A job keeps its name when the sweep grows."""
         return {index: run.name for index, run in lookup.jobs(self.store, self.sweep).items()}
 
     def run(self, indices: Sequence[int]) -> None:
         """Runs these jobs of the plan, ordered so that each process prepares a dataset once."""
         configs = [planned.config for planned in self.plan]
-        proposed = self.words.values() if TRIALS in self.sweep.tags else ()
+        proposed = self.overrides.values() if TRIALS in self.sweep.tags else ()
         searched = {word.partition("=")[0].lstrip("+") for words in proposed for word in words}
-        self.names = dict(enumerate(labels.of_jobs(configs, searched))) | self._given_names
+        names = dict(enumerate(labels.of_jobs(configs, searched))) | self._stored_names
         data = {i: (self.plan[i].config.dataset, self.plan[i].config.features) for i in indices}
         first = {key: index for index, key in reversed(data.items())}
         ordered = sorted(indices, key=lambda index: first[data[index]])
-        size = self.setup.at_a_time
-        groups = deque(ordered[start : start + size] for start in range(0, len(ordered), size))
-        while groups:
-            if group := groups.popleft():
-                self.new_launch()
-                if self.setup.launcher.in_this_process:
-                    self._run_here(group)
-                else:
-                    groups += self._run_elsewhere(group)
+        size = self.setup.batch_size
+        batches = deque(ordered[start : start + size] for start in range(0, len(ordered), size))
+        while batches:
+            batch = batches.popleft()
+            self.new_launch()
+            tasks = self._tasks(batch, names)
+            if self.setup.launcher.in_this_process:
+                self._run_here(tasks)
+            else:
+                batches += self._run_elsewhere(batch, tasks)
         self.check_ours()
 
-    def _tasks(self, indices: Sequence[int]) -> list[Task]:
+    def _tasks(self, indices: Sequence[int], names: Mapping[int, str]) -> list[Task]:
         hooks = self.setup.hooks if self.setup.hooks.wanted else None
-        words = self._words(indices) if hooks else {}
-        family = {KIND: "job", PARENT: self.sweep.id, LAUNCH: self.launch}
+        overrides = self._overrides(indices) if hooks else {}
+        common_tags = {KIND: "job", PARENT: self.sweep.id, LAUNCH: self.launch}
         if VERIFIES in self.sweep.tags:
-            family[VERIFIES] = "true"
+            common_tags[VERIFIES] = "true"
+        command = self.setup.composer.flags.command
         tasks, is_remote = [], not self.setup.launcher.on_this_machine
         for index in indices:
             config, rerun_of = self.plan[index].config, self.plan[index].rerun_of
-            job = single.new_job(
-                self.setup.composer, config, self.names[index], self.sweep.experiment_id, rerun_of
-            )
-            job = replace(job, tags=family | {JOB: str(index)})
-            tasks.append(Task(job, hooks, words.get(index, ()), is_remote))
+            tags = common_tags | {JOB: str(index)}
+            job = Job(config, names[index], self.sweep.experiment_id, command, rerun_of, tags)
+            tasks.append(Task(job, hooks, overrides.get(index, ()), is_remote))
         return tasks
 
-    def _words(self, indices: Sequence[int]) -> dict[int, Sequence[str]]:
+    def _overrides(self, indices: Sequence[int]) -> dict[int, Sequence[str]]:
         """Returns each job's overrides. For a stored job, they are the values that vary."""
-        if all(index in self.words for index in indices):
-            return self.words
+        if all(index in self.overrides for index in indices):
+            return self.overrides
         values = [planned.config.dotted() for planned in self.plan]
         jobs = [[f"{key}={value}" for key, value in one.items()] for one in values]
         common = set(jobs[0]).intersection(*jobs)
         return {index: [word for word in jobs[index] if word not in common] for index in indices}
 
-    def _run_here(self, indices: Sequence[int]) -> None:
-        outer = progress.current() or (lambda *_: None)
+    def _run_here(self, tasks: list[Task]) -> None:
+        """Runs jobs in this process. Each job's training moves the sweep's progress bar."""
+        show = progress.current() or (lambda *_: None)
 
-        def inner(task: str, done: float, total: float | None) -> None:
+        def show_training(task: str, done: float, total: float | None) -> None:
             if task == progress.TRAINING and total:
-                outer(TASK, self.done + 0.99 * done / total, self.total)
+                show(TASK, self.done + 0.99 * done / total, self.total)
 
         def work(task: Task) -> None:
-            outer(TASK, self.done, self.total)
-            with progress.listening(inner):
+            show(TASK, self.done, self.total)
+            with progress.listening(show_training):
                 outcome = worker.attempt(self.store, self.setup.memo, task)
             self.outcomes[int(task.job.tags[JOB])] = outcome
             self.done += 1
             if outcome.store_failed:
-                self.store.ping()  # if it is gone, don't wait for it in every job
+                self.store.ping()  # ends the sweep if the store has gone
 
-        self.setup.launcher.launch(work, self._tasks(indices))
+        self.setup.launcher.launch(work, tasks)
 
-    def _run_elsewhere(self, indices: Sequence[int]) -> list[list[int]]:
-        """Runs jobs in other processes, and returns the groups of jobs to launch again."""
-        tasks, before = self._with_proofs(self._tasks(indices)), self.done
+    def _run_elsewhere(self, indices: Sequence[int], tasks: list[Task]) -> list[list[int]]:
+        """Runs jobs in other processes, and returns the batches of jobs to launch again."""
+        tasks, before = self._with_proofs(tasks), self.done
         try:
-            with self._counting():
+            with self._polling_progress():
                 outcomes = self.setup.launcher.launch(partial(worker.work, self.setup.uri), tasks)
         except Crash as crash:
             interrupts.check()
@@ -224,7 +230,7 @@ class Driver:
         asked = [task.job.config for task in tasks if task.job.config.report.separability]
         uses = Counter((config.dataset, config.features) for config in asked)
         proofs: dict[object, separability.Outcome] = {}
-        with self.setup.checking():
+        with self.setup.job_variables():
             for key, config in {(c.dataset, c.features): c for c in asked}.items():
                 if uses[key] > 1:
                     proofs[key] = stages.prove(config, self.setup.memo)
@@ -237,7 +243,7 @@ class Driver:
         return found
 
     def _after_crash(self, indices: Sequence[int], reason: str) -> list[list[int]]:
-        """Returns the groups of jobs to launch again after a worker has died.
+        """Returns the batches of jobs to launch again after a worker has died.
 
         One dead worker may take the others down, so each job that was cut off is run alone.
         """
@@ -255,10 +261,10 @@ class Driver:
             self.outcomes[index] = Outcome(error, run.val_score if run and run.finished else None)
         waiting = [index for index in indices if index not in begun] if begun else []
         in_doubt = len(cut_off) > 1 and self.setup.launcher.shares_a_crash
-        return [waiting, *([index] for index in cut_off if in_doubt)]
+        return ([waiting] if waiting else []) + [[index] for index in cut_off if in_doubt]
 
     @contextmanager
-    def _counting(self) -> Iterator[None]:
+    def _polling_progress(self) -> Iterator[None]:
         """Moves the progress bar, if there is one, as jobs end in the store."""
         stop, before, ended = threading.Event(), self.done, set[str]()
 

@@ -1,4 +1,4 @@
-"""Finishing what was broken off, and growing a sweep: only what has not finished is run."""
+"""Resumes a run or a sweep that broke off, and grows a sweep. Finished jobs are not run again."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -33,9 +33,9 @@ from pipeline.store.store import Store
 @dataclass(frozen=True)
 class Resumed:
     run: StoredRun
-    outcome: sweeps.FinishedSweep | single.FinishedRun | None = None  # None: nothing was to do
-    again: int = 0  # jobs that had not finished
-    new: int = 0
+    outcome: sweeps.FinishedSweep | single.FinishedRun | None = None  # None if all was finished
+    again: int = 0  # how many unfinished jobs were run again
+    new: int = 0  # how many jobs were added
 
 
 def resume(store: Store, word: str, overrides: Sequence[str], force: bool = False) -> Resumed:
@@ -44,11 +44,11 @@ def resume(store: Store, word: str, overrides: Sequence[str], force: bool = Fals
         run = store.get(run.tags[PARENT])
     flags = compose.parse_flags(overrides, ["resume", word])
     flags.multirun = run.is_sweep
-    if TRIALS in run.tags:  # so that its keys can be set
+    if TRIALS in run.tags:  # a search needs its sweeper, so that hydra.sweeper.* can be set
         flags.overrides = ["hydra/sweeper=optuna", *flags.overrides]
     composer = Composer(flags)
     if run.is_sweep:
-        return _sweep(store, composer, run, force)
+        return _resume_sweep(store, composer, run, force)
     if composer.changes():
         raise BadInput(
             f"{run.id[:8]} is a single run, and only a sweep can grow. For a variation, use "
@@ -56,10 +56,10 @@ def resume(store: Store, word: str, overrides: Sequence[str], force: bool = Fals
         )
     if run.finished:
         return Resumed(run)
-    _check_free(run, force)
+    _check_can_take_over(run, force)
     experiment_id = store.usable(run.experiment_id)
     _tell_if_plugin_changed([run], f"run {run.id[:8]}")
-    config = loading.config(store, run)  # it keeps no checkpoints, and starts over
+    config = loading.config(store, run)  # a run keeps no checkpoints, so it starts over
     if run.stored_status == "RUNNING":
         lifecycle.close(store, run, "KILLED")
     tags = {VERIFIES: "true"} if VERIFIES in run.tags else {}
@@ -68,12 +68,12 @@ def resume(store: Store, word: str, overrides: Sequence[str], force: bool = Fals
     )
 
 
-def _sweep(store: Store, composer: Composer, sweep: StoredRun, force: bool) -> Resumed:
-    planned = _planned(store, sweep)
+def _resume_sweep(store: Store, composer: Composer, sweep: StoredRun, force: bool) -> Resumed:
+    version = _plan_version(store, sweep)
     plan = loading.plan(store, sweep)
     before, trials = len(plan), None
     if TRIALS in sweep.tags:
-        trials = _search(store, composer, sweep, plan)
+        trials = _stored_search(store, composer, sweep, plan)
     else:
         sweeper.refuse_search(composer)
         plan += map(Planned, composer.grow([job.config for job in plan]))
@@ -81,7 +81,7 @@ def _sweep(store: Store, composer: Composer, sweep: StoredRun, force: bool) -> R
     finished = _finished(store, sweep)
     if sweep.finished and len(finished) >= total:
         return Resumed(sweep)
-    _check_free(sweep, force)
+    _check_can_take_over(sweep, force)
     store.usable_for_jobs(sweep)
     _tell_if_plugin_changed(lookup.jobs(store, sweep).values(), f"sweep {sweep.id[:8]}")
 
@@ -92,10 +92,10 @@ def _sweep(store: Store, composer: Composer, sweep: StoredRun, force: bool) -> R
     if total > len(plan):  # a search, whose next trials are not known yet
         setup.check([first])
     driver = Driver(store, setup, plan)
-    with setup.hooks.sweep(first) as output, driver.closing():
+    with setup.hooks.sweep(first) as output, driver.closing_on_error():
         with lifecycle.claimed(store, sweep, force) as sweep:
             # Checking the data took a while, in which another command may have resumed the sweep.
-            if _planned(store, sweep) != planned or (sweep.status == "RUNNING" and not force):
+            if _plan_version(store, sweep) != version or (sweep.status == "RUNNING" and not force):
                 raise BadInput(
                     f"Another command has just resumed {sweep.id[:8]}, so this one changed "
                     "nothing. Give it again when that has ended."
@@ -106,7 +106,7 @@ def _sweep(store: Store, composer: Composer, sweep: StoredRun, force: bool) -> R
             if total > before:
                 _store_plan(store, sweep, plan, trials)
         driver.close_running_jobs("KILLED")
-        # The old launch can finish no job from here on, but it may just have.
+        # The old launch can finish no more jobs, but it may have finished some just now.
         finished = _finished(store, sweep)
         missing = [index for index in missing if index not in finished]
         driver.run(missing)
@@ -117,22 +117,23 @@ def _sweep(store: Store, composer: Composer, sweep: StoredRun, force: bool) -> R
     return Resumed(sweep, report, again, len(report.plan) - before)
 
 
-def _planned(store: Store, sweep: StoredRun) -> tuple[bytes, str | None]:
+def _plan_version(store: Store, sweep: StoredRun) -> tuple[bytes, str | None]:
     """Returns what growing a sweep changes: its plan, and the number of a search's trials."""
     _ = sweep.format  # a newer format may keep its plan elsewhere, so it is refused first
     return store.read(sweep, PLAN), sweep.tags.get(TRIALS)
 
 
-def _search(
+def _stored_search(
     store: Store, composer: Composer, sweep: StoredRun, plan: list[Planned]
 ) -> Trials | None:
+    """Returns the trials of a search that is resumed, or None if it can propose no more."""
     if changes := composer.changes():
         raise BadInput(
             f"A search keeps its ranges and values, so it takes no {changes[0].key_or_group}. It "
             "grows with a larger hydra.sweeper.n_trials."
         )
     count = sweeper.trials_wanted(composer)
-    trials = Trials.of(store, sweep, plan, count)
+    trials = Trials.load(store, sweep, plan, count)
     if not trials and (count is not None or not plan):
         raise BadInput(
             f"{sweep.id[:8]} did not store its ranges, so it can propose no more. Give its "
@@ -153,17 +154,17 @@ def _finished(store: Store, sweep: StoredRun) -> dict[int, StoredRun]:
 
 
 def _store_plan(store: Store, sweep: StoredRun, plan: list[Planned], trials: Trials | None) -> None:
-    """The plan is written in today's format and with today's paths, and the tags must say so."""
+    """Stores a plan that has grown. It has the current format and paths, so the tags change too."""
     files = run_files.plan_file(plan)
     tags = {FORMAT: str(formats.CURRENT.number), FOLDER: str(store.folder)}
     if trials:
-        files, tags[TRIALS] = trials.file() | files, str(trials.search.trials)
+        files, tags[TRIALS] = trials.search_file() | files, str(trials.search.trials)
     with interrupts.deferred():
         store.write(sweep.artifact_uri, files)
         lifecycle.log(store, sweep, tags=tags)
 
 
-def _check_free(run: StoredRun, force: bool) -> None:
+def _check_can_take_over(run: StoredRun, force: bool) -> None:
     """Refuses a run that is still running or is someone else's, unless it is forced."""
     if run.status == "RUNNING" and not force:
         host, pid = [*run.tags.get(PROCESS, "").split(), "?", "?"][:2]

@@ -1,4 +1,4 @@
-"""A search's rounds: propose some trials, run them, and tell Optuna their validation scores."""
+"""Runs a search in rounds: Optuna proposes some trials, and is told their validation scores."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -20,6 +20,8 @@ FILE = "search.json"
 
 
 class Trials:
+    """The trials of a search. A trial is a job whose values Optuna has proposed."""
+
     def __init__(self, search: Search) -> None:
         from pipeline.hydra_app.launch.study import Study  # Optuna is an extra
 
@@ -28,7 +30,7 @@ class Trials:
         self._examples: dict[str, Config] | None = None
 
     @classmethod
-    def of(
+    def load(
         cls, store: Store, sweep: StoredRun, plan: Sequence[Planned], count: int | None
     ) -> "Trials | None":
         """Returns a stored search, extended to `count` trials, or None if it stored no ranges."""
@@ -66,9 +68,10 @@ class Trials:
         return searching.replayed(composer, self.search, proposal, like)
 
     def example(self, composer: Composer) -> Config:
+        """Returns the config with the first value of each range, to check the setup with."""
         return self.config(composer, {one.key: one.first for one in self.search.dimensions}, 0)
 
-    def file(self) -> dict[str, bytes]:
+    def search_file(self) -> dict[str, bytes]:
         return {FILE: self.search.to_bytes()}
 
     def run(self, driver: Driver, finished: Mapping[int, StoredRun]) -> None:
@@ -87,10 +90,10 @@ class Trials:
                     driver.plan.append(
                         Planned(self.config(driver.setup.composer, proposal, number))
                     )
-                    driver.words[number] = search.words(proposal)
+                    driver.overrides[number] = search.words(proposal)
             if new:
                 driver.check_ours()
-                files = self.file() | run_files.plan_file(driver.plan)
+                files = self.search_file() | run_files.plan_file(driver.plan)
                 driver.store.write(driver.sweep.artifact_uri, files)
                 driver.run(new)
             for number in numbers:
@@ -101,6 +104,7 @@ class Trials:
                 return
 
     def history(self, finished: Mapping[int, StoredRun]) -> History | None:
+        """Returns the scores of the trials, or None if no trial has a score."""
         scored = {number: run for number, run in finished.items() if run.val_score is not None}
         if not scored:
             return None

@@ -1,12 +1,13 @@
-"""The life of a sweep's parent run: opened with its plan, and closed with its summary."""
+"""Runs a sweep: creates its parent run with the plan of its jobs, and stores its summary."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.config import Config
-from pipeline.experiments import comparing, describing, single
+from pipeline.experiments import comparing, describing
 from pipeline.experiments.reproduce.run_checks import Verdict
+from pipeline.experiments.run import copy_files
 from pipeline.experiments.sweep import searches
 from pipeline.experiments.sweep.driver import Driver, Setup
 from pipeline.experiments.sweep.worker import Outcome
@@ -36,7 +37,7 @@ class FinishedSweep:
     place: str  # the folder or the URL of the sweep's files
 
 
-def requested(composer: Composer, request: Request) -> FinishedSweep:
+def run_request(composer: Composer, request: Request) -> FinishedSweep:
     """Runs the grid or the search that a command asks for. The store is created if need be."""
     setup = Setup(composer, uri_for(request.tracking), request.configs[0])
     trials = searches.Trials(search.requested(composer)) if request.is_search else None
@@ -48,8 +49,8 @@ def requested(composer: Composer, request: Request) -> FinishedSweep:
     name = request.tracking.name or sweeper.study_name(composer) or name
     with open_store(request.tracking, create=True) as store:
         driver = Driver(store, setup, [] if trials else list(map(Planned, request.configs)))
-        driver.words = {} if trials else dict(enumerate(request.words))
-        return _run(driver, name, store.experiment_id(), None, trials)
+        driver.overrides = {} if trials else dict(enumerate(request.words))
+        return _run(driver, name, store.experiment_id(), trials=trials)
 
 
 def start(
@@ -58,31 +59,31 @@ def start(
     plan: Sequence[Planned],
     name: str,
     experiment_id: str,
-    rerun_of: str | None = None,
-    tags: Mapping[str, str] | None = None,
+    rerun_of: str,
+    tags: Mapping[str, str],
 ) -> FinishedSweep:
-    """Runs the given jobs as a new sweep, with the composer's launcher and other Hydra settings."""
+    """Runs a plan as a new sweep for `rerun`, with the composer's launcher and Hydra settings."""
     sweeper.refuse_search(composer)
     setup = Setup(composer, store.uri, plan[0].config)
     setup.check([planned.config for planned in plan])
-    return _run(Driver(store, setup, plan), name, experiment_id, rerun_of, None, tags)
+    return _run(Driver(store, setup, plan), name, experiment_id, rerun_of, tags)
 
 
 def _run(
     driver: Driver,
     name: str,
     experiment_id: str,
-    rerun_of: str | None,
-    trials: searches.Trials | None,
+    rerun_of: str | None = None,
     more_tags: Mapping[str, str] | None = None,
+    trials: searches.Trials | None = None,
 ) -> FinishedSweep:
     store, setup = driver.store, driver.setup
     tags = {KIND: "sweep", "command": setup.composer.flags.command, **(more_tags or {})}
     files = run_files.plan_file(driver.plan) | run_files.environment_file()
     if trials:
         tags[TRIALS] = str(trials.search.trials)
-        files |= trials.file()
-    with setup.hooks.sweep(setup.first) as output, driver.closing():
+        files |= trials.search_file()
+    with setup.hooks.sweep(setup.first) as output, driver.closing_on_error():
         with interrupts.deferred():
             driver.sweep = lifecycle.create(store, experiment_id, name, tags, rerun_of)
             store.write(driver.sweep.artifact_uri, files)
@@ -124,7 +125,7 @@ def finish(driver: Driver, trials: searches.Trials | None, folder: Path | None) 
     described, _ = describing.of_sweep(store, summary)
     lifecycle.log(store, sweep, tags=verdict | described, results=counts)
     lifecycle.close(store, sweep, status, error)
-    single.copy_files(store, sweep, folder)
+    copy_files(store, sweep, folder)
     return FinishedSweep(
         store.get(sweep.id), plan, finished, errors, summary, history, store.place(sweep)
     )

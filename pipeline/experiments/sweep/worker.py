@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from pipeline.config import Tracking
-from pipeline.experiments.run import Job, Rescued, check_wanted, run
+from pipeline.experiments.run import Job, Rescued, run, run_with_hooks, stop_if_sweep_ended
 from pipeline.runs.stored_run import JOB, PARENT
 from pipeline.runtime import interrupts, progress
 from pipeline.runtime.errors import StoreFailure, describe
@@ -26,15 +26,17 @@ WATCH_SECONDS = 5
 
 @dataclass(frozen=True)
 class Task:
+    """What the driver sends to a worker."""
+
     job: Job
-    hooks: "Hooks | None" = None  # without them, a worker need not even import Hydra
-    words: Sequence[str] = ()  # the job's overrides, for the hooks
-    is_remote: bool = False  # it may run on another machine than its driver
+    hooks: "Hooks | None" = None  # None if the user wants none: a worker then never imports Hydra
+    overrides: Sequence[str] = ()  # the job's overrides, which only the hooks need
+    is_remote: bool = False  # the job may run on another machine than the driver
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What a worker sends back. All the rest is in the store."""
+    """What a worker sends back to the driver. The job's results are in the store."""
 
     error: str | None = None
     val_score: float | None = None
@@ -44,12 +46,11 @@ class Outcome:
 
 
 def attempt(store: Store, memo: Memo, task: Task) -> Outcome:
+    """Runs a job. An error becomes its outcome, so that the other jobs go on."""
     try:
         if task.hooks:
-            from pipeline.experiments.single import run_with_hooks
-
             number = int(task.job.tags[JOB])
-            record = run_with_hooks(store, task.job, memo, task.hooks, task.words, number).record
+            record, _ = run_with_hooks(store, task.job, memo, task.hooks, task.overrides, number)
         else:
             record, _ = run(store, task.job, memo)
     except Exception as error:
@@ -62,7 +63,7 @@ def attempt(store: Store, memo: Memo, task: Task) -> Outcome:
 class _Worker:
     memo: Memo = field(default_factory=Memo)
     store: Store | None = None
-    store_is_suspect: bool = False
+    store_failed: bool = False
 
 
 @lru_cache(maxsize=1)
@@ -77,28 +78,28 @@ def work(uri: str | None, task: Task) -> Outcome:
     with settings(), progress.collected() as notices:
         try:
             store = worker.store = worker.store or Store(uri or uri_for(Tracking()))
-            if worker.store_is_suspect:  # don't sit out the same outage again for every job
+            if worker.store_failed:  # fail fast, so that not every job waits for the same outage
                 store.ping()
-            with _watching(store, task.job) if task.is_remote else nullcontext():
+            with _stopping_with_sweep(store, task.job) if task.is_remote else nullcontext():
                 outcome = attempt(store, worker.memo, task)
         except KeyboardInterrupt:
             return Outcome("It was stopped.")
         except Exception as error:
             outcome = Outcome(describe(error), store_failed=True)
-    worker.store_is_suspect = outcome.store_failed
+    worker.store_failed = outcome.store_failed
     return replace(outcome, notices=notices)
 
 
 @contextmanager
-def _watching(store: Store, job: Job) -> Iterator[None]:
-    """Asks the store now and then whether to go on, as no signal reaches another machine."""
+def _stopping_with_sweep(store: Store, job: Job) -> Iterator[None]:
+    """Interrupts the job if the store says that its sweep ended. No signal crosses machines."""
     done = threading.Event()
 
     def watch() -> None:
         while not done.wait(WATCH_SECONDS):
             try:
-                with suppress(Exception):  # the job meets an outage by itself
-                    check_wanted(store, job)
+                with suppress(Exception):  # the job itself will report a failed store
+                    stop_if_sweep_ended(store, job)
             except KeyboardInterrupt:
                 if not done.is_set():
                     _thread.interrupt_main()
