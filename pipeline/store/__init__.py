@@ -1,8 +1,9 @@
 """Where runs are kept: an MLflow store in a folder, in a database or behind a server.
 
-`store.open_store` gives a `Store`, `lookup` finds runs in it and `lifecycle` writes them. The rows
-come from one of two backends (see `backend`), and the files from `artifacts`. Only the modules
-named `mlflow_*` import MLflow, which takes a second, so they are imported where they are needed.
+`store.open_store` gives a `Store`, `lookup` finds runs in it and `lifecycle` writes them. A run's
+params, tags and metrics come from one of two backends (see `backend`), and its files from
+`artifacts`. Only the modules named `mlflow_*` import MLflow. That takes a second, so they are
+imported only where they are needed.
 """
 
 import logging
@@ -19,7 +20,7 @@ QUIET = {
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     "MLFLOW_ENABLE_ASYNC_LOGGING": "false",  # FINISHED must mean stored
 }
-PATIENCE = {  # a request is tried again for about 30 seconds
+RETRY_DEFAULTS = {  # a request is tried again for about 30 seconds
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "5",
     "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
@@ -37,7 +38,7 @@ def settings() -> Iterator[None]:
         _levels.append(logging.root.manager.disable)
         logging.disable(logging.CRITICAL)
     try:
-        with environ.changed(QUIET, defaults=PATIENCE):
+        with environ.changed(QUIET, defaults=RETRY_DEFAULTS):
             yield
     finally:
         with _lock:

@@ -1,5 +1,6 @@
 """The files of runs and models: in a folder here, on a server's disk, or in an artifact store."""
 
+import os
 import re
 import tempfile
 import uuid
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
 
 PROXIED = "mlflow-artifacts:"  # the scheme of files that clients send to the server itself
 
-_shared_folders: set[tuple[str, str]] = set()  # servers, each with a folder that we know it sees
+_shared_folders: set[tuple[str, str]] = set()  # (server, folder), if both machines see the folder
 
 
 def local_folder(location: str) -> Path | None:
@@ -37,7 +38,7 @@ def local_folder(location: str) -> Path | None:
 
 
 def folder_of(store_uri: str, location: str) -> Path | None:
-    """Returns the folder on this machine that surely holds a location's files, if there is one."""
+    """Returns the folder on this machine that holds a location's files, or None."""
     if uris.is_server(store_uri):
         return None
     proxied = re.fullmatch(rf"{PROXIED}/([\w-]+)((?:/[\w-]+)*)", location)
@@ -52,7 +53,7 @@ def write(store_uri: str, location: str, files: Mapping[str, bytes]) -> None:
 
 
 def read(store_uri: str, location: str, name: str) -> bytes | None:
-    """Returns None if there is no such file."""
+    """Returns the content of a file, or None if there is no such file."""
     return _repository(store_uri, location).read(name)
 
 
@@ -62,7 +63,7 @@ def names(store_uri: str, location: str) -> list[str]:
 
 
 def check(store_uri: str, location: str) -> None:
-    """Finds a cloud's missing package or wrong key before there is a run that would fail."""
+    """Raises if a cloud's package is missing or its key is wrong. Call it before making a run."""
     if not local_folder(location) and not location.startswith(PROXIED):
         _ArtifactStore(store_uri, location).check()
 
@@ -72,7 +73,7 @@ def is_proxy(server: str, experiment_id: str) -> bool:
     from pipeline.store import mlflow_internals
 
     endpoint, path = "/api/2.0/mlflow-artifacts/artifacts", f"{experiment_id}/perceptron-check"
-    with _explained(server):
+    with _translating_errors(server):
         return mlflow_internals.get(server, endpoint, {"path": path}, once_within=30).ok
 
 
@@ -95,7 +96,7 @@ class Folder:
         for parent in {path.parent for path in paths}:
             parent.mkdir(parents=True, exist_ok=True)
         for path, content in paths.items():
-            if path.exists():  # a new file needs no draft, as nobody reads it before FINISHED
+            if path.exists():  # nobody reads a new file before the run is FINISHED
                 with replacing(path) as draft:
                     draft.write_bytes(content)
             else:
@@ -106,7 +107,7 @@ class Folder:
         return path.read_bytes() if path.is_file() else None
 
     def names(self) -> list[str]:
-        """Links are left out, as they may lead anywhere."""
+        """Returns the files' names. Symbolic links are left out, as they may lead anywhere."""
         paths = (path for path in self.path.rglob("*") if path.is_file() and not path.is_symlink())
         return [path.relative_to(self.path).as_posix() for path in paths]
 
@@ -141,8 +142,9 @@ class _ServerFolder:
         self.here.write(files)
 
     def _is_shared(self) -> bool:
+        """Returns whether the server lists a file that this machine writes into the folder."""
         probe = self.here.path / f".{uuid.uuid4().hex}.draft"
-        new_folders = [folder for folder in probe.parents if not _exists(folder)]
+        new_folders = [path for path in probe.parents if not os.path.exists(path)]  # noqa: PTH110
         try:
             self.here.write({probe.name: b"?"})
             return probe.name in self._listed("")
@@ -155,7 +157,7 @@ class _ServerFolder:
                     folder.rmdir()
 
     def read(self, name: str) -> bytes | None:
-        """A file that the server lacks may be here, where an earlier release wrote it."""
+        """Asks the server first. An earlier release may have written the file on this machine."""
         if self.owner.startswith("m-"):
             endpoint = f"/ajax-api/2.0/mlflow/logged-models/{self.owner}/artifacts/files"
             reply = self._get(endpoint, artifact_file_path=name)
@@ -178,18 +180,12 @@ class _ServerFolder:
     def _get(self, endpoint: str, **params: str) -> "requests.Response":
         from pipeline.store import mlflow_internals
 
-        with _explained(self.server):
+        with _translating_errors(self.server):
             given = {name: value for name, value in params.items() if value}
             reply = mlflow_internals.get(self.server, endpoint, given)
             if reply.status_code != 404:
                 reply.raise_for_status()
             return reply
-
-
-def _exists(path: Path) -> bool:
-    with suppress(OSError):
-        return path.exists()
-    return False
 
 
 class _ArtifactStore:
@@ -199,19 +195,19 @@ class _ArtifactStore:
         from pipeline.store import mlflow_internals
 
         self.where = store_uri if location.startswith(PROXIED) else location
-        with _explained(self.where):
+        with _translating_errors(self.where):
             self.files: Any = mlflow_internals.get_artifact_repository(
                 location, tracking_uri=store_uri
             )
 
     def write(self, files: Mapping[str, bytes]) -> None:
         if files:
-            with _explained(self.where), tempfile.TemporaryDirectory() as scratch:
+            with _translating_errors(self.where), tempfile.TemporaryDirectory() as scratch:
                 Folder(Path(scratch)).write(files)
                 self.files.log_artifacts(scratch)
 
     def read(self, name: str) -> bytes | None:
-        with _explained(self.where), tempfile.TemporaryDirectory() as scratch:
+        with _translating_errors(self.where), tempfile.TemporaryDirectory() as scratch:
             try:
                 return Path(self.files.download_artifacts(name, scratch)).read_bytes()
             except Exception:
@@ -221,7 +217,7 @@ class _ArtifactStore:
         return None
 
     def names(self) -> list[str]:
-        with _explained(self.where):
+        with _translating_errors(self.where):
             return list(self._listed(None))
 
     def _listed(self, folder: str | None) -> Iterator[str]:
@@ -229,11 +225,11 @@ class _ArtifactStore:
             yield from self._listed(entry.path) if entry.is_dir else [entry.path]
 
     def check(self) -> None:
-        with _explained(self.where):
+        with _translating_errors(self.where):
             try:
                 self.files.list_artifacts("perceptron-check")
             except Exception as error:
-                # S3 may know a key and not let it list. A run's first file will then tell.
+                # A valid S3 key may be allowed to write but not to list, so that is no failure.
                 reply = getattr(error.__context__ or error, "response", None)
                 code = reply.get("Error", {}).get("Code") if isinstance(reply, dict) else None
                 if code != "AccessDenied":
@@ -241,8 +237,8 @@ class _ArtifactStore:
 
 
 @contextmanager
-def _explained(where: str) -> Iterator[None]:
-    """Catches any error, as each cloud's library has errors of its own."""
+def _translating_errors(where: str) -> Iterator[None]:
+    """Turns any error into a StoreFailure, as each cloud's library has errors of its own."""
     try:
         yield
     except BadInput:

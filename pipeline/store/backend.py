@@ -1,12 +1,14 @@
-"""The interface to a store's rows. `sqlite_backend` and `mlflow_backend` implement it."""
+"""The interface to a store's database. `sqlite_backend` and `mlflow_backend` implement it."""
 
+import math
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from pipeline.runs.stored_run import KIND, TESTED_ON, VALIDATED_ON, DatasetInput, StoredRun
 
-MODEL_NAME = "model"  # `runs:/ID/model` finds a model by this name, so its run's name is a param
+MODEL_NAME = "model"  # every model has this name, so that `runs:/ID/model` finds it
 DATASET_CONTEXT = ("mlflow.data.context", "training")
 
 
@@ -45,13 +47,13 @@ class Query:
 
     @property
     def excluded_tags(self) -> list[tuple[str, str]]:
-        """A run must have each of these keys, with any value but the given one."""
+        """Returns (key, value) pairs. A run must have each key, with any other value."""
         excluded = [(KIND, "" if self.with_jobs else "job")]
         return [*excluded, (self.has_tag, "")] if self.has_tag else excluded
 
 
 class Backend(Protocol):
-    """Each method retries what may pass, and raises BackendError or sqlite3.Error for the rest."""
+    """Each method retries transient errors, and raises BackendError or sqlite3.Error for others."""
 
     def experiments(self) -> list[Experiment]:
         """Returns the experiments that are not deleted."""
@@ -96,6 +98,11 @@ class Backend(Protocol):
     def close(self) -> None: ...
 
 
+def now() -> int:
+    """Returns the time as MLflow stores it, in milliseconds since 1970."""
+    return int(time.time() * 1000)
+
+
 def model_scores(run: StoredRun, more: StoredRun) -> list[Point]:
     """Returns the scores that the UI's Models page shows beside the model in `more`.
 
@@ -105,7 +112,7 @@ def model_scores(run: StoredRun, more: StoredRun) -> list[Point]:
     held_out = tuple(part for part, tag in parts.items() if tags.get(tag) != "training")
     curves = {name: curve for name, curve in more.curves.items() if name.startswith(held_out)}
     last = [Point(name, *max(curve.items())) for name, curve in curves.items() if curve]
-    return [point for point in last if abs(point.value) < float("inf")]
+    return [point for point in last if math.isfinite(point.value)]
 
 
 def model_files(files: Mapping[str, bytes], model_id: str, run_id: str) -> dict[str, bytes]:

@@ -1,4 +1,4 @@
-"""Retrying a store's passing failures, and naming the cause of the others."""
+"""Retries a store's transient failures, and names the cause of the others."""
 
 import os
 import sqlite3
@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from pipeline.runtime.errors import chain, describe
-from pipeline.store import PATIENCE
+from pipeline.store import RETRY_DEFAULTS
 
 Reply = TypeVar("Reply")
 PACKAGES = {  # what to install for a module that is missing
@@ -52,7 +52,7 @@ def retried(
 def _backoff() -> Iterator[float]:
     """Yields the pauses that MLflow's variables ask for, so that one setting governs all."""
     retries, factor = (
-        int(os.environ.get(name, PATIENCE[name]))
+        int(os.environ.get(name, RETRY_DEFAULTS[name]))
         for name in ("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR")
     )
     for attempt in range(retries):

@@ -1,8 +1,7 @@
-"""A run's life: opened, filled and closed. FINISHED is written last, so it means all is stored."""
+"""Creates, fills and closes runs. FINISHED is written last, so it means that all is stored."""
 
 import json
 import random
-import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -13,12 +12,13 @@ from pipeline.runs.stored_run import ERROR, FOLDER, FORMAT, PROCESS, RERUN_OF, U
 from pipeline.runtime import environ, interrupts, provenance
 from pipeline.runtime.errors import BadInput, StoreFailure, describe
 from pipeline.runtime.processes import has_died, this_process, this_user
+from pipeline.store import backend
 from pipeline.store.failures import retried
 from pipeline.store.store import ERRORS, Store
 
-AT_ONCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "5"}
+NO_RETRIES = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0", "MLFLOW_HTTP_REQUEST_TIMEOUT": "5"}
 MAX_PARAM, MAX_TAG = 6000, 8000  # MLflow's limits, in characters
-CLAIM = "perceptron.claim."  # begins the name of a tag that stands while a command claims a run
+CLAIM = "perceptron.claim."  # the prefix of the tags that commands add while they claim a run
 CLAIM_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6, 3.2)  # the longest wait before each new try, in seconds
 
 
@@ -52,6 +52,7 @@ def log(
     tags: Mapping[str, str] | None = None,
     results: Mapping[str, float] | None = None,
 ) -> None:
+    """Stores params, tags and results in the run. A result is a metric with only one value."""
     curves = {name: {0: value} for name, value in (results or {}).items()}
     _add(store, run, params or {}, StoredRun(tags=dict(tags or {}), curves=curves))
 
@@ -89,13 +90,13 @@ def close(
 ) -> None:
     if error:
         log(store, run, tags={ERROR: error[:4000]})
-    store.set_status(run, status, int(time.time() * 1000) if ended is None else ended)
+    store.set_status(run, status, backend.now() if ended is None else ended)
 
 
 @contextmanager
 def last_try() -> Iterator[None]:
-    """Surrounds the tidying up after a failure. If the store broke, it is not waited for again."""
-    with interrupts.deferred(), environ.changed(AT_ONCE), suppress(StoreFailure, *ERRORS):
+    """Surrounds the cleanup after a failure. The store gets one quick try, and may fail."""
+    with interrupts.deferred(), environ.changed(NO_RETRIES), suppress(StoreFailure, *ERRORS):
         yield
 
 
@@ -109,6 +110,7 @@ def abandon(store: Store, run: StoredRun, cause: BaseException) -> None:
 
 
 def reopen(store: Store, run: StoredRun) -> None:
+    """Makes a closed run RUNNING again, in this process."""
     log(store, run, tags={PROCESS: this_process()})
     if ERROR in run.tags:
         store.untag(run, ERROR)

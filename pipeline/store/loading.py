@@ -1,4 +1,4 @@
-"""A stored run's config, plan and model, read from a store and ready to use."""
+"""Reads a stored run's config, plan or model from a store."""
 
 import json
 from collections.abc import Callable
@@ -23,25 +23,23 @@ if TYPE_CHECKING:
 
 
 def config(store: Store, run: StoredRun) -> Config:
-    """Ready to be replayed: with the run's choices explicit, and its data where that is now."""
+    """Returns a run's config for a rerun, with its choices explicit and its data's current path."""
     locate, weights = partial(_locate, store, run), partial(_sound_weights, store, run)
     return run_files.config(_with_file(store, run, CONFIG), locate, weights)
 
 
 def plan(store: Store, sweep: StoredRun) -> list[Planned]:
+    """Returns the planned jobs of a sweep, each with its config made ready as in `config`."""
     locate = cache(partial(_locate, store, sweep))
     with run_files.reading(_with_file(store, sweep, PLAN), PLAN) as content:
         jobs = json.loads(content)
-        weights = _weights_by_rows(store, sweep, jobs)
-        return [
-            Planned(
-                run_files.replayable(
-                    job["config"], sweep.format, partial(weights, _rows_of(job)), locate
-                ),
-                job["rerun_of"],
-            )
-            for job in jobs
-        ]
+        weights = _weights_by_data_key(store, sweep, jobs)
+        planned = []
+        for job in jobs:
+            its_weights = partial(weights, _data_key(job))
+            replayable = run_files.replayable(job["config"], sweep.format, its_weights, locate)
+            planned.append(Planned(replayable, job["rerun_of"]))
+        return planned
 
 
 def environment(store: Store, run: StoredRun) -> dict[str, Any]:
@@ -71,23 +69,29 @@ def _sound_weights(store: Store, run: StoredRun) -> bytes | None:
         return None
 
 
-def _weights_by_rows(store: Store, sweep: StoredRun, jobs: Any) -> Callable[[str], bytes | None]:
-    """A job that has yet to run must read its file as the finished jobs on that file did."""
+def _weights_by_data_key(
+    store: Store, sweep: StoredRun, jobs: Any
+) -> Callable[[str], bytes | None]:
+    """Returns a function that gives the weights of a finished job on the same data.
+
+    A job that has yet to run must read its file as the finished jobs did, and their weights record
+    how.
+    """
 
     @cache
     def finished() -> dict[str, StoredRun]:
         runs = lookup.jobs(store, sweep).items()
-        return {_rows_of(jobs[position]): run for position, run in runs if run.finished}
+        return {_data_key(jobs[position]): run for position, run in runs if run.finished}
 
     @cache
-    def weights(rows: str) -> bytes | None:
-        return _sound_weights(store, finished()[rows]) if rows in finished() else None
+    def weights(key: str) -> bytes | None:
+        return _sound_weights(store, finished()[key]) if key in finished() else None
 
     return weights
 
 
-def _rows_of(job: Any) -> str:
-    """The same text for jobs that differ only in how they split their rows."""
+def _data_key(job: Any) -> str:
+    """Returns a text that is equal for jobs whose data differs only in its seeds and its split."""
     dataset = dict(job["config"]["dataset"])
     return json.dumps(
         {key: dataset[key] for key in dataset if not key.endswith(("seed", "fraction"))}
@@ -95,7 +99,7 @@ def _rows_of(job: Any) -> str:
 
 
 def _locate(store: Store, run: StoredRun, path: str) -> str:
-    """Data that was imported with the run comes first, and then data that moved with the store."""
+    """Returns where a run's data is now: imported with it, moved with the store, or at `path`."""
     if packed := packed_data(store, run, path):
         return str(packed)
     moved = run_files.moved_with_store(run, path, store.folder)
@@ -106,20 +110,20 @@ def _locate(store: Store, run: StoredRun, path: str) -> str:
 
 
 def packed_data(store: Store, run: StoredRun, path: str) -> Path | None:
-    """The data that came with an imported run. From a server, it is fetched into a cache."""
-    head = run
+    """Returns the path of data that was imported with a run. A server's data is cached here."""
+    owner = run
     if run.is_imported and PARENT in run.tags:
-        head = lookup.by_id(store, run.tags[PARENT]) or run
-    if not head.is_imported:
+        owner = lookup.by_id(store, run.tags[PARENT]) or run
+    if not owner.is_imported:
         return None
-    wanted, folder = run_files.packed_name(path), store.local_folder(head)
+    wanted, folder = run_files.packed_name(path), store.local_folder(owner)
     if not folder:
         if store.strict:
             return None
-        folder = user_cache_path("perceptron-lab") / "imported" / head.id
-        for name in store.file_names(head):
+        folder = user_cache_path("perceptron-lab") / "imported" / owner.id
+        for name in store.file_names(owner):
             if f"{name}/".startswith(f"{wanted}/") and not (folder / name).exists():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 with replacing(folder / name) as draft:
-                    draft.write_bytes(store.read(head, name))
+                    draft.write_bytes(store.read(owner, name))
     return folder / wanted if (folder / wanted).exists() else None

@@ -1,4 +1,4 @@
-"""Finding our runs among whatever a store holds."""
+"""Finds Perceptron Lab's runs in a store, which may also hold other programs' runs."""
 
 import itertools
 import re
@@ -25,7 +25,7 @@ from pipeline.store.store import PAGE, Store
 from pipeline.validation import can_change_model
 
 MAX_LISTED = 10
-FEW = 50  # the size of a page, where the first few runs are likely to do
+SMALL_PAGE = 50  # the page size of a search that needs only its first few runs
 
 
 def find(store: Store, word: str, for_model: bool = False) -> StoredRun:
@@ -36,11 +36,11 @@ def find(store: Store, word: str, for_model: bool = False) -> StoredRun:
         return _latest(store, "run")
     if re.fullmatch(r"[0-9a-f]{32}", word) and (run := _named_by_id(store, word)):
         return run
-    found = store.search(Query(store.experiments(), name=word), FEW)
+    found = store.search(Query(store.experiments(), name=word), SMALL_PAGE)
     if re.fullmatch(r"[0-9a-f]{1,31}", word.lower()):
         starting = Query(store.experiments(everywhere=True), id_prefix=word.lower())
-        found = itertools.chain(found, store.search(starting, FEW))
-    matches = list(itertools.islice(_shown(store, found), MAX_LISTED + 1))
+        found = itertools.chain(found, store.search(starting, SMALL_PAGE))
+    matches = list(itertools.islice(_visible(store, found), MAX_LISTED + 1))
     if not matches:
         inside = f" in {scope(store)}" if store.experiment else ""
         raise BadInput(f"There is no run {shortened(word)}{inside}. `perceptron runs` lists them.")
@@ -50,7 +50,7 @@ def find(store: Store, word: str, for_model: bool = False) -> StoredRun:
 
 
 def scope(store: Store) -> str:
-    """Returns the words for where a search looks."""
+    """Returns "this store" or "the experiment NAME", for a message about a search."""
     return f"the experiment {shortened(store.experiment)}" if store.experiment else "this store"
 
 
@@ -65,7 +65,7 @@ def _ambiguous(word: str, matches: list[StoredRun]) -> BadInput:
     return BadInput("\n".join([head, *lines]))
 
 
-def _shown(store: Store, runs: Iterable[StoredRun]) -> Iterator[StoredRun]:
+def _visible(store: Store, runs: Iterable[StoredRun]) -> Iterator[StoredRun]:
     """Yields each run once, but no job of a deleted sweep.
 
     The UI deletes a sweep without its jobs, and `mlflow gc` then removes the sweep altogether.
@@ -85,8 +85,10 @@ def _shown(store: Store, runs: Iterable[StoredRun]) -> Iterator[StoredRun]:
 def _latest(
     store: Store, what: str, kind: str | None = None, status: str | None = None
 ) -> StoredRun:
+    """Returns the user's latest run outside a sweep. `what` names it in the error message."""
     tags = {USER: this_user()} | ({KIND: kind} if kind else {})
-    for run in store.search(Query(store.experiments(), tags, with_jobs=False, status=status), 5):
+    query = Query(store.experiments(), tags, with_jobs=False, status=status)
+    if run := next(store.search(query, 5), None):
         return run
     raise BadInput(
         f"You have no {what} in {scope(store)} yet. `perceptron runs` lists what it has."
@@ -98,7 +100,7 @@ def latest_sweep(store: Store) -> StoredRun:
 
 
 def recent(store: Store, with_jobs: bool = False, page: int = PAGE) -> Iterator[StoredRun]:
-    return _shown(store, store.search(Query(store.experiments(), with_jobs=with_jobs), page))
+    return _visible(store, store.search(Query(store.experiments(), with_jobs=with_jobs), page))
 
 
 def attempts(
@@ -154,6 +156,7 @@ def by_id(store: Store, run_id: str) -> StoredRun | None:
 
 
 def _named_by_id(store: Store, run_id: str) -> StoredRun | None:
+    """Returns the run with this id, if any. Refuses a deleted run, and another program's."""
     run = by_id(store, run_id)
     if not run:
         return None
@@ -174,7 +177,8 @@ def _named_by_id(store: Store, run_id: str) -> StoredRun | None:
 def first_original(store: Store, run: StoredRun) -> StoredRun:
     """Follows reruns of reruns back to the first run.
 
-    Otherwise a second try would confirm the very change that the first try had found.
+    A rerun of a rerun is compared with that first run. If it were compared with a rerun that
+    differed, it would be called identical.
     """
     chain = [run]
     while (earlier := _repeated(store, chain[-1])) and earlier.id not in (r.id for r in chain):
@@ -183,7 +187,7 @@ def first_original(store: Store, run: StoredRun) -> StoredRun:
 
 
 def _repeated(store: Store, run: StoredRun) -> StoredRun | None:
-    """The run that this one set out to repeat. A variation repeats none."""
+    """Returns the run that this one set out to repeat. A variation repeats none."""
     if RERUN_OF not in run.tags or run.is_imported:  # an imported run's tag is only a claim
         return None
     earlier = by_id(store, run.tags[RERUN_OF])

@@ -1,4 +1,4 @@
-"""A store's rows through MLflow's public client: servers, databases and untested SQLite schemas."""
+"""The backend for servers, databases and untested SQLite schemas: MLflow's public client."""
 
 import re
 import time
@@ -52,41 +52,41 @@ class MlflowBackend:
         return [_experiment(found) for page in pages for found in page]
 
     def experiment(self, experiment_id: str) -> Experiment | None:
-        found = _unless(MISSING, lambda: self._client.get_experiment(experiment_id))
+        found = _none_on(MISSING, lambda: self._client.get_experiment(experiment_id))
         return _experiment(found) if found else None
 
     def experiment_named(self, name: str) -> Experiment | None:
-        found = _ask(lambda: self._client.get_experiment_by_name(name))
+        found = _call(lambda: self._client.get_experiment_by_name(name))
         return _experiment(found) if found else None
 
     def create_experiment(self, name: str, location: str | None, tags: Mapping[str, str]) -> None:
         try:
-            _ask_once(lambda: self._client.create_experiment(name, location, dict(tags)), list)
+            _call_once(lambda: self._client.create_experiment(name, location, dict(tags)), list)
         except BackendError:  # our first try, or another command, may have made it
             if not self.experiment_named(name):
                 raise
 
     def tag_experiment(self, experiment_id: str, key: str, value: str) -> None:
-        _ask(lambda: self._client.set_experiment_tag(experiment_id, key, value))
+        _call(lambda: self._client.set_experiment_tag(experiment_id, key, value))
 
     def create_run(
         self, experiment_id: str, name: str, tags: Mapping[str, str], started: int
     ) -> StoredRun:
         request = {REQUEST: uuid.uuid4().hex}
-        return _ask_once(
-            lambda: _run(
+        return _call_once(
+            lambda: _stored_run(
                 self._client.create_run(experiment_id, started, {**tags, **request}, name)
             ),
             lambda: list(self.search(Query([experiment_id], request), 1)),
         )
 
     def get(self, run_id: str) -> StoredRun | None:
-        found = _unless(MISSING, lambda: self._client.get_run(run_id))
-        return _run(found) if found else None
+        found = _none_on(MISSING, lambda: self._client.get_run(run_id))
+        return _stored_run(found) if found else None
 
     def search(self, query: Query, page: int) -> Iterator[StoredRun]:
         for found in _pages(self._searcher(query, page)) if query.experiments else ():
-            for run in map(_run, found):  # the filter may match more than the query does
+            for run in map(_stored_run, found):  # the filter may match more than the query does
                 if query.tags.items() <= run.tags.items() and query.name in (None, run.name):
                     yield run
 
@@ -100,41 +100,45 @@ class MlflowBackend:
         return {sweep.id: self._count_finished_jobs(sweep) for sweep in sweeps}
 
     def _count_finished_jobs(self, sweep: StoredRun) -> int:
-        """MLflow can't count. So that not all jobs are fetched, we first try the stored count."""
+        """Counts a sweep's finished jobs, if possible without fetching them all.
+
+        MLflow can't count. So we ask for the page that starts at the last job by the stored count.
+        If that page holds exactly one job, the stored count is still right.
+        """
         query = Query([sweep.experiment_id], {PARENT: sweep.id}, status="FINISHED")
         if (stored := int(sweep.metrics.get("sweep/finished", 0))) > 1:
             last = partial(
                 self._searcher(query, 2), page_token=mlflow_internals.page_token(stored - 1)
             )
             with suppress(BackendError):
-                if len(_ask(last)) == 1:
+                if len(_call(last)) == 1:
                     return stored
         return sum(1 for _ in self.search(query, 1000))
 
     def points(self, run_id: str, metric: str | None = None) -> list[Point]:
         def history(name: str) -> list[entities.Metric]:
-            found = _ask(lambda: self._client.get_metric_history(run_id, name))
+            found = _call(lambda: self._client.get_metric_history(run_id, name))
             return sorted(found, key=lambda point: (point.timestamp, point.value))
 
         if metric:
             found = history(metric)
         else:  # a metric whose last step is 0 is a result, and has no curve to ask for
-            latest = _ask(lambda: self._client.get_run(run_id)).data.to_proto().metrics
+            latest = _call(lambda: self._client.get_run(run_id)).data.to_proto().metrics
             found = [point for m in latest for point in (history(m.key) if m.step else [m])]
         return [Point(point.key, point.step, point.value) for point in found]
 
     def dataset_and_model(self, run_id: str) -> tuple[DatasetInput | None, str | None]:
-        run, dataset, model = _ask(lambda: self._client.get_run(run_id)), None, None
+        run, dataset, model = _call(lambda: self._client.get_run(run_id)), None, None
         if run.inputs and run.inputs.dataset_inputs:
             first = run.inputs.dataset_inputs[0].dataset
             dataset = DatasetInput(first.name, first.digest, first.source_type, first.source)
         if outputs := _model_outputs(run):
-            model = _unless(MISSING, lambda: self._client.get_logged_model(outputs[0].model_id))
+            model = _none_on(MISSING, lambda: self._client.get_logged_model(outputs[0].model_id))
         return dataset, model.artifact_location if model else None
 
     def add(self, run: StoredRun, more: StoredRun) -> None:
         model_id = self._log_model(run, more.model) if more.model else None
-        scores, now = set(backend.model_scores(run, more)), int(time.time() * 1000)
+        scores, now = set(backend.model_scores(run, more)), backend.now()
         metrics = [
             entities.Metric(
                 name, value, now, step, model_id if (name, step, value) in scores else None
@@ -148,15 +152,15 @@ class MlflowBackend:
         if mlflow.get_active_model_id():
             # The client would tie our metrics to a notebook's active model. A new thread has none.
             with ThreadPoolExecutor(1) as thread:
-                thread.submit(_ask, log).result()
+                thread.submit(_call, log).result()
         else:
-            _ask(log)
+            _call(log)
         if more.dataset:
             self._log_dataset(run, more.dataset)
 
     def _log_model(self, run: StoredRun, files: Mapping[str, bytes]) -> str:
         client, experiment, params = self._client, run.experiment_id, {"run": run.name}
-        model = _ask_once(
+        model = _call_once(
             lambda: client.create_logged_model(
                 experiment, backend.MODEL_NAME, run.id, params=params
             ),
@@ -164,8 +168,8 @@ class MlflowBackend:
         )
         files = backend.model_files(files, model.model_id, run.id)
         artifacts.write(self._uri, model.artifact_location, files)
-        _ask(lambda: client.finalize_logged_model(model.model_id, "READY"))
-        _ask_once(
+        _call(lambda: client.finalize_logged_model(model.model_id, "READY"))
+        _call_once(
             lambda: client.log_outputs(run.id, [entities.LoggedModelOutput(model.model_id, 0)]),
             lambda: [None for _ in _model_outputs(client.get_run(run.id))],
         )
@@ -175,27 +179,27 @@ class MlflowBackend:
         context = [entities.InputTag(*backend.DATASET_CONTEXT)]
         inputs = [entities.DatasetInput(entities.Dataset(*dataset), context)]
 
-        def may_pass(error: Exception) -> bool:
+        def is_transient(error: Exception) -> bool:
             """BAD_REQUEST is the reply if another run added the same dataset at that moment."""
-            return _is_unsure(error) or getattr(error, "error_code", "") == "BAD_REQUEST"
+            return _outcome_is_unknown(error) or getattr(error, "error_code", "") == "BAD_REQUEST"
 
-        with _explained():
-            retried(lambda: self._client.log_inputs(run.id, inputs), may_pass)
+        with _translating_errors():
+            retried(lambda: self._client.log_inputs(run.id, inputs), is_transient)
 
     def set_status(self, run_id: str, status: str, ended: int | None) -> None:
         if ended is None:
-            _ask(lambda: self._client.update_run(run_id, status))
+            _call(lambda: self._client.update_run(run_id, status))
         else:
-            _ask(lambda: self._client.set_terminated(run_id, status, ended))
+            _call(lambda: self._client.set_terminated(run_id, status, ended))
 
     def untag(self, run_id: str, key: str) -> None:
         def delete() -> None:
-            retried(lambda: self._client.delete_tag(run_id, key), _is_unsure)
+            retried(lambda: self._client.delete_tag(run_id, key), _outcome_is_unknown)
 
-        _unless(["RESOURCE_DOES_NOT_EXIST"], delete)
+        _none_on(["RESOURCE_DOES_NOT_EXIST"], delete)
 
     def delete(self, run_id: str) -> None:
-        _ask(lambda: self._client.delete_run(run_id))
+        _call(lambda: self._client.delete_run(run_id))
 
 
 def _experiment(found: entities.Experiment) -> Experiment:
@@ -203,7 +207,7 @@ def _experiment(found: entities.Experiment) -> Experiment:
     return Experiment(str(found.experiment_id), found.name, found.artifact_location, deleted)
 
 
-def _run(run: entities.Run) -> StoredRun:
+def _stored_run(run: entities.Run) -> StoredRun:
     info, data = run.info, run.data
     return StoredRun(
         id=info.run_id,
@@ -248,36 +252,36 @@ def _filter(query: Query) -> str:
 def _pages(search: Callable[..., list[Reply]]) -> Iterator[list[Reply]]:
     token = None
     while True:
-        page = _ask(partial(search, page_token=token))
+        page = _call(partial(search, page_token=token))
         yield page
         if not (token := getattr(page, "token", None)):
             return
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _translating_errors() -> Iterator[None]:
     try:
         yield
     except ERRORS as error:
         raise BackendError(cause_of(error)) from error
 
 
-def _ask(call: Callable[[], Reply]) -> Reply:
+def _call(call: Callable[[], Reply]) -> Reply:
     """Makes a call that may be repeated. MLflow retries those, but not after half a reply."""
-    with _explained():
+    with _translating_errors():
         return retried(call, _was_cut_off)
 
 
-def _ask_once(write: Callable[[], Reply], arrived: Callable[[], Sequence[Reply]]) -> Reply:
-    """Makes a call that must not be done twice, and which MLflow therefore does not retry."""
-    with _explained():
-        return retried(write, _is_unsure, partial(_ask, arrived))
+def _call_once(write: Callable[[], Reply], arrived: Callable[[], Sequence[Reply]]) -> Reply:
+    """Makes a write that must not be done twice. `arrived` looks for it before each retry."""
+    with _translating_errors():
+        return retried(write, _outcome_is_unknown, partial(_call, arrived))
 
 
-def _unless(codes: Sequence[str], call: Callable[[], Reply]) -> Reply | None:
+def _none_on(codes: Sequence[str], call: Callable[[], Reply]) -> Reply | None:
     """Returns None if the call fails with one of these error codes."""
     try:
-        return _ask(call)
+        return _call(call)
     except BackendError as error:
         if getattr(error.__cause__, "error_code", "") not in codes:
             raise
@@ -285,14 +289,15 @@ def _unless(codes: Sequence[str], call: Callable[[], Reply]) -> Reply | None:
 
 
 def _was_cut_off(error: Exception) -> bool:
+    """Returns whether a call broke off in a way that MLflow has not already retried."""
     for cause in chain(error):
         if isinstance(cause, requests.RequestException):
             return not any(isinstance(reason, MaxRetryError) for reason in cause.args)
     return is_locked(error)
 
 
-def _is_unsure(error: Exception) -> bool:
-    """With no reply, or with a proxy's error, a write may or may not have been done."""
+def _outcome_is_unknown(error: Exception) -> bool:
+    """Returns whether a write may or may not have been done: no reply came, or a proxy's error."""
     is_reply = not error.__context__  # MLflow raises a server's reply from no other error
     return (is_reply and http_status(error) >= 500) or _was_cut_off(error)
 
@@ -304,11 +309,11 @@ def ping(uri: str) -> None:
         return
     deadline = time.monotonic() + PING_SECONDS
 
-    def may_pass(error: Exception) -> bool:
+    def is_transient(error: Exception) -> bool:
         return not isinstance(error, StoreFailure) and time.monotonic() < deadline
 
     try:
-        retried(partial(_ping_server, uri), may_pass, pauses=PING_PAUSES)
+        retried(partial(_ping_server, uri), is_transient, pauses=PING_PAUSES)
     except (BackendError, MlflowException, ValueError) as error:
         raise _unreachable(uri, cause_of(error)) from None
 
@@ -341,6 +346,7 @@ def check(uri: str, create: bool) -> None:
 
 
 def _revision(uri: str) -> str | None:
+    """Returns the revision of MLflow's schema in a database server, or None if it is empty."""
     timeout = {"connect_timeout": PING_SECONDS} if uri.startswith(("postgres", "mysql")) else {}
     try:
         engine = sqlalchemy.create_engine(uri, poolclass=sqlalchemy.NullPool, connect_args=timeout)

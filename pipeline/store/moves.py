@@ -1,4 +1,4 @@
-"""Where a local store keeps its files. MLflow stores absolute paths, so a move must be followed."""
+"""Repairs a local store that was moved. MLflow stores the absolute path of each run's files."""
 
 import re
 import sqlite3
@@ -6,9 +6,9 @@ from pathlib import Path, PurePath
 
 from pipeline.runs.stored_run import KIND
 
-OURS = "perceptron.experiment"  # tags the experiments that we made, and so may mend
+OURS = "perceptron.experiment"  # tags the experiments that we made, and so may change
 OUR_RUNS = f"SELECT run_uuid FROM tags WHERE key = '{KIND}'"
-PLACES = (  # a table, its column of paths, and its column that names a run
+PATH_COLUMNS = (  # a table, its column of paths, and its column that names a run
     ("runs", "artifact_uri", "run_uuid"),
     ("logged_models", "artifact_location", "source_run_id"),
 )
@@ -20,12 +20,12 @@ def location_of(folder: PurePath) -> str:
     return uri if uri.startswith("file:///") else uri.removeprefix("file:")
 
 
-def is_by_default(location: str, experiment_id: str) -> bool:
+def is_mlflows_default(location: str, experiment_id: str) -> bool:
     """Returns whether MLflow chose an experiment's location, in the folder where a program ran."""
     return _below_mlruns(location) == experiment_id
 
 
-def is_in_a_store(location: str, experiment_id: str) -> bool:
+def is_in_local_store(location: str, experiment_id: str) -> bool:
     """Returns whether we or MLflow put an experiment's files in a local store's `mlruns`."""
     return experiment_id in (_below_mlruns(location), _below_mlruns(f"{location}/{experiment_id}"))
 
@@ -45,7 +45,7 @@ def follow(connection: sqlite3.Connection, root: Path) -> None:
 
 
 def _follow_our_experiments(connection: sqlite3.Connection, here: str) -> None:
-    """An experiment that we made through a server has the server's location, which is kept."""
+    """Updates the experiments that we made in a folder, with all their runs and models."""
     moved = (
         "SELECT experiment_id, artifact_location FROM experiments JOIN experiment_tags "
         "USING (experiment_id) WHERE key = ? AND artifact_location != ? "
@@ -55,7 +55,7 @@ def _follow_our_experiments(connection: sqlite3.Connection, here: str) -> None:
         return
     connection.execute("BEGIN IMMEDIATE")  # and look again: another command may have been faster
     for experiment, old in connection.execute(moved, (OURS, here)).fetchall():
-        for table, column, _ in (("experiments", "artifact_location", None), *PLACES):
+        for table, column, _ in (("experiments", "artifact_location", None), *PATH_COLUMNS):
             connection.execute(
                 f"UPDATE {table} SET {column} = :here || substr({column}, length(:old) + 1) "
                 f"WHERE experiment_id = :experiment AND instr({column}, :old) = 1",
@@ -64,9 +64,9 @@ def _follow_our_experiments(connection: sqlite3.Connection, here: str) -> None:
 
 
 def _follow_our_runs(connection: sqlite3.Connection, root: Path) -> None:
-    """In other people's experiments we mend only our runs, and only if their files are here."""
+    """Updates our runs in other people's experiments, but only if their files are here."""
     here = location_of(root)
-    for table, column, run in PLACES:
+    for table, column, run in PATH_COLUMNS:
         elsewhere = connection.execute(
             f"SELECT rowid, {column} FROM {table} WHERE instr({column}, ?) != 1 "
             f"AND EXISTS ({OUR_RUNS} AND run_uuid = {table}.{run})",
@@ -81,7 +81,7 @@ def _follow_our_runs(connection: sqlite3.Connection, root: Path) -> None:
 
 
 def _follow_registered_models(connection: sqlite3.Connection, here: str) -> None:
-    """The registry has its own copy of the location of each version's model or run."""
+    """Updates the model registry, which has its own copy of the location of each version."""
     for column in ("source", "storage_location"):
         elsewhere = f"SELECT rowid, {column} FROM model_versions WHERE instr({column}, ?) != 1"
         for row, old in connection.execute(elsewhere, (f"{here}/",)).fetchall():

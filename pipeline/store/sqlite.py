@@ -1,7 +1,7 @@
-"""A store in a folder: made safely, upgraded with a backup, and read without a trace.
+"""Creates, upgrades and copies the SQLite file of a local store.
 
-It keeps SQLite's rollback journal, so that what is committed is in the one file. A write-ahead
-log would hold finished runs beside it, and does not work on a network drive.
+The file keeps SQLite's rollback journal, so that all that is committed is in the one file. A
+write-ahead log would hold finished runs beside it, and does not work on a network drive.
 """
 
 import importlib.util
@@ -74,7 +74,7 @@ def prepare(database: Path, for_mlflow: bool = False) -> None:
 
     A tested schema is left as it is, unless the installed MLflow itself is to open the store.
     """
-    with _explained(database, "write"):
+    with _translating_errors(database, "write"):
         artifact_root(database).mkdir(parents=True, exist_ok=True)
         if not _is_usable(revision_of(database), for_mlflow):
             with lock(database):
@@ -83,17 +83,17 @@ def prepare(database: Path, for_mlflow: bool = False) -> None:
                     _create(database)
                 elif not _is_usable(revision, for_mlflow):
                     _upgrade(database, revision)
-        _mend(database)
+        _repair(database)
 
 
 @contextmanager
 def readable(database: Path, strict: bool) -> Iterator[Path]:
     """Yields the database itself if a reader can use it as it is, or else a private copy."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        with _explained(database, "read"):
-            may_write = not strict and not _unwritable(database, database.parent)
-            if may_write and _is_usable(revision_of(database)):
-                _mend(database)
+        with _translating_errors(database, "read"):
+            is_writable = os.access(database, os.W_OK) and os.access(database.parent, os.W_OK)
+            if is_writable and not strict and _is_usable(revision_of(database)):
+                _repair(database)
                 usable = database
             else:
                 usable = _private_copy(database, Path(folder, "mlflow.db"))
@@ -102,7 +102,9 @@ def readable(database: Path, strict: bool) -> Iterator[Path]:
 
 def _private_copy(database: Path, copy: Path) -> Path:
     try:
-        retried(lambda: _copy_files(database, copy), _has_changed, pauses=[0] * COPY_TRIES)
+        retried(
+            lambda: _copy_files(database, copy), _is_worth_another_copy, pauses=[0] * COPY_TRIES
+        )
     except (_Changed, FileNotFoundError):
         problem = f"{database} keeps changing. Try again when its runs have finished."
         raise StoreFailure(problem) from None
@@ -118,7 +120,7 @@ class _Changed(Exception):
     """A database was written while it was being copied."""
 
 
-def _has_changed(error: Exception) -> bool:
+def _is_worth_another_copy(error: Exception) -> bool:
     return isinstance(error, _Changed | FileNotFoundError)  # a journal comes and goes
 
 
@@ -140,7 +142,7 @@ def _copy_files(database: Path, copy: Path) -> None:
 
 
 @contextmanager
-def _explained(database: Path, verb: str) -> Iterator[None]:
+def _translating_errors(database: Path, verb: str) -> Iterator[None]:
     try:
         yield
     except (OSError, sqlite3.OperationalError) as error:
@@ -155,11 +157,11 @@ def _explained(database: Path, verb: str) -> Iterator[None]:
         raise _not_a_store(database, str(error)) from None
 
 
-def _mend(database: Path) -> None:
-    """Follows a move of the store, and turns off a write-ahead log that was left behind."""
+def _repair(database: Path) -> None:
+    """Updates the paths of a moved store, and turns off a write-ahead log that was left behind."""
     with _connect(database) as connection:
         moves.follow(connection, artifact_root(database))
-        if _has_log(database) and not _has_runs_of_others(connection):
+        if _has_write_ahead_log(database) and not _has_runs_of_others(connection):
             connection.execute("PRAGMA busy_timeout=0")
             with suppress(sqlite3.OperationalError):  # another program has it open
                 connection.execute("PRAGMA journal_mode=delete")
@@ -172,13 +174,13 @@ def set_artifact_uri(database: Path, run_id: str, location: str) -> None:
         )
 
 
-def _has_log(database: Path) -> bool:
+def _has_write_ahead_log(database: Path) -> bool:
     return Path(f"{database}-wal").exists()
 
 
 def checkpoint(database: Path) -> None:
     """Moves into the database what a write-ahead log holds, if someone else turned one on."""
-    if _has_log(database):
+    if _has_write_ahead_log(database):
         with _connect(database) as connection:
             connection.execute("PRAGMA wal_checkpoint(FULL)")
 
@@ -238,7 +240,7 @@ def not_ours_to_upgrade(store: Path | str, uri: str) -> BadInput:
 
 @contextmanager
 def _draft(database: Path) -> Iterator[Path]:
-    """MLflow's migrations can't be interrupted safely, so they run on a file of their own."""
+    """Yields the path of a scratch database. An interrupted migration would ruin the real one."""
 
     def clear() -> None:
         for file in artifact_root(database).glob(".draft.db*"):
@@ -258,7 +260,7 @@ def _migrate(draft: Path, is_new: bool) -> None:
     mlflow_internals.migrate(draft, is_new)
 
 
-def _copy(source: Path, target: Path) -> None:
+def _copy_atomically(source: Path, target: Path) -> None:
     """Copies all of a database or none of it, safely while others read."""
     with _connect(source) as old, _connect(target) as new:
         old.backup(new)
@@ -267,7 +269,7 @@ def _copy(source: Path, target: Path) -> None:
 def _create(database: Path) -> None:
     with _draft(database) as draft:
         _migrate(draft, is_new=True)
-        _copy(draft, database)
+        _copy_atomically(draft, database)
 
 
 def _upgrade(database: Path, revision: str) -> None:
@@ -277,20 +279,17 @@ def _upgrade(database: Path, revision: str) -> None:
             raise not_ours_to_upgrade(database, uri_of(database))
     backup = database.with_name(f"{database.name}.{revision}.backup")
     with _draft(database) as draft:
-        _copy(database, backup)
-        _copy(database, draft)
+        _copy_atomically(database, backup)
+        _copy_atomically(database, draft)
         _migrate(draft, is_new=False)
-        _copy(draft, database)
+        _copy_atomically(draft, database)
     progress.tell(
         f"Upgraded {database.name} from an older MLflow, which can now open only "
         f"the backup: {backup}"
     )
 
 
-def _unwritable(*paths: Path) -> list[Path]:
-    return [path for path in paths if not os.access(path, os.W_OK)]
-
-
 def check_writable(database: Path) -> None:
-    for path in _unwritable(database, database.parent, artifact_root(database)):
-        raise BadInput(f"Can't write {path}. Allow it, or work in another folder.")
+    for path in (database, database.parent, artifact_root(database)):
+        if not os.access(path, os.W_OK):
+            raise BadInput(f"Can't write {path}. Allow it, or work in another folder.")

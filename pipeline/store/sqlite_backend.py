@@ -1,7 +1,7 @@
-"""A local store's rows, read and written with plain `sqlite3`.
+"""The backend for a local store, which reads and writes MLflow's tables with plain `sqlite3`.
 
-A job is some 700 rows, which MLflow's client stores in a dozen commits and ten times as long, after
-a second of imports. Tests hold what is stored and read here to what that client stores and reads.
+A job is some 700 rows. MLflow's client needs a dozen commits and ten times as long for them, and a
+second to import. Tests check that this backend stores and reads exactly what that client does.
 """
 
 import json
@@ -11,7 +11,6 @@ import re
 import sqlite3
 import sys
 import threading
-import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -60,9 +59,11 @@ class SqliteBackend:
         return self._transaction(lambda db: db.execute(sql, values).fetchall(), "DEFERRED")
 
     def _change_run(self, run_id: str, sql: str, *values: object) -> None:
+        """Runs `sql` unless the run is deleted. Its last parameter is the run's id."""
+
         def change(db: Connection) -> None:
             _check_active(db, run_id)
-            db.execute(f"{sql} run_uuid = ?", (*values, run_id))
+            db.execute(sql, (*values, run_id))
 
         self._transaction(change)
 
@@ -94,7 +95,7 @@ class SqliteBackend:
             raise BackendError(f"an experiment's name has 1 to {MAX_EXPERIMENT_NAME} characters")
 
         def create(db: Connection) -> None:
-            now = _now()
+            now = backend.now()
             new = {"lifecycle_stage": "active", "creation_time": now, "last_update_time": now}
             # MLflow adds this experiment to a store that lacks it, and fails if the name is taken.
             default = {"experiment_id": 0, "name": "Default", "artifact_location": f"{location}/0"}
@@ -133,7 +134,7 @@ class SqliteBackend:
 
         def create(db: Connection) -> None:
             _insert(db, "runs", row, on_conflict="ABORT")
-            _insert_texts(db, run_id, {}, tags)
+            _insert_params_and_tags(db, run_id, {}, tags)
 
         self._transaction(create)
         return StoredRun(
@@ -144,7 +145,7 @@ class SqliteBackend:
         return next(iter(self._runs([run_id])), None)
 
     def search(self, query: Query, page: int) -> Iterator[StoredRun]:
-        """No lock is held between pages."""
+        """Finds the ids first, and then reads the runs by page. No lock is held between pages."""
         conditions: list[tuple[str, object]] = [
             (f"experiment_id {IN_LIST}", json.dumps(list(map(int, query.experiments)))),
             ("lifecycle_stage = ?", "deleted" if query.deleted else "active"),
@@ -182,12 +183,10 @@ class SqliteBackend:
         return {sweep.id: counts.get(sweep.id, 0) for sweep in sweeps}
 
     def points(self, run_id: str, metric: str | None = None) -> list[Point]:
-        only = ("AND key = ?", metric) if metric else ("",)
         rows = self._select(
-            f"SELECT key, step, value, is_nan FROM metrics WHERE run_uuid = ? {only[0]} "
-            "ORDER BY timestamp, value",
-            run_id,
-            *only[1:],
+            "SELECT key, step, value, is_nan FROM metrics WHERE run_uuid = ? "
+            f"{'AND key = ?' if metric else ''} ORDER BY timestamp, value",
+            *([run_id, metric] if metric else [run_id]),
         )
         return [Point(key, step, math.nan if nan else value) for key, step, value, nan in rows]
 
@@ -205,17 +204,17 @@ class SqliteBackend:
         return DatasetInput(*datasets[0]) if datasets else None, models[0][0] if models else None
 
     def add(self, run: StoredRun, more: StoredRun) -> None:
-        """All the rows are written in one transaction, after the model's files."""
+        """Writes the model's files, and then all the rows in one transaction."""
         for key in (*more.params, *more.tags, *more.curves):
             _check_key(key)
         model_id, root = f"m-{uuid.uuid4().hex}", run.artifact_uri.rpartition(f"/{run.id}/")[0]
-        location, now = f"{root}/models/{model_id}/artifacts", _now()
+        location, now = f"{root}/models/{model_id}/artifacts", backend.now()
         if more.model:
             artifacts.write(self._uri, location, backend.model_files(more.model, model_id, run.id))
 
         def insert(db: Connection) -> None:
             _check_active(db, run.id)
-            _insert_texts(db, run.id, more.params, more.tags)
+            _insert_params_and_tags(db, run.id, more.params, more.tags)
             _insert_metrics(db, run.id, more.curves, now)
             if more.dataset:
                 _insert_dataset(db, run, more.dataset)
@@ -225,19 +224,15 @@ class SqliteBackend:
         self._transaction(insert)
 
     def set_status(self, run_id: str, status: str, ended: int | None) -> None:
-        sql = "UPDATE runs SET status = ?, end_time = coalesce(?, end_time) WHERE"
+        sql = "UPDATE runs SET status = ?, end_time = coalesce(?, end_time) WHERE run_uuid = ?"
         self._change_run(run_id, sql, status, ended)
 
     def untag(self, run_id: str, key: str) -> None:
-        self._change_run(run_id, "DELETE FROM tags WHERE key = ? AND", key)
+        self._change_run(run_id, "DELETE FROM tags WHERE key = ? AND run_uuid = ?", key)
 
     def delete(self, run_id: str) -> None:
         sql = "UPDATE runs SET lifecycle_stage = 'deleted', deleted_time = ? WHERE run_uuid = ?"
-        self._transaction(lambda db: db.execute(sql, (_now(), run_id)))
-
-
-def _now() -> int:
-    return int(time.time() * 1000)
+        self._transaction(lambda db: db.execute(sql, (backend.now(), run_id)))
 
 
 def _read_runs(db: Connection, ids: Sequence[str]) -> dict[str, StoredRun]:
@@ -299,7 +294,7 @@ def _insert(
     return db.executemany(sql, rows).rowcount
 
 
-def _insert_texts(
+def _insert_params_and_tags(
     db: Connection, run_id: str, params: Mapping[str, str], tags: Mapping[str, str]
 ) -> None:
     def rows(texts: Mapping[str, str]) -> list[dict[str, str]]:

@@ -1,8 +1,7 @@
-"""Opening a store, and everything that the rest of the code may ask of one."""
+"""`open_store`, and the `Store` that it gives: experiments, runs, and the files of runs."""
 
 import os
 import sqlite3
-import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
@@ -15,25 +14,34 @@ from pipeline.runtime.errors import BadInput, StoreFailure, is_broken_pipe
 from pipeline.runtime.secrets import redact
 from pipeline.runtime.text import shortened
 from pipeline.store import artifacts, moves, settings, sqlite, uris
-from pipeline.store.backend import Backend, BackendError, Experiment, Query
+from pipeline.store.backend import Backend, BackendError, Experiment, Query, now
 from pipeline.store.failures import cause_of
 from pipeline.store.sqlite_backend import SqliteBackend
 
 DEFAULT_EXPERIMENT = "perceptron-lab"
 EXPERIMENT_TAGS = {moves.OURS: "true", "mlflow.experimentKind": "custom_model_development"}
-SERVED = " (served)"  # ends the name of the experiment that takes a folder's runs from a server
+SERVED = " (served)"  # the suffix of an experiment's name; see `Store._for_new_runs`
 ERRORS = (BackendError, OSError, sqlite3.Error)
 PAGE = 1000
 
 
 class Store:
-    """A store that exists. `experiment` is the one that the user named, if any."""
+    """An open store. Get one from `open_store`, which also explains `strict`.
 
-    def __init__(self, uri: str, experiment: str | None = None, copy: Path | None = None) -> None:
-        """If there is a `copy` of the store's database, the copy is read in its place."""
+    `experiment` is the one that the user named, if any. If there is a `copy` of the store's
+    database, the copy is read in its place.
+    """
+
+    def __init__(
+        self,
+        uri: str,
+        experiment: str | None = None,
+        copy: Path | None = None,
+        strict: bool = False,
+    ) -> None:
         self.uri, self.experiment, self.database = uri, experiment, uris.database_of(uri)
         self.server = uris.address(uri) if uris.is_server(uri) else None  # without the login
-        self.strict = False
+        self.strict = strict
         self.backend = _backend(uri, copy or self.database)
 
     @property
@@ -44,7 +52,7 @@ class Store:
         """Returns the ids of the experiment that the user named, or else of all."""
         found = self.backend.experiments()
         if self.experiment and not everywhere:
-            found = [one for one in found if self.experiment in (one.name, _unserved(one))]
+            found = [one for one in found if self.experiment in (one.name, _base_name(one))]
         return [one.id for one in found]
 
     def experiment_id(self) -> str:
@@ -54,7 +62,7 @@ class Store:
         return self._for_new_runs(self._get_or_create(self.experiment or DEFAULT_EXPERIMENT))
 
     def usable(self, experiment_id: str) -> str:
-        """Returns the id of the experiment in which to make new runs that belong in this one."""
+        """Returns the id of the experiment for new runs that belong beside those of this one."""
         return self._for_new_runs(self._experiment(experiment_id))
 
     def usable_for_jobs(self, sweep: StoredRun) -> str:
@@ -78,15 +86,16 @@ class Store:
         raise BackendError(f"it did not keep the experiment {shortened(name)}")
 
     def _for_new_runs(self, experiment: Experiment) -> str:
-        """A server takes no files for an experiment that was made in a folder.
+        """Returns the id of the experiment or, if it can take no files, of a second one beside it.
 
-        No client can change an experiment's location, so new runs go to a second experiment.
+        A server takes no files for an experiment that was made in a folder, and no client can
+        change an experiment's location. So such runs go to an experiment named "NAME (served)".
         """
         self._checked(experiment)
-        is_in_folder = moves.is_in_a_store(experiment.artifact_location, experiment.id)
+        is_in_folder = moves.is_in_local_store(experiment.artifact_location, experiment.id)
         if not (self.server and is_in_folder and artifacts.is_proxy(self.uri, experiment.id)):
             return experiment.id
-        served = self._get_or_create(_unserved(experiment) + SERVED)
+        served = self._get_or_create(_base_name(experiment) + SERVED)
         progress.tell(
             f"The experiment {shortened(experiment.name)} keeps its files on the server's disk, "
             f"so runs that are sent to the server go to {shortened(served.name, 80)}."
@@ -94,6 +103,7 @@ class Store:
         return self._checked(served)
 
     def _checked(self, experiment: Experiment) -> str:
+        """Returns the experiment's id. Raises if it is deleted, or its files can't be reached."""
         name, location = shortened(experiment.name, 80), experiment.artifact_location
         if experiment.deleted:
             raise BadInput(
@@ -112,11 +122,11 @@ class Store:
     def create(
         self, experiment_id: str, name: str, tags: Mapping[str, str], started: int | None
     ) -> StoredRun:
-        """Returns a new run, with its files in this store's folder unless someone chose a place."""
-        started = int(time.time() * 1000) if started is None else started
+        """Returns a new run. Its files go in this store's folder, unless someone chose a place."""
+        started = now() if started is None else started
         run = self.backend.create_run(experiment_id, name, tags, started)
         location = run.artifact_uri.rpartition(f"/{run.id}/")[0]
-        if not self.database or not moves.is_by_default(location, run.experiment_id):
+        if not self.database or not moves.is_mlflows_default(location, run.experiment_id):
             return run
         folder = sqlite.artifact_root(self.database) / run.experiment_id / run.id / "artifacts"
         folder.mkdir(parents=True, exist_ok=True)
@@ -138,6 +148,7 @@ class Store:
         return self.backend.search(query, page)
 
     def history(self, run_id: str, metric: str) -> list[tuple[int, float]]:
+        """Returns the (step, value) pairs of one metric, in the order of their steps."""
         return sorted({(point.step, point.value) for point in self.backend.points(run_id, metric)})
 
     def curves(self, run_id: str) -> Curves:
@@ -229,13 +240,13 @@ class Store:
         try:
             yield
         except ERRORS as error:
-            if is_broken_pipe(error):  # that is our own output
+            if is_broken_pipe(error):  # the reader of stdout has gone, and the store is fine
                 raise
             where = self.folder if self.database else uris.address(self.uri)
             raise StoreFailure(f"The store at {where} failed: {cause_of(error)}.") from error
 
 
-def _unserved(experiment: Experiment) -> str:
+def _base_name(experiment: Experiment) -> str:
     return experiment.name.removesuffix(SERVED)
 
 
@@ -253,7 +264,7 @@ def open_store(
 ) -> Iterator[Store]:
     """Opens a store for reading, unless the caller may `write` to it, or also `create` it.
 
-    A reader never migrates a store, but does point a moved one at its new place. A `strict`
+    A reader never migrates a store, but does update the paths of a moved one. A `strict`
     reader writes not one byte in the store's folder, and reads no file outside of it.
     """
     uri = uris.uri_for(tracking)
@@ -272,9 +283,8 @@ def open_store(
             sqlite.prepare(database)
         else:
             copy = stack.enter_context(sqlite.readable(database, strict))
-        store = Store(uri, tracking.experiment, copy)
+        store = Store(uri, tracking.experiment, copy, strict)
         stack.callback(store.backend.close)
-        store.strict = strict
         with store.guarded():
             if not store.experiment and not strict:
                 store.experiment = _experiment_of_environment(store)
@@ -282,6 +292,7 @@ def open_store(
 
 
 def _experiment_of_environment(store: Store) -> str | None:
+    """Returns the name of the experiment that MLflow's environment variables choose, if any."""
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or None
     number = os.environ.get("MLFLOW_EXPERIMENT_ID")
     if not number:

@@ -1,4 +1,4 @@
-"""A light MLflow UI on loopback."""
+"""Starts and stops an MLflow UI that only this machine can reach."""
 
 import os
 import socket
@@ -31,18 +31,18 @@ LIGHT = {
 def free_port(asked: int | None) -> int:
     """Returns the port that was asked for. If none was, returns the usual one or any free one."""
     if asked is None:
-        if not _obstacle(USUAL_PORT):
+        if not _why_unusable(USUAL_PORT):
             return USUAL_PORT
         with socket.create_server((HOST, 0)) as probe:
             return int(probe.getsockname()[1])
     if not 0 < asked < 2**16:
         raise BadInput("--port is a number from 1 to 65535.")
-    if reason := _obstacle(asked):
+    if reason := _why_unusable(asked):
         raise BadInput(f"Can't use port {asked}: {reason}. Choose another with --port.")
     return asked
 
 
-def _obstacle(port: int) -> str | None:
+def _why_unusable(port: int) -> str | None:
     # macOS and Windows let us bind beside a program that listens on every address, as AirPlay does.
     with suppress(OSError), socket.create_connection((HOST, port), timeout=0.2):
         return "it is already in use"
@@ -55,7 +55,7 @@ def _obstacle(port: int) -> str | None:
 
 @contextmanager
 def running(store: Store, port: int) -> Iterator["subprocess.Popen[bytes]"]:
-    """Yields the server's process. The URI may hold a password, so it is no argument."""
+    """Starts the UI's server, yields its process, and kills it with its children at the end."""
     command = [sys.executable, "-P", "-m", "mlflow", "server", "--workers", "1"]
     database = store.database or store.folder / "mlflow.db"
     command += ["--host", HOST, "--port", str(port)]
@@ -67,31 +67,32 @@ def running(store: Store, port: int) -> Iterator["subprocess.Popen[bytes]"]:
     if store.database:
         with settings():
             sqlite.prepare(store.database, for_mlflow=True)
+    # The URI may hold a password, so it must not be on the command line.
     variables = {**os.environ, **QUIET, **LIGHT, "MLFLOW_BACKEND_STORE_URI": store.uri}
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
             command, env=variables, stdin=subprocess.DEVNULL, stdout=log, stderr=log
         )
-        family = [psutil.Process(process.pid)]
+        processes = [psutil.Process(process.pid)]
         try:
-            if not _comes_up(process, port):
+            if not _wait_until_ready(process, port):
                 log.seek(0)
-                last_words = log.read().decode(errors="replace").strip().rpartition("\n")[2]
-                raise Failure(f"The UI did not start. {redact(last_words)}")
-            family += family[0].children(recursive=True)  # they would outlive their parent
+                last_line = log.read().decode(errors="replace").strip().rpartition("\n")[2]
+                raise Failure(f"The UI did not start. {redact(last_line)}")
+            processes += processes[0].children(recursive=True)  # they would outlive their parent
             yield process
         finally:
             with interrupts.deferred():
                 with suppress(psutil.Error):
-                    family += family[0].children(recursive=True)
-                for member in family:
+                    processes += processes[0].children(recursive=True)
+                for one in processes:
                     with suppress(psutil.Error):
-                        member.kill()
+                        one.kill()
                 process.wait()
-                psutil.wait_procs(family, timeout=1)
+                psutil.wait_procs(processes, timeout=1)
 
 
-def _comes_up(process: "subprocess.Popen[bytes]", port: int) -> bool:
+def _wait_until_ready(process: "subprocess.Popen[bytes]", port: int) -> bool:
     deadline = time.monotonic() + START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         if _is_mlflow(port):

@@ -11,6 +11,10 @@ from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
 from pipeline.store import sqlite
 
+# The prefixes of the environment variables that a sweep's workers need, to reach the store.
+FOR_WORKERS = ("MLFLOW_TRACKING_", "MLFLOW_HTTP_", "MLFLOW_S3_", "MLFLOW_WORKSPACE")
+LOGIN = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD")
+
 
 def uri_for(tracking: Tracking) -> str:
     """Returns the URI of the store that the user means. A path in it is absolute."""
@@ -43,7 +47,7 @@ def address(uri: str) -> str:
 
 
 def database_of(uri: str) -> Path | None:
-    """Returns the SQLite file that a URI names. One in memory would lose runs, so it is none."""
+    """Returns the SQLite file that a URI names, or None. A database in memory does not count."""
     found = re.match(r"sqlite(?:\+\w+)?:///([^?]+)", uri)
     if not found or (path := unquote(found[1])) == ":memory:":
         return None
@@ -54,14 +58,11 @@ def is_missing(tracking: Tracking) -> bool:
     return bool((database := database_of(uri_for(tracking))) and not database.exists())
 
 
-FOR_WORKERS = ("MLFLOW_TRACKING_", "MLFLOW_HTTP_", "MLFLOW_S3_", "MLFLOW_WORKSPACE")
-LOGIN = ("MLFLOW_TRACKING_USERNAME", "MLFLOW_TRACKING_PASSWORD")
-
-
 def of_driver() -> dict[str, str]:
-    """Returns MLflow's variables, without the store's URI. They hold secrets: never store them.
+    """Returns the MLflow variables that a sweep passes to its workers, without the store's URI.
 
-    A cloud's own keys are not among them, as those open far more than the store.
+    They hold secrets, so never store them. A cloud's own keys are not among them, as those open far
+    more than the store.
     """
     found = {name: value for name, value in os.environ.items() if name.startswith(FOR_WORKERS)}
     found.pop("MLFLOW_TRACKING_URI", None)

@@ -27,13 +27,13 @@ def of_jobs(
 
     `jobs` has one run for each job. If they are too many, the first of them are shown.
     """
-    family, shown = f"tags.{PARENT} = '{sweep.id}'", jobs[:MAX_SHOWN]
+    in_sweep, shown = f"tags.{PARENT} = '{sweep.id}'", jobs[:MAX_SHOWN]
     view = _view(jobs, keys, metric)
     # A job that was resumed has several runs, of which at most one has finished.
-    finished = view | {"searchFilter": f"{family} and attributes.status = 'FINISHED'"}
-    is_whole = len(jobs) <= MAX_SHOWN and all(job.finished for job in jobs)
-    if is_whole or sweep.stored_status == "RUNNING":
-        if not is_whole:  # more are to come, and the highest scores must not be the ones shown
+    finished = view | {"searchFilter": f"{in_sweep} and attributes.status = 'FINISHED'"}
+    shows_all = len(jobs) <= MAX_SHOWN and all(job.finished for job in jobs)
+    if shows_all or sweep.stored_status == "RUNNING":
+        if not shows_all:  # more are to come, and the highest scores must not be the ones shown
             finished["orderByKey"] = "attributes.start_time"
         link = _saved(store, sweep, "sweep", finished)
         part = "" if len(jobs) <= MAX_SHOWN else f" (the latest {MAX_SHOWN})"
@@ -54,6 +54,7 @@ def of_jobs(
 
 
 def _saved(store: Store, sweep: StoredRun, kind: str, view: dict[str, Any]) -> str:
+    """Stores a view in the sweep's experiment, and returns the link that opens it."""
     key = f"{kind}-{sweep.id[:8]}"
     tag, text = f"mlflow.sharedViewState.{key}", json.dumps(view)
     store.backend.tag_experiment(sweep.experiment_id, tag, text)
@@ -61,6 +62,7 @@ def _saved(store: Store, sweep: StoredRun, kind: str, view: dict[str, Any]) -> s
 
 
 def _view(jobs: Sequence[StoredRun], keys: Sequence[str], metric: str) -> dict[str, Any]:
+    """Returns a view with a column for each of `keys`, the scores, and two charts."""
     # A column has no room to say that some of its scores are of the training rows.
     names = [] if any(VALIDATED_ON in job.tags for job in jobs) else [f"val/{metric}"]
     has_test = not any(job.tested_on_training for job in jobs)
@@ -73,8 +75,11 @@ def _view(jobs: Sequence[StoredRun], keys: Sequence[str], metric: str) -> dict[s
         "xAxisKey": "step",
         "scaleType": "linear",
         "xAxisScaleType": "log",  # one job may see 200 examples, and the next 120,000
+        "lineSmoothness": 0,
+        "range": {},
+        "yAxisKey": "metric",
+        "runsCountToCompare": MAX_SHOWN,
     }
-    curve |= {"lineSmoothness": 0, "range": {}, "yAxisKey": "metric", "runsCountToCompare": 100}
     # The chart leaves out every run that lacks one of its params.
     shared = [key for key in keys if all(key in job.params for job in jobs)]
     return {

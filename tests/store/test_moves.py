@@ -135,7 +135,7 @@ def test_a_place_that_the_user_chose_is_kept(perceptron, tmp_path):
 )
 def test_a_store_from_another_system_finds_its_files(root, perceptron, folder):
     runs = [perceptron(*MODEL, f"tracking.experiment={name}").id for name in ("ours", "Default")]
-    for table, column, _ in (*moves.PLACES, ("experiments", "artifact_location", "")):
+    for table, column, _ in (*moves.PATH_COLUMNS, ("experiments", "artifact_location", "")):
         here = (folder / "mlruns").as_uri()
         sql(f"UPDATE {table} SET {column} = replace({column}, ?, ?)", here, root)
     perceptron("runs")
