@@ -29,7 +29,8 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     results = predicting.predict(model, arguments.files, reading, layouts, arguments.keep)
 
     several = len(results) > 1
-    print(*map(as_csv_cell, arguments.keep), "class,score" + ",file" * several, sep=",")
+    own = ["class", "score", *["file"] * several]
+    print(*(as_csv_cell("kept_" * (name in own) + name) for name in arguments.keep), *own, sep=",")
     for result in results:
         _write_rows(result, model.classes, with_file=several)
         for note in (*result.rows.notes, *_accuracy(result)):

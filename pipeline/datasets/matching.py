@@ -7,10 +7,11 @@ import numpy as np
 from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.table import Table, is_id_name, is_label_name
 from pipeline.model import Array
-from pipeline.model.encoding import Encoding, stacked
+from pipeline.model.encoding import NO_NUMBER, Encoding, stacked
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed
 
+BOOLEAN = NO_NUMBER | {"true", "false"}  # a column of only these stands for 1, 0 and gaps
 Places = list[int | None]  # where each of a model's columns is. None is a column of zeros
 
 
@@ -99,6 +100,9 @@ def numbers(table: Table, encoding: Encoding, places: Places, way_out: str = "")
         elif name in encoding.categories:
             spelled, index = cells.spellings(table, place)
             columns.append(encoding.indices(spelled, encoding.categories[name], False)[index])
+        elif (column := table.columns[place]).plain is None and column.among(BOOLEAN).all():
+            true, false = (column.among(frozenset({word})) for word in ("true", "false"))
+            columns.append(np.where(true | false, true, np.nan))
         else:
             columns.append(cells.numbers(table, place, missing, way_out))
     return stacked(columns)

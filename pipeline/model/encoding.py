@@ -74,9 +74,7 @@ class Encoding:
     dropped_positions: list[int] = field(default_factory=list)
     categories: dict[str, list[str]] = field(default_factory=dict)  # "" stands for not ticked
     merge_case: bool = True
-    missing: list[str] = field(
-        default_factory=lambda: sorted(MISSING)
-    )  # unless they are categories
+    missing: list[str] = field(default_factory=lambda: sorted(MISSING))  # unless a category
     decimal: str = "."
     fill: list[float] | None = None  # per column: a number, or the index of a category
     mean: list[float] | None = None  # per column; text columns are not standardised

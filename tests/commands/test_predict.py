@@ -242,3 +242,15 @@ def test_a_run_reads_its_own_file_as_it_did_in_training(perceptron):
         "dataset=file", "dataset.path=a.csv", "dataset.decimal=,", "dataset.skip_rows=1", *QUICK
     )
     assert "(40 of 40)" in perceptron("predict", "last", "a.csv").err
+
+
+def test_true_and_false_are_one_and_zero_and_a_kept_class_has_its_own_heading(perceptron):
+    rows = "".join(f"{n % 7},{1 - n % 2},{'drop' if n % 2 else 'keep'}\n" for n in range(40))
+    Path("a.csv").write_text("weight,glazed,class\n" + rows)
+    Path("new.csv").write_text("weight,glazed,class\n3,True,drop\n3,FALSE,drop\n")
+    perceptron("dataset=file", "dataset.path=a.csv", *QUICK)
+    found = pd.read_csv(
+        io.StringIO(perceptron("predict", "last", "new.csv", "--keep", "class").out)
+    )
+    assert list(found) == ["kept_class", "class", "score"]
+    assert found["class"].tolist() == ["keep", "drop"]

@@ -1,1 +1,1 @@
-"""Users' own files: `formats` reads one into a `table`, and `prepare` makes that a dataset."""
+"""Users' own files: `formats.read` picks the reader that turns a file into a `table.Table`."""

@@ -24,7 +24,7 @@ WORD = re.compile(rf"{QUOTED}|[^\s,]+")
 CELL = re.compile(rf"\s*((?:{QUOTED})(?=\s*,)|[^,]*?)\s*,")  # it may have spaces, or be empty
 ATTRIBUTE = re.compile(
     rf"(?i)@attribute\s+({QUOTED}|[^\s{{]+)\s*"
-    r"(?:\{(.*)\}|(?:numeric|real|integer|string)\b.*|date\b\s*(.*))"
+    r"(?:\{(.*)\}|(numeric|real|integer|string)\b.*|date\b\s*(.*))"
 )
 WEIGHT = re.compile(r"(?<=[^\s,])[\s,]*\{\s*[0-9.eE+-]+\s*\}$")
 DATE_CODES = {"yyyy": "%Y", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S", "'": ""}
@@ -57,10 +57,9 @@ def read(file: str, text: str) -> Table:
         undeclared = sorted(set(cells.unique().to_pylist()) - {"", *values}) if values else []
         if undeclared:
             notes[f"{shortened(name)} has undeclared values: {listed(undeclared, 3)}."] = None
-        cells = _iso_dates(cells, _value(found[3])) if found[3] else cells
-        is_string = found[0].lower().endswith("string")
-        kind: Any = "category" if values and not undeclared else "string" if is_string else None
-        columns.append(Column(cells, kind))
+        cells = _iso_dates(cells, _value(found[4])) if found[4] else cells
+        kind: Any = found[3] and ("string" if found[3].lower() == "string" else "number")
+        columns.append(Column(cells, "category" if values and not undeclared else kind))
     return Table(file, names, columns, True, numbers, label_is_last=True, notes=tuple(notes))
 
 
@@ -74,7 +73,7 @@ def _lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def _attributes(file: str, lines: Iterator[tuple[int, str]]) -> tuple[list[re.Match[str]], int]:
-    """Returns each attribute's name, nominal values and date format, and the line of @data."""
+    """Returns each attribute's name, nominal values, type and date format, and @data's line."""
     found: list[re.Match[str]] = []
     for number, line in lines:
         if line.lower().startswith("@data") and found:

@@ -56,7 +56,7 @@ def is_text(table: Table, position: int, missing: Collection[str] = ()) -> bool:
     if column.is_declared_category:
         return True
     values, words = parse(table, position, missing)
-    if not (count := np.count_nonzero(words)):
+    if not (count := np.count_nonzero(words)) or column.declared == "number":
         return False
     if column.declared == "string":
         return True

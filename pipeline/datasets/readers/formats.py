@@ -69,11 +69,10 @@ def read(
         table = _text(path.name, text, reading, known).read_with(encoding=encoding)
         is_guess = not (reading.encoding or encoding.lower().startswith("utf"))
         if is_guess and (word := re.search(r"[A-Za-z]{0,20}[^\0-\x7f]\w{0,20}", text)):
-            note = (
+            table = table.noting(
                 f"Read as {encoding}, which gives {shortened(word[0])}. If that is wrong, set "
                 "dataset.encoding, as to cp1252 or gb18030."
             )
-            table = replace(table, notes=(*table.notes, note))
         tables = table, None
     return _signed(tables, sha256)
 

@@ -60,9 +60,7 @@ STAND_INS: dict[str, Any] = {
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         if stand_in := STAND_INS.get(f"{module.replace('numpy._core', 'numpy.core')}.{name}"):
-            return lambda *arguments: stand_in(
-                *arguments
-            )  # a wrapper, so the pickle can't alter it
+            return lambda *given: stand_in(*given)  # the pickle can alter only this wrapper
         raise BadInput(f"it asks for {shortened(f'{module}.{name}', 80)}")
 
 

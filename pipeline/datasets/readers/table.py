@@ -50,7 +50,7 @@ class Column:
     """The cells of one column. Slow work is done once for each different value, on demand."""
 
     cells: Any  # Arrow text, or NumPy numbers with NaN where one is missing
-    declared: Literal["category", "string", "integer"] | None = None  # by the file's format
+    declared: Literal["category", "string", "number", "integer"] | None = None  # by the format
 
     @property
     def is_declared_category(self) -> bool:
@@ -188,6 +188,9 @@ class Table:
 
     def read_with(self, **choices: Any) -> Self:
         return replace(self, reading=self.reading.model_copy(update=choices))
+
+    def noting(self, *notes: str) -> Self:
+        return replace(self, notes=(*self.notes, *notes))
 
     def key(self, column: int) -> str:
         """Returns the name or the number by which a config refers to a column."""

@@ -28,6 +28,8 @@ from pipeline.runtime.text import listed, shortened
 
 JSON = re.compile(r'(\s|(//|#|```)[^\r\n]*)*+(\{\s*"|\[\s*[{\[\]])')  # even after a stray comment
 NOT_SPACE = re.compile(r"\S")
+GROUPED = re.compile(r"\s*-?[1-9][0-9]{0,2}[.,][0-9]{3}\s*")  # as a thousand may be
+EXCEL_ERRORS = {"#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!", "#SPILL!", "#CALC!"}
 Sheets = dict[str, Callable[[], Iterable[Iterable[Any]]]]  # each sheet's rows, by its name
 
 
@@ -69,26 +71,52 @@ def _column(file: str, name: str, values: Any, decimal: str) -> Column:
             raise BadInput(
                 f"{file} has several values under {shortened(name)}. Give each value a column."
             )
+        if kinds == {str}:
+            return _text_column(_text(values), None)
         if kinds and kinds <= {int, float}:
             with suppress(OverflowError, pa.ArrowInvalid):  # very long numbers stay exact as text
-                numbers = pa.array(values).to_numpy(zero_copy_only=False)
-                return Column(numbers, "integer" if int in kinds else None)
-        if decimal == ",":  # numbers among text are written as that text is, to be read back alike
-            values = [str(v).replace(".", ",") if type(v) is float else v for v in values]
-        return Column(_text(values))
+                return _number_column(pa.array(values), int in kinds)
+        return Column(_text(_with_decimal_mark(values, decimal)))
     if pa.types.is_decimal(values.type):
         values = values.cast(pa.string()).cast(pa.float64())
     elif pa.types.is_duration(values.type):
         values = values.cast(pa.int64())
     if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
-        return Column(values.to_numpy(zero_copy_only=False))
+        return _number_column(values, pa.types.is_integer(values.type))
     try:
         text = values.cast(pa.string()).fill_null("")
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, UUIDs or other bytes
         return _column(file, name, values.to_pylist(), decimal)
     text = text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
-    is_category = pa.types.is_dictionary(values.type)
-    return Column(pc.utf8_trim_whitespace(text), "category" if is_category else "string")
+    text = pc.utf8_trim_whitespace(text)
+    return _text_column(text, "category" if pa.types.is_dictionary(values.type) else "string")
+
+
+def _number_column(values: Any, has_integers: bool) -> Column:
+    numbers = values.to_numpy(zero_copy_only=False)
+    if has_integers and values.null_count and (np.abs(numbers) >= 2**53).any():
+        return Column(_text(values.to_pylist()))  # gaps need floats, which would lose digits
+    return Column(numbers, "integer" if has_integers else None)
+
+
+def _text_column(text: Any, declared: Any) -> Column:
+    """Returns categories if reading the text as numbers would merge values, as 1.1 and 1.10."""
+    values = pc.unique(text)
+    merges = len(values) <= 100 and len({canonical(v, False) for v in values}) < len(values)
+    return Column(text, "category" if merges else declared)
+
+
+def _with_decimal_mark(values: list[Any], decimal: str) -> Iterator[Any]:
+    """Writes the numbers among text as that text is, so that both are read back alike.
+
+    The text `1.250` is no thousand if that would be far beyond the stored numbers beside it.
+    """
+    largest = max((abs(v) for v in values if type(v) in (int, float)), default=np.inf)
+    for value in values:
+        if isinstance(value, str) and GROUPED.fullmatch(value):
+            small = float(value.replace(",", "."))
+            value = small if 30 * abs(small) > largest else value
+        yield str(value).replace(".", decimal) if type(value) is float else value
 
 
 def _text(values: Iterable[object]) -> Any:
@@ -175,12 +203,13 @@ def workbook(
             raise BadInput(f"{file} has no sheet {shortened(wanted)}. It has {listed(sheets)}.")
         return names[0]
 
-    def is_table(name: str) -> bool:
-        head = itertools.islice(sheets[name](), grid.HEAD)
-        return sum(sum(cell not in (None, "") for cell in row) > 1 for row in head) > 1
-
     reserved = named(test_sheet) if test_sheet else None
-    tables = [name for name in sheets if name != reserved and is_table(name)]
+    widths = {  # the number of filled cells in each of the top rows
+        name: [sum(c not in (None, "") for c in row) for row in itertools.islice(rows(), grid.HEAD)]
+        for name, rows in sheets.items()
+        if name != reserved
+    }
+    tables = [name for name in widths if sum(width > 1 for width in widths[name]) > 1]
     if len(tables) > 1 and not reading.sheet:
         raise BadInput(
             f"{file} has tables in {listed(tables)}. Choose one with dataset.sheet, and any to "
@@ -201,19 +230,35 @@ def workbook(
     spelled = ((n, ["" if cell is None else str(cell) for cell in row]) for n, row in rows)
     top = grid.heading(file, spelled, reading, known)
     lines, body = zip(*(row for row in rows if row[0] >= top.first_line), strict=True)
-    stored = [[None if v == "" else v for v in column] for column in zip(*body, strict=True)]
+    gaps = {"", *EXCEL_ERRORS}
+    stored = [[None if v in gaps else v for v in column] for column in zip(*body, strict=True)]
     found = from_columns(file, [""] * width, stored, reading.decimal)
     table = top.table(file, found.columns, np.array(lines), found.decimal).read_with(sheet=sheet)
-    unused = [name for name in (*tables, *hidden) if name != sheet]
-    notes = [f"Sheets that are not used: {listed(unused)}."] if unused and not known else []
-    return replace(table, notes=(*table.notes, *notes))
+
+    if errors := EXCEL_ERRORS.intersection(itertools.chain.from_iterable(body)):
+        table = table.noting(f"Excel's errors count as missing values: {listed(sorted(errors))}.")
+    empty = {
+        j: name for j, name in enumerate(top.header or ()) if name and found.columns[j].is_empty
+    }
+    if empty and content.startswith(b"PK"):
+        formulas = _xlsx(content, data_only=False)[0][sheet]()
+        row = dict(enumerate(next(itertools.islice(formulas, top.first_line - 1, None))))
+        if unsaved := [name for j, name in empty.items() if str(row.get(j)).startswith("=")]:
+            table = table.noting(
+                f"The formulas of {listed(unsaved)} have no saved values. To use them, open the "
+                "file in a spreadsheet and save it."
+            )
+    unused = [name for name in (*widths, *hidden) if name != sheet and any(widths.get(name, [1]))]
+    if unused and not known:
+        table = table.noting(f"Sheets that are not used: {listed(unused)}.")
+    return table
 
 
-def _xlsx(content: bytes) -> tuple[Sheets, list[str]]:
+def _xlsx(content: bytes, data_only: bool = True) -> tuple[Sheets, list[str]]:
     """Returns the visible sheets, and the names of the hidden ones."""
     import openpyxl
 
-    book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
+    book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=data_only)
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # some programs write a wrong size
     shown = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")

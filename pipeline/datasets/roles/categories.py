@@ -25,7 +25,7 @@ def classes(
     table: Table, position: int, config: File, missing: Collection[str], merge_case: bool
 ) -> tuple[tuple[str, ...], list[str]]:
     """Returns two classes with the positive first, or more in sorted order, and notes on them."""
-    label = f"In {table.file}, the label {table.title(position)}"
+    label = f"In {table.file}, the label ({table.title(position)})"
     forms: dict[str, Counter[str]] = {}
     for key, spelled in cells.counts(table, position, missing, merge_case).items():
         for spelling, count in spelled.items():

@@ -2,9 +2,8 @@
 
 import math
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +17,7 @@ from pipeline.runtime.text import counted, listed
 
 MANY_GAPS = 0.15  # as a share of the rows
 RELATED, UNRELATED = 4.0, 2.7  # bounds on a column's strongest association, as a z-score
+CLEAR_LEAD = 0.02  # as a share of the variance
 AMBIGUOUS = re.compile("(?i)class|species|variety|diagnosis")  # features have these names too
 # Names that suggest a label, and those that do so only for a column with two values.
 HINT = re.compile(r"(?i)type|category|quality|(.*[ _.-])?(label|target|class([ _.-]type)?)")
@@ -48,9 +48,8 @@ def find(
     if len(fitting) > 1:
         why = "It has several columns named like a label: dataset.drop any that give it away"
         raise _question(table, list(fitting), why)
-    for j, own in fitting.items():  # amid the features, `class` may be a passenger's
-        end = _as_classes(table, last, missing) if first < j < last else None
-        if end and len(end.sizes) == 2 < len(own.sizes) and AMBIGUOUS.fullmatch(table.names[j]):
+    for j in fitting:
+        if j < last and _may_be_a_feature(table, j, filled, missing):
             raise _question(table, [j, last], "One has the name, and the other is the last")
         return j
     if table.label_is_last and not named and table.columns[columns[-1]].is_declared_category:
@@ -70,57 +69,84 @@ def find(
         raise _not_classes(table, (named or filled)[-1], likely)
     if rivals := _rivals(table, filled, likely):
         shown = rivals[:1] if rivals[0] == first else rivals[:2]
-        raise _question(table, [*shown, last], "None is named like one, and each could be")
+        raise _question(table, [*shown, last], "Each looks like classes")
     return last
+
+
+def _may_be_a_feature(
+    table: Table, named: int, columns: Sequence[int], missing: Collection[str]
+) -> bool:
+    """Tells whether a column such as `species` may be a feature, and the last one the label."""
+    last = columns[-1]
+    if not AMBIGUOUS.fullmatch(table.names[named]) or not _as_classes(table, last, missing):
+        return False
+    own, end = _bins(table, named), _bins(table, last)
+    if named > columns[0] and end.max() == 1 < own.max():  # as a passenger's class is
+        return True
+    others = [_bins(table, j) for j in columns[: -1 : 1 + len(columns) // 50] if j != named]
+
+    def explained(target: Array) -> float:
+        """Returns the largest share of the target's variance that one other column explains."""
+        tests = (_chi_squared(target, other) for other in others)
+        excess = max((statistic - freedom for statistic, freedom in tests), default=0)
+        return float(excess / len(target) / max(1, target.max()))
+
+    return explained(end) > explained(own) - CLEAR_LEAD
 
 
 def _rivals(table: Table, columns: Sequence[int], likely: dict[int, Classes]) -> list[int]:
     """Returns the columns that are about as likely as the last to be the label, likeliest first."""
     last, others = columns[-1], [j for j in likely if j != columns[-1]]
-    if not others:
-        return []
-    own, count = likely[last], len(likely[last].sizes)
-    varying = [j for j in columns[:-1] if j in likely or not _is_constant(table, j)]
     hinted = [j for j in likely if table.named and _is_hinted(table.names[j], likely[j])]
-    if hinted and hinted != [last]:
+    if not others or set(hinted) - {last}:
         return [j for j in hinted if j != last]
+    own = likely[last]
     if sum(own.sizes.values()) < (1 - MANY_GAPS) * len(table) or set(own.sizes) in SEXES:
         return others[:1]
+    features = [j for j in columns[:-1] if j in likely or len(table.columns[j].distinct[0]) > 1]
+    first, bins = features[0], cache(partial(_bins, table))
 
     @cache
     def scores(j: int) -> Array:
-        partners = [k for k in (last, *varying[:: 1 + len(varying) // 50]) if k != j]
-        return np.array([_association(bins(j), bins(k)) for k in partners])
+        """Returns how strongly a column goes with the last one, and with up to 50 others."""
+        partners = [k for k in (last, *features[:: 1 + len(features) // 50]) if k != j]
+        return np.array([_z_score(*_chi_squared(bins(j), bins(k))) for k in partners])
 
-    def is_placed_like_a_label(j: int) -> bool:
-        classes, size = likely[j], len(likely[j].sizes)
-        if j == varying[0] and (classes.are_text or size <= max(3, count)):
-            return True
-        if j == varying[-1] and set(classes.sizes) == set(own.sizes):  # as one-hot columns are
-            return True
-        if count == 2 or own.are_text:
-            return count > 2 and classes.are_text
-        return classes.are_text or size <= (3 * count if j == varying[-1] else count)
+    placed = [j for j in others if not hinted and _is_placed_as_label(j, features, likely, own)]
+    rest = [j for j in others if j not in placed and (j == first or not hinted)][:50]
+    if (
+        scores(last).max() <= RELATED
+    ):  # nothing predicts the last, so any predicted column rivals it
+        return placed + [j for j in rest if scores(j).max() > RELATED]
 
-    def is_a_feature(j: int) -> bool:
-        """Tells if nothing predicts `j`, or if the last is the odd one out and predicts more."""
-        if scores(j).max() < UNRELATED and (j != varying[0] or count <= len(likely[j].sizes)):
-            return True
-        kinds = Counter(frozenset(likely[k].sizes) for k in others)
-        alike = max(n * (kind != set(own.sizes)) for kind, n in kinds.items())
-        if own.are_text and not any(likely[k].are_text for k in others):
-            alike = len(varying)
-        return alike >= max(10, 0.75 * len(varying)) and scores(j).mean() < scores(last).mean()
+    # A column that nothing predicts is no rival, unless it is first and has fewer classes.
+    has_fewer = first in likely and len(likely[first].sizes) < len(own.sizes)
+    placed = [j for j in placed if scores(j).max() >= UNRELATED or (j == first and has_fewer)]
+    if _stands_out(own, [likely[j] for j in others], len(features)):
+        placed = [j for j in placed if scores(j).mean() >= scores(last).mean()]
+    far_stronger = max(RELATED, 2 * np.median(scores(last)))
+    return placed + [j for j in rest if np.median(scores(j)) > far_stronger]
 
-    bins = cache(lambda j: _bins(table, j))
-    rivals = [] if hinted else list(filter(is_placed_like_a_label, others))
-    suspects = [j for j in others if j not in rivals and (j == varying[0] or not hinted)][:50]
-    if scores(last).max() <= RELATED:  # then a column that is predicted is a rival anywhere
-        return rivals + [j for j in suspects if scores(j).max() > RELATED]
-    # So is one that goes with most columns far more strongly than the last does.
-    bound = max(RELATED, 2 * np.median(scores(last)))
-    hubs = [j for j in suspects if np.median(scores(j)) > bound]
-    return [j for j in rivals if not is_a_feature(j)] + hubs
+
+def _is_placed_as_label(
+    j: int, features: Sequence[int], likely: dict[int, Classes], last: Classes
+) -> bool:
+    """Tells whether a column's place and classes suit a label as well as the last column's do."""
+    own, size, last_size = likely[j], len(likely[j].sizes), len(last.sizes)
+    if j == features[0] and (own.are_text or size <= max(3, last_size)):
+        return True
+    if j == features[-1] and set(own.sizes) == set(last.sizes):  # as one-hot columns are
+        return True
+    most = 3 * last_size if j == features[-1] else last_size
+    return last_size > 2 and (own.are_text or (not last.are_text and size <= most))
+
+
+def _stands_out(last: Classes, others: Sequence[Classes], features: int) -> bool:
+    """Tells whether ten or more features are of one kind, and the last column is of another."""
+    kinds = [set(other.sizes) for other in others if set(other.sizes) != set(last.sizes)]
+    is_only_text = last.are_text and not any(other.are_text for other in others)
+    alike = features if is_only_text else max(map(kinds.count, kinds[:50]), default=0)
+    return alike >= max(10, 0.75 * features)
 
 
 def _bins(table: Table, position: int) -> Array:
@@ -134,15 +160,19 @@ def _bins(table: Table, position: int) -> Array:
     return np.asarray(np.unique(values, return_inverse=True)[1] % MAX_CLASSES)
 
 
-def _association(a: Array, b: Array) -> float:
-    """Returns Pearson's chi-squared of two binned columns, as a z-score (Wilson and Hilferty)."""
+def _chi_squared(a: Array, b: Array) -> tuple[float, int]:
+    """Returns Pearson's statistic for two binned columns, and its degrees of freedom."""
     width = b.max() + 1
     seen = np.bincount(a * width + b, minlength=(a.max() + 1) * width).reshape(-1, width)
-    if not (freedom := (seen.shape[0] - 1) * (seen.shape[1] - 1)):
-        return 0.0
     expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / len(a)
     # The floor keeps the chance meeting of two rare values from counting as evidence.
-    statistic = ((seen - expected) ** 2 / np.maximum(expected, 1)).sum()
+    return ((seen - expected) ** 2 / np.maximum(expected, 1)).sum(), a.max() * b.max()
+
+
+def _z_score(statistic: float, freedom: int) -> float:
+    """Converts a chi-squared statistic, by Wilson and Hilferty's approximation."""
+    if not freedom:
+        return 0.0
     variance = 2 / (9 * freedom)
     return float(((statistic / freedom) ** (1 / 3) - 1 + variance) / variance**0.5)
 
@@ -188,11 +218,6 @@ def are_pixels(table: Table, columns: Sequence[int]) -> bool:
     )
 
 
-def _is_constant(table: Table, position: int) -> bool:
-    plain = table.columns[position].plain
-    return len(table.columns[position].distinct[0]) == 1 if plain is None else not np.ptp(plain)
-
-
 def _question(table: Table, columns: Sequence[int], why: str) -> BadInput:
     return BadInput(
         f"Which column of {table.file} is the label: {' or '.join(map(table.title, columns))}? "
@@ -201,16 +226,17 @@ def _question(table: Table, columns: Sequence[int], why: str) -> BadInput:
 
 
 def _not_classes(table: Table, position: int, likely: dict[int, Classes]) -> BadInput:
-    way_out = "No other column does. If one is right all the same, name it with dataset.label."
-    if found := [f"{table.title(j)} ({len(likely[j].sizes)} classes)" for j in likely]:
-        way_out = f"These do: {listed(found, 5)}. Choose one, as in {_setting(table, min(likely))}."
     count = len(table.columns[position].distinct[0])
     has = f"{count:,} different values in {counted(len(table), 'row')}"
     if count == 1:
         has = "no values" if table.columns[position].is_empty else "only one class"
+    why = f"{table.title(position)} does not look like classes: it has {has}"
+    if not likely:
+        return BadInput(f"In {table.file}, {why}. No column does. Name one with dataset.label.")
+    found = listed((f"{table.title(j)} ({len(likely[j].sizes)} classes)" for j in likely), 5)
     return BadInput(
-        f"In {table.file}, {table.title(position)} does not look like classes: it has {has}. "
-        + way_out
+        f"In {table.file}, is the label {'one of ' * (len(likely) > 1)}{found}? We ask because "
+        f"{why}. Say so, as in {_setting(table, min(likely))}."
     )
 
 

@@ -45,12 +45,10 @@ def rows(config: File, _: Stamp = ()) -> Rows:
         return tables[-1]
 
     if own_test and config.test_path:
-        table = _noting(
-            table, "The file's own test part is not used, because dataset.test_path is."
-        )
+        table = table.noting("The file's own test part is not used, because dataset.test_path is.")
     elif own_test and own_test.label is None and table.label is not None:
         note = "The file's test part has no labels. `perceptron predict` gives its classes."
-        table, own_test = _noting(table, note), None
+        table, own_test = table.noting(note), None
     found = from_table(table, config, read_test)
     if not config.read_as:
         formats.tell_unused_keys(config, tables)
@@ -69,7 +67,9 @@ def from_table(
     `read_test` gives the table to test on, if any. The training table's encoding helps to read it.
     """
     if not config.declared_categories:
-        plain = (Column(c.cells) if c.is_declared_category else c for c in table.columns)
+        plain = (
+            Column(c.cells) if c.declared in ("category", "number") else c for c in table.columns
+        )
         table = replace(table, columns=list(plain))
     if not table.named and table.label is None:  # empty margins don't count as columns
         table = table.without(j for j, column in enumerate(table.columns) if column.is_empty)
@@ -158,10 +158,6 @@ def from_table(
         notes=tuple(notes),
     )
     return dependence.with_groups(found, table, test_table, chosen, config, missing)
-
-
-def _noting(table: Table, note: str) -> Table:
-    return replace(table, notes=(*table.notes, note))
 
 
 def _layout(table: Table) -> Layout:

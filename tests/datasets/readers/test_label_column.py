@@ -152,3 +152,20 @@ def test_the_label_of_images_is_the_end_that_is_no_corner_pixel(position):
     found = encoding_of(rows, header=False)
     assert found.label_position == position
     assert len(found.columns) == 784
+
+
+@pytest.mark.parametrize("position", [0, 2])
+@pytest.mark.parametrize("name", ["species", "diagnosis", "class", "variety"])
+def test_a_name_that_features_have_too_is_the_label_only_if_it_is_better_predicted(name, position):
+    m = Maker(0)
+    frame = pd.DataFrame({"age": m.number(), "size": m.number(), "taken": m.label("no", "yes")})
+    frame.insert(position, name, m.noise("cat", "dog"))
+    with pytest.raises(BadInput, match=f"{name} or taken"):
+        encoding_of(frame)
+    assert encoding_of(frame.assign(**{name: frame.taken, "taken": frame[name]})).label == name
+
+
+def test_a_last_column_of_measurements_gets_a_question_that_offers_the_classes():
+    m = Maker(0, 3)
+    with pytest.raises(BadInput, match=r"is the label column 1 \(3 classes\)\?"):
+        encoding_of({"kind": m.y, "size": m.number(), "price": m.number()}, header=False)

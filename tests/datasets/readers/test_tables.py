@@ -182,7 +182,7 @@ def test_every_form_gives_the_same_data(form):
             text([["a", "class"], *([f"1.{100 + i}", i % 2] for i in range(20))], ";"),
             "dataset.decimal",
         ),
-        (text(row[::-1] for row in ROWS), r"These do: column 1 \(2 classes\)"),
+        (text(row[::-1] for row in ROWS), r"is the label column 1 \(2 classes\)"),
         (FRAME.assign(target=Y).to_csv(), "several columns named like a label"),
         (FRAME.assign(**{"class": None, "year": Y}).to_csv(), "class does not look like classes"),
         (text([HEADER, *([*row[:3], "aA"[row[3] - 1]] for row in ROWS)]), "merge_case=false"),

@@ -270,3 +270,46 @@ def test_a_test_file_with_no_labels_points_to_predict(empty_label):
     (frame if empty_label else frame.drop(columns="label")).to_csv("test.csv", index=False)
     with pytest.raises(BadInput, match=r"perceptron predict last test\.csv --keep PotId"):
         rows_of(None, test_path="test.csv")
+
+
+@pytest.mark.parametrize("save", ["to_parquet", "to_json"])
+def test_stored_text_keeps_apart_what_would_be_one_number(save):
+    frame = pd.DataFrame({"size": SIZE, "label": ["1.1", "1.10", "1.2"] * 20})
+    getattr(frame, save)("table.csv", **{"orient": "records"} if save == "to_json" else {})
+    assert np.bincount(rows_of(None).part.y).tolist() == [20, 20, 20]
+
+
+def test_an_excel_error_is_a_gap():
+    rows = zip(SIZE, ["#DIV/0!", 0.5, 2] * 20, AB, strict=True)
+    found = rows_of(xlsx([["size", "ratio", "label"], *rows]))
+    np.testing.assert_equal(found.part.x[:3, 1], [np.nan, 0.5, 2])
+    assert "Excel's errors count as missing values: #DIV/0!." in found.notes
+
+
+def test_a_word_in_a_numeric_attribute_is_an_error():
+    with pytest.raises(BadInput, match=r"row 7, column 1 \(a\): x is not a number"):
+        rows_of(arff("p,q", "1,p,x\nx,q,y\n3,q,y\n" * 20))
+
+
+@pytest.mark.parametrize(("beside", "expected"), [(2.5, 1.25), (980.5, 1250)])
+def test_doubtful_text_has_the_size_of_the_stored_numbers_beside_it(beside, expected):
+    rows = [["dose", "ph", "label"], ["1.250", "7,2", "a"], [beside, "8,4", "b"], [1, "1,1", "a"]]
+    assert rows_of(xlsx(rows)).part.x[:, 0].tolist() == [expected, beside, 1]
+
+
+@pytest.mark.parametrize("key", [7, 2**60 + 1])
+def test_whole_numbers_beside_a_gap_keep_their_digits(key):
+    expected = [[str(key), "a"], ["", "b"]]
+    parquet.write_table(pa.table({"key": [key, None], "label": ["a", "b"]}), "table.csv")
+    assert cells_of() == expected
+    assert cells_of(as_json([["key", "label"], [key, "a"], [None, "b"]])) == expected
+
+
+def test_a_sheet_of_one_column_and_formulas_with_no_value_are_named():
+    rows = [
+        ["size", "twice", "spare", "label"],
+        *([x, "=A2*2", None, "ab"[x > 0]] for x in SIZE.tolist()),
+    ]
+    notes = " ".join(rows_of(xlsx(rows, [["a"], ["b"]])).notes)
+    assert "Sheets that are not used: Sheet2." in notes
+    assert "The formulas of twice have no saved values" in notes
