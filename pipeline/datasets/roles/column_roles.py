@@ -8,7 +8,7 @@ import numpy as np
 from pipeline.config.file import File
 from pipeline.datasets.readers.table import Table
 from pipeline.datasets.roles import grouping, identifiers, label_column
-from pipeline.datasets.roles.identifiers import EMPTY, FEWEST_IDS, ID, UNIQUE, Verdict
+from pipeline.datasets.roles.identifiers import COUNTER, EMPTY, FEWEST_IDS, ID, UNIQUE, Verdict
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed, shortened
 
@@ -59,6 +59,9 @@ def choose(table: Table, config: File, missing: Collection[str]) -> Roles:
         if label in named:
             raise BadInput(f"{table.title(label)} is the label, so take it out of dataset.{key}.")
     guessed.pop(label, None)
+    for j in [j for j, why in guessed.items() if why == COUNTER or (why == ID and not table.named)]:
+        if identifiers.is_measurement(table, j, table.columns[label].distinct[1], missing):
+            del guessed[j]
 
     maybe_groups = []
     if config.group == "auto":
@@ -86,6 +89,11 @@ def choose(table: Table, config: File, missing: Collection[str]) -> Roles:
             )
         raise BadInput(f"No feature of {table.file} is left without {gone}. {way_out}")
     notes = [f"Left out: {gone}."] if reasons else []
+    if any(not why.startswith("dataset.") and why != EMPTY for why in reasons.values()):
+        notes[0] += (
+            " To learn from such a column, name it in dataset.categorical, or list only the others "
+            "in dataset.left_out."
+        )
     return Roles(label, features, categorical, sorted(unused), groups, maybe_groups, time, notes)
 
 

@@ -7,18 +7,20 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from pipeline.config.file import File
 from pipeline.datasets import matching
 from pipeline.datasets.data import Part, Rows, Timeline
-from pipeline.datasets.readers.table import Table
+from pipeline.datasets.readers import cells
+from pipeline.datasets.readers.table import Column, Table
 from pipeline.datasets.roles import grouping, identifiers, measurements, times
 from pipeline.datasets.roles.column_roles import Roles
 from pipeline.datasets.roles.identifiers import Values, Verdict
 from pipeline.datasets.roles.measurements import Space
 from pipeline.model import Array
 from pipeline.runtime.errors import BadInput
-from pipeline.runtime.text import counted, listed
+from pipeline.runtime.text import counted, listed, shortened
 
 
 def with_groups(
@@ -35,13 +37,16 @@ def with_groups(
     """
     part, test = rows.part, rows.test
     rows = replace(rows, needs_preprocessing=True, notes=(*rows.notes, *_giveaways(rows)))
+    when = None if chosen.time is None else times.read(table, chosen.time, part.rows, missing)
+    warnings = []  # what must be said beside the test score
+    if test and test_table and chosen.time is not None:
+        warnings += _time_warnings(rows, test, table, test_table, chosen.time, missing)
     if test and config.test_overlap == "keep":
         rows, test, test_table = _with_overlap_counted(rows, test), None, None
     # The rows of both files are grouped as one table, in which the test rows come last.
     both = part
     if test:
         both = Part(*(np.concatenate([vars(part)[k], vars(test)[k]]) for k in ("x", "y", "rows")))
-    when = None if chosen.time is None else times.read(table, chosen.time, part.rows, missing)
 
     relatives = groups = None
     if config.group == "none":
@@ -50,6 +55,9 @@ def with_groups(
         places = _places(rows, table, test_table, chosen, config)
         ids = _ids(rows, both, places, chosen, config, missing)
         related = {f"rows with the same {table.title(j)}": ids[j] for j in sorted(ids)}
+        lacking = [j for j in sorted({*ids, *chosen.groups}) if test and len(places[j]) == 1]
+        if lacking and test_table:
+            warnings.append(_unchecked(listed(map(table.title, lacking)), test_table, config))
         together = config.group_copies
         copies = np.arange(len(both)) if together is False else grouping.by_copy(both.x)
         if together is None:
@@ -61,15 +69,19 @@ def with_groups(
         length, stretches = _stretches(rows, both, relatives, when, config.group_neighbours)
         if stretches is not None:
             related[f"stretches of about {counted(length, 'neighbouring row')}"] = stretches
+        elif config.group_neighbours is None and when is None:
+            _refuse_shuffled_series(rows, table, chosen, relatives, missing)
         groups = grouping.joined([each for each in (relatives, stretches) if each is not None])
 
         choices: dict[str, Any] = {"group_copies": together, "group_neighbours": length}
         if config.group == "auto":
             choices["group"] = File.as_group(tuple(map(table.key, sorted(ids))))
-        note = "each row goes by itself, as no rows were found to depend on one another"
+        note = "each row goes by itself, as no ids, exact copies or similar neighbours were found"
         if groups is not None:
             count = counted(len(np.unique(groups[: len(part)])), "group")
             note = f"related rows stay on one side, in {count}: {listed(related)}"
+            if rows.test and (not test or lacking or stretches is not None):
+                note = f"within the training rows, {note}"
         elif when is not None:
             note = ""
         elif given := _given_keys(config):
@@ -88,7 +100,99 @@ def with_groups(
     if test:
         test = replace(test, groups=None if groups is None else groups[len(part) :])
         rows = _with_overlap_set_aside(rows, test, both, relatives, config)
+        if config.group != "none" and not rows.leaked:
+            warnings += _nearness_warnings(rows)
+    if warnings and rows.test and rows.leaked < len(rows.test):
+        rows = replace(rows, test_note=" ".join([rows.test_note, *warnings]).strip())
     return rows
+
+
+def _space(rows: Rows, x: Array) -> Space:
+    encoding = rows.encoding
+    return Space(list(x.T), [name in encoding.categories for name in encoding.columns])
+
+
+def _unchecked(names: str, test_table: Table, config: File) -> str:
+    """Returns a warning that the test file lacks id columns, or refuses if the user named them."""
+    if config.group != "auto" and "group" not in config.guessed:
+        raise BadInput(
+            f"dataset.group names {names}, which the test rows of {test_table.file} lack. Add it "
+            "there under that name, or score them unchecked with dataset.test_overlap=keep."
+        )
+    return (
+        f"The test rows have no {names}, so they could not be checked for training's individuals."
+    )
+
+
+def _nearness_warnings(rows: Rows) -> list[str]:
+    """Returns a warning if the test rows that are left lie suspiciously near to training rows."""
+    part, test = rows.part, rows.test
+    if not test:
+        return []
+    space = _space(rows, np.concatenate([part.x, test.x]))
+    groups = (each.rows if each.groups is None else each.groups for each in (part, test))
+    nearer = measurements.nearer_than_new_rows(space, *groups)
+    if nearer.size < max(0.3, 2.5 * nearer.error):  # a mere warning needs no clear sign
+        return []
+    return [
+        "Many test rows lie nearer to a training row than new rows would, as near copies or rows "
+        "of one recording do, so this score is probably too high."
+    ]
+
+
+def _time_warnings(
+    rows: Rows, test: Part, table: Table, test_table: Table, time: int, missing: Collection[str]
+) -> list[str]:
+    """Returns a warning unless the test rows are known to be as late as the last training row."""
+    title, place = table.title(time), _place(table, test_table, time)
+    if place is None:
+        return [f"The test rows have no {title}, so they may be earlier than training rows."]
+    # Dates are only ranked, so those of both files must be read as one column.
+    spelled = [cells.spellings(table, time), cells.spellings(test_table, place)]
+    column = Column(pa.concat_arrays([pa.array(texts).take(index) for texts, index in spelled]))
+    joint = replace(table, names=[table.names[time]], columns=[column], lines=None, label=None)
+    try:
+        when = times.read(joint, 0, np.concatenate([rows.part.rows, test.rows]), missing)
+    except BadInput:
+        return [f"The test rows' {title} could not be read, so they may be earlier than training."]
+    trained, tested = np.split(when, [len(rows.part)])
+    if not (early := np.count_nonzero(tested < trained.max())):
+        return []
+    return [
+        f"By {title}, {early:,} of the {len(test):,} test rows are earlier than the last training "
+        "row, so this is no score on the future."
+    ]
+
+
+def _refuse_shuffled_series(
+    rows: Rows, table: Table, chosen: Roles, relatives: Array | None, missing: Collection[str]
+) -> None:
+    """Raises BadInput if the rows resemble their neighbours in the order of a left-out date."""
+    for j in (j for j in chosen.maybe_groups if identifiers.holds_dates(table, j)):
+        firsts = _one_of_each(np.arange(len(rows.part))[: 20 * measurements.SAMPLE], relatives)
+        try:
+            when = times.read(table, j, rows.part.rows[firsts], missing)
+        except BadInput:
+            continue
+        if _are_a_series(rows, firsts[np.argsort(when, kind="stable")]):
+            raise BadInput(
+                f"In the order of {table.title(j)}, the rows of {table.file} resemble their "
+                "neighbours, so a random split would flatter the score. Test on the latest rows "
+                f'with "dataset.time={shortened(table.key(j))}", or split at random all the same '
+                "with dataset.group_neighbours=0."
+            )
+
+
+def _one_of_each(order: Array, relatives: Array | None) -> Array:
+    """Returns the first row of each group. Rows that stay together need no other reason to."""
+    if relatives is None:
+        return order
+    return np.asarray(order[np.sort(np.unique(relatives[order], return_index=True)[1])])
+
+
+def _are_a_series(rows: Rows, order: Array) -> bool:
+    space = _space(rows, rows.part.x)
+    return measurements.neighbours_are_alike(space, rows.part.y, order).exceeds(0.35)
 
 
 def _given_keys(config: File) -> list[str]:
@@ -125,15 +229,18 @@ def _places(
         return places
     features, _ = matching.match(test_table, rows.encoding, rows.classes)
     found = dict(zip(chosen.features, features, strict=True))
-    for j in places.keys() - found.keys():
-        if table.named and test_table.named:
-            found[j] = test_table.find(table.names[j])
-        else:
-            found[j] = j if len(test_table.names) == len(table.names) else None
+    found |= {j: _place(table, test_table, j) for j in places.keys() - found.keys()}
     for j, place in found.items():
         if place is not None:
             places[j].append((test_table, place))
     return places
+
+
+def _place(table: Table, test_table: Table, position: int) -> int | None:
+    """Returns where the test table has a column of the training table that is no feature."""
+    if table.named and test_table.named:
+        return test_table.find(table.names[position])
+    return position if len(test_table.names) == len(table.names) else None
 
 
 def _ids(
@@ -192,15 +299,10 @@ def _stretches(
 
     if length is not None:
         return length, cut(length) if length > 1 else None
-    are_categories = [name in rows.encoding.categories for name in rows.encoding.columns]
-    space = Space(list(both.x[:count].T), are_categories)
-    # Rows that stay together already need no other reason to, so one row stands for each group.
-    firsts = order
-    if relatives is not None:
-        firsts = order[np.sort(np.unique(relatives[order], return_index=True)[1])]
-    if not measurements.neighbours_are_alike(space, both.y, firsts).exceeds(0.35):
+    firsts = _one_of_each(order, relatives)
+    if not _are_a_series(rows, firsts):
         return 0, None
-    reach = measurements.reach(space, firsts) * count // len(firsts)
+    reach = measurements.reach(_space(rows, rows.part.x), firsts) * count // len(firsts)
     # Long stretches leak least at their ends, but folds and classes each need several of them.
     length = max(min(4 * reach, count // 25), math.ceil(1.25 * reach))
     fewest = max(15 if count < 500 else 12, 4 * len(rows.classes))

@@ -17,6 +17,7 @@ EMPTY, ID, COUNTER, DATES = "empty", "an id", "it counts the rows", "dates"
 UNIQUE, MANY = "most rows have their own text", "over 1,000 different texts"
 DATE = re.compile(r"(.*[\s_.-])?(date|datetime|timestamp|datum|日期)([\s_.-].*)?", re.IGNORECASE)
 FEWEST_IDS = 10  # a column with fewer values is never taken for an id without a question
+FEWEST_SUSPECTS = 5  # and a column with fewer than this is not even measured
 FEW_ROWS, MANY_ROWS = 10, 60  # for each value: too few for a category, and a lot for an individual
 MAX_CANDIDATES = 32
 
@@ -29,16 +30,15 @@ def why_unused(table: Table, position: int, missing: Collection[str]) -> str | N
     if position == table.label or table.image:
         return None
     if table.named and is_id_name(name):
-        return ID
+        are_kinds = column.is_declared_category and len(column.distinct[0]) < FEWEST_IDS
+        return None if are_kinds else ID
     values, words = cells.parse(table, position, missing)
     if not words.any():
-        is_amid_many = (
-            len(table.names) > 100 and 2 < position < len(table.names) - 3
-        )  # as pixels are
-        if not is_amid_many and _counts_rows(values):
+        is_amid_pixels = len(table.names) > 100 and 2 < position < len(table.names) - 3
+        if not is_amid_pixels and _counts_rows(values):
             return COUNTER
-        if DATE.fullmatch(name) and (values >= 10**4).any():  # as Excel or Unix counts them
-            return DATES
+        if DATE.fullmatch(name) and np.sum(values >= 10**4) > 9 * np.sum(values < 10**4):
+            return DATES  # as Excel or Unix counts them
         is_first = position == 0 and table.label is None and not table.named
         return ID if is_first and _are_serial_numbers(values) else None
     if not (cells.is_text(table, position, missing) or cells.are_codes(table, position, missing)):
@@ -52,6 +52,31 @@ def why_unused(table: Table, position: int, missing: Collection[str]) -> str | N
     if stem and are_many and column.matches(f"^{stem[0]}[0-9]+$")[filled].all():
         return ID  # P001, P002, …
     return MANY if different > 1000 else None
+
+
+def is_measurement(table: Table, position: int, y: Array, missing: Collection[str]) -> bool:
+    """Tells if numbers that are shaped like a counter or an id are a feature after all.
+
+    The label must follow their order. It also follows the row numbers of a file that is sorted by
+    class, so the numbers must not look as if they had been given out one after the other.
+    """
+    values, words = cells.parse(table, position, missing)
+    if words.any() or is_id_name(table.names[position]):
+        return False
+    ordered = y[np.unique(values, return_index=True)[1]]
+    if table.named:  # ages or scores, which start well above the first row's number
+        are_given_out = not max(1, len(y) / 10) < np.nanmin(values) < 100
+    else:  # amounts, which neither rise from row to row nor give each class its own range
+        are_by_class = bool(np.count_nonzero(np.diff(ordered)) <= y.max())
+        rises = bool(np.mean(np.diff(values) >= 0) > 0.75)
+        are_given_out = are_by_class or rises or _counts_rows(values)
+    return not are_given_out and measurements.same_label(ordered[1:], ordered[:-1]).exceeds(0.5)
+
+
+def holds_dates(table: Table, position: int) -> bool:
+    """Tells if the column's name, or the form of its first cell, is that of a date."""
+    first = table.columns[position].spelling(0)
+    return bool(DATE.fullmatch(table.names[position]) or re.match(r"\d+([-/.])\w+\1\d\d", first))
 
 
 def _are_whole(values: Array) -> bool:
@@ -92,7 +117,7 @@ class Values(NamedTuple):
 
     numbers: Array
     are_text: bool
-    are_words: bool = False  # texts with no digits, unlike most codes and all dates
+    are_dates: bool = False
 
 
 def values_of(table: Table, position: int, missing: Collection[str]) -> Values:
@@ -101,7 +126,7 @@ def values_of(table: Table, position: int, missing: Collection[str]) -> Values:
         return Values(numbers, False)
     column = table.columns[position]
     numbers = np.where(words | ~np.isnan(numbers), column.distinct[1], np.nan)
-    return Values(numbers, True, not any(map(str.isdigit, column.spelling(int(words.argmax())))))
+    return Values(numbers, True, holds_dates(table, position))
 
 
 def find(columns: Mapping[int, Values], y: Array, groups: Sequence[Array]) -> dict[int, Verdict]:
@@ -141,9 +166,10 @@ def _likeliest(columns: Mapping[int, Values]) -> list[int]:
     for j, column in columns.items():
         values = column.numbers[rows]
         different, counts = np.unique(values[~np.isnan(values)], return_counts=True)
-        if len(different) >= FEWEST_IDS and 4 * counts.max() <= len(rows):
+        if len(different) >= FEWEST_SUSPECTS and 2 * counts.max() <= len(rows):
             from_edge = min(j, len(columns) - j)
-            ranks[j] = (not column.are_text, not _are_whole(different), from_edge)
+            are_few = len(different) < FEWEST_IDS
+            ranks[j] = (are_few, not column.are_text, not _are_whole(different), from_edge)
     return sorted(ranks, key=ranks.__getitem__)[:MAX_CANDIDATES]
 
 
@@ -176,19 +202,66 @@ def _rows_to_pair(column: Values) -> Array:
 def _judge(
     column: Values, rows: Array, y: Array, space: Space, groups: Sequence[Array]
 ) -> tuple[Verdict, tuple[float, ...]] | None:
-    """Returns the verdict on a column and how strong it is, or None for an ordinary feature.
+    """Returns the verdict on a column and its rank among suspects, or None for a feature.
 
-    Rows with the same value of an id share their label, or resemble each other. So do rows with
-    the same value of a useful feature, but then so do rows with neighbouring values.
+    A column is suspect if rows with one value resemble each other or share their label, while rows
+    with neighbouring values don't. It is an id if it has many values with few rows each. With more
+    rows for each value it could as well be a category, so the signs must be stronger, and we ask.
     """
-    different, starts, index, sizes = np.unique(
+    different, sizes = np.unique(column.numbers[rows], return_counts=True)
+    signs = _signs(column, rows, y, space, groups) if len(different) >= FEWEST_SUSPECTS else None
+    if signs is None:
+        return None
+    label, near_label, alike, near_alike = signs
+    typical = different[np.argsort(sizes, kind="stable")[len(sizes) // 2]]
+    each = int(np.count_nonzero(column.numbers == typical))  # rows for each value
+    are_many, is_whole = len(different) >= FEWEST_GROUPS, _are_whole(different)
+    least = 0.25 if each <= FEW_ROWS and are_many and is_whole else 0.5
+
+    def stands_out(own: Excess, near: Excess) -> bool:
+        gap = own.size - abs(near.size)
+        return own.exceeds(least) and (column.are_text or gap > max(0.4 * own.size, 4 * own.error))
+
+    resemble = stands_out(alike, near_alike)
+    in_order = _is_numbered_in_order(column)
+    # Neighbouring ids may share a label too: by chance, or because the file is sorted by class.
+    is_plain = label.exceeds(0.9) and (resemble or (in_order and each <= FEW_ROWS))
+    restates_label = len(different) < 2 * len(np.unique(y[rows]))
+    share_label = not restates_label and (is_plain or stands_out(label, near_label))
+    if not (resemble or share_label):
+        return None
+    rank = (is_whole, round(max(label.size, alike.size) + max(alike.size, 0), 1), len(different))
+    fits_ids = are_many and (column.are_dates or each <= (MANY_ROWS if resemble else FEW_ROWS))
+    has_useful_order = 2.5 / np.sqrt(len(different)) < near_label.size < 0.8
+    if not column.are_text and (not is_whole or (has_useful_order and are_many)):
+        return (Verdict.TRAIT, rank) if fits_ids else None
+    if fits_ids:
+        return Verdict.ID, rank
+    if len(different) < FEWEST_IDS:
+        is_open = share_label and min(label.size, alike.size) >= 0.75
+    else:
+        is_calendar = not column.are_text and different[-1] <= 31 and not in_order  # hours, days
+        is_open = resemble or (not is_calendar and (each <= MANY_ROWS or label.size >= 0.75))
+    return (Verdict.UNCLEAR, rank) if is_open else None
+
+
+def _signs(
+    column: Values, rows: Array, y: Array, space: Space, groups: Sequence[Array]
+) -> list[Excess] | None:
+    """Measures how far rows share their label, and then how far they resemble each other.
+
+    Each is measured for rows with the same value, and for rows with neighbouring values. Returns
+    None if too few rows have the same value.
+    """
+    _, starts, index, sizes = np.unique(
         column.numbers[rows], return_index=True, return_inverse=True, return_counts=True
     )
-    equal = np.flatnonzero(np.diff(index) == 0)
-    if len(different) < max(FEWEST_IDS, 2 * len(np.unique(y[rows]))) or 8 * len(equal) < len(rows):
+    is_filler = sizes > max(len(rows) / 4, 3 * np.median(sizes))  # such as 0 for "unknown"
+    equal = np.flatnonzero((np.diff(index) == 0) & ~is_filler[index[1:]])
+    if 8 * len(equal) < len(rows):
         return None
     equal = equal[sample(len(equal))]
-    following = np.minimum(index[equal] + 1, len(different) - 1)
+    following = np.minimum(index[equal] + 1, len(sizes) - 1)
     following[following == index[equal]] -= 1
     beside = starts[following] + equal % sizes[following]
     one, same, near = rows[equal], rows[equal + 1], rows[beside]
@@ -202,38 +275,10 @@ def _judge(
         is_new &= (differences > 0).any(axis=1)
     if is_new.sum() < max(FEWEST_IDS, 0.6 * len(is_new)):
         return None
-    one, same, near = one[is_new], same[is_new], near[is_new]
+    one, partners = one[is_new], (same[is_new], near[is_new])
     is_free = (differences[is_new] > 0).mean(axis=0) > 0.05
-
-    label, near_label = (measurements.same_label(y[one], y[other]) for other in (same, near))
-    alike, near_alike = _resemblance(space, is_free, y, column.numbers, one, (same, near))
-    strength = 0.0
-    for own, neighbouring in ((label, near_label), (alike, near_alike)):
-        is_unordered = column.are_text or (
-            abs(neighbouring.size) < 0.6 * own.size and own.size - neighbouring.size > 4 * own.error
-        )
-        if own.exceeds(0.25) and is_unordered:
-            strength = max(strength, own.size)
-
-    each = len(rows) / len(different)  # rows for each value
-    if len(rows) == 20 * SAMPLE:  # they are only a sample
-        each = float(np.count_nonzero(column.numbers == different[sizes.argmax()]))
-    are_many = len(different) >= FEWEST_GROUPS
-    if are_many and each <= FEW_ROWS and label.exceeds(0.9) and _is_numbered_in_order(column):
-        strength = label.size  # the file is sorted by class, so neighbouring ids share theirs
-    is_whole = _are_whole(different)
-    if strength < (0.25 if are_many and each <= FEW_ROWS and is_whole else 0.5):
-        return None
-    rank = (is_whole, round(strength + max(alike.size, 0), 1), len(different))
-    is_sized_like_ids = are_many and each <= MANY_ROWS
-    has_useful_order = 2.5 / np.sqrt(len(different)) < near_label.size < 0.8
-    if not column.are_text and (not is_whole or has_useful_order):
-        return (Verdict.TRAIT, rank) if is_sized_like_ids else None
-    if is_sized_like_ids and (each <= FEW_ROWS or not column.are_words or alike.exceeds(0.5)):
-        return Verdict.ID, rank
-    if each <= MANY_ROWS or strength >= 0.75 or alike.exceeds(0.5):
-        return Verdict.UNCLEAR, rank
-    return None
+    labels = [measurements.same_label(y[one], y[other]) for other in partners]
+    return labels + _resemblance(space, is_free, y, column.numbers, one, partners)
 
 
 def _is_numbered_in_order(column: Values) -> bool:
@@ -253,14 +298,17 @@ def _resemblance(
     pool = sample(len(y))
     pool = pool[np.argsort(y[pool], kind="stable")]
     points, strangers, found = space.at(rows[chosen])[:, None], space.at(pool), []
-    draws = np.random.default_rng(0).random((len(chosen), measurements.STRANGERS // 2))
+    draws = np.random.default_rng(0).random((len(chosen), 2 * measurements.STRANGERS))
     for partner in (each[chosen] for each in partners):
         first, last = (np.searchsorted(y[pool], y[partner], side) for side in ("left", "right"))
         places = (first[:, None] + draws * (last - first)[:, None]).astype(int) % len(pool)
+        is_own = values[pool[places]] == values[rows[chosen, None]]
+        picked = np.argsort(is_own, axis=1, kind="stable")[:, : measurements.STRANGERS // 2]
+        has_strangers = ~np.take_along_axis(is_own, picked, axis=1).any(axis=1)
+        places = np.take_along_axis(places, picked, axis=1)
         others = np.concatenate([space.at(partner)[:, None], strangers[places]], axis=1)
         distances = space.differences(points, others)[..., columns].sum(axis=2)
-        distances[:, 1:][values[pool[places]] == values[rows[chosen, None]]] = np.inf
-        found.append(measurements.nearer_than_strangers(distances, relatives=1))
+        found.append(measurements.nearer_than_strangers(distances[has_strangers], relatives=1))
     return found
 
 

@@ -110,6 +110,7 @@ def repeats_are_copies(x: Array, copies: Array) -> bool:
     if x.shape[1] == 1:  # with no other column to hold fixed, ask if the values fill their grid
         steps = np.diff(np.unique(x))
         return bool(np.median(steps) > 2.5 * steps.min())
+    x = _without_derived(x)
     most_varied = np.argsort(-(x != np.median(x, axis=0)).mean(axis=0), kind="stable")
     return all(_lacks_near_misses(x, j) for j in most_varied[:12])
 
@@ -126,6 +127,22 @@ def _without_one_hot(x: Array) -> Array:
             width = int(is_binary)
             columns.append(column)
     return np.column_stack(columns)
+
+
+def _without_derived(x: Array) -> Array:
+    """Returns a narrow `x` without the columns that follow from the others, as a total does.
+
+    Such a column changes whenever another does, so it would hide every near miss.
+    """
+    if x.shape[1] > 12:
+        return x
+    kept = list(range(x.shape[1]))
+    different = len(np.unique(grouping.row_hashes(x)))
+    for j in sorted(kept, key=lambda j: -len(np.unique(x[:, j]))):
+        others = [k for k in kept if k != j]
+        if len(others) > 1 and len(np.unique(grouping.row_hashes(x[:, others]))) == different:
+            kept = others
+    return x[:, kept]
 
 
 def _lacks_near_misses(x: Array, j: int) -> bool:
@@ -152,6 +169,8 @@ def neighbours_are_alike(space: Space, y: Array, rows: Array) -> Excess:
     Sorting a file makes neighbours alike too, though its rows are independent. So rows are compared
     only within their class, and without the sorted columns and the slow trend that those cause.
     """
+    if _is_full_grid(space, rows):
+        return NOTHING
     rows = rows[np.argsort(y[rows], kind="stable")]
     is_sorted, block = _sort_keys(space, y, rows)
     sizes = np.bincount(block)
@@ -177,6 +196,14 @@ def neighbours_are_alike(space: Space, y: Array, rows: Array) -> Excess:
         points[own] = found.reshape(-1, *points.shape[1:])
     differences = space.differences(points[:, :1], points[:, 1:]) * ~is_equal
     return nearer_than_strangers(differences[..., ~is_sorted].sum(axis=2), relatives=2)
+
+
+def _is_full_grid(space: Space, rows: Array) -> bool:
+    """Tells if the rows list every combination of the columns' values once, as a design does."""
+    points = space.at(rows[sample(len(rows))])
+    if math.prod(len(np.unique(column)) for column in points.T) != len(rows):
+        return False
+    return len(space.columns) > 1 and len(np.unique(grouping.row_hashes(points))) == len(points)
 
 
 def _filled(points: Array) -> Array:
@@ -221,6 +248,32 @@ def reach(space: Space, rows: Array) -> int:
     return int(lags[np.argmax(distances >= enough)])
 
 
+def nearer_than_new_rows(space: Space, groups: Array, test_groups: Array) -> Excess:
+    """Measures how many test rows lie nearer to a training row than new rows would.
+
+    `space` holds the training rows, which have the `groups`, and then the test rows. A training row
+    stands for a new row by being compared only with the other groups.
+    """
+    size = int(np.clip(4 * 10**7 // len(groups), 40, 200))
+    trained, tested = sample(len(groups), size), len(groups) + sample(len(test_groups), size)
+    centre = _filled(space.at(trained)).mean(axis=0)
+
+    def at(rows: Array) -> Array:  # whole numbers, whose sums are the same on every machine
+        return np.asarray(np.rint(256 * np.nan_to_num(space.at(rows) - centre).clip(-100, 100)))
+
+    points = at(np.concatenate([trained, tested]))
+    nearest = np.full(len(points), np.inf)
+    for rows in np.array_split(np.arange(len(groups)), 1 + len(groups) // 4096):
+        others = at(rows)
+        distances = (others**2).sum(axis=1) - 2 * points @ others.T
+        distances[: len(trained)][groups[trained, None] == groups[rows]] = np.inf
+        nearest = np.minimum(nearest, distances.min(axis=1))
+    new, found = np.split(nearest + (points**2).sum(axis=1), [len(trained)])
+    share = np.mean(found < np.sort(new)[len(new) // 10])  # which is a tenth for new rows
+    independent = min(size, len(np.unique(test_groups)))
+    return Excess((share - 0.1) / 0.9, math.sqrt(1 / len(new) + 1 / independent) / 3)
+
+
 def columns_that_give_the_label(x: Array, y: Array) -> list[int]:
     """Returns the columns from which the label can be read off, by a lookup or by thresholds."""
     found = np.arange(x.shape[1])
@@ -233,4 +286,5 @@ def columns_that_give_the_label(x: Array, y: Array) -> list[int]:
         by_chance = np.count_nonzero(np.diff(y[rows]))
         needed = np.where(is_step.sum(axis=1) < FEWEST_GROUPS, is_step.sum(axis=1), y.max())
         found = found[(changes <= needed + 0.02 * by_chance) & (4 * changes < by_chance)][:20]
-    return found.tolist() if by_chance >= 10 else []
+    # The more columns there are, the more rows it takes to rule out chance in all of them.
+    return found.tolist() if by_chance >= 10 + math.log2(x.shape[1]) else []
