@@ -7,7 +7,7 @@ import lzma
 import math
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +16,7 @@ from pipeline.model import Array
 from pipeline.runtime.errors import BadInput
 
 MAX_BYTES = 2**30  # the most that one file may hold, unpacked
-PACKED: dict[bytes, tuple[str, Callable[[io.BytesIO], io.BufferedIOBase]]] = {
-    rb"\x1f\x8b": ("gzip", lambda file: gzip.GzipFile(fileobj=file)),
-    rb"BZh[1-9]1AY&SY": ("bzip2", bz2.BZ2File),
-    rb"\xfd7zXZ\0": ("xz", lzma.LZMAFile),
-}
+PACKED = {rb"\x1f\x8b": gzip, rb"BZh[1-9]1AY&SY": bz2, rb"\xfd7zXZ\0": lzma}  # by their first bytes
 
 Stamp = tuple[tuple[str, int, int, int], ...]
 
@@ -55,15 +51,11 @@ def read_bytes(path: Path) -> bytes:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise unreadable(error) from None
-    for signature, (kind, unpacking) in PACKED.items():
-        if re.match(signature, content):
-            try:
-                content = unpacking(io.BytesIO(content)).read(MAX_BYTES + 1)
-            except (EOFError, OSError, zlib.error, lzma.LZMAError):
-                raise BadInput(
-                    f"{path} is a damaged or cut-off {kind} file. Get it again."
-                ) from None
-            break
+    if packer := next((PACKED[start] for start in PACKED if re.match(start, content)), None):
+        try:
+            content = packer.open(io.BytesIO(content)).read(MAX_BYTES + 1)
+        except (EOFError, OSError, zlib.error, lzma.LZMAError):
+            raise BadInput(f"{path} is a damaged or cut-off packed file. Get it again.") from None
     check_bytes(path, len(content))
     return content
 

@@ -71,12 +71,8 @@ def _by_position(
                 return [j for n, j in enumerate(places) if n != at and n not in dropped], places[at]
         elif at is not None and extra == len(dropped):
             # A lone spare column could as well be the label as the one that was left out.
-            in_doubt = (
-                extra == 1
-                and label is None
-                and are_classes(places[at - (dropped[0] < at)]).mean() > 0.5
-            )
-            if not in_doubt:
+            is_lone = extra == 1 and label is None
+            if not (is_lone and are_classes(places[at - (dropped[0] < at)]).mean() > 0.5):
                 return [j for n, j in enumerate(places) if n + (n >= at) not in dropped], label
     raise BadInput(
         f"{table.file} has {counted(len(table.names), 'column')}, and no header that tells which "

@@ -54,20 +54,14 @@ def load(
         high = np.nanmax(numbers)
         if 0 < high <= 1 and encoding.white >= 128:
             numbers = numbers * np.float64(encoding.white)
-            notes.append(
-                f"Its pixels are within 0–1, so they were multiplied by {encoding.white:g}."
-            )
+            notes.append(f"Its pixels are within 0–1, so were multiplied by {encoding.white:g}.")
         elif 128 <= high <= 255 and encoding.white == 1:
             numbers = numbers / 255
             notes.append("The model knows pixels within 0–1, so these were divided by 255.")
     if encoding.fill and (gaps := np.count_nonzero(np.isnan(numbers))):
         notes.append(f"Filled in {counted(gaps, 'missing value')} from the training part.")
-    new = [
-        n
-        for j, n in enumerate(encoding.columns)
-        if n in encoding.categories and (numbers[:, j] < 0).any()
-    ]
-    if new:
+    texts = {j: name for j, name in enumerate(encoding.columns) if name in encoding.categories}
+    if new := [name for j, name in texts.items() if (numbers[:, j] < 0).any()]:
         notes.append(f"Values that training never saw count for nothing, in {listed(new)}.")
     y = None if label is None else matching.class_indices(table, label, model.classes, encoding)
     kept = tuple(table.columns[table.position("--keep", name)] for name in keep)

@@ -53,46 +53,36 @@ def fit(rows: Rows, parts: list[Part], scale: str) -> Encoded:
         notes.append(f"Pixels are divided by {white:g}." if white > 1 else "Pixels are within 0–1.")
     else:
         if not complete:
-            notes.append(_about_gaps(encoding, parts))
+            gaps = np.sum([np.isnan(part.x).sum(axis=0) for part in parts], axis=0)
+            at = (f"{shortened(encoding.columns[j])} ({gaps[j]:,})" for j in np.flatnonzero(gaps))
+            notes.append(f"Filled in with the mean or the commonest value: {listed(at)}.")
         encoding, scale = _scaled(_with_statistics(encoding, x), x, scale, notes)
     return Encoded(encoding, [_encoded(part, encoding, rows.name) for part in parts], scale, notes)
-
-
-def _about_gaps(encoding: Encoding, parts: list[Part]) -> str:
-    gaps = np.sum([np.isnan(part.x).sum(axis=0) for part in parts], axis=0)
-    where = (f"{shortened(encoding.columns[j])} ({gaps[j]:,})" for j in np.flatnonzero(gaps))
-    return f"Filled in with the mean or the commonest value: {listed(where)}."
 
 
 def _scaled(encoding: Encoding, x: Array, scale: str, notes: list[str]) -> tuple[Encoding, str]:
     """Chooses the scaling. Standardising a sparse column would make its rare values huge."""
     if scale == "none":
         return replace(encoding, mean=None, scale=None), scale
-    if scale != "standard":
-        is_number = np.array([name not in encoding.categories for name in encoding.columns])
-        used = sum(np.count_nonzero(block, axis=0) for block in blocks(x))
-        sparse = is_number & (used <= SPARSE * len(x))
-        if scale == "sparse" or 2 * sparse.sum() > is_number.sum():
-            total = sum(np.nansum(np.abs(block.astype(float)), axis=0) for block in blocks(x))
-            known = sum((np.abs(block) > 0).sum(axis=0) for block in blocks(x))
-            typical = np.where(known, total / np.maximum(known, 1), 1.0)
-            mean = np.where(sparse, 0.0, np.array(encoding.mean))
-            spread = np.where(sparse, typical, np.array(encoding.scale))
-            notes.append(
-                f"Numbers are standardised, except in {counted(sparse.sum(), 'sparse column')}."
-            )
-            return replace(encoding, mean=mean.tolist(), scale=spread.tolist()), "sparse"
-    notes.append("Numbers are standardised.")
-    return encoding, "standard"
+    is_number = np.array([name not in encoding.categories for name in encoding.columns])
+    sparse = is_number & (sum(np.count_nonzero(b, axis=0) for b in blocks(x)) <= SPARSE * len(x))
+    if scale == "standard" or (scale == "auto" and 2 * sparse.sum() <= is_number.sum()):
+        notes.append("Numbers are standardised.")
+        return encoding, "standard"
+    total = sum(np.nansum(np.abs(block.astype(float)), axis=0) for block in blocks(x))
+    known = sum((np.abs(block) > 0).sum(axis=0) for block in blocks(x))
+    typical = np.where(known, total / np.maximum(known, 1), 1.0)
+    mean = np.where(sparse, 0.0, np.array(encoding.mean))
+    spread = np.where(sparse, typical, np.array(encoding.scale))
+    notes.append(f"Numbers are standardised, except in {counted(sparse.sum(), 'sparse column')}.")
+    return replace(encoding, mean=mean.tolist(), scale=spread.tolist()), "sparse"
 
 
 def _with_statistics(encoding: Encoding, x: Array) -> Encoding:
     mean, spread = moments(x)
     if not (usable := np.isfinite(spread)).all():
         name = shortened(encoding.columns[int(usable.argmin())])
-        raise BadInput(
-            f"The values of {name} are too large to compute with. Correct or scale them."
-        )
+        raise BadInput(f"The values of {name} are too large to compute with. Scale them down.")
     fill = mean.copy()
     for j, name in enumerate(encoding.columns):
         if (categories := encoding.categories.get(name)) is not None:

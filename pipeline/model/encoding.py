@@ -27,12 +27,9 @@ def canonical(value: object, merge_case: bool = True) -> str:
     ('café', '1', 'Yes')
     """
     text = unicodedata.normalize("NFKC", str(value)).strip()
-    try:
-        number = float(text)
-        if math.isfinite(number) and "_" not in text and abs(number) < 2**53:
+    with suppress(ValueError):
+        if abs(number := float(text)) < 2**53 and "_" not in text:
             return repr(number + 0.0).removesuffix(".0")
-    except ValueError:
-        pass
     return text.casefold() if merge_case else text
 
 

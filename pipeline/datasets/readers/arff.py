@@ -94,9 +94,8 @@ def _plain_columns(file: str, text: str, data_line: int, width: int) -> Any:
     rows = re.sub(r"\n%.*", "\n", "\n" * data_line + "".join(body))
     if not rows.strip() or width < 2 or any(mark in rows for mark in (*'"{%\\', "'?'", "''")):
         return None
-    if found := delimited.bulk(file, rows.encode(), ",", "'", data_line + 1, width):
-        return found[0], [pc.if_else(pc.equal(cells, "?"), "", cells) for cells in found[1]]
-    return None
+    found = delimited.bulk(file, rows.encode(), ",", "'", data_line + 1, width)
+    return found and (found[0], [pc.if_else(pc.equal(cells, "?"), "", cells) for cells in found[1]])
 
 
 def _value(token: str) -> str:

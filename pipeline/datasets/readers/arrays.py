@@ -3,7 +3,6 @@
 import io
 import math
 import re
-import zipfile
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -53,9 +52,7 @@ def tables(file: str, arrays: Mapping[str, Array]) -> tuple[Table, Table | None]
     x, y = take(main)
     if y is not None and main == "train" and {("val", "x"), ("val", "y")} <= set(names):
         x, y = (np.concatenate(pair) for pair in zip((x, y), take("val"), strict=True))
-        notes.append(
-            "The file's validation part is trained on too. dataset.val_fraction makes one."
-        )
+        notes.append("The file's validation part is trained on too. See dataset.val_fraction.")
     test = None
     if main == "train" and ("test", "x") in names:
         x_test, y_test = take("test")
@@ -65,7 +62,7 @@ def tables(file: str, arrays: Mapping[str, Array]) -> tuple[Table, Table | None]
     if unused:
         hint = " None is named as labels are: y, target." if y is None else ""
         notes.append(f"Arrays that are not used: {listed(unused)}.{hint}")
-    return replace(_table(file, x, y), notes=tuple(notes)), test
+    return _table(file, x, y).noting(*notes), test
 
 
 def _role(name: str, names: Collection[str]) -> tuple[str, str] | None:
@@ -98,18 +95,16 @@ def _table(file: str, x: Array, y: Array | None) -> Table:
     width = math.prod(x.shape[1:])
     check_shape(file, len(x), width)
     image = [size for size in x.shape[1:] if size > 1] if x.ndim > 2 else []
-    x = x.reshape(len(x), width).astype(
-        np.uint8 if x.dtype == bool else x.dtype.newbyteorder("="), copy=False
-    )
+    kind = np.uint8 if x.dtype == bool else x.dtype.newbyteorder("=")
+    x = x.reshape(len(x), width).astype(kind, copy=False)
     table = Table(file, numbered(width), list(map(Column, x.T)), image=image if image[1:] else None)
     if y is None:
         return table
     if len(y) != len(x):
         raise BadInput(f"{file} has {len(x):,} rows but {len(y):,} labels. Give one for each.")
     label = Column(y if y.dtype.kind in "iuf" else pa.array(np.char.strip(y.astype(str)).tolist()))
-    return replace(
-        table, names=[*table.names, "label"], columns=[*table.columns, label], label=width
-    )
+    names, columns = [*table.names, "label"], [*table.columns, label]
+    return replace(table, names=names, columns=columns, label=width)
 
 
 def _is_one_hot(y: Array) -> bool:
@@ -119,14 +114,13 @@ def _is_one_hot(y: Array) -> bool:
 
 
 def numpy_arrays(file: str, content: bytes) -> dict[str, Array]:
-    headers = [content]
-    if content.startswith(b"PK"):
-        archive = zipfile.ZipFile(io.BytesIO(content))
-        headers = [archive.open(name).read(100) for name in archive.namelist()]
-    if any(b"'descr': '|O'" in header[:100] for header in headers):
-        raise BadInput(f"{file} holds Python objects. Save numbers or text: y.astype(str).")
-    loaded = np.load(io.BytesIO(content), allow_pickle=False)
-    return {"x": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    try:
+        loaded = np.load(io.BytesIO(content), allow_pickle=False)
+        return {"x": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+    raise BadInput(f"{file} holds Python objects. Save numbers or text: y.astype(str).")
 
 
 def matlab_arrays(file: str, content: bytes) -> dict[str, Array]:
@@ -145,10 +139,8 @@ def matlab_arrays(file: str, content: bytes) -> dict[str, Array]:
 
 def idx_arrays(folder: Path) -> dict[str, Array]:
     """Returns a folder's IDX arrays. A file that is there packed and unpacked counts once."""
-    files = {path.name.removesuffix(".gz"): path for path in sorted(folder.glob("[!.]*ubyte*"))}
-    files = {
-        name: path for name, path in files.items() if path.is_file() and name.endswith("ubyte")
-    }
+    paths = filter(Path.is_file, [*folder.glob("[!.]*ubyte"), *folder.glob("[!.]*ubyte.gz")])
+    files = {path.name.removesuffix(".gz"): path for path in sorted(paths)}
     if not files:
         raise BadInput(
             f"{folder} is a folder with no IDX files, such as train-images-idx3-ubyte. Give the "
@@ -158,12 +150,9 @@ def idx_arrays(folder: Path) -> dict[str, Array]:
 
 
 def is_libsvm(text: str) -> bool:
-    lines = [line.strip() for line in text[: 2**20].splitlines()[:20]]
-    lines = [
-        line.rpartition(" ")[0] if len(line) > 2**14 else line
-        for line in lines
-        if line[:1] not in "#"
-    ]
+    head = map(str.strip, text[: 2**20].splitlines()[:20])
+    lines = [line for line in head if line[:1] not in "#"]
+    lines = [line.rpartition(" ")[0] if len(line) > 2**14 else line for line in lines]  # if cut off
     fitting = [line for line in lines if LIBSVM_LINE.fullmatch(line)]
     return 2 * len(fitting) > len(lines) and any(":" in line for line in fitting)
 
@@ -171,18 +160,12 @@ def is_libsvm(text: str) -> bool:
 def libsvm(file: str, text: str) -> Table:
     from sklearn.datasets import load_svmlight_file
 
+    content = io.BytesIO("\n".join(text.splitlines()).encode())
     try:
-        x, y = load_svmlight_file(
-            io.BytesIO("\n".join(text.splitlines()).encode()), zero_based=True
-        )
-    except OverflowError:
-        raise BadInput(
-            f"{file} has a feature index in the billions, past the limit. Correct it."
-        ) from None
-    except ValueError as error:
-        raise BadInput(
-            f"{file} is not valid LIBSVM: {str(error)[:120].rstrip('.')}. Correct it."
-        ) from None
+        x, y = load_svmlight_file(content, zero_based=True)
+    except (OverflowError, ValueError) as error:
+        cause = "an index is past the limit" if type(error) is OverflowError else str(error)[:120]
+        raise BadInput(f"{file} is not valid LIBSVM: {cause.rstrip('.')}. Correct it.") from None
     first = int(0 not in x.indices)  # most files count from 1
     check_shape(file, x.shape[0], x.shape[1] - first)
     table = _table(file, x[:, first:].toarray(), y)

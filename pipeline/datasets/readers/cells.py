@@ -61,14 +61,12 @@ def is_text(table: Table, position: int, missing: Collection[str] = ()) -> bool:
     if column.declared == "string":
         return True
     spelled, index = column.distinct
-    if (
-        len(spelled) > FEW_VALUES
-        and 2 * np.count_nonzero(column.matches(WITH_UNIT) & words) > count
-    ):
+    are_few = len(spelled) <= FEW_VALUES
+    if not are_few and 2 * np.count_nonzero(column.matches(WITH_UNIT) & words) > count:
         return False
     if count > np.count_nonzero(~np.isnan(values)):
         return True
-    if len(spelled) > FEW_VALUES or (words & column.matches(ANY_NUMBER.pattern)).any():
+    if not are_few or (words & column.matches(ANY_NUMBER.pattern)).any():
         return False
     rarest = np.unique(index[words], return_counts=True)[1].min()
     return bool(rarest >= max(5, len(column) / 20))
@@ -94,13 +92,9 @@ def numbers(table: Table, position: int, missing: Collection[str], way_out: str 
         row = int((measures if 2 * measures.sum() > words.sum() else words).argmax())
         word = column.spelling(row)
         if is_number(word):
-            way_out = (
-                f" The file's decimal mark was taken as `{table.decimal}`: see dataset.decimal."
-            )
+            way_out = f" The decimal mark was taken as `{table.decimal}`: see dataset.decimal."
         elif row < 3:
-            way_out += (
-                " If the row belongs to the heading, set dataset.skip_rows and dataset.header."
-            )
+            way_out += " If the row is a heading, set dataset.skip_rows and dataset.header."
         raise BadInput(
             f"{table.cell(row, position)}: {shortened(word)} is not a number. Correct it, or "
             f"empty the cell.{way_out}"

@@ -120,9 +120,8 @@ def _rows(file: str, content: bytes, dialect: Dialect) -> Iterator[grid.Row]:
             spans = reader.line_num - before - 1
             if spans and is_guess:  # empty lines may lie between the rows
                 spans = max(1, len(re.findall(r"\n *[^\n ]", "".join(row))))
-            if spans and any(
-                cell.count(delimiter) >= max(1, len(row) - 1) * spans for cell in row
-            ):  # the cell has swallowed whole rows
+            swallowed = max(1, len(row) - 1) * spans  # so many delimiters would be whole rows
+            if spans and any(cell.count(delimiter) >= swallowed for cell in row):
                 raise csv.Error
             if "".join(row).strip():
                 yield before + 1, row
@@ -156,15 +155,13 @@ def bulk(
 
     if not delimiter.isascii() or (quote and has(quote) and has(f" {quote}")):
         return None  # Arrow sees no quote after a space
-    names = [str(j) for j in range(width)]
+    types = {str(j): pa.string() for j in range(width)}
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(pa.py_buffer(content)[start:]),
-            arrow_csv.ReadOptions(column_names=names, block_size=2**23),
+            arrow_csv.ReadOptions(column_names=list(types), block_size=2**23),
             arrow_csv.ParseOptions(delimiter=delimiter, quote_char=quote or False),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
-            ),
+            arrow_csv.ConvertOptions(column_types=types, check_utf8=False),
         )
     except pa.ArrowInvalid:
         return None

@@ -60,9 +60,8 @@ def read(
     except BadInput:
         raise
     except Exception as error:  # each library has its own ways to meet a damaged file
-        raise BadInput(
-            f"{path.name} is damaged or cut off ({describe(error)}). Save it again."
-        ) from None
+        cause = describe(error)
+        raise BadInput(f"{path.name} is damaged or cut off ({cause}). Save it again.") from None
     if tables is None:
         text, encoding = delimited.decode(path.name, content, reading)
         del content
@@ -115,9 +114,7 @@ def _binary(
         check_bytes(path, sum(member.file_size for member in members))
         is_workbook = any(member.filename.startswith("xl/") for member in members)
         if not is_workbook and not all(member.filename.endswith(".npy") for member in members):
-            raise BadInput(
-                f"{file} is an archive, but not .xlsx or .npz. Unpack it, or save it as CSV."
-            )
+            raise BadInput(f"{file} is an archive, but not .xlsx or .npz. Unpack it, or use CSV.")
     if is_workbook:
         return typed.workbook(file, content, reading, known, test_sheet), None
     if content.startswith((b"PK\x03\x04", b"\x93NUMPY")):
@@ -128,10 +125,7 @@ def _binary(
         return arrays.tables(file, pickles.arrays(file, content))
     for signature, kind in UNREAD.items():
         if re.match(signature, content):
-            raise BadInput(
-                f"{file} is not in a format that we read: it is {kind}. Save it as CSV, Parquet "
-                "or .npz."
-            )
+            raise BadInput(f"{file} is not in a format that we read: it is {kind}. Save it as CSV.")
     is_version_4 = path.suffix == ".mat" and b"\0\0" in content[:4]  # it has no signature
     if content.startswith(b"MATLAB 5.0 MAT") or is_version_4:
         return arrays.tables(file, arrays.matlab_arrays(file, content))

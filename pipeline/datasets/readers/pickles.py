@@ -34,25 +34,19 @@ class _Array:
 
     def __setstate__(self, state: Any) -> None:
         _, shape, kind, fortran, raw = state
-        self.array = _from_buffer(raw, kind, shape, "F" if fortran else "C")
+        self.filled(raw, kind, shape, "F" if fortran else "C")
 
-
-def _from_buffer(raw: Any, kind: _Type, shape: Any, order: Any) -> Array:
-    raw = raw.encode("latin-1") if isinstance(raw, str) else raw  # as Python 2 wrote it
-    return np.frombuffer(raw, kind.dtype).reshape(shape, order=order)
-
-
-def _buffered(*arguments: Any) -> _Array:
-    made = _Array()
-    made.array = _from_buffer(*arguments)
-    return made
+    def filled(self, raw: Any, kind: _Type, shape: Any, order: Any) -> "_Array":
+        raw = raw.encode("latin-1") if isinstance(raw, str) else raw  # as Python 2 wrote it
+        self.array = np.frombuffer(raw, kind.dtype).reshape(shape, order=order)
+        return self
 
 
 STAND_INS: dict[str, Any] = {
     "numpy.ndarray": _Array,
     "numpy.dtype": _Type,
     "numpy.core.multiarray._reconstruct": _Array,
-    "numpy.core.numeric._frombuffer": _buffered,
+    "numpy.core.numeric._frombuffer": lambda *given: _Array().filled(*given),
     "_codecs.encode": lambda text, _: text.encode("latin-1"),
 }
 
@@ -78,9 +72,7 @@ def arrays(file: str, content: bytes) -> dict[str, Array]:
     def visit(node: Any, path: tuple[str, ...]) -> None:
         if isinstance(node, _Array):
             found[" ".join(path)] = node.array
-        elif (
-            isinstance(node, list) and node and all(isinstance(n, int | float | str) for n in node)
-        ):
+        elif isinstance(node, list) and node and set(map(type, node)) <= {bool, int, float, str}:
             found[" ".join(path)] = np.array(node)
         elif isinstance(node, dict | list | tuple) and len(path) < 2 and len(node) <= 20:
             for key, item in node.items() if isinstance(node, dict) else enumerate(node):

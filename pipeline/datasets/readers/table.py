@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -60,10 +60,10 @@ class Column:
         return len(self.cells)
 
     def spelling(self, row: int) -> str:
-        return self._spelled(self.cells[row]) if self.is_typed else str(self.cells[row])
+        return self._spelled(self.cells[row])
 
-    def _spelled(self, number: Any) -> str:
-        text = "" if number != number else str(number)
+    def _spelled(self, cell: Any) -> str:
+        text = "" if cell != cell else str(cell)  # only NaN differs from itself
         return text.removesuffix(".0") if self.declared == "integer" else text
 
     @property
@@ -104,11 +104,8 @@ class Column:
 
     def among(self, words: frozenset[str]) -> Array:
         """Returns which cells are one of these lower-case words, in any case."""
-        return np.asarray(self._are_among(words)[self.distinct[1]])
-
-    def _are_among(self, words: frozenset[str]) -> Array:
         wanted = pa.array(sorted(words), pa.string())
-        return np.asarray(pc.is_in(pc.utf8_lower(self._tidied), wanted))
+        return np.asarray(pc.is_in(pc.utf8_lower(self._tidied), wanted))[self.distinct[1]]
 
     def parse(self, decimal: str, gaps: frozenset[str] = NO_NUMBER) -> tuple[Array, Array]:
         """Returns the numbers, with NaN for all other cells, and which cells are words."""
@@ -120,7 +117,7 @@ class Column:
         digits = pc.replace_substring_regex(text.filter(numeric), grouping, "")
         values = np.full(len(text), np.nan)
         values[numeric] = pc.replace_substring(digits, ",", ".").cast(pa.float64()).to_numpy()
-        return values.take(index), (~numeric & ~self._are_among(gaps)).take(index)
+        return values.take(index), ~numeric.take(index) & ~self.among(gaps)
 
 
 def _cast(text: Any) -> Array | None:
@@ -227,12 +224,6 @@ class Table:
             f"{key if key.startswith('--') else f'dataset.{key}'} is {shortened(name)}, but "
             f"{self.file} has no such column. Give a number from 1 to {len(self.names):,}{names}."
         )
-
-    def without(self, positions: Iterable[int]) -> Self:
-        gone = set(positions)
-        kept = [j for j in range(len(self.names)) if j not in gone]
-        names = [self.names[j] for j in kept] if self.named else numbered(len(kept))
-        return replace(self, names=names, columns=[self.columns[j] for j in kept])
 
 
 def numbered(count: int) -> list[str]:

@@ -68,9 +68,7 @@ def _column(file: str, name: str, values: Any, decimal: str) -> Column:
     if isinstance(values, list):
         kinds = set(map(type, values)) - {type(None)}
         if kinds & {list, dict, np.ndarray}:
-            raise BadInput(
-                f"{file} has several values under {shortened(name)}. Give each value a column."
-            )
+            raise BadInput(f"{file} has several values under {shortened(name)}. Split that column.")
         if kinds == {str}:
             return _text_column(_text(values), None)
         if kinds and kinds <= {int, float}:
@@ -163,9 +161,8 @@ def json_records(file: str, text: str, reading: Reading) -> Table:
             value, at = decoder.raw_decode(text, start.start())
             found += value if isinstance(value, list) else [value]
     except json.JSONDecodeError as error:
-        raise BadInput(
-            f"{file}, line {error.lineno} is not valid JSON ({error.msg}). Correct it."
-        ) from None
+        where = f"{file}, line {error.lineno}"
+        raise BadInput(f"{where} is not valid JSON ({error.msg}). Correct it.") from None
     except (RecursionError, ValueError):
         found = []
     if len(found) == 1 and isinstance(outer := found[0], dict):

@@ -20,9 +20,9 @@ RELATED, UNRELATED = 4.0, 2.7  # bounds on a column's strongest association, as 
 CLEAR_LEAD = 0.02  # as a share of the variance
 AMBIGUOUS = re.compile("(?i)class|species|variety|diagnosis")  # features have these names too
 # Names that suggest a label, and those that do so only for a column with two values.
-HINT = re.compile(r"(?i)type|category|quality|(.*[ _.-])?(label|target|class([ _.-]type)?)")
-BINARY_HINT = re.compile(
-    r"(?i)(?!marital|smok|employ)(.*(status|result|outcome|decision|disease)|play.*|churn(ed)?"
+HINT = r"type|category|quality|(.*[ _.-])?(label|target|class([ _.-]type)?)"
+BINARY_HINT = HINT + (
+    r"|(?!marital|smok|employ)(.*(status|result|outcome|decision|disease)|play.*|churn(ed)?"
     r"|exited|attrition|income|salary)"
 )
 SEXES = ({"m", "f"}, {"male", "female"})
@@ -61,7 +61,9 @@ def find(
             return y
         if behind := [j for j in likely if j > last]:
             raise _question(table, [last, behind[-1]], "The last looks like an id")
-        ends = [j for j in (first, last) if j in likely and _is_varied(likely[j])]
+        # An image's corner pixel nearly always has one value, and a label does not.
+        sizes = {j: likely[j].sizes.values() for j in (first, last) if j in likely}
+        ends = [j for j in sizes if max(sizes[j]) < 0.7 * sum(sizes[j])]
         if len(ends) == 1 and are_pixels(table, [j for j in columns if j != ends[0]]):
             return ends[0]
     likely = {j: classes for j, classes in likely.items() if j in filled}
@@ -97,7 +99,8 @@ def _may_be_a_feature(
 def _rivals(table: Table, columns: Sequence[int], likely: dict[int, Classes]) -> list[int]:
     """Returns the columns that are about as likely as the last to be the label, likeliest first."""
     last, others = columns[-1], [j for j in likely if j != columns[-1]]
-    hinted = [j for j in likely if table.named and _is_hinted(table.names[j], likely[j])]
+    hints = {j: BINARY_HINT if len(likely[j].sizes) == 2 else HINT for j in likely}
+    hinted = [j for j in likely if re.fullmatch(hints[j], table.names[j], re.IGNORECASE)]
     if not others or set(hinted) - {last}:
         return [j for j in hinted if j != last]
     own = likely[last]
@@ -196,15 +199,6 @@ def _as_classes(
     return Classes(sizes, 2 * sum(n for key, n in sizes.items() if not is_number(key)) > rows)
 
 
-def _is_hinted(name: str, classes: Classes) -> bool:
-    return bool(HINT.fullmatch(name) or (len(classes.sizes) == 2 and BINARY_HINT.fullmatch(name)))
-
-
-def _is_varied(classes: Classes) -> bool:
-    """Tells a label from an image's corner pixel, which nearly always has one value."""
-    return max(classes.sizes.values()) < 0.7 * sum(classes.sizes.values())
-
-
 def are_pixels(table: Table, columns: Sequence[int]) -> bool:
     """Tells whether the columns make a square of 16 × 16 or more, of bytes or within 0–1."""
     if len(columns) != max(16, math.isqrt(len(columns))) ** 2:
@@ -213,9 +207,8 @@ def are_pixels(table: Table, columns: Sequence[int]) -> bool:
     if len(pixels) < len(columns):
         return False
     head = np.array([column[:PROBE] for column in pixels])
-    return bool(
-        head.min() >= 0 and (128 <= head.max() <= 255 or 0 < (head % 1).max() <= head.max() <= 1)
-    )
+    low, high = head.min(), head.max()
+    return bool(low >= 0 and (128 <= high <= 255 or (high <= 1 and (head % 1).any())))
 
 
 def _question(table: Table, columns: Sequence[int], why: str) -> BadInput:

@@ -34,6 +34,8 @@ def read(table: Table, position: int, rows: Array, missing: Collection[str]) -> 
     if (gaps := np.isnan(values) & ~words).any():
         where = table.cell(int(rows[gaps.argmax()]), position)
         raise BadInput(f"{where} has no time, which dataset.time needs. Fill it in.")
+    if not words.any() and not _parted([table.columns[position].spelling(rows[0])], values.max()):
+        return values  # this spares spelling out every number
     spelled, index = cells.spellings(table, position)
     used, index = np.unique(index[rows], return_inverse=True)
     texts = [spelled[k] for k in used]

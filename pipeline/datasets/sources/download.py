@@ -48,16 +48,14 @@ def download(mirrors: Sequence[str], path: Path, sha256: str) -> None:
 
 
 def _fetch_with_retries(url: str, draft: Path, sha256: str) -> None:
-    for pause in PAUSES:
+    for attempt, pause in enumerate(PAUSES, 1):
         progress.report(f"Connecting to {urlsplit(url).hostname}", 0, None)
         time.sleep(pause)
         try:
             return _fetch(url, draft, sha256)
         except Problem as problem:
-            last = problem
-            if not problem.may_pass:
-                break
-    raise last
+            if not problem.may_pass or attempt == len(PAUSES):
+                raise
 
 
 def _fetch(url: str, draft: Path, sha256: str) -> None:

@@ -11,7 +11,7 @@ from pipeline.datasets import matching
 from pipeline.datasets.data import Part, Rows, check_size, digest
 from pipeline.datasets.disk import Stamp, stamp
 from pipeline.datasets.readers import cells, formats
-from pipeline.datasets.readers.table import Column, Table
+from pipeline.datasets.readers.table import Column, Table, numbered
 from pipeline.datasets.roles import categories, column_roles, dependence, label_column
 from pipeline.model import Array
 from pipeline.model.encoding import MISSING, Encoding, canonical
@@ -19,6 +19,8 @@ from pipeline.runtime import progress, shell
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import counted, listed, shortened
+
+IF_CATEGORIES = " If the column holds categories, add it to dataset.categorical or dataset.drop."
 
 
 def load(config: File, memo: Memo) -> Rows:
@@ -30,18 +32,15 @@ def rows(config: File, _: Stamp = ()) -> Rows:
     """Reads the config's files. The stamp only lets the memo notice a changed file."""
     path, test_sheet = Path(config.path), None if config.test_path else config.test_sheet
     table, own_test = formats.read(path, config, None, [config.read_as], test_sheet)
-    tables, test_layout = [table], None
+    tables = [table]
 
     def read_test(encoding: Encoding) -> Table | None:
-        nonlocal test_layout
         if not config.test_path and not (test_sheet and table.reading.sheet):
             return own_test
         reading = config.model_copy(update={"sheet": config.test_sheet or config.sheet})
-        test_path = Path(config.test_path or path)
         layouts = [config.test_read_as] if config.is_replay else []
-        first, second = formats.read(test_path, reading, encoding, layouts)
+        first, second = formats.read(Path(config.test_path or path), reading, encoding, layouts)
         tables.append(second or first)
-        test_layout = _layout(tables[-1])
         return tables[-1]
 
     if own_test and config.test_path:
@@ -54,9 +53,8 @@ def rows(config: File, _: Stamp = ()) -> Rows:
         formats.tell_unused_keys(config, tables)
         if config.test_sheet and not tables[-1].reading.sheet:
             progress.tell(f"dataset.test_sheet has no effect: {tables[-1].file} is no workbook.")
-    return replace(
-        found, source=config.path, choices={**found.choices, "test_read_as": test_layout}
-    )
+    choices = {**found.choices, "test_read_as": _layout(tables[1]) if tables[1:] else None}
+    return replace(found, source=config.path, choices=choices)
 
 
 def from_table(
@@ -66,39 +64,21 @@ def from_table(
 
     `read_test` gives the table to test on, if any. The training table's encoding helps to read it.
     """
-    if not config.declared_categories:
-        plain = (
-            Column(c.cells) if c.declared in ("category", "number") else c for c in table.columns
-        )
-        table = replace(table, columns=list(plain))
-    if not table.named and table.label is None:  # empty margins don't count as columns
-        table = table.without(j for j, column in enumerate(table.columns) if column.is_empty)
-    if len(table.names) < 2:
-        raise BadInput(
-            f"{table.file} has one column, but needs features and a label. Check dataset.delimiter."
-        )
+    table = _usable(table, config)
     layout = _layout(table)
     if config.read_as and config.read_as.names_sha256 not in (None, layout.names_sha256):
         config = config.guessing_again(config.guessed)  # those guesses were about other columns
 
     missing = MISSING if config.missing is None else frozenset(map(canonical, config.missing))
-    # The columns of an image are never ids, so a table of a label and pixels counts as one here.
-    every = range(len(table.names))
-    is_image = any(label_column.are_pixels(table, rest) for rest in (every[1:], every[:-1]))
-    shape = table.image or ([len(every) - 1] if is_image else None)
-    chosen = column_roles.choose(replace(table, image=shape), config, missing)
+    chosen = column_roles.choose(replace(table, image=_image(table)), config, missing)
     label, features = chosen.label, list(chosen.features)
     texts = [j for j in features if j in chosen.categorical or cells.is_text(table, j, missing)]
     keep_na = _keep_na(table, config, label, texts)
-    # Unless the user names the missing words, a declared category is never one of them.
     declared = [j for j in (*texts, label) if table.columns[j].is_declared_category]
     gaps = {j: missing - {"na"} if j in keep_na else missing for j in (*features, label)}
-    if config.missing is None or "missing" in config.guessed:
+    if config.missing is None or "missing" in config.guessed:  # a declared category is no gap
         gaps |= dict.fromkeys(declared, frozenset[str]())
-    merge_case = config.merge_case
-    if merge_case is None:  # unless that would merge declared categories
-        counts = (cells.counts(table, j, (), merge_case=True) for j in declared)
-        merge_case = all(len(forms) == 1 for found in counts for forms in found.values())
+    merge_case = _merges_case(table, declared) if config.merge_case is None else config.merge_case
     classes, notes = categories.classes(table, label, config, gaps[label], merge_case)
     notes = [*table.notes, *chosen.notes, *notes]
     if keep_na:
@@ -107,29 +87,20 @@ def from_table(
     if boxes := [j for j in boxes if categories.is_tick_box(table, j, gaps[j])]:
         notes.append(f"Gaps are a category in {listed(map(table.title, boxes))}, as in a tick box.")
 
-    names, width = {}, len(features)
-    for j in sorted({*texts, *boxes}):
-        width += len(table.columns[j].distinct[0]) - 1
-        way_out = f"Leave it out with dataset.drop={shortened(table.key(j))}."
-        check_size(f"One-hot encoding {table.title(j)}", len(table), width, way_out)
-        forms = cells.counts(table, j, gaps[j], merge_case)  # each is named as it is first spelled
-        names[table.names[j]] = [""] * (j in boxes) + [next(iter(forms[k])) for k in sorted(forms)]
+    one_hot = {j: gaps[j] for j in sorted({*texts, *boxes})}
     encoding = Encoding(
         columns=[table.names[j] for j in features],
         named=table.named,
         label=table.names[label],
         label_position=label,
-        dropped_positions=sorted(set(every) - {label, *features}),
-        categories=names,
+        dropped_positions=sorted(set(range(len(table.names))) - {label, *features}),
+        categories=_category_names(table, one_hot, boxes, len(features), merge_case),
         merge_case=merge_case,
         missing=sorted(missing | {""}),
         decimal=table.decimal,
         image=table.image,
     )
-    way_out = (
-        " If the column holds categories, add it to dataset.categorical, or else dataset.drop."
-    )
-    x = matching.numbers(table, encoding, list(features), way_out)
+    x = matching.numbers(table, encoding, list(features), IF_CATEGORIES)
     y = matching.class_indices(table, label, classes, encoding)
     part = _labelled(table, x, y, label, "row", notes)
     if not config.is_replay and label not in declared:
@@ -160,6 +131,49 @@ def from_table(
     return dependence.with_groups(found, table, test_table, chosen, config, missing)
 
 
+def _usable(table: Table, config: File) -> Table:
+    """Returns the table without empty margins, and without declarations that the config ignores."""
+    if not config.declared_categories:
+        ignored = ("category", "number")
+        columns = [Column(c.cells) if c.declared in ignored else c for c in table.columns]
+        table = replace(table, columns=columns)
+    if not table.named and table.label is None:
+        columns = [column for column in table.columns if not column.is_empty]
+        table = replace(table, names=numbered(len(columns)), columns=columns)
+    if len(table.names) < 2:
+        raise BadInput(
+            f"{table.file} has one column, but needs features and a label. Check dataset.delimiter."
+        )
+    return table
+
+
+def _image(table: Table) -> list[int] | None:
+    """Returns a shape for a table of a label and pixels too, so that no pixel counts as an id."""
+    every = range(len(table.names))
+    is_image = any(label_column.are_pixels(table, rest) for rest in (every[1:], every[:-1]))
+    return table.image or ([len(every) - 1] if is_image else None)
+
+
+def _merges_case(table: Table, declared: list[int]) -> bool:
+    """Tells whether letter case can be ignored without merging any declared categories."""
+    counts = (cells.counts(table, j, (), merge_case=True) for j in declared)
+    return all(len(forms) == 1 for found in counts for forms in found.values())
+
+
+def _category_names(
+    table: Table, gaps: dict[int, frozenset[str]], boxes: list[int], width: int, merge_case: bool
+) -> dict[str, list[str]]:
+    """Returns the categories of each column in `gaps`, named as they are first spelled."""
+    names = {}
+    for j, words in gaps.items():
+        width += len(table.columns[j].distinct[0]) - 1
+        way_out = f"Leave it out with dataset.drop={shortened(table.key(j))}."
+        check_size(f"One-hot encoding {table.title(j)}", len(table), width, way_out)
+        forms = cells.counts(table, j, words, merge_case)
+        names[table.names[j]] = [""] * (j in boxes) + [next(iter(forms[k])) for k in sorted(forms)]
+    return names
+
+
 def _layout(table: Table) -> Layout:
     names = digest(table.names)[:16]
     return Layout(**dict(table.reading), sha256=table.sha256[:16], names_sha256=names)
@@ -167,12 +181,10 @@ def _layout(table: Table) -> Layout:
 
 def _keep_na(table: Table, config: File, label: int, texts: Collection[int]) -> list[int]:
     """Returns the columns in which NA is a value."""
-    if config.keep_na is not None:
-        return [table.position("keep_na", name) for name in config.keep_na]
+    if config.keep_na is not None or config.missing is not None:
+        return [table.position("keep_na", name) for name in config.keep_na or ()]
     columns = sorted({*texts, label} if cells.is_text(table, label) else texts)
-    guessed = [
-        j for j in columns if config.missing is None and not table.columns[j].is_declared_category
-    ]
+    guessed = [j for j in columns if not table.columns[j].is_declared_category]
     return [j for j in guessed if categories.na_is_a_value(table, j, is_label=j == label)]
 
 
@@ -194,13 +206,11 @@ def _test_part(
     if label is None or y is None or np.isnan(y).all():
         spare = [j for j in range(len(table.names)) if j != label and j not in places]
         keep = f" --keep {shell.quoted(table.key(spare[0]))}" if spare else ""
-        sheet = (
-            f" {shell.quoted(f'dataset.sheet={table.reading.sheet}')}" if config.test_sheet else ""
-        )
+        sheet = " " + shell.quoted(f"dataset.sheet={table.reading.sheet}")
         raise BadInput(
             f"The test part in {table.file} has no label ({shortened(encoding.label)}) to score. "
             "Train without it, and then get its classes with: perceptron predict last "
-            f"{shell.quoted(table.file)}{sheet}{keep}"
+            f"{shell.quoted(table.file)}{sheet if config.test_sheet else ''}{keep}"
         )
     if (strange := y < 0).any() and not config.pair:
         row = int(strange.argmax())

@@ -1,6 +1,5 @@
 """The toy problems. Their rows come in random order, so the last ones are the test part."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +13,9 @@ from pipeline.runtime.memo import Memo
 
 
 def load(config: Generated, memo: Memo) -> Rows:
-    return memo.of(GENERATORS[config.name], config)
+    generators: dict[type, Any] = {Synthetic: _tumours, Xor: _xor, Shapes: _shapes}
+    rows: Rows = memo.of(generators[type(config)], config)
+    return rows
 
 
 def _tumours(config: Synthetic) -> Rows:
@@ -57,14 +58,5 @@ def _xor(config: Xor) -> Rows:
 def _rows(name: str, classes: tuple[str, ...], encoding: Encoding, x: Array, ones: Array) -> Rows:
     """Returns generated points as `Rows`. Those with a 1 in `ones` are of the first class."""
     part = Part(x.astype(np.float32), (1 - ones).astype(np.int32), np.arange(len(x)))
-    return Rows(
-        name, "generated", digest(classes, part.x, part.y), classes, encoding, part, cycle=1
-    )
-
-
-GENERATORS: dict[str, Callable[[Any], Rows]] = {
-    "synthetic": _tumours,
-    "xor": _xor,
-    "moons": _shapes,
-    "circles": _shapes,
-}
+    sha256 = digest(classes, part.x, part.y)
+    return Rows(name, "generated", sha256, classes, encoding, part, cycle=1)

@@ -107,10 +107,8 @@ def fetch(source: str) -> list[Path]:
         if not path.is_file():
             from pipeline.datasets.sources.download import download
 
-            own = [
-                f"{url.rstrip('/')}/{source}/"
-                for url in os.getenv("PERCEPTRON_MIRRORS", "").split()
-            ]
+            urls = os.getenv("PERCEPTRON_MIRRORS", "").split()
+            own = [f"{url.rstrip('/')}/{source}/" for url in urls]
             download(own or MIRRORS[source], path, sha256)
         paths.append(path)
     return paths
