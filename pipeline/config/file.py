@@ -95,7 +95,8 @@ class GroupKeys(Section):
     left_out: Annotated[
         tuple[StrictInt | Text, ...] | None, Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED
     ] = None
-    group_copies: Annotated[bool | None, Meaning.GUESSED] = None
+    # Whether equal rows stay together. With "near", so do rows that are almost equal.
+    group_copies: Annotated[bool | Literal["near"] | None, Meaning.GUESSED] = None
     group: Annotated[Text | Columns, Meaning.NAMES | Meaning.GUESSED] = "auto"
     # The mean length of the stretches of neighbouring rows that stay together, or 0 for none.
     group_neighbours: Annotated[Whole | None, Meaning.GUESSED] = 0

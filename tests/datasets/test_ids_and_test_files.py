@@ -146,10 +146,23 @@ def test_test_rows_from_amid_the_training_rows_are_said_to_flatter(population, r
     assert with_test_file(frame[:600], frame[600:]).test_note == ""
 
 
-def test_rounded_copies_in_a_test_file_are_said_to_flatter(random):
-    frame = independent(random, 400)
-    assert "too high" in with_test_file(frame[:300], frame[:100].round(1)).test_note
-    assert with_test_file(frame[:300], frame[300:].round(1)).test_note == ""
+@pytest.mark.parametrize("saved", [lambda x: x.round(1), lambda x: x + 1e-7])
+def test_rounded_copies_in_a_test_file_are_set_aside(saved, random):
+    frame = individuals(random, 400, (1, 1))[0]
+    test = saved(frame[220:]).assign(label=frame.label)
+    found = with_test_file(frame[:300], test)
+    assert "Set aside 80 of the 180" in found.test_note
+    assert split(found.settled).sha256 == found.sha256
+    assert "too high" in with_test_file(frame[:300], test[:90], group_copies=True).test_note
+    assert with_test_file(frame[:300], test[80:]).test_note == ""
+
+
+def test_shuffled_near_copies_stay_on_one_side(random):
+    frame, owner = individuals(random, 450, (3, 3), spread=0.01)
+    order = random.permutation(450)
+    found = loaded(frame.iloc[order])
+    assert "150 groups: near copies" in found.split_note
+    assert not set(owner[order][found.train.rows]) & set(owner[order][found.test.rows])
 
 
 @pytest.mark.parametrize("times", [range(120), pd.date_range("2021-01-20", periods=120)])

@@ -62,9 +62,13 @@ def with_groups(
         copies = np.arange(len(both)) if together is False else grouping.by_copy(both.x)
         if together is None:
             together = measurements.repeats_are_copies(both.x, copies)
-        repeats = np.count_nonzero(copies != np.arange(len(both)))
+            if together and measurements.has_near_copies(both.x, copies):
+                together = "near"
+        if together == "near":
+            copies = grouping.by_near_copy(both.x)
+        repeats = len(both) - np.count_nonzero(np.bincount(copies))
         if together and repeats:
-            related[f"copies of a row ({repeats:,})"] = copies
+            related[f"{'near ' * (together == 'near')}copies of a row ({repeats:,})"] = copies
         relatives = grouping.joined(list(related.values()))
         length, stretches = _stretches(rows, both, relatives, when, config.group_neighbours)
         if stretches is not None:
@@ -76,7 +80,7 @@ def with_groups(
         choices: dict[str, Any] = {"group_copies": together, "group_neighbours": length}
         if config.group == "auto":
             choices["group"] = File.as_group(tuple(map(table.key, sorted(ids))))
-        note = "each row goes by itself, as no ids, exact copies or similar neighbours were found"
+        note = "each row goes by itself, as no ids, copies or similar neighbours were found"
         if groups is not None:
             count = counted(len(np.unique(groups[: len(part)])), "group")
             note = f"related rows stay on one side, in {count}: {listed(related)}"

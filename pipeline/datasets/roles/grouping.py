@@ -18,6 +18,8 @@ from pipeline.model import Array
 
 TAKE = re.compile(r"(.*[0-9])_[0-9]{1,3}")  # S01_2 is the second recording of S01
 FEWEST_WITH_TAKES = 20  # with fewer stems than this, the number after `_` is a part of the id
+NEAR = 20  # near copies differ by at most so many 1,024ths of each column's spread
+MAX_NEAR_COPIES = 20  # more rows than this in one spot are a dense region, and no copies
 
 
 def by_copy(x: Array) -> Array:
@@ -34,6 +36,33 @@ def by_copy(x: Array) -> Array:
         kind = np.asarray(rows.dictionary_encode().indices)
         found[suspects] = suspects[np.unique(kind, return_index=True)[1]][kind]
     return found
+
+
+def by_near_copy(x: Array) -> Array:
+    """Returns a number for each row that is the same for its copies and its near copies."""
+    from scipy.spatial import KDTree
+
+    points, index = np.unique(on_grid(x), axis=0, return_inverse=True)
+    counts = KDTree(points).query_ball_point(points, NEAR + 0.5, p=np.inf, return_length=True)
+    few = np.flatnonzero((counts > 1) & (counts <= MAX_NEAR_COPIES))
+    pairs = few[KDTree(points[few]).query_pairs(NEAR + 0.5, p=np.inf, output_type="ndarray")]
+    return np.asarray(_components(pairs[:, 0], pairs[:, 1], len(points))[index.ravel()])
+
+
+def on_grid(x: Array) -> Array:
+    """Returns `x` in whole 1,024ths of each column's spread, which every machine agrees on."""
+    points = np.empty(x.shape, np.int64)
+    for j, column in enumerate(x.T):
+        values = np.nan_to_num(column.astype(np.float64)).clip(-1e100, 1e100)
+        points[:, j] = (1024 * (values - values[0]) / (_spread(values) or 1)).clip(-1e15, 1e15)
+    return points
+
+
+def _spread(values: Array) -> float:
+    """Returns the range of the middle nine tenths of the values, or of all if that is zero."""
+    ordered = np.sort(values[:: 1 + len(values) // 4096])
+    tail = len(ordered) // 20
+    return float(ordered[-1 - tail] - ordered[tail] or ordered[-1] - ordered[0])
 
 
 def by_id(columns: Sequence[tuple[Table, int]], missing: Collection[str]) -> Array:
@@ -72,9 +101,7 @@ def by_stretch(x: Array, length: int, groups: Array | None) -> Array:
     for column in x.T[:: 1 + x.shape[1] // 64]:
         values = np.nan_to_num(column.astype(np.float64))
         steps = np.abs(np.diff(values, prepend=values[0]))
-        ordered = np.sort(values[:: 1 + len(x) // 4096])
-        tail = len(ordered) // 20
-        if spread := ordered[-1 - tail] - ordered[tail] or ordered[-1] - ordered[0]:
+        if spread := _spread(values):
             jumps += (1024 * np.minimum(steps, spread) / spread).astype(np.int64)
     if groups is not None:
         jumps[1:][groups[1:] == groups[:-1]] = -1
@@ -92,15 +119,19 @@ def joined(groupings: Sequence[Array]) -> Array | None:
     """Returns the groups in which rows are together if any of the `groupings` has them together."""
     if len(groupings) < 2:
         return groupings[0] if groupings else None
-    from scipy.sparse import coo_array, csgraph
-
     count = len(groupings[0])
     firsts = []
     for numbers in groupings:
         _, first, index = np.unique(numbers, return_index=True, return_inverse=True)
         firsts.append(first[index])
-    edges = (np.tile(np.arange(count), len(groupings)), np.concatenate(firsts))
-    graph = coo_array((np.ones(len(edges[0])), edges), shape=(count, count))
+    return _components(np.tile(np.arange(count), len(groupings)), np.concatenate(firsts), count)
+
+
+def _components(one: Array, other: Array, count: int) -> Array:
+    """Numbers the sets of the `count` rows that the pairs of `one` and `other` connect."""
+    from scipy.sparse import coo_array, csgraph
+
+    graph = coo_array((np.ones(len(one)), (one, other)), shape=(count, count))
     return np.asarray(csgraph.connected_components(graph, directed=False)[1])
 
 

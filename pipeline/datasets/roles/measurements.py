@@ -115,6 +115,24 @@ def repeats_are_copies(x: Array, copies: Array) -> bool:
     return all(_lacks_near_misses(x, j) for j in most_varied[:12])
 
 
+def has_near_copies(x: Array, copies: Array) -> bool:
+    """Tells if rows have a few others almost on top of them, and then none for a long way.
+
+    Among independent rows, a wider circle around a row holds more rows than a narrow one.
+    """
+    if x.shape[1] > 2 * MAX_COLUMNS:
+        return False
+    different = np.flatnonzero(copies == np.arange(len(x)))
+    points = grouping.on_grid(x[different[sample(len(different), 2**17 // x.shape[1])]])
+    anchors = points[sample(len(points), SAMPLE // 4)]
+    distances = np.zeros((len(anchors), len(points)), np.int64)
+    for own, others in zip(anchors.T, points.T, strict=True):
+        np.maximum(distances, np.abs(own[:, None] - others), out=distances)
+    near, wider = ((distances <= k * grouping.NEAR).sum(axis=1) for k in (1, 3))
+    is_copied = (near > 1) & (near <= grouping.MAX_NEAR_COPIES) & (near == wider)
+    return bool(is_copied.sum() >= max(FEWEST_GROUPS, 4 * np.count_nonzero(wider > near)))
+
+
 def _without_one_hot(x: Array) -> Array:
     """Returns `x` with each run of one-hot columns as one column, in which a step is possible."""
     columns: list[Array] = []
