@@ -14,7 +14,10 @@ from pipeline.cli import main
 from pipeline.experiments.sharing import redaction
 from pipeline.runs.stored_run import StoredRun
 from pipeline.runtime import secrets
+from pipeline.runtime.progress import Notice
 from tests.support import QUICK, ROOT, Said, all_runs, children, client, config
+
+pytestmark = pytest.mark.filterwarnings("ignore:The classifier warns")
 
 KEY, TOKEN = "sk-1a2b3c4d", "tok-5e6f7a8b"
 # It knows the secrets only backwards, because a run stores a copy of its plugin.
@@ -215,3 +218,95 @@ def test_a_search_from_python_stores_no_secret_and_goes_on(perceptron):
     perceptron("resume", sweep, *WITH_PLUGIN, *SECRETS, "hydra.sweeper.n_trials=3")
     assert [run.info.status for run in children(sweep)] == ["FINISHED"] * 3
     assert leaks() == []
+
+
+ECHO = """
+import warnings
+
+class Echo:
+    def __init__(self, key=None, api_key=None, fails=False):
+        self.key, self.api_key, self.fails = key, api_key, fails
+    def fit(self, X, y):
+        warnings.warn(f"ignored key {self.api_key}")
+        if self.fails:
+            raise OSError(f"bad key {self.api_key!r}")
+        self.length = len(str(self.key))
+    def predict(self, X):
+        return X[:, 0] * 3 > self.length % 3
+"""
+
+
+@pytest.fixture
+def echo():
+    Path("remote.py").write_text(ECHO)
+    return (*WITH_PLUGIN, "train=sklearn", "train.estimator=Echo", "report.plots=false")
+
+
+@pytest.mark.parametrize(
+    ("typed", "stored"),
+    [
+        (f"https://{TOKEN}@example.invalid/x", "https://***@example.invalid/x"),
+        (f"'https://example.invalid/?key={TOKEN}&n=1'", "https://example.invalid/?key=***&n=1"),
+        (f"['Authorization: Bearer {TOKEN}']", '["Authorization: Bearer ***"]'),
+        (f"'X-Api-Key: {TOKEN}'", "X-Api-Key: ***"),
+        ("${oc.env:openai_key}", "***"),
+    ],
+)
+def test_a_token_is_known_by_its_place(typed, stored, echo, perceptron, monkeypatch):
+    monkeypatch.setenv("openai_key", TOKEN)
+    run = perceptron(*echo, f"train.params.key={typed}", "report.model=false").id
+    assert client().get_run(run).data.params["train.params.key"] == stored
+    assert leaks() == []
+
+
+@pytest.mark.parametrize(
+    "text", ["ssh://git@lab/x", "https://lab/?key=name", "Bearer bonds", "Accept: text/html5-like"]
+)
+def test_a_word_in_a_tokens_place_is_no_secret(text):
+    assert secrets.held_by("train.params.key", text) == set()
+    assert secrets.redact(text) == text
+
+
+def test_a_warning_and_a_repr_hide_the_secret(echo, capfd, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", f"a\\{TOKEN}")
+    with pytest.warns(Notice, match=r"ignored key \*\*\*$"):
+        main([*echo, "train.params.api_key=${oc.env:MY_TOKEN}", "train.params.fails=true"])
+    assert "bad key '***'" in capfd.readouterr().err
+    assert leaks() == []
+
+
+FROM_VARIABLE = "perceptron 'train.params.key=${oc.env:MY_TOKEN}'"
+
+
+@pytest.fixture
+def old_sweeps(echo, perceptron, monkeypatch):
+    """Release 0.2.0 made the sweep `old` of ECHO with FROM_VARIABLE, and its rerun `again`."""
+    monkeypatch.delenv("MY_TOKEN")
+    for name in ("variable.zip", "variable-rerun.zip"):
+        perceptron("import", ROOT / "tests/learners/format-2" / name)
+    assert leaks("mlruns/**/config.yaml")
+
+
+@pytest.mark.parametrize("old", ["old", "again"])
+def test_a_rerun_does_not_copy_an_old_secret(old, old_sweeps, perceptron):
+    new = perceptron("rerun", old, *WITH_PLUGIN)
+    assert "identical" in new.out
+    assert leaks(f"mlruns/**/{new.id}/**/*") == []
+    assert [job.data.params["train.params.key"] for job in children(new.id)] == ["***"] * 2
+
+
+def test_an_old_rerun_is_handed_over_without_its_originals_secret(old_sweeps, perceptron):
+    perceptron("export", "again", "handed.zip")
+    assert leaks("handed.*") == []
+
+
+def test_an_old_secret_is_known_by_the_value_of_its_variable(monkeypatch):
+    monkeypatch.setenv("SORT_KEY", "balanced")
+    run = StoredRun(params={"train.params.key": TOKEN, "train.params.class_weight": "balanced"})
+    assert redaction.scrubbed_page(f"{TOKEN} balanced", [run]) == "*** balanced"
+
+
+def test_a_value_that_replaced_an_old_secret_is_no_secret():
+    command = f"{FROM_VARIABLE}\nperceptron rerun last train.params.key=ordinary"
+    run = StoredRun(params={"train.params.key": "ordinary"}, tags={"command": command})
+    assert redaction.scrubbed_page("ordinary", [run]) == "ordinary"

@@ -4,6 +4,7 @@ A config never holds a secret. It holds `***` in its place, and the real value i
 memory. Workers get the value in an environment variable, which the user can also set.
 """
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -17,6 +18,13 @@ SHORTEST = 6  # a shorter secret is hidden only where it stands as a whole word
 PREFIX = "PERCEPTRON_SECRET_"  # `model/sklearn_predictor.py` has it too, as it stands alone
 PASSWORD = re.compile(r"(://[^/:\s]*:)([^\s]+)(@)")  # in a URI
 ENV_REFERENCE = re.compile(r"""\$\{\s*oc\.env:\s*['"]?(\w+)[^{}]*\}""")
+# A token may stand in place of a URI's login, after `Bearer`, or after `?key=`.
+TOKEN_PLACE = re.compile(
+    r"""(?<=://)[^\s/]+(?=@) | (?:(?<=\bBearer[ ])|(?<=[?&]key=)) (?:&\#\d+;|[^\s&"'`,<\]}])+""",
+    re.VERBOSE | re.IGNORECASE,
+)
+HEADER = re.compile(r"(?<![\w-])([\w-]+): (?:Basic |Token )?([\w.~+/=%-]+)")
+IN_QUERY = re.compile(r"[?&]([\w-]+)=([^&\s]+)")
 
 # These two are matched against a name's words, in lower case and joined by `_`.
 SECRET_NAME = re.compile(
@@ -34,6 +42,12 @@ HARMLESS_NAME = re.compile(
 _given: ContextVar[Mapping[str, str]] = ContextVar("secrets")
 
 
+class TextWithSecret(str):
+    """An old config's value with the secret in it, where only the run's command gave that away."""
+
+    secret: str
+
+
 @lru_cache(maxsize=1024)
 def is_secret_name(name: str) -> bool:
     """Whether a key or an environment variable of this name holds a secret.
@@ -49,8 +63,46 @@ def is_secret_name(name: str) -> bool:
     return bool(SECRET_NAME.search(words) or is_secret_variable) and not HARMLESS_NAME.search(words)
 
 
+def is_secret_variable(name: str) -> bool:
+    """Whether an environment variable holds a secret. Its name may be in lower case.
+
+    >>> is_secret_variable("openai_key"), is_secret_name("train.params.sort_key")
+    (True, False)
+    """
+    return is_secret_name(name) or is_secret_name(name.upper())
+
+
+def looks_like_token(text: str) -> bool:
+    """Whether a text is unlike a word or a user's name: long, or a mix of letters and digits.
+
+    >>> [looks_like_token(text) for text in ("sk-1a2b3c4d", "student01", "balanced")]
+    [True, False, False]
+    """
+    is_mixed = re.search(r"\d", text) and re.search("[A-Za-z]", text)
+    return len(text) >= (10 if is_mixed else 16) and bool(re.fullmatch(r"[\w.~+/=%|-]+", text))
+
+
+def _tokens_in(text: str) -> set[str]:
+    """Returns the tokens that their place in a URI or in an HTTP header gives away."""
+    in_headers = [value for name, value in HEADER.findall(text) if is_secret_name(name)]
+    return set(filter(looks_like_token, [*TOKEN_PLACE.findall(text), *in_headers]))
+
+
+def marked(value: Any, found: Iterable[str]) -> Any:
+    """Returns a text or a list, in which `held_by` finds these secrets whatever its key is."""
+    longest_first = sorted(found, key=len, reverse=True)
+    if isinstance(value, list):
+        return [marked(item, longest_first) for item in value]
+    for secret in longest_first:
+        if isinstance(value, str) and replaced(value, secret) != value:
+            text = TextWithSecret(value)
+            text.secret = secret
+            return text
+    return value
+
+
 def held_by(name: str, value: Any) -> set[str]:
-    """Returns the secrets that a key's name, or a URI in its value, gives away.
+    """Returns the secrets that a key's name, or a URI or a header in its value, gives away.
 
     >>> held_by("api_key", "abc"), held_by("url", "https://ada:abc@lab"), held_by("token", True)
     ({'abc'}, {'abc'}, set())
@@ -60,17 +112,19 @@ def held_by(name: str, value: Any) -> set[str]:
     if is_secret_name(name):
         is_none = isinstance(value, bool) or value in (None, "None", "") or MASK in str(value)
         return set() if is_none else {str(value)}
-    if not isinstance(value, str) or "/" not in value:
+    if not isinstance(value, str):
         return set()
-    in_query = re.findall(r"[?&]([\w-]+)=([^&\s]+)", value)
-    passwords = {login[2] for login in PASSWORD.finditer(value)}
-    found = passwords | {text for key, text in in_query if is_secret_name(key)}
+    found = _tokens_in(value) | {login[2] for login in PASSWORD.finditer(value)}
+    if "/" in value:
+        found |= {text for key, text in IN_QUERY.findall(value) if is_secret_name(key)}
+    if isinstance(value, TextWithSecret) and not found:
+        return {value.secret}
     return {text for text in found if MASK not in text}
 
 
 def referenced_in(text: str) -> set[str]:
     """Returns the values of the secret variables that the text names with `${oc.env:NAME}`."""
-    names = filter(is_secret_name, ENV_REFERENCE.findall(text))
+    names = filter(is_secret_variable, ENV_REFERENCE.findall(text))
     return {os.environ[name] for name in names if os.environ.get(name)}
 
 
@@ -102,10 +156,11 @@ def masked(value: Any, secrets: Iterable[str]) -> Any:
 
 
 def redact(text: str) -> str:
-    """Hides this command's secrets, the tracking URI's password, and the password of any URI."""
-    known = set(given().values())
+    """Hides this command's secrets, the tracking URI's password, and any URI's or header's."""
+    known = set(given().values()) | _tokens_in(text)
     if found := PASSWORD.search(os.environ.get("MLFLOW_TRACKING_URI", "")):
         known |= {found[2], unquote(found[2])}
+    known |= {spell(secret)[1:-1] for secret in known for spell in (repr, json.dumps)}
     return PASSWORD.sub(rf"\1{MASK}\3", masked(text, known))
 
 
@@ -130,7 +185,7 @@ def without_secret(word: str) -> str:
 def referenced_defaults(text: str) -> set[str]:
     """Returns each DEFAULT of `${oc.env:NAME,DEFAULT}` where NAME is that of a secret."""
     found = re.findall(r"""oc\.env:\s*(\w+)\s*,\s*['"]?([^{}'"]+)""", text)
-    return {default for name, default in found if is_secret_name(name)} - {"null"}
+    return {default for name, default in found if is_secret_variable(name)} - {"null"}
 
 
 def variable_for(argument: str) -> str:

@@ -1,7 +1,7 @@
 """Reads a stored run's config, plan or model from a store."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any
 from platformdirs import user_cache_path
 
 from pipeline.config import Config
-from pipeline.runs import run_files
+from pipeline.runs import run_files, stored_secrets
 from pipeline.runs.run_files import CONFIG, ENVIRONMENT, PLAN, WEIGHTS, Planned
-from pipeline.runs.stored_run import PARENT, StoredRun
+from pipeline.runs.stored_run import PARENT, RERUN_OF, StoredRun
+from pipeline.runtime import secrets
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.files import replacing
 from pipeline.store import lookup
@@ -25,7 +26,8 @@ if TYPE_CHECKING:
 def config(store: Store, run: StoredRun) -> Config:
     """Returns a run's config for a rerun, with its choices explicit and its data's current path."""
     locate, weights = partial(_locate, store, run), partial(_sound_weights, store, run)
-    return run_files.config(_with_file(store, run, CONFIG), locate, weights)
+    found = run_files.config(_with_file(store, run, CONFIG), locate, weights)
+    return _secret_hider(store, run)(found)
 
 
 def plan(store: Store, sweep: StoredRun) -> list[Planned]:
@@ -34,12 +36,61 @@ def plan(store: Store, sweep: StoredRun) -> list[Planned]:
     with run_files.reading(_with_file(store, sweep, PLAN), PLAN) as content:
         jobs = json.loads(content)
         weights = _weights_by_data_key(store, sweep, jobs)
-        planned = []
+        planned, without_secrets = [], _secret_hider(store, sweep)
         for job in jobs:
             its_weights = partial(weights, _data_key(job))
             replayable = run_files.replayable(job["config"], sweep.format, its_weights, locate)
-            planned.append(Planned(replayable, job["rerun_of"]))
+            planned.append(Planned(without_secrets(replayable), job["rerun_of"]))
         return planned
+
+
+def with_earlier_commands(store: Store, runs: Iterable[StoredRun]) -> list[StoredRun]:
+    """Returns the runs, each with the commands of its originals and sweeps before its own.
+
+    A rerun copies its original's values, so only the earlier command shows which are secrets.
+    """
+    by_id = cache(partial(lookup.by_id, store))
+
+    def commands(run: StoredRun | None) -> str:
+        newest_first, seen = [], set()
+        while run and run.id not in seen:
+            seen.add(run.id)
+            sweep = by_id(run.tags[PARENT]) if PARENT in run.tags else None
+            newest_first += [one.tags.get("command", "") for one in (run, sweep) if one]
+            original = run.tags.get(RERUN_OF) or (sweep and sweep.tags.get(RERUN_OF))
+            run = by_id(original) if original else None
+        return "\n".join(reversed(newest_first))
+
+    def has_arguments(run: StoredRun) -> bool:  # no other run is worth the look-ups
+        return run.is_sweep or any(key.startswith(stored_secrets.PARAMS) for key in run.params)
+
+    return [
+        replace(run, tags=run.tags | {"command": commands(run)}) if has_arguments(run) else run
+        for run in runs
+    ]
+
+
+def _secret_hider(store: Store, run: StoredRun) -> Callable[[Config], Config]:
+    """Returns a function that masks the secrets in an old run's config, and keeps them in memory.
+
+    Validation does that for the secrets that a key or a value gives away. This finds the others.
+    """
+    with_commands = cache(lambda: with_earlier_commands(store, [run])[0])
+
+    def without_secrets(config: Config) -> Config:
+        arguments = getattr(config.train, "params", None)
+        if not arguments or run.tags.get("format_version") != "2":
+            return config
+        found = stored_secrets.by_key([replace(with_commands(), params=config.params())])
+        marked = {
+            name: secrets.marked(value, found.get(stored_secrets.PARAMS + name, ()))
+            for name, value in arguments.items()
+        }
+        in_clear = getattr(config.train, "stored_in_clear", {})
+        train = config.train.model_validate({**dict(config.train), "params": marked | in_clear})
+        return config.model_copy(update={"train": train})
+
+    return without_secrets
 
 
 def environment(store: Store, run: StoredRun) -> dict[str, Any]:

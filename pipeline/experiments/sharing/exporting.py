@@ -38,7 +38,8 @@ def export(store: Store, word: str, path: Path, with_data: bool = False) -> Expo
     imported = lookup.imported(store)
     _check_free(store, path, imported)
     data = _data(store, family) if with_data else {}
-    first_ids, private = links.to_first_ids(imported), redaction.private_words(store.uri, family)
+    first_ids = links.to_first_ids(imported)
+    private = redaction.private_words(store.uri, loading.with_earlier_commands(store, family))
     with archive.writing(path, [links.first_id(run) for run in family]) as add:
         for done, run in enumerate(family):
             progress.report("Exporting", done, len(family))

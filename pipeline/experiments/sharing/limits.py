@@ -20,6 +20,7 @@ MAX_PARSED = {  # parsing takes many times a file's size
 }
 ARCHIVES = (".npz", "skops.npy", "skops")  # a classifier is an archive within weights.npz
 MAX_DEPTH = 3
+MAX_NAME, MAX_NAME_PART = 1000, 255  # in bytes. File systems allow no longer part
 # RuntimeError is for a member with a password, and for JSON that is nested too deeply.
 DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 
@@ -85,7 +86,10 @@ def check_names(names: Iterable[str]) -> None:
     seen, folders = set(), set()
     for name in names:
         parts = name.casefold().split("/")
-        if len(name) > 1000 or not all(map(_is_plain, parts)):
+        encoded = name.encode(errors="replace")
+        if len(encoded) > MAX_NAME or max(map(len, encoded.split(b"/"))) > MAX_NAME_PART:
+            raise BadInput(f"{shortened(name, 100)} is too long for the name of a file.")
+        if not all(map(_is_plain, parts)):
             raise BadInput(f"{shortened(name, 100)} is not the name of a file inside a run.")
         if tuple(parts) in seen:
             raise BadInput(f"It has {shortened(name, 100)} twice.")

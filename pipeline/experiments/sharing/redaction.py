@@ -8,11 +8,9 @@ import io
 import json
 import os
 import re
-import shlex
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,8 +18,19 @@ import yaml
 
 from pipeline.config import is_config_key
 from pipeline.model import Model
-from pipeline.runs import run_files
-from pipeline.runs.stored_run import ERROR, PARENT, PROCESS, RERUN_OF, USER, VERDICT, StoredRun
+from pipeline.reports.text import description
+from pipeline.runs import run_files, stored_secrets
+from pipeline.runs.stored_run import (
+    DESCRIPTION,
+    ERROR,
+    PARENT,
+    PROCESS,
+    RERUN_OF,
+    USER,
+    VERDICT,
+    StoredRun,
+)
+from pipeline.runs.stored_secrets import PARAMS, parsed
 from pipeline.runtime import secrets
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.secrets import MASK
@@ -31,14 +40,11 @@ FACTS = (USER, PARENT, RERUN_OF, VERDICT, "format_version", "stop_reason")
 # This finds a URI's password or lone token, and its host.
 ADDRESS = re.compile(r"://(?:(?:[^\s/:@]*:)?([^\s/]*)@)?(\[[\w:]+\]|\w[\w.-]*\w)")
 ASSIGNMENT = re.compile(r"""(?<![\w\\-])([\w\\-]+)=(?=((?:&#\d+;|[^\s&"'`])+))""")
-MASKS = {
-    r"(://)[^\s/]+(?=@)": r"\1***",  # a token may stand where a user name does
-    r"""(\bBearer )(?:&#\d+;|[^\s&"'`])+""": r"\1***",
+LAUNCHER_MASKS = {
     # A launcher's settings can hold accounts, addresses, and commands that set variables.
     r"([\"'])(\+{0,2}hydra\.launcher[\w.]*=).*?\1": r"\1\2***\1",
-    r"(hydra\.launcher[\w.]*=)(?!-?\d+(?![\w.]))[^\s\"'`]+": r"\1***",
+    r"(hydra\.launcher[\w.]*=)(?!-?\d+(?![\w.]))[^\s\"'`<]+": r"\1***",
 }
-PARAMS = "train.params."
 PICTURES = (".png", ".gif", ".html")
 TELLING_START = 12  # so many characters of a secret are taken for the secret, cut short
 
@@ -69,7 +75,7 @@ def private_words(store_uri: str, runs: Sequence[StoredRun]) -> PrivateWords:
     hosts = {host for _, host in addresses}
     hosts |= {host for run in runs for host in run.tags.get(PROCESS, "").split()[:1]}
     variables = {**os.environ, **uris.of_driver()}
-    found = {value for name, value in variables.items() if secrets.is_secret_name(name)}
+    found = {value for name, value in variables.items() if secrets.is_secret_variable(name)}
     found |= {login for login, _ in addresses}
     long_enough = {secret for secret in found if len(secret) >= secrets.SHORTEST}
     return PrivateWords(hosts | long_enough, _stored_secrets(runs))
@@ -77,45 +83,13 @@ def private_words(store_uri: str, runs: Sequence[StoredRun]) -> PrivateWords:
 
 def _stored_secrets(runs: Iterable[StoredRun]) -> list[StoredSecret]:
     """Returns the secrets that the runs' configs or names hold in clear, the longest first."""
-    by_key: dict[str, set[str]] = defaultdict(set)
-    for run in runs:
-        values = {key: text for key, text in run.params.items() if is_config_key(key)}
-        for key, text in values.items():
-            by_key[key] |= secrets.held_by(key, _parsed(text))
-        values["tracking.name"] = run.name
-        for key, typed in _overrides(run.tags.get("command", "")):
-            # The command shows where `${oc.env:MY_TOKEN}` stood, and the param what it became.
-            template = secrets.ENV_REFERENCE.sub(
-                lambda at: MASK if secrets.is_secret_name(at[1]) else at[0], typed
-            )
-            if MASK in template and typed != MASK:
-                by_key[key] |= secrets.behind_masks(template, values.get(key, ""))
-                by_key[key] |= secrets.referenced_in(typed)
-            elif run.is_sweep and "${" not in typed:  # a job of the plan may never have started
-                by_key[key] |= secrets.held_by(key, list(map(_parsed, typed.split(","))))
     # Jobs that differed only in their secrets must stay different, so the masks' lengths differ.
     found = [
         StoredSecret(text, key, MASK + "*" * number)
-        for key, texts in by_key.items()
+        for key, texts in stored_secrets.by_key(runs).items()
         for number, text in enumerate(sorted(texts))
     ]
     return sorted(found, key=lambda secret: -len(secret.text))
-
-
-def _parsed(text: str) -> Any:
-    """Returns the list, true, false or null that a param spells, or else the text itself."""
-    with suppress(ValueError):
-        if not isinstance(value := json.loads(text), str | float | dict):
-            return value
-    return text
-
-
-def _overrides(command: str) -> list[tuple[str, str]]:
-    try:
-        words = [word.lstrip("+").partition("=") for word in shlex.split(command)]
-    except ValueError:
-        return []
-    return [(key, value.strip("'\"")) for key, _, value in words]
 
 
 def scrubbed(run: StoredRun, private: PrivateWords) -> StoredRun:
@@ -124,15 +98,16 @@ def scrubbed(run: StoredRun, private: PrivateWords) -> StoredRun:
     longest_first = [_spelled(word) for word in sorted(private.in_free_text, key=len, reverse=True)]
 
     def clean(key: str, text: str) -> str:
-        if secrets.held_by(key, _parsed(text)) == {text}:
+        if secrets.held_by(key, parsed(text)) == {text}:
             return MASK
         for word in longest_first:
             text = re.sub(rf"(?<![\w-]){word}(?![\w-])", MASK, text)
         for name, value in ASSIGNMENT.findall(text):
-            if secrets.held_by(name.replace("\\", ""), _parsed(value)) == {value}:
+            if secrets.held_by(name.replace("\\", ""), parsed(value)) == {value}:
                 text = text.replace(f"{name}={value}", f"{name}={MASK}")
-        text = secrets.redact(text)
-        for pattern, mask in MASKS.items():
+        # Free text loses whatever stands in a token's place, so user names go too.
+        text = secrets.TOKEN_PLACE.sub(MASK, secrets.redact(text))
+        for pattern, mask in LAUNCHER_MASKS.items():
             text = re.sub(pattern, mask, text, flags=re.IGNORECASE)
         return text
 
@@ -140,8 +115,16 @@ def scrubbed(run: StoredRun, private: PrivateWords) -> StoredRun:
     params = {
         key: value if is_config_key(key) else clean(key, value) for key, value in run.params.items()
     }
-    tags = {key: value if is_fact(key) else clean(key, value) for key, value in run.tags.items()}
+    tags = {
+        key: text if is_fact(key) else _changed_tag(key, text, partial(clean, key))
+        for key, text in run.tags.items()
+    }
     return replace(run, params=params, tags=tags)
+
+
+def _changed_tag(key: str, text: str, change: Callable[[str], str]) -> str:
+    """A description's generated part must not pass for its author's text once it is masked."""
+    return description.rewritten(text, change) if key == DESCRIPTION else change(text)
 
 
 def scrubbed_page(page: str, runs: Iterable[StoredRun]) -> str:
@@ -156,7 +139,10 @@ def _without_stored_secrets(run: StoredRun, stored: Sequence[StoredSecret]) -> S
     if name != run.name or files.get(summary) != run.files.get(summary):
         # The plots' titles and labels are made from these.
         files = {file: content for file, content in files.items() if not file.endswith(PICTURES)}
-    tags = {key: _hidden(text, stored) for key, text in run.tags.items()}
+    tags = {
+        key: _changed_tag(key, text, partial(_hidden, stored=stored))
+        for key, text in run.tags.items()
+    }
     params = {key: _values_without(stored, key, text) for key, text in run.params.items()}
     by_argument = {
         key.removeprefix(PARAMS): secret.text

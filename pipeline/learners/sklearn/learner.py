@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, redirect_stdout
+from contextvars import copy_context
 from functools import partial
 from typing import Any, Self
 
@@ -107,7 +108,10 @@ class SklearnLearner(Learner):
     @property
     def stored_in_clear(self) -> dict[str, Any]:
         """The arguments with a secret that a config of format 2 held, for a rerun to use."""
-        return {name: self._real_params()[name] for name in self._stored_secrets}
+        if not self._stored_secrets:
+            return {}
+        real, known = self._real_params(), self.known_secrets()
+        return {name: secrets.marked(real[name], [known[name]]) for name in self._stored_secrets}
 
     def known_secrets(self) -> dict[str, str]:
         """Returns the secret of each argument that has `***` in it, as far as it is known."""
@@ -262,11 +266,12 @@ def _warnings_as_notices() -> Iterator[None]:
     """The command hides libraries' warnings, but the user must hear of an ignored argument."""
 
     def show(message: Warning | str, category: type[Warning], *more: Any) -> None:
-        is_about_arguments = re.match(WARNING_TO_TELL, str(message), re.IGNORECASE)
+        text = secrets.redact(str(message))
+        is_about_arguments = re.match(WARNING_TO_TELL, text, re.IGNORECASE)
         if category in (UserWarning, FutureWarning) and is_about_arguments:
-            progress.tell(f"The classifier warns: {' '.join(str(message).split())}")
+            progress.tell(f"The classifier warns: {' '.join(text.split())}")
         else:
-            usual(message, category, *more)
+            usual(message if text == str(message) else text, category, *more)
 
     with warnings.catch_warnings():
         usual, warnings.showwarning = warnings.showwarning, show  # type: ignore[assignment]
@@ -304,7 +309,8 @@ def _fit(estimator: Any, x: Array, y: Array) -> None:
         except BaseException as error:
             done.set_exception(error)
 
-    threading.Thread(target=fit, daemon=True).start()
+    # The context has the command's secrets, which the classifier's warnings must not show.
+    threading.Thread(target=copy_context().run, args=[fit], daemon=True).start()
     while not wait([done], timeout=0.2).done:
         progress.report(progress.TRAINING, 0, None)
     done.result()

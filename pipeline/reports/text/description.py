@@ -155,7 +155,7 @@ def _description(run: StoredRun, status: Status, blocks: Callable[[int], list[st
     too_long = ["There is too much to say here. `perceptron report` has it all."]
     for max_lines in (MAX_LINES, 20, 10, 5, 2, 1, 0):
         text = "\n\n".join(filter(None, [origin, *(blocks(max_lines) if max_lines else too_long)]))
-        whole = f"{before}<!-- perceptron -->\n\n{text}\n\n<!-- {_digest(text)} -->{after}"
+        whole = before + _between_comments(text) + after
         if len(whole) <= MAX_LENGTH:
             return whole
     return old
@@ -173,11 +173,25 @@ def written_by_people(description: str) -> str:
     ).strip()
 
 
+def rewritten(description: str, change: Callable[[str], str]) -> str:
+    """Returns a description with its text changed. A part that was intact gets a new digest."""
+    whole, end = "", 0
+    for found in GENERATED.finditer(description):
+        if _digest(found[1]) == found[2]:
+            whole += change(description[end : found.start()]) + _between_comments(change(found[1]))
+            end = found.end()
+    return whole + change(description[end:])
+
+
 def as_senders_note(description: str) -> str:
     """Returns what an import keeps of a description: the sender's words, quoted as plain text."""
     lines = written_by_people(description).splitlines()
     quoted = "".join(f"\n> {escaped(line)}" for line in lines)[: MAX_LENGTH // 2]
     return f"The sender's own note, which nobody has checked:\n{quoted}" if lines else ""
+
+
+def _between_comments(text: str) -> str:
+    return f"<!-- perceptron -->\n\n{text}\n\n<!-- {_digest(text)} -->"
 
 
 def _digest(text: str) -> str:
