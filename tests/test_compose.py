@@ -215,6 +215,8 @@ SVC = "train=sklearn train.estimator=SVC"
         (SEARCH, ["train.init_scale"]),
         (f"{SEARCH} train.init=zeros,random", []),
         ("dataset=xor dataset.noise=1", ["dataset.noise"]),
+        ("dataset=xor dataset.seed=3", ["dataset.seed"]),
+        ("dataset=xor dataset.seed=3 dataset.label_noise=0.3", []),
         ("-m dataset=xor,moons dataset.noise=1", []),
         ("dataset.source=sample", ["dataset.source"]),
         ("-m dataset=xor,mnist dataset.source=sample", []),

@@ -57,7 +57,7 @@ def parser_of(name: str) -> Parser:
             add("run", metavar="RUN", help=RUN)
         case "resume":
             add("run", metavar="RUN", help=RUN)
-            add("--force", action="store_true", help="even if it seems to be running")
+            add("--force", action="store_true", help="even if it is running, or someone else's")
         case "predict":
             add("run", metavar="RUN", help=RUN)
             add("files", metavar="FILE", nargs="+", help="data, or pictures of digits")

@@ -140,7 +140,8 @@ def _print_table(runs: list[StoredRun], metric: str | None) -> None:
 
 def _cells(run: StoredRun) -> list[str]:
     result = "a sweep" if run.is_sweep else ""
-    if "sweep/jobs" in run.metrics and run.status in ("FINISHED", "FAILED"):
+    is_counted = run.is_sweep and {"sweep/jobs", "sweep/finished"} <= run.metrics.keys()
+    if is_counted and run.status in ("FINISHED", "FAILED"):
         result = f"{run.metrics['sweep/finished']:,.0f} of {run.metrics['sweep/jobs']:,.0f} jobs"
     elif run.finished and "test/accuracy" in run.metrics:
         result = f"{run.tested_on} {run.metrics['test/accuracy']:.4f}"

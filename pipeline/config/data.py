@@ -93,7 +93,9 @@ class Shapes(Generated):
 class Xor(Shapes):
     def ineffective_keys(self) -> dict[str, str]:
         reason = "the four corners are used as they are. For clouds, raise dataset.n_samples"
-        return dict.fromkeys(("noise", "test_fraction"), reason) if self.n_samples == 4 else {}
+        draws_rows = self.label_noise or self.val_fraction or self.folds or self.train_size
+        keys = ("noise", "test_fraction") if draws_rows else ("noise", "test_fraction", "seed")
+        return dict.fromkeys(keys, reason) if self.n_samples == 4 else {}
 
 
 class Mnist(DataConfig):

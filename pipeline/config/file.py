@@ -165,6 +165,11 @@ class File(GroupKeys, ColumnKeys, Reading, DataConfig):
         guessed = tuple(key for key in self.guessed if key != "scale")
         return super().unsplit().model_copy(update={"guessed": guessed})
 
+    def choices(self) -> dict[str, Any]:
+        """Returns what a run chose for the file, and would choose for any split of its rows."""
+        keys = (*self.unsplit().guessed, "read_as", "test_read_as")
+        return {key: getattr(self, key) for key in keys}
+
     def with_choices(self, choices: Mapping[str, Any]) -> Self:
         guessed = tuple(
             key

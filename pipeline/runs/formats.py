@@ -1,4 +1,4 @@
-"""The table of stored formats. No other code knows how an old format differs from today's.
+"""The table of stored formats, which says how each old format differs from today's.
 
 Each row says what a run of that format is sure to hold. A run is checked against its own row, so
 adding a metric or a column today changes no verdict on a stored run. A released row never changes.
@@ -48,10 +48,13 @@ class Format:
 
     # A sweep's `summary.csv` has these columns, beside its keys and the means of its scores.
     summary_columns: frozenset[str]
-    # The rule behind `best`, `p_value` and the intervals. They are checked only under that rule.
+    # `best` and `p_value` are checked only under today's statistical rule, and the intervals only
+    # under today's rule for them.
     statistical_rule: str
+    interval_rule: int = 1
 
     stores_undefined_as_zero: bool = False  # such as the recall where no row is positive
+    records_file_choices: bool = True  # so its params name the label that it found, for example
     marks_verifying_reruns: bool = True  # with a tag, which tells them from variations
     names_learner_as_typed: bool = False  # so `train=pocket train.keep=last` is not `classic`
     misreadings: tuple[Misreading, ...] = ()
@@ -131,7 +134,7 @@ def _names(prefix: str, names: str) -> frozenset[str]:
 
 _TYPED_NUMBERS = Misreading(
     (".xlsx", ".xls", ".json", ".jsonl", ".parquet"),
-    "took stored numbers for text, and so could read 1.125 as 1125",
+    "took stored numbers for text (so it could read 1.125 as 1125), and errors for categories",
 )
 _ARFF = Misreading((".arff",), "kept comments at the ends of rows, and misread escaped quotes")
 _ARRAYS = Misreading((".mat", ".npz", ".pkl", ".pickle"), "dropped arrays with names such as Xtest")
@@ -154,6 +157,7 @@ _FORMAT_1 = Format(
     statistical_rule="the highest mean, with no test",
     stores_undefined_as_zero=True,
     misreadings=(_TYPED_NUMBERS, _ARRAYS, _FLAGS),
+    records_file_choices=False,
     marks_verifying_reruns=False,
     names_learner_as_typed=True,
     with_file_choices=_with_choices_of_format_1,
@@ -181,6 +185,7 @@ _FORMAT_3 = replace(
     _FORMAT_2,
     number=3,
     release="0.3.0",
+    interval_rule=2,
     files=_FORMAT_2.files | {"data.json"},
     weights_arrays=_FORMAT_2.weights_arrays | {"transforms"},
     stores_undefined_as_zero=False,

@@ -26,6 +26,8 @@ ROWS = "perceptron.rows"  # a digest of the source's rows, however they were pre
 SEEDLESS = "perceptron.seedless"  # no seed would change the run
 AUTO_METRIC = "perceptron.auto_metric"  # what `report.metric=auto` means for its data
 PLUGIN = "perceptron.plugin"  # the digest of the user's file that it trained with
+# Old formats lack some of these. An imported run gets them from the rerun that confirms it.
+ABOUT_THE_SPLIT = (TESTED_ON, VALIDATED_ON, LEAKED, SPLIT)
 
 # These tags are set on a rerun.
 RERUN_OF = "rerun_of"

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from pipeline.cli import main
+from pipeline.runtime.progress import Notice
 from tests.exchange import edited, members, pack, rows
 from tests.support import QUICK, all_runs, client
 
@@ -194,3 +195,55 @@ def test_a_model_that_another_scikit_learn_stored_is_named_as_not_checked(percep
         f"does not load here: scikit-learn was 9.9 and is {here['scikit-learn']}" in row["reason"]
     )
     assert "does not predict" in rows(perceptron, "a.zip", status=1)[0]["reason"]
+
+
+def with_edited_parent(made, change):
+    found = members(made / "sweep.zip")
+    name = f"runs/{json.loads(found['export.json'])['runs'][0]}/run.json"
+    return edited(made / "sweep.zip", "x.zip", name, change)
+
+
+def test_a_sweeps_parent_has_no_results_of_its_own(perceptron, made):
+    with_edited_parent(made, adding("metrics", **{"test/accuracy": [[0, 0.999]]}))
+    assert "it has the metric test/accuracy" in rows(perceptron, "x.zip", status=1)[-1]["reason"]
+    assert "test/accuracy" in perceptron("import", "x.zip", status=2).err
+
+
+def test_a_sweeps_unchecked_claims_are_named(command, made):
+    with_edited_parent(made, adding("params", lab="B"))
+    assert "not checked: its author's own params (lab)" in rows(command, "x.zip")[-1]["reason"]
+    assert len(rows(command, made / "sweep.zip")) == 2
+
+
+def test_half_a_count_of_jobs_does_not_break_the_list_of_runs(perceptron, made):
+    edited(made / "run.zip", "x.zip", "run.json", adding("metrics", **{"sweep/jobs": [[0, 2]]}))
+    perceptron("import", "x.zip")
+    assert " test 0." in perceptron("runs").out
+
+
+def test_a_score_that_the_predictions_do_not_give_is_not_imported(perceptron, made):
+    def change(run):
+        run["metrics"]["test/accuracy"] = [[0, 0.99]]
+        del run["tags"][NOTE]
+
+    edited(made / "run.zip", "x.zip", "run.json", change)
+    assert "predictions.npz gives" in perceptron("import", "x.zip", status=2).err
+
+
+def test_a_number_in_a_name_or_a_remark_is_not_taken_for_a_score(perceptron):
+    run = perceptron("dataset=moons", "tracking.name='accuracy 0.9512'", *QUICK).id
+    assert rows(perceptron, ".")[0]["reason"] == ""
+    note = client().get_run(run).data.tags[NOTE]
+    client().set_tag(run, NOTE, note.replace("**Test**", "I hoped for accuracy 0.9900. **Test**"))
+    assert rows(perceptron, ".")[0]["reason"].endswith("own text in the description")
+
+
+def test_a_sweep_that_came_without_a_job_is_not_confirmed(perceptron, made):
+    whole = members(made / "sweep.zip")
+    job = json.loads(whole["export.json"])["runs"][-1]
+    pack("a.zip", {name: content for name, content in whole.items() if job not in name})
+    edited("a.zip", "x.zip", "export.json", lambda index: index["runs"].pop())
+    with pytest.warns(Notice, match="came with 1"):
+        sweep = perceptron("import", "x.zip").id
+    perceptron("rerun", sweep)
+    assert "perceptron.verified" not in client().get_run(sweep).data.tags

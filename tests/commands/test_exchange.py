@@ -57,7 +57,9 @@ def test_a_sweep_arrives_whole_and_works_with_its_data(perceptron, move_to, tmp_
         re.findall(r"\d\.\d+", table)
     )
     assert perceptron("predict", new_job, data).out == predicted
-    assert [row["verdict"] for row in rows(perceptron, ".")] == ["identical"] * 2
+    assert [row["verdict"] for row in rows(perceptron, ".")] == [
+        "identical"
+    ] * 3  # with the sweep's note
     assert "identical" in perceptron("rerun", new).out
 
 

@@ -137,3 +137,39 @@ def test_a_run_on_a_misread_file_predicts_and_names_the_repair(perceptron):
     [data] = Path("mlruns").rglob("notes.arff")
     assert len(perceptron("predict", run, data).out.splitlines()) == 41
     assert "a repair to the reader" in perceptron("rerun", run, status=1).out
+
+
+def imported_from(perceptron, name):
+    return perceptron("import", Path(__file__).with_name(name)).id
+
+
+def test_a_sweep_on_a_file_from_format_1_grows_and_is_handed_over(perceptron):
+    sweep = imported_from(perceptron, "sweep-by-0.1.0.zip")
+    perceptron("resume", sweep, "seed=0,1", "--force")
+    perceptron("export", sweep, "grown.zip", "--with-data")
+    assert [row["verdict"] for row in rows(perceptron, "grown.zip")] == ["identical"] * 4
+    perceptron("import", "grown.zip", "tracking.uri=sqlite:///other/mlflow.db")
+
+
+def test_new_jobs_of_an_old_sweep_keep_its_split_but_not_unasked_if_it_leaks(
+    perceptron, monkeypatch
+):
+    """Release 0.2.0 missed this file's column of patients, and split it row by row."""
+    sweep = imported_from(perceptron, "missed-ids-by-0.2.0.zip")
+    monkeypatch.setenv("LOGNAME", "student")
+    assert "the same mrn on both sides" in perceptron("resume", sweep, "seed=0,1", status=2).err
+    assert len(children(sweep)) == 2
+    for seeds in ("seed=0,1", "seed=2"):  # the first of these gives the sweep today's format
+        perceptron("resume", sweep, seeds, "--force")
+    assert len({job.data.tags["data_sha256"] for job in children(sweep)}) == 1
+    assert [row["verdict"] for row in rows(perceptron, ".")] == ["identical"] * 6
+
+
+def test_a_confirming_rerun_marks_the_leak_that_format_1_did_not_count(perceptron):
+    run = imported_from(perceptron, "leak-by-0.1.0.zip")
+    perceptron("rerun", run)
+    assert client().get_run(run).data.tags["perceptron.leaked"] == "5"
+    assert (
+        "nothing was added"
+        in perceptron("import", Path(__file__).with_name("leak-by-0.1.0.zip")).out
+    )

@@ -165,9 +165,9 @@ def test_the_same_weights_on_a_plain_cpu_with_other_threads(perceptron, tmp_path
 @pytest.mark.system
 def test_the_kernel_is_cached_where_the_package_cannot_be_written(tmp_path):
     shutil.copytree(ROOT / "pipeline", "pipeline", ignore=shutil.ignore_patterns("__pycache__"))
-    open("pipeline/learners/fast/__pycache__", "w").close()  # noqa: PTH123 (this stops root too)
+    open("pipeline/learners/linear/__pycache__", "w").close()  # noqa: PTH123 (this stops root too)
     code = "import pipeline; pipeline.Perceptron().fit([[0], [1]], [0, 1])"
     subprocess.run(
         [sys.executable, "-c", code], env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)}, check=True
     )
-    assert list(tmp_path.glob("numba/**/linear.learn*.nbi"))
+    assert list(tmp_path.glob("numba/**/fast.learn*.nbi"))

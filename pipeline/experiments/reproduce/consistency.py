@@ -6,6 +6,7 @@ those must say what the run's own files do.
 
 import io
 import json
+import math
 import re
 from collections.abc import Iterator
 
@@ -23,13 +24,14 @@ from pipeline.runtime.plugins import Plugin
 from pipeline.runtime.text import listed, shortened
 from pipeline.validation import validate
 
+RESULTS = ("test/", "val/", "train/", "data/")  # other metrics are timings, or the user's own
+
 
 def contradictions(run: StoredRun) -> list[str]:
     """`run` must be loaded. Raises BadInput if its config can't be read."""
     if run.is_sweep:
-        added = [f"it has the param {shortened(key)}" for key in run.params if is_config_key(key)]
-        return [*added, *_rerun_tags(run)]
-    checks = (_params, _files, _weights, _dataset, _rerun_tags, _description)
+        return [*_parts_of_a_job(run), *_rerun_tags(run)]
+    checks = (_params, _files, _predictions, _weights, _dataset, _rerun_tags, _description)
     return [found for check in checks for found in check(run)]
 
 
@@ -43,6 +45,17 @@ def unchecked_claims(run: StoredRun) -> list[str]:
     if description.written_by_people(run.tags.get(DESCRIPTION, "")):
         claims.append("its author's own text in the description")
     return claims
+
+
+def _parts_of_a_job(sweep: StoredRun) -> Iterator[str]:
+    """A sweep's parent trains nothing, so it has no config, results or dataset of its own."""
+    for key in filter(is_config_key, sweep.params):
+        yield f"it has the param {shortened(key)}"
+    for name in sweep.metrics:
+        if name.startswith(RESULTS):
+            yield f"it has the metric {shortened(name)}"
+    if sweep.dataset:
+        yield f"it has the dataset {shortened(sweep.dataset.name)}"
 
 
 def _params(run: StoredRun) -> Iterator[str]:
@@ -66,11 +79,20 @@ def _files(run: StoredRun) -> Iterator[str]:
     copy = run.files.get(PLUGIN_COPY)
     if PLUGIN in run.tags and copy and Plugin("", copy).sha256 != run.tags[PLUGIN]:
         yield f"its {PLUGIN_COPY} is not the plugin that it was trained with"
-    if PREDICTIONS in run.files:
-        try:
-            StoredPredictions.from_bytes(run.files[PREDICTIONS])
-        except ValueError:
-            yield f"its {PREDICTIONS} is damaged"
+
+
+def _predictions(run: StoredRun) -> Iterator[str]:
+    if PREDICTIONS not in run.files:
+        return
+    try:
+        test = StoredPredictions.from_bytes(run.files[PREDICTIONS]).parts.get("test")
+    except ValueError:
+        yield f"its {PREDICTIONS} is damaged"
+        return
+    if test and (said := run.metrics.get("test/accuracy")) is not None:
+        true = np.mean(test.true == test.predicted)
+        if not math.isclose(said, true):
+            yield f"its test/accuracy is {said:.4f}, but its {PREDICTIONS} gives {true:.4f}"
 
 
 def _weights(run: StoredRun) -> Iterator[str]:
@@ -100,9 +122,8 @@ def _dataset(run: StoredRun) -> Iterator[str]:
     if path := run.params.get("dataset.path"):
         # MLflow keeps one source for all the runs on the same data, so its folder may be another.
         name = labels.file_name(path)
-        if run.dataset.name != name[:200] or not run.dataset.source.endswith(
-            json.dumps(name)[1:] + "}"
-        ):
+        is_named = run.dataset.source.endswith(json.dumps(name)[1:] + "}")
+        if run.dataset.name != name[:200] or run.dataset.source_type != "local" or not is_named:
             yield f"its dataset, {shortened(run.dataset.name)}, is not the file in its {CONFIG}"
 
 
@@ -112,11 +133,13 @@ def _rerun_tags(run: StoredRun) -> Iterator[str]:
 
 
 def _description(run: StoredRun) -> Iterator[str]:
-    """The wording changes from release to release, so only the accuracies are looked at."""
-    names = [name for name in run.curves if name.endswith(("accuracy", "baseline"))]
-    true = {f"{value:.4f}" for name in names for value in run.curves[name].values()}
+    """The wording changes from release to release, so only a score with its count is read.
+
+    Such a score is `accuracy 0.8500 (34 of 40)`. A name or a remark with a number in it is not one.
+    """
+    true = [value for name, value in run.metrics.items() if name.endswith("/accuracy")]
     for part in description.generated_parts(run.tags.get(DESCRIPTION, "")):
-        for said in re.findall(r"accuracy (\d\.\d{4})", part):
-            if said not in true:
+        for said in re.findall(r"accuracy (\d\.\d+) \([\d,]+ of ", part):
+            if said not in [f"{value:.{len(said) - 2}f}" for value in true]:
                 yield f"its description has the accuracy {said}, which is none of its results"
                 return

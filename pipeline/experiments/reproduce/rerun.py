@@ -8,8 +8,8 @@ from pipeline.experiments import comparing, describing, single
 from pipeline.experiments.reproduce import run_checks
 from pipeline.experiments.sweep import sweeps
 from pipeline.hydra_app import compose
-from pipeline.runs.run_files import DATA, Planned
-from pipeline.runs.stored_run import RERUN_OF, SPLIT, VERIFIED, VERIFIES, StoredRun
+from pipeline.runs.run_files import DATA, PROOF, Planned
+from pipeline.runs.stored_run import ABOUT_THE_SPLIT, RERUN_OF, SPLIT, VERIFIED, VERIFIES, StoredRun
 from pipeline.runtime.errors import BadInput
 from pipeline.store import lifecycle, loading, lookup
 from pipeline.store.store import Store
@@ -62,7 +62,10 @@ def rerun(store: Store, word: str, overrides: Sequence[str], tracking: Tracking)
     _mark_verified(store, reruns)
     if isinstance(outcome, sweeps.FinishedSweep) and original.is_unverified:
         jobs = lookup.jobs(store, original).values()
-        if not any(job.finished and job.is_unverified for job in jobs):
+        confirmed = sum(job.finished and not job.is_unverified for job in jobs)
+        if confirmed == max(
+            sum(j.finished for j in jobs), original.metrics.get("sweep/finished", 0)
+        ):
             lifecycle.log(store, original, tags={VERIFIED: outcome.sweep.id})
         describing.refreshed(store, store.get(original.id))
     planned = len(loading.plan(store, original)) if old.is_sweep else 1
@@ -79,14 +82,15 @@ def rerun(store: Store, word: str, overrides: Sequence[str], tracking: Tracking)
 def _mark_verified(store: Store, reruns: Sequence[tuple[StoredRun, StoredRun]]) -> None:
     """Marks each imported run whose rerun has confirmed all of its results.
 
-    The notes on its data were the sender's words, so the rerun's own notes take their place.
+    The notes on its data, split and proof were the sender's words, so the rerun's take their place.
     """
     for imported, new in reruns:
         if not imported.is_unverified or new.causes or run_checks.PROOF.keys() & new.unchecked:
             continue
-        if DATA in store.file_names(imported):
-            store.write(imported.artifact_uri, {DATA: store.read(new, DATA)})
-        lifecycle.log(store, imported, tags={VERIFIED: new.id, SPLIT: new.tags.get(SPLIT, "")})
+        notes = {DATA, PROOF}.intersection(store.file_names(imported), store.file_names(new))
+        store.write(imported.artifact_uri, {name: store.read(new, name) for name in notes})
+        split = {tag: new.tags[tag] for tag in ABOUT_THE_SPLIT if tag in new.tags}
+        lifecycle.log(store, imported, tags={SPLIT: "", **split, VERIFIED: new.id})
         describing.refreshed(store, store.get(imported.id))
 
 

@@ -30,7 +30,6 @@ from pipeline.runtime.text import counted, listed, shortened
 
 # A run must be loaded with these files to be checked.
 CHECKED_FILES = frozenset().union(*(row.files for row in formats.FORMATS.values()))
-CHECKED_METRICS = ("test/", "val/", "train/", "data/")  # timings vary, and users log their own
 
 # Only some settings of `report` give these metrics. BLAS computes them, so the last digits vary.
 PCA = dict.fromkeys(("data/pca_variance_1", "data/pca_variance_2"), 1e-2)
@@ -175,7 +174,7 @@ def _try_stored_classifier(
 def _metrics_to_compare(old: StoredRun, new: StoredRun) -> tuple[list[str], list[str]]:
     """The names to compare, and those that are left out because this rerun did not compute them."""
     guaranteed = (old.format.metrics & new.metrics.keys()) - OPTIONAL.keys()
-    names = {name for name in old.metrics if name.startswith(CHECKED_METRICS)} | guaranteed
+    names = {name for name in old.metrics if name.startswith(consistency.RESULTS)} | guaranteed
     absent = names - new.metrics.keys()
     skipped = set()
     for key, optional in (("report.plots", PCA), ("report.separability", PROOF)):

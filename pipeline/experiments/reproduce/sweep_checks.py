@@ -80,18 +80,29 @@ def unplanned(sweep: SweepJobs) -> Iterator[str]:
             continue
         planned = sweep.plan[position]
         keys = planned.keys() & job.params.keys()
-        if changed := sorted(k for k in keys if not _is_as_planned(k, planned, job.params[k])):
+        if changed := sorted(k for k in keys if not _is_as_planned(k, planned, job)):
             yield f"job {job.id[:8]} has another {listed(changed, 3)} than its {PLAN}"
 
 
-def _is_as_planned(key: str, planned: Mapping[str, str], found: str) -> bool:
-    """A job records how it read its file, and its own choice where the plan left one open."""
+def _is_as_planned(key: str, planned: Mapping[str, str], job: StoredRun) -> bool:
+    """A job records how it read its file, and its own choice where the plan left one open.
+
+    If its format recorded no choices, the opposite can hold: a plan that grew has them filled in.
+    """
+    found = job.params[key]
     if has_meaning(key, Meaning.RECORDED) or _agree(key, planned[key], found):
         return True
     name = key.removeprefix("dataset.")
     was_guessed = name in json.loads(planned.get("dataset.guessed", "[]"))
-    is_open = planned[key] in ("null", "auto") and name in File.model_fields
-    return was_guessed or (is_open and has_meaning(key, Meaning.GUESSED | Meaning.PREPARES))
+    asked = planned[key] if job.format.records_file_choices else found
+    is_open = asked in ("null", "auto") and name in File.model_fields
+    # A plan that grew from format 1 has the positions of these columns, and a job has their names.
+    is_by_position = key == "dataset.left_out" and bool(re.fullmatch(r"\[[\d, ]+\]", planned[key]))
+    return (
+        was_guessed
+        or is_by_position
+        or (is_open and has_meaning(key, Meaning.GUESSED | Meaning.PREPARES))
+    )
 
 
 def _summary(sweep: SweepJobs, predictions: Mapping[str, StoredPredictions]) -> Iterator[str]:
@@ -116,7 +127,9 @@ def _summary(sweep: SweepJobs, predictions: Mapping[str, StoredPredictions]) -> 
     else:
         expected = [(row, {}) for row in _pooled_as_in(columns, list(sweep.finished.values()))]
         of_the_rule = written_as.summary_columns - {"examples_seen", "n"}
-        columns = [c for c in columns if c not in of_the_rule and not c.endswith(("_low", "_high"))]
+        columns = [column for column in columns if column not in of_the_rule]
+    if not table or written_as.interval_rule != formats.CURRENT.interval_rule:
+        columns = [column for column in columns if not column.endswith(("_low", "_high"))]
     if len(lines) != len(expected):
         rows = counted(len(lines), "row")
         yield f"its {SUMMARY_CSV} has {rows}, but its jobs give {len(expected):,}"
@@ -185,7 +198,7 @@ def _agree(column: str, then: str, now: str) -> bool:
 
 
 def _shows_scores(markdown: str, lines: Sequence[Line]) -> bool:
-    """Whether every score in the Markdown's table is one that the CSV has, in the same order."""
+    """Returns whether each score in the Markdown's table is in the matching line of the CSV."""
     body = [row for row in markdown.splitlines() if row.startswith("|")][2:]
     shown = [re.findall(r"\| \**(\d\.\d{4})\b", row) for row in body]
     means = [
@@ -206,7 +219,7 @@ def _rounded(cell: str) -> str:
 
 
 def _names_winners(markdown: str, table: Comparison) -> bool:
-    """Whether "Best" is said as often as there are winners, and of no other config."""
+    """Returns whether the Markdown says "Best" once for each winner, and of no other config."""
     winners = [ranking.winner for ranking in table.rankings if ranking.winner]
     named = re.findall(r"Best: \\\[(.*?)\\\]", markdown)
     losers = {for_markdown(table.config(row)) for row in table.rows}

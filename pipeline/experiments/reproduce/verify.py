@@ -113,7 +113,7 @@ class Finding:
 
 
 def verify(names: Sequence[str]) -> Iterator[Finding]:
-    """A finding for each run and job. A sweep or a file has its own only if something is amiss."""
+    """A finding for each run and job. A sweep or a file gets one only if it needs a remark."""
     memo = Memo()
     for name in dict.fromkeys(predicting.expanded(names)):
         try:
@@ -126,6 +126,10 @@ def verify(names: Sequence[str]) -> Iterator[Finding]:
 def _unchecked(finding: Finding, error: Exception) -> Finding:
     interrupts.check()  # some libraries wrap an interrupt in an error of their own
     return replace(finding, reasons=[describe(error)])
+
+
+def _not_checked(things: Sequence[str]) -> list[str]:
+    return [f"not checked: {thing}" for thing in things]
 
 
 class _Verifier:
@@ -163,6 +167,8 @@ class _Verifier:
                 raise BadInput("Not all of the sweep's jobs can be read.")
             if causes := sweep_checks.differences(loaded, attempts, self.predictions):
                 yield replace(finding, verdict=DIFFERS, reasons=causes)
+            elif claims := consistency.unchecked_claims(loaded):
+                yield replace(finding, verdict=IDENTICAL, reasons=_not_checked(claims))
         except Exception as error:
             yield _unchecked(finding, error)
 
@@ -207,7 +213,7 @@ class _Verifier:
         # The docs say that `verify` draws no plots, so it does not list their PCA variances.
         unchecked = [text for text in verdict.unchecked if text not in run_checks.PCA]
         remarks = [] if config.train.is_exact else [ON_PREDICTIONS]
-        remarks += [f"not checked: {t}" for t in (*unchecked, *consistency.unchecked_claims(old))]
+        remarks += _not_checked([*unchecked, *consistency.unchecked_claims(old)])
         return replace(
             finding,
             verdict=DIFFERS if verdict.causes else IDENTICAL,

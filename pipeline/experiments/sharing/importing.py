@@ -18,6 +18,7 @@ from pipeline.reports.text import description
 from pipeline.runs import mlflow_model, run_files, stored_run
 from pipeline.runs.run_files import PLAN, PREDICTIONS, WEIGHTS
 from pipeline.runs.stored_run import (
+    ABOUT_THE_SPLIT,
     DESCRIPTION,
     IMPORTING,
     PARENT,
@@ -120,9 +121,9 @@ def _facts(run: StoredRun) -> dict[str, object]:
 
     def is_made_again(name: str) -> bool:
         is_summary = run.is_sweep and (name.startswith("summary.") or name.endswith(".png"))
-        return is_summary or name == run_files.DATA
+        return is_summary or name in (run_files.DATA, run_files.PROOF)
 
-    tags = [key for key in run.tags if redaction.is_fact(key) and key != stored_run.SPLIT]
+    tags = [key for key in run.tags if redaction.is_fact(key) and key not in ABOUT_THE_SPLIT]
     files = [n for n in run.files if not (is_made_again(n) or limits.passes_for_a_model(n))]
     return {
         "its status": run.stored_status,
@@ -191,9 +192,7 @@ class _Writer:
         if not old.is_sweep:
             here = replace(run | new, stored_status=old.stored_status)
             new |= StoredRun(tags=describing.of_run(here))
-        if (
-            run.metrics
-        ):  # these are from an import that broke off, and MLflow would store them twice
+        if run.metrics:  # an import that broke off left these, and MLflow would store them twice
             rest = {name: curve for name, curve in new.curves.items() if name not in run.metrics}
             new = replace(new, curves=rest)
         if old.tested_on_training:  # the Models page must not rank it, though it may lack the tag

@@ -12,6 +12,7 @@ from functools import cached_property, partial
 
 from pipeline import stages
 from pipeline.config import Config
+from pipeline.config.data import DataConfig
 from pipeline.evaluation import separability
 from pipeline.experiments import describing
 from pipeline.experiments.run import Job
@@ -39,6 +40,8 @@ class Setup:
 
     def __init__(self, composer: Composer, uri: str, first: Config) -> None:
         """`first` is the config of any one job, as Hydra's settings may refer to a job's values."""
+        # These are the choices that earlier jobs made for a file, by its unsplit config.
+        self.earlier_choices: Mapping[DataConfig, Mapping[str, object]] = {}
         self.composer, self.first, self.memo = composer, first, Memo()
         self.batch_size = sweeper.max_batch_size(composer)
         self.hooks = Hooks(composer, is_sweep=True)
@@ -62,7 +65,14 @@ class Setup:
         with self.job_variables():
             for done, config in enumerate(distinct.values()):
                 progress.report("Checking the data", done, len(distinct))
-                stages.load(config, self.memo)
+                stages.load(self.with_earlier_choices(config), self.memo)
+
+    def with_earlier_choices(self, config: Config) -> Config:
+        """Returns the config that a planned job runs with."""
+        choices = self.earlier_choices and self.earlier_choices.get(config.dataset.unsplit())
+        if not choices:
+            return config
+        return config.model_copy(update={"dataset": config.dataset.with_choices(choices)})
 
     def job_variables(self) -> AbstractContextManager[None]:
         """Sets the jobs' variables while the driver reads data, if the jobs run on its machine."""
@@ -174,7 +184,8 @@ class Driver:
         command = self.setup.composer.flags.command
         tasks, is_remote = [], not self.setup.launcher.on_this_machine
         for index in indices:
-            config, rerun_of = self.plan[index].config, self.plan[index].rerun_of
+            config = self.setup.with_earlier_choices(self.plan[index].config)
+            rerun_of = self.plan[index].rerun_of
             tags = common_tags | {JOB: str(index)}
             job = Job(config, names[index], self.sweep.experiment_id, command, rerun_of, tags)
             tasks.append(Task(job, hooks, overrides.get(index, ()), is_remote))

@@ -1,8 +1,13 @@
 """Resumes a run or a sweep that broke off, and grows a sweep. Finished jobs are not run again."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
+from pipeline import stages
+from pipeline.config import Config
+from pipeline.config.data import DataConfig
+from pipeline.config.file import File
 from pipeline.experiments import comparing, single
 from pipeline.experiments.sweep import sweeps
 from pipeline.experiments.sweep.driver import Driver, Setup
@@ -25,7 +30,7 @@ from pipeline.runs.stored_run import (
 from pipeline.runtime import interrupts, plugins
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.processes import this_user
-from pipeline.runtime.text import shortened
+from pipeline.runtime.text import listed, shortened
 from pipeline.store import lifecycle, loading, lookup
 from pipeline.store.store import Store
 
@@ -88,6 +93,9 @@ def _resume_sweep(store: Store, composer: Composer, sweep: StoredRun, force: boo
     missing = [index for index in range(len(plan)) if index not in finished]
     first = trials.example(composer) if trials and not plan else plan[0].config
     setup = Setup(composer, store.uri, first)
+    setup.earlier_choices = _choices_of_older_release(store, plan, finished)
+    if setup.earlier_choices and not force:
+        _refuse_missed_groups(setup, [plan[index].config for index in missing] or [first])
     setup.check([plan[index].config for index in missing])
     if total > len(plan):  # a search, whose next trials are not known yet
         setup.check([first])
@@ -115,6 +123,38 @@ def _resume_sweep(store: Store, composer: Composer, sweep: StoredRun, force: boo
         report = sweeps.finish(driver, trials, output.folder)
     again = sum(index < before for index in missing)
     return Resumed(sweep, report, again, len(report.plan) - before)
+
+
+def _choices_of_older_release(
+    store: Store, plan: Sequence[Planned], finished: Mapping[int, StoredRun]
+) -> dict[DataConfig, Mapping[str, object]]:
+    """Returns what an older release's jobs chose for each file, such as the rows to keep together.
+
+    Today's rules may choose otherwise, and jobs are comparable only if they hold out the same rows.
+    """
+    older = {
+        plan[index].config.dataset.unsplit(): job
+        for index, job in finished.items()
+        if index < len(plan) and job.format.number < formats.CURRENT.number
+    }
+    ran_with = {planned: loading.config(store, job).dataset for planned, job in older.items()}
+    return {key: data.choices() for key, data in ran_with.items() if isinstance(data, File)}
+
+
+def _refuse_missed_groups(setup: Setup, configs: Sequence[Config]) -> None:
+    """Refuses to add scores that are too high because an older release missed a column of ids."""
+    for config in {config.dataset.unsplit(): config for config in configs}.values():
+        then, now = setup.with_earlier_choices(config).dataset, None
+        with suppress(BadInput):  # today's rules may ask a question that those jobs have answered
+            now = stages.load(config, setup.memo).settled
+        if not (isinstance(then, File) and isinstance(now, File)):
+            continue
+        if missed := [name for name in now.group_columns if name not in then.group_columns]:
+            raise BadInput(
+                f"An older release put rows with the same {listed(missed)} on both sides of this "
+                "sweep's split, so its scores may be too high. Start a new sweep, or add --force "
+                "to go on with the old split."
+            )
 
 
 def _plan_version(store: Store, sweep: StoredRun) -> tuple[bytes, str | None]:
