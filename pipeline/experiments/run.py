@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from pipeline import stages
 from pipeline.config import Config
 from pipeline.evaluation import separability
+from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.evaluation.result import Result
 from pipeline.experiments import describing
 from pipeline.experiments.reproduce import run_checks
@@ -80,7 +81,8 @@ def run(store: Store, job: Job, memo: Memo) -> tuple[StoredRun, Result]:
         if original:
             end |= _verdict(original, start | end, job.config, result)
         finished = replace(record | start | end, stored_status="FINISHED")
-        description = StoredRun(tags=describing.of_run(finished))
+        predictions = StoredPredictions(result.data.classes, result.evaluation.predictions)
+        description = StoredRun(tags=describing.of_run(finished, predictions))
         _finish(store, job, finished, end | description)
     return finished | description, result
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import PureWindowsPath
 from typing import Any
 
-from pipeline.config import Config
+from pipeline.config import Config, Features
 from pipeline.config.keys import Meaning
 from pipeline.evaluation import metrics
 from pipeline.runs.stored_run import StoredRun
@@ -19,7 +19,7 @@ LEARNER_NAMES = ("train.name", "train.estimator")
 IMPORT_COLUMN = "imported"  # a column in CSV and JSON, whose values come from `of_import`
 SHOWN_WITHOUT_KEY = (*DATASET_NAMES, *LEARNER_NAMES, "run")
 # A single run's name shows these keys of its data.
-DATA_KEYS = (*DATASET_NAMES, "features.degree", "features.deskew")
+DATA_KEYS = (*DATASET_NAMES, *(f"features.{key}" for key in Features.model_fields))
 MAX_LENGTH = 48  # the longest name of a job, not counting its seed
 
 
