@@ -119,7 +119,7 @@ def automatic(y: "Array") -> str:
 
 
 def independent_rows(groups: "Array") -> float:
-    """Returns the effective sample size, if the rows of a group are right or wrong together."""
+    """Returns Kish's effective sample size, for groups whose rows are right or wrong together."""
     import numpy as np
 
     _, sizes = np.unique(groups, return_counts=True)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from pipeline.datasets.data import Part
-from pipeline.evaluation.metrics import METRICS, Confusion, Metric
+from pipeline.evaluation.metrics import METRICS, Confusion, Metric, independent_rows
 from pipeline.model import Array
 from pipeline.model.predictor import decide
 
@@ -61,6 +61,25 @@ class Predictions:
         """Returns the counts, with a row for each true class and a column for each predicted."""
         cells = self.true.astype(np.intp) * n_classes + self.predicted
         return np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
+
+    def effective_rows(self) -> float:
+        """Returns the number of independent rows whose accuracy would vary as much as this one.
+
+        The fewest is Kish's number, for groups whose rows are all right or all wrong together.
+        That number grows by the ratio of the variance that such groups would have to the variance
+        that these groups show, up to the number of rows. Both variances get one more group that
+        is off by all its rows, because a sample can miss the rare group that a model fails on.
+        """
+        fewest, most = independent_rows(self.group), independent_rows(self.row)
+        if fewest >= most:
+            return fewest
+        _, group, sizes = np.unique(self.group, return_inverse=True, return_counts=True)
+        is_right = self.true == self.predicted
+        accuracy, residuals = is_right.mean(), np.bincount(group, is_right - is_right.mean())
+        # In these units, a group that is off by all its rows adds 1.
+        if_dependent = fewest * accuracy * (1 - accuracy)
+        observed = fewest * (residuals @ residuals) / (sizes @ sizes)
+        return float(np.clip(fewest * (if_dependent + 1) / (observed + 1), fewest, most))
 
     def by_fold(self, name: str, n_classes: int) -> Array:
         """Returns the value of one metric in each fold. The AUC of a single class is NaN."""

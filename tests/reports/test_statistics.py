@@ -146,6 +146,45 @@ def test_uneven_groups_are_worth_kishs_effective_sample_size():
     assert metrics.independent_rows(np.array([0, 0, 0, 1])) == 4**2 / (3**2 + 1**2)
 
 
+def grouped(right, group):
+    rows, true = np.arange(len(right)), np.zeros(len(right), int)
+    return Predictions(rows, group, true, true, (~right).astype(int), np.zeros(len(right)))
+
+
+@pytest.mark.parametrize("n_groups", [5, 20, 100])
+@pytest.mark.parametrize("dependence", ["whole", "half", "none", "rare failures"])
+def test_the_interval_of_uneven_groups_holds_the_true_accuracy(n_groups, dependence):
+    random, hits = np.random.default_rng(0), []
+    for _ in range(400):
+        chances = {  # each has the mean 0.9
+            "whole": random.random(n_groups) < 0.9,
+            "half": random.beta(0.9, 0.1, n_groups),
+            "none": np.full(n_groups, 0.9),
+            "rare failures": (random.random(n_groups) < 0.94) * 0.9 / 0.94,
+        }[dependence]
+        group = np.arange(n_groups).repeat(random.integers(1, 30, n_groups))
+        right = random.random(len(group)) < chances[group]
+        low, high = metrics.interval(right.mean(), grouped(right, group).effective_rows())
+        hits.append(low <= 0.9 <= high)
+    assert np.mean(hits) >= 0.92
+
+
+def test_groups_that_score_alike_narrow_the_interval():
+    rows = np.arange(1000)
+    low, high = statistics.interval([trial(rows % 5 > 0, group=rows // 10)])
+    assert (low, high) == pytest.approx(stats.binomtest(800, 1000).proportion_ci(method="wilson"))
+
+
+def test_groups_without_an_error_count_as_one_row_each():
+    assert grouped(np.ones(100, bool), np.arange(100) // 10).effective_rows() == 10
+
+
+@pytest.mark.parametrize("group_size", [1, 10])
+def test_rows_that_are_held_out_again_are_not_more_rows(group_size):
+    once = grouped(np.arange(1000) % 5 > 0, np.arange(1000) // group_size)
+    assert Predictions.joined([once] * 3).effective_rows() == 1000
+
+
 @pytest.mark.parametrize(("rows", "metric"), [(20, "accuracy"), (21, "balanced_accuracy")])
 def test_the_automatic_metric_changes_above_twice_as_many_rows(rows, metric):
     assert metrics.automatic(np.repeat([0, 1], [10, rows])) == metric

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import pipeline
@@ -63,6 +64,23 @@ def test_the_report_has_every_line_that_the_terminal_has(perceptron):
     client().set_tag(said.id, DESCRIPTION, "")
     refreshed(said.id)
     assert note(said.id) == written
+
+
+def test_a_test_sheet_of_copies_is_not_called_the_training_rows(perceptron):
+    save("train.csv", ["no", "yes"] * 20)
+    rows = pd.read_csv("train.csv")
+    with pd.ExcelWriter("book.xlsx") as book:
+        rows.to_excel(book, sheet_name="train", index=False)
+        rows[:10].to_excel(book, sheet_name="test", index=False)
+    said = perceptron("dataset=file", "dataset.path=book.xlsx", "dataset.test_sheet=test", *QUICK)
+    assert "On those, accuracy" in said.out
+
+
+def test_a_test_sheet_that_has_no_effect_leaves_the_training_rows(perceptron):
+    save("train.csv", ["no", "yes"] * 20)
+    with pytest.warns(Notice, match="has no effect"):
+        said = perceptron(*FILE, "dataset.test_sheet=test", "dataset.test_fraction=0")
+    assert "On the training rows themselves" in said.out
 
 
 def test_a_new_metric_is_printed_without_further_edits(perceptron, monkeypatch):
@@ -251,7 +269,7 @@ def test_an_imported_sweep_is_marked_everywhere_until_it_is_verified(
 
     perceptron("rerun", sweep)
     assert [name for name, text in outputs().items() if "unverified" in text] == []
-    assert "still the sender's unchecked claims" in first_line(sweep)
+    assert "metrics and tags are still the sender's unchecked claims" in first_line(sweep)
 
 
 def test_what_no_rerun_can_check_stays_a_claim(perceptron, folder, empty_store, monkeypatch):

@@ -176,18 +176,22 @@ def _row_half_widths(runs: Sequence[RunScore]) -> tuple[float, float]:
 
 
 def _independent_rows(runs: Sequence[RunScore]) -> float:
-    """Returns the number of independent rows whose accuracy would vary as much as the metric."""
+    """Returns the number of independent rows whose accuracy would vary as much as the metric.
+
+    Accuracy can't show how a rare class varies between groups, so for the other metrics the rows
+    of a group are taken to be right or wrong together.
+    """
     by_source: dict[str, dict[str, Predictions]] = defaultdict(dict)
     for run in runs:
         if not run.predictions:
             return run.rows
-        by_source[run.source][run.split] = run.predictions
+        by_source[run.source][run.split] = run.predictions  # one seed stands for each split
     held = [Predictions.joined(list(splits.values())) for splits in by_source.values()]
+    if runs[0].metric == "accuracy":
+        return sum(part.effective_rows() for part in held)
     rows = sum(metrics.independent_rows(part.group) for part in held)
     _, sizes = np.unique(np.concatenate([part.true for part in held]), return_counts=True)
     shares = sizes / sizes.sum()
-    if runs[0].metric == "accuracy":
-        return rows
     if runs[0].metric == "balanced_accuracy":
         return float(rows * len(shares) ** 2 / (1 / shares).sum())
     return float(rows * shares.min())  # any other metric may depend on the rarest class alone

@@ -84,7 +84,7 @@ def _origin(run: StoredRun, jobs: Iterable[StoredRun]) -> str:
     return (
         f"Imported: the rerun {run.tags[stored_run.VERIFIED][:8]} confirmed the settings and the "
         f"results of {name}. Its name, user, dates, command, environment, errors, stored plots, "
-        "and own params and tags are still the sender's unchecked claims."
+        "and own params, metrics and tags are still the sender's unchecked claims."
     )
 
 
@@ -199,15 +199,16 @@ def _test(run: StoredRun, note: str, predictions: StoredPredictions | None) -> l
         line += f" ({accuracy * rows:,.0f} of {rows:,.0f})"
     if run.tested_on_training:
         reason, where = "No rows were held out.", "On the training rows themselves"
-        if run.params.get("dataset.test_path", "null") != "null":
+        # `dataset.test_sheet` can be set and have no effect, so the record of the reading decides.
+        read_test_table = any(key.startswith("dataset.test_read_as.") for key in run.params)
+        if read_test_table or run.params.get("dataset.test_path", "null") != "null":
             reason, where = "The training file has every test row's features.", "On those"
         reason = note or reason
         return [f"None: {reason[0].lower()}{reason[1:]} {where}, {line}."]
     if shared := run.tags.get(stored_run.LEAKED):
         line = f"Not clean, with {counted(int(shared), 'row')} of the training file: {line}"
     if predictions:
-        independent = metrics.independent_rows(predictions.parts["test"].group)
-        low, high = metrics.interval(accuracy, independent)
+        low, high = metrics.interval(accuracy, predictions.parts["test"].effective_rows())
         line += f", 95% interval {low:.4f} to {high:.4f}"
     if "test/baseline" in run.metrics:
         line += f"; always guessing the commonest class scores {run.metrics['test/baseline']:.4f}"
