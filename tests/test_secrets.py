@@ -263,7 +263,7 @@ def test_a_token_is_known_by_its_place(typed, stored, echo, perceptron, monkeypa
     "text", ["ssh://git@lab/x", "https://lab/?key=name", "Bearer bonds", "Accept: text/html5-like"]
 )
 def test_a_word_in_a_tokens_place_is_no_secret(text):
-    assert secrets.held_by("train.params.key", text) == set()
+    assert secrets.found_in("train.params.key", text) == set()
     assert secrets.redact(text) == text
 
 
@@ -297,6 +297,7 @@ def test_a_rerun_does_not_copy_an_old_secret(old, old_sweeps, perceptron):
 
 def test_an_old_rerun_is_handed_over_without_its_originals_secret(old_sweeps, perceptron):
     perceptron("export", "again", "handed.zip")
+    perceptron("report", "again", "--out", "handed.html")
     assert leaks("handed.*") == []
 
 

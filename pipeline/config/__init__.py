@@ -82,7 +82,7 @@ class Config(Section):
     def run_name(self) -> str:
         """The default name of the run, such as `mnist-2v5-deskew-degree2-lesson-s0`."""
         transforms = [
-            f"{key}{value}" if type(value) in (int, float) else key
+            f"{key}{value}" if type(value) in (int, float, str) else key
             for key, value in self.features.in_use().items()
         ]
         return "-".join([self.dataset.title, *transforms, self.train.title, f"s{self.seed}"])

@@ -63,7 +63,7 @@ class DataConfig(Section):
         return self.name
 
     def unsplit(self) -> Self:
-        """The config without the keys that only split the rows. Jobs share rows that are equal."""
+        """Returns the config without the keys of the split. Jobs that agree in it share rows."""
         return self.model_copy(update=dict.fromkeys(self.keys_with(Meaning.SPLITS)))
 
     def with_choices(self, choices: Mapping[str, Any]) -> Self:
@@ -71,7 +71,7 @@ class DataConfig(Section):
         return self
 
     def after_changing(self, changed: Iterable[str]) -> Self:
-        """A stored config whose keys `changed` have new values, with its guesses open again."""
+        """Returns a stored config with those guesses reset that depend on the `changed` keys."""
         return self
 
 

@@ -40,7 +40,7 @@ class Reading(Section):
 
 
 class Layout(Reading):
-    """How a run read one file. Without a digest, it holds for whichever file is there."""
+    """How a run read one file. If `sha256` is None, these settings apply to any file."""
 
     sha256: str | None = None  # the start of the digest of its bytes
     names_sha256: str | None = None  # the start of the digest of its columns' names
@@ -60,9 +60,13 @@ class ColumnKeys(Section):
     ] = "auto"
     merge_case: Annotated[bool | None, Meaning.PREPARES]
     missing: Annotated[Columns | None, Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED] = None
+    # In these columns, `NA` is a value and not a gap.
     keep_na: Annotated[Columns | None, Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED] = None
+    # Whether the types that a file declares or stores decide which columns are categories.
     declared_categories: Annotated[bool, Meaning.PREPARES] = False
+    # Whether the gaps in a column with only one value mean "no", and are not filled in.
     tick_boxes: Annotated[bool, Meaning.PREPARES] = False
+    # Whether the class `1.0e+00` is named `1`, and `+` is the positive class beside `-`.
     tidy_classes: bool = False
 
     @property

@@ -96,7 +96,7 @@ class Rows:
     part: Part
     test: Part | None = None  # the source's own test part, numbered after the other rows
     leaked: int = 0  # how many rows of `test` training has seen. If all, there is no test score
-    cycle: int = 0  # if not 0, the test part is the last rows, in a multiple of this number
+    tail_multiple: int = 0  # if not 0, the test part is the last rows, in a multiple of this number
     exhaustive: bool = False  # no other rows can exist, so these serve as every part
     timeline: Timeline | None = None  # if given, the latest rows are held out
     needs_preprocessing: bool = False  # categories, gaps and scales are fitted on training rows
@@ -113,7 +113,7 @@ class Dataset:
     name: str
     source: str
     rows_sha256: str  # the same however the rows were prepared and split
-    settled: DataConfig  # the config with every choice made explicit, which a rerun replays
+    resolved_config: DataConfig  # the config with every choice made explicit, which a rerun replays
     classes: tuple[str, ...]
     encoding: Encoding
     train: Part

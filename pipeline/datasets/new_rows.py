@@ -30,7 +30,7 @@ def load(
     layouts: Sequence[Layout] = (),
     keep: Sequence[str] = (),
 ) -> NewRows:
-    """`layouts` are how the model's run read its own files. One holds if this is the same file."""
+    """`layouts` say how the model's run read its files. The same file is read in the same way."""
     encoding = model.encoding
     if pictures.is_picture(path):
         if encoding.image != [28, 28] or not set(model.classes) <= set("0123456789"):

@@ -86,7 +86,7 @@ def _split_note(rows: Rows, is_tested: bool) -> str:
         how = "No test part was held out"
     elif rows.timeline:
         how = f"The test part is the latest rows by {rows.timeline.column}"
-    elif rows.cycle:
+    elif rows.tail_multiple:
         how = "The test part is the last rows, as each row was generated independently"
     else:
         how = "The test part is a random share of each class"
@@ -100,8 +100,8 @@ def _training_and_test(rows: Rows, config: DataConfig) -> tuple[Part, Part | Non
     part, fraction = rows.part, getattr(config, "test_fraction", 0)
     if rows.test or rows.exhaustive:
         return part, rows.test
-    if rows.cycle:
-        end = len(part) - rows.cycle * round(fraction * len(part) / rows.cycle)
+    if rows.tail_multiple:
+        end = len(part) - rows.tail_multiple * round(fraction * len(part) / rows.tail_multiple)
         if len(np.unique(part.y[:end])) < 2:
             raise BadInput(
                 "The training part lacks a class. Raise dataset.n_samples, or lower "
@@ -183,7 +183,7 @@ def _encoded(
         name=rows.name,
         source=rows.source,
         rows_sha256=rows.sha256,
-        settled=config.with_choices(choices),
+        resolved_config=config.with_choices(choices),
         classes=rows.classes,
         encoding=encoding,
         train=train,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pipeline.config import Features
 from pipeline.datasets.data import Dataset, Examples, Part, check_size
-from pipeline.model.transform import Transform, apply_all, feature_unit, unfitted
+from pipeline.model.transform import Transform, apply_all, feature_unit, read_only, unfitted
 from pipeline.runtime.errors import BadInput
 
 
@@ -25,8 +25,8 @@ def augment(data: Dataset, features: Features) -> Augmented:
     checked_width(data, features)
     fitted, x = [], data.train.x
     for transform in unfitted(features.in_use(), data.encoding):
-        fitted.append(replace(transform, learned=transform.learn(x, data.train.y)))
-        x = fitted[-1].apply(x)
+        fitted.append(replace(transform, learned=transform.learn(read_only(x), data.train.y)))
+        x = apply_all(fitted[-1:], x)
     bias = feature_unit(fitted, data.encoding)
 
     def held_out(part: Part) -> Examples:

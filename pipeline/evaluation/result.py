@@ -35,6 +35,8 @@ def evaluate(
     """`folds` are the predictions of a cross-validation, which stand in for a validation part."""
     predictor, n_classes = training.last.predictor, len(data.classes)
     z = held_out_scores(predictor, examples.test)
+    if z.shape[1] == len(data.classes) == 2:
+        raise ValueError(f"The predictor {predictor.kind} must give one score for two classes.")
     parts = {"test": Predictions.of(data.test, z)}
     if folds:
         parts["val"] = folds

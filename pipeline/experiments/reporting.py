@@ -40,7 +40,8 @@ def report(store: Store, runs: Sequence[StoredRun], metric: str | None = None) -
         environments=list(dict.fromkeys(line for run in runs for line in _environment(store, run))),
     ).html()
     jobs = [job for sweep in table.sweeps for job in sweep.jobs.values()]
-    return redaction.scrubbed_page(html, [*runs, *jobs, *originals]).encode(errors="replace")
+    shown = loading.with_earlier_commands(store, [*runs, *jobs, *originals])
+    return redaction.scrubbed_page(html, shown).encode(errors="replace")
 
 
 def _featured(store: Store, heading: str, run: StoredRun, room: int) -> Featured:

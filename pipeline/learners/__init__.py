@@ -7,6 +7,8 @@ To add a learner, write a subclass of `Learner` (or of `EpochLearner`, if it mak
 line to the table below, and give its keys their defaults in `conf/train/NAME.yaml`. Checking a
 config imports the learner's module, so heavy imports belong inside the methods that train. If no
 predictor in `model/` suits it, add a subclass of `Predictor` to `PREDICTORS` in `model/model.py`.
+
+Draw all random numbers from the `seed` that training is given, as comparisons pool over that key.
 """
 
 from importlib import import_module

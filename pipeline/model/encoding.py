@@ -49,7 +49,10 @@ def without_codes(values: Array, missing: Collection[str]) -> Array:
 
 
 def stacked(columns: Sequence[Array]) -> Array:
-    """Returns the columns as a matrix, of bytes or float32 if all are. Its tiles fit the cache."""
+    """Returns the columns as a matrix, which is of uint8 or float32 if all the columns are.
+
+    The values are copied in blocks that fit the processor's cache, which is faster.
+    """
     kinds = {column.dtype for column in columns}
     kind = kinds.pop() if kinds in ({np.dtype("u1")}, {np.dtype("f4")}) else np.float64
     matrix = np.empty((len(columns[0]), len(columns)), kind)
@@ -71,7 +74,8 @@ class Encoding:
     dropped_positions: list[int] = field(default_factory=list)
     categories: dict[str, list[str]] = field(default_factory=dict)  # "" stands for not ticked
     merge_case: bool = True
-    missing: list[str] = field(default_factory=lambda: sorted(MISSING))  # unless a category
+    # These words stand for a missing value, unless a column has them among its categories.
+    missing: list[str] = field(default_factory=lambda: sorted(MISSING))
     decimal: str = "."
     fill: list[float] | None = None  # per column: a number, or the index of a category
     mean: list[float] | None = None  # per column; text columns are not standardised

@@ -49,6 +49,11 @@ class Model:
         return "deskew" in self._settings()
 
     @property
+    def keeps_columns(self) -> bool:
+        """Whether the predictor's first features stand for the data's columns, in their order."""
+        return all(transform.keeps_columns for transform in self.transforms)
+
+    @property
     def packages(self) -> tuple[str, ...]:
         """The packages that the model needs in order to predict, beside NumPy."""
         of_transforms = (name for transform in self.transforms for name in transform.packages)
@@ -119,7 +124,7 @@ class Model:
         """Returns the content of `weights.npz`."""
         arrays: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
-            "predictor": self.predictor.kind,
+            "predictor": _predictor_class(self.predictor.kind).kind,  # or it could not be read back
             "classes": self.classes,
             "columns": self.encoding.columns,
             "degree": self.degree,
@@ -150,10 +155,18 @@ class Model:
                 raise ValueError("It comes from a newer Perceptron Lab. Upgrade this one.")
             encoding = Encoding(**json.loads(stored["encoding"].item()))
             transforms = tuple(_stored_transforms(stored, encoding))
-            kinds = {predictor.kind: predictor for predictor in PREDICTORS}
-            kind = kinds[str(stored.get("predictor", "linear"))]
+            kind = _predictor_class(str(stored.get("predictor", "linear")))
             predictor = kind.from_arrays(stored, feature_unit(transforms, encoding))
             return cls(encoding, tuple(stored["classes"].tolist()), predictor, transforms)
+
+
+def _predictor_class(kind: str) -> type[Predictor]:
+    for predictor in PREDICTORS:
+        if predictor.kind == kind:
+            return predictor
+    raise ValueError(
+        f"It needs the predictor {kind}, which is not in PREDICTORS in model/model.py."
+    )
 
 
 def _stored_transforms(stored: Mapping[str, Array], encoding: Encoding) -> Iterator[Transform]:

@@ -38,6 +38,8 @@ class Transform(ABC):
     """
 
     packages: ClassVar[tuple[str, ...]] = ()  # the packages that `apply` needs, beside NumPy
+    # Whether its first features still stand for the columns, in their order. Plots rely on this.
+    keeps_columns: ClassVar[bool] = False
     if_too_wide: ClassVar[str] = "Leave it out."  # the advice if the features don't fit in memory
 
     key: str
@@ -54,7 +56,10 @@ class Transform(ABC):
 
     @abstractmethod
     def apply(self, x: Array) -> Array:
-        """Returns the features of each row. They must not depend on the other rows in `x`."""
+        """Returns the features of each row. They must not depend on the other rows in `x`.
+
+        `x` is read-only here and in `learn`, because the jobs of a sweep share it.
+        """
 
     def width(self, columns: int) -> int:
         """Returns the number of features that it makes. Before fitting, an upper bound will do."""
@@ -72,7 +77,9 @@ def unfitted(settings: Mapping[str, Any], encoding: Encoding) -> Iterator[Transf
     for key, setting in settings.items():
         module = f"{__package__}.transform_{key}"
         if not (key.isidentifier() and find_spec(module)):
-            raise ValueError("It needs a transform that this Perceptron Lab lacks. Upgrade it.")
+            raise ValueError(
+                f"It needs features.{key}, and this Perceptron Lab has no model/transform_{key}.py."
+            )
         transform: Transform = import_module(module).TRANSFORM(key, setting, inputs)
         inputs = transform.outputs
         yield transform
@@ -80,8 +87,14 @@ def unfitted(settings: Mapping[str, Any], encoding: Encoding) -> Iterator[Transf
 
 def apply_all(transforms: Sequence[Transform], x: Array) -> Array:
     for transform in transforms:
-        x = transform.apply(x)
+        x = transform.apply(read_only(x))
     return x
+
+
+def read_only(x: Array) -> Array:
+    view = x.view()
+    view.flags.writeable = False
+    return view
 
 
 def feature_unit(transforms: Sequence[Transform], encoding: Encoding) -> float:

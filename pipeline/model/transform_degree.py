@@ -10,6 +10,7 @@ from .transform import Inputs, Transform
 
 class Polynomial(Transform):
     packages = ("scikit-learn",)
+    keeps_columns = True
     if_too_wide = "Choose a lower degree."
 
     def check(self, data_name: str) -> None:

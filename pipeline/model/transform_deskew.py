@@ -9,6 +9,8 @@ from .transform import Transform
 
 
 class Deskew(Transform):
+    keeps_columns = True
+
     def check(self, data_name: str) -> None:
         if not self.inputs.image:
             raise ValueError(

@@ -2,7 +2,8 @@
 
 To add a plot, write a function that returns a `canvas.Drawing`, and add a line to `RUN_PLOTS`.
 The plot is then stored as NAME.png with every run that it applies to, and shown in reports.
-The plots of a sweep have the same interface, and their table is in `reports/charts`.
+The plots of a sweep have the same interface, and their table is in `reports/charts`. A name may
+stand in only one of the two tables.
 
 Matplotlib is slow to import, so this module imports it only when something is drawn.
 """

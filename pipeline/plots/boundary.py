@@ -50,9 +50,9 @@ def _classify_grid(
 
 
 def _hidden_units(model: Model) -> Array:
-    """Returns the hidden units that can be drawn as lines. On polynomial features, none can."""
+    """Returns the hidden units that can be drawn as lines. On transformed features, none can."""
     hidden = model.predictor.hidden_weights()
-    return np.empty((0, 3)) if hidden is None or model.degree > 1 else hidden
+    return np.empty((0, 3)) if hidden is None or model.transforms else hidden
 
 
 def _line_ends(units: Array, corners: Array) -> Array:

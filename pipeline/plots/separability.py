@@ -27,11 +27,13 @@ def plot(run: Result, memo: Memo) -> Drawing:
     """The proof depends on the data alone, so the jobs of a sweep share the whole drawing."""
     data, proof, degree = run.data, run.proof, run.model.degree
     features = f" with features of degree {degree}" if degree > 1 else ""
+    if not run.model.keeps_columns:
+        features = " with transformed features"
     if isinstance(proof, Separable):
         projection = memo.of(pca.project, data)
         return memo.of(_separable, data, run.examples.train, proof, features, projection)
     assert isinstance(proof, Inseparable)
-    return memo.of(_inseparable, data, proof, features, samples.is_2d(run) and degree == 1)
+    return memo.of(_inseparable, data, proof, features, samples.is_2d(run) and not features)
 
 
 def _separable(

@@ -22,13 +22,14 @@ LEGEND_ENTRY = ("support vector\n(larger: heavier)", HALO)
 
 def applies(run: Result) -> bool:
     """On 2-D data, the plot of the boundary shows the support vectors instead."""
-    return not samples.is_2d(run) and run.model.predictor.support() is not None
+    model = run.model
+    return not samples.is_2d(run) and model.keeps_columns and model.predictor.support() is not None
 
 
 def heaviest(model: Model, n_features: int, count: int) -> Support:
     """Returns the heaviest support vectors as encoded rows, with their shares of all the weight."""
     support = model.predictor.support()
-    if support is None:
+    if support is None or not model.keeps_columns:
         return Support(np.empty((0, n_features)), np.empty(0))
     weight = np.abs(support.weight)
     first = np.argsort(-weight, kind="stable")[:count]
@@ -40,7 +41,7 @@ def count_text(model: Model, shown: int = MAX_HALOS) -> str:
     """Says how many support vectors the model has, and how many of them a plot shows."""
     support = model.predictor.support()
     count = len(support.x) if support else 0
-    some = f"the {shown} heaviest of " if shown < count else ""
+    some = f"the {shown} heaviest of " if shown < count and model.keeps_columns else ""
     return some + counted(count, "support vector")
 
 

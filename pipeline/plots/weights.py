@@ -29,6 +29,8 @@ def applies(run: Result) -> bool:
 
 def _feature_weights(data: Dataset, model: Model) -> Array | None:
     """Returns the weights of the features, without products or bias, if the model has any."""
+    if not model.keeps_columns:
+        return None
     width = data.train.x.shape[1]
     for found in (model.predictor.class_weights(), model.predictor.hidden_weights()):
         # The `coef_` of a plugin may belong to other features, or hold a bias at either end.

@@ -16,7 +16,7 @@ from pipeline.runs.stored_run import Curves, DatasetInput, StoredRun
 
 def at_start(config: Config, data: Dataset) -> StoredRun:
     """Enough to start the run again, should it be killed."""
-    replayable = config.model_copy(update={"dataset": data.settled})
+    replayable = config.model_copy(update={"dataset": data.resolved_config})
     tags = {"data_sha256": data.sha256, stored_run.ROWS: data.rows_sha256}
     tags[stored_run.FORMAT] = str(formats.CURRENT.number)
     tags[stored_run.TESTED_ON] = "training" if data.tested_on_training else "test"

@@ -38,8 +38,8 @@ class Format:
     number: int
     release: str
 
-    # A run holds each of these wherever a rerun of it does. Only a run with validation rows
-    # has `val/accuracy`, for example.
+    # If a rerun produces one of these, the stored run must have it too. Only a run with validation
+    # rows has `val/accuracy`, for example.
     metrics: frozenset[str]
     tags: frozenset[str]
     files: frozenset[str]

@@ -83,15 +83,15 @@ def plan_file(plan: Sequence[Planned]) -> dict[str, bytes]:
 @contextmanager
 def reading(run: StoredRun, name: str) -> Iterator[bytes]:
     """Gives a loaded file's content. A fault in the block is reported as damage to that file."""
-    _ = run.format  # a newer format is refused, and is not called damage
+    run.check_format()
     try:
         if name not in run.files:
             raise ValueError("it is missing")
         yield run.files[name]
     except (*DAMAGE, yaml.YAMLError) as error:
         reason = "it is not plain YAML" if isinstance(error, yaml.YAMLError) else str(error)
-        message = f"The {name} of run {run.id[:8]} can't be used: {reason.rstrip('.')}."
-        raise BadInput(message) from None
+        sentence = reason if reason.endswith((".", "?")) else f"{reason}."
+        raise BadInput(f"The {name} of run {run.id[:8]} can't be used: {sentence}") from None
 
 
 def plain_config(run: StoredRun) -> dict[str, Any]:

@@ -37,11 +37,11 @@ CAUSES = "perceptron.causes"  # why the rerun differs, as a list in JSON
 UNCHECKED = "perceptron.unchecked"  # what it could not compare, as a list in JSON
 
 # These tags have a meaning in one store only, so they are never exported.
-LAUNCH = "perceptron.launch"  # a job may finish only while this is the same as its sweep's
+LAUNCH = "perceptron.launch"  # names one start of a sweep. Jobs of an earlier start must stop
 PROCESS = "perceptron.process"  # the process that is working on the run
 REQUEST = "perceptron.request"  # finds a new run on a server whose reply was lost
 IMPORTED = "perceptron.imported"  # the id that an imported run had in its first store
-IMPORTING = "perceptron.importing"  # stands on an imported run until all of it has arrived
+IMPORTING = "perceptron.importing"  # is set while a run is being imported
 VERIFIED = "perceptron.verified"  # on an imported run: the id of an identical rerun in this store
 
 FOLDER = "perceptron.folder"  # where the store was, to find data that has moved with it
@@ -110,6 +110,10 @@ class StoredRun:
         """Its row of the table of formats. Raises BadInput if a newer release stored it."""
         return formats.numbered(self.tags.get(FORMAT, ""), f"Run {self.id[:8]}")
 
+    def check_format(self) -> None:
+        """Raises BadInput if a newer release stored the run, whose files may then be elsewhere."""
+        _ = self.format
+
     @property
     def is_sweep(self) -> bool:
         return self.tags.get(KIND) == "sweep"
@@ -172,7 +176,7 @@ class StoredRun:
         return list(json.loads(self.tags.get(UNCHECKED, "[]")))
 
     @property
-    def leaks(self) -> list[str]:
+    def leak_warnings(self) -> list[str]:
         """The warning that must stand beside its test score, if it needs one."""
         if LEAKED not in self.tags:
             return []
@@ -180,7 +184,7 @@ class StoredRun:
         return [f"The training file has {shared} of the {rows:.0f} test rows: not a clean test."]
 
 
-def counting_attempts(attempts: Iterable[StoredRun]) -> dict[int, StoredRun]:
+def attempt_per_job(attempts: Iterable[StoredRun]) -> dict[int, StoredRun]:
     """The run that counts for each job, by its position: the finished one, or else the latest."""
     preferred_last = sorted(attempts, key=lambda run: (run.finished, run.started))
     return dict(sorted({int(run.tags[JOB]): run for run in preferred_last}.items()))

@@ -31,7 +31,7 @@ def _in_params(run: StoredRun, tokens: list[str]) -> Iterator[tuple[str, set[str
     """Yields the secrets that a param gives away, and the known tokens in an argument."""
     for key, text in run.params.items():
         if is_config_key(key):
-            yield key, secrets.held_by(key, parsed(text))
+            yield key, secrets.found_in(key, parsed(text))
         if key.startswith(PARAMS):
             yield key, {token for token in tokens if token in text}
 
@@ -56,7 +56,7 @@ def _in_grid(run: StoredRun) -> Iterator[tuple[str, set[str]]]:
     """Yields the secrets in a sweep's command, because a job may never have started."""
     for key, typed in _overrides(run) if run.is_sweep else ():
         if "${" not in typed:
-            yield key, secrets.held_by(key, list(map(parsed, typed.split(","))))
+            yield key, secrets.found_in(key, list(map(parsed, typed.split(","))))
 
 
 def _overrides(run: StoredRun) -> list[tuple[str, str]]:

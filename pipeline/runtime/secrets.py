@@ -89,7 +89,7 @@ def _tokens_in(text: str) -> set[str]:
 
 
 def marked(value: Any, found: Iterable[str]) -> Any:
-    """Returns a text or a list, in which `held_by` finds these secrets whatever its key is."""
+    """Returns a text or a list, in which `found_in` finds these secrets whatever its key is."""
     longest_first = sorted(found, key=len, reverse=True)
     if isinstance(value, list):
         return [marked(item, longest_first) for item in value]
@@ -101,14 +101,14 @@ def marked(value: Any, found: Iterable[str]) -> Any:
     return value
 
 
-def held_by(name: str, value: Any) -> set[str]:
+def found_in(name: str, value: Any) -> set[str]:
     """Returns the secrets that a key's name, or a URI or a header in its value, gives away.
 
-    >>> held_by("api_key", "abc"), held_by("url", "https://ada:abc@lab"), held_by("token", True)
+    >>> found_in("api_key", "abc"), found_in("url", "https://ada:abc@lab"), found_in("token", True)
     ({'abc'}, {'abc'}, set())
     """
     if isinstance(value, list):
-        return {secret for item in value for secret in held_by(name, item)}
+        return {secret for item in value for secret in found_in(name, item)}
     if is_secret_name(name):
         is_none = isinstance(value, bool) or value in (None, "None", "") or MASK in str(value)
         return set() if is_none else {str(value)}
@@ -178,7 +178,7 @@ def without_secret(word: str) -> str:
     is_flag = value.lower() in ("true", "false", "null", "none")
     if equals and (sets_variables or (any(map(is_secret_name, names)) and not is_flag)):
         return f"{key}={MASK}"
-    in_values = referenced_defaults(value) | held_by("", value.strip("'\""))
+    in_values = referenced_defaults(value) | found_in("", value.strip("'\""))
     return redact(key + equals + masked(value, in_values))
 
 

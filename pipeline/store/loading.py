@@ -109,7 +109,7 @@ def model(store: Store, run: StoredRun) -> "Model":
 
 
 def _with_file(store: Store, run: StoredRun, name: str) -> StoredRun:
-    _ = run.format  # a newer format may keep its files elsewhere, so it is refused first
+    run.check_format()
     return replace(run, files={name: store.read(run, name)})
 
 

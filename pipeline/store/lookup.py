@@ -15,7 +15,7 @@ from pipeline.runs.stored_run import (
     USER,
     VERIFIES,
     StoredRun,
-    counting_attempts,
+    attempt_per_job,
 )
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.processes import this_user
@@ -121,7 +121,7 @@ def attempts(
 
 def jobs(store: Store, sweep: StoredRun) -> dict[int, StoredRun]:
     """Returns each job's finished run, or else its latest, by the job's position in the plan."""
-    return counting_attempts(attempts(store, sweep))
+    return attempt_per_job(attempts(store, sweep))
 
 
 def imported(store: Store) -> list[StoredRun]:

@@ -65,7 +65,7 @@ class Store:
         """Returns the id of the experiment for new runs that belong beside those of this one."""
         return self._for_new_runs(self._experiment(experiment_id))
 
-    def usable_for_jobs(self, sweep: StoredRun) -> str:
+    def experiment_for_jobs(self, sweep: StoredRun) -> str:
         """Returns the id of the sweep's own experiment, or raises if no job can be added there."""
         experiment_id = self._checked(self._experiment(sweep.experiment_id))
         self.write(sweep.artifact_uri, {})

@@ -58,7 +58,7 @@ def is_missing(tracking: Tracking) -> bool:
     return bool((database := database_of(uri_for(tracking))) and not database.exists())
 
 
-def of_driver() -> dict[str, str]:
+def variables_for_workers() -> dict[str, str]:
     """Returns the MLflow variables that a sweep passes to its workers, without the store's URI.
 
     They hold secrets, so never store them. A cloud's own keys are not among them, as those open far

@@ -39,7 +39,7 @@ def test_codes_whose_many_rows_share_only_the_label_are_a_question(spell, random
 def test_dates_whose_many_rows_share_the_label_are_a_group(random):
     day = random.integers(28, size=600)
     frame = independent(random, 600).assign(label=random.integers(2, size=28)[day])
-    assert loaded(frame.assign(k=[f"5/{n + 1}/2022" for n in day])).settled.group == "k"
+    assert loaded(frame.assign(k=[f"5/{n + 1}/2022" for n in day])).resolved_config.group == "k"
 
 
 def test_a_few_subjects_in_a_row_are_a_question(random):
@@ -57,13 +57,13 @@ def test_the_note_names_the_way_back_only_for_a_guess(random):
 def test_a_frequent_filler_hides_no_id(random):
     frame, owner = individuals(random, 500, (8, 8))
     frame["k"] = np.where(random.random(500) < 0.35, 0, 500 + 11 * owner)
-    assert loaded(frame.sample(frac=1, random_state=0)).settled.group == "k"
+    assert loaded(frame.sample(frac=1, random_state=0)).resolved_config.group == "k"
 
 
 def test_many_classes_hide_no_id(random):
     frame, owner = individuals(random, 320, (10, 10))
     frame = frame.assign(k=500 + 11 * owner, label=owner % 17)
-    assert loaded(frame.sample(frac=1, random_state=0)).settled.group == "k"
+    assert loaded(frame.sample(frac=1, random_state=0)).resolved_config.group == "k"
 
 
 def test_a_code_for_each_of_many_classes_is_no_id(random):
@@ -133,7 +133,7 @@ def test_a_test_file_without_the_id_is_said_to_be_unchecked_or_refused(random):
     found = with_test_file(train, test)
     assert "no patient_id, so they could not be checked" in found.test_note
     assert "within the training rows" in found.split_note
-    assert split(found.settled).test_note == found.test_note
+    assert split(found.resolved_config).test_note == found.test_note
     with pytest.raises(BadInput, match=r"patient_id.*test\.csv lack"):
         with_test_file(train, test, group="patient_id")
     assert len(with_test_file(train, test, group="patient_id", test_overlap="keep").test) == 100
@@ -152,7 +152,7 @@ def test_rounded_copies_in_a_test_file_are_set_aside(saved, random):
     test = saved(frame[220:]).assign(label=frame.label)
     found = with_test_file(frame[:300], test)
     assert "Set aside 80 of the 180" in found.test_note
-    assert split(found.settled).sha256 == found.sha256
+    assert split(found.resolved_config).sha256 == found.sha256
     assert "too high" in with_test_file(frame[:300], test[:90], group_copies=True).test_note
     assert with_test_file(frame[:300], test[80:]).test_note == ""
 

@@ -53,13 +53,13 @@ def test_an_age_beside_an_id_stays_a_feature(random):
     frame, owner = individuals(random, 600)
     frame = frame.assign(age=random.integers(20, 90, 600)[owner], k=random.permutation(600)[owner])
     found = loaded(frame)
-    assert found.settled.group == "k"
+    assert found.resolved_config.group == "k"
     assert "age" in found.encoding.columns
 
 
 def test_an_id_whose_rows_have_every_label_is_known_by_their_resemblance(random):
     frame = simulations.numbered_ids(random, 600).assign(label=random.integers(2, size=600))
-    assert loaded(frame).settled.left_out == ("k",)
+    assert loaded(frame).resolved_config.left_out == ("k",)
 
 
 @pytest.mark.parametrize(("name", "count"), [("ShopID", 5), ("town", 24)])
@@ -76,7 +76,7 @@ def test_individuals_or_categories_is_a_question_that_either_key_settles(name, c
 def test_texts_that_are_equal_by_chance_make_no_groups():
     names = [drawn([f"n{n}x" for n in range(450)], 600, seed) for seed in range(3)]
     found = table(*names, measured(600), drawn(["a", "b"], 600, 9), header="a,b,c,size,label")
-    assert found.settled.group == ()
+    assert found.resolved_config.group == ()
 
 
 def test_a_column_that_gives_the_label_is_named(random):
@@ -92,11 +92,14 @@ def test_a_rerun_measures_nothing(population, random, monkeypatch):
         monkeypatch.setattr(measurements, name, None)
     for name in ("find", "related_among", "why_unused"):
         monkeypatch.setattr(identifiers, name, None)
-    assert split(File.model_validate(first.settled.model_dump(mode="json"))).sha256 == first.sha256
+    assert (
+        split(File.model_validate(first.resolved_config.model_dump(mode="json"))).sha256
+        == first.sha256
+    )
 
 
 def test_a_config_older_than_the_keys_groups_no_neighbours(random):
-    stored = loaded(simulations.takes(random, 300)).settled.model_dump()
+    stored = loaded(simulations.takes(random, 300)).resolved_config.model_dump()
     for key in ("group_neighbours", "test_overlap", "time"):
         del stored[key]
     assert split(File.model_validate(stored)).train.groups is None
@@ -112,7 +115,7 @@ def test_the_sentence_claims_no_measurement_that_was_turned_off(random):
     found = loaded(simulations.takes(random, 300), group_neighbours=0)
     assert "given dataset.group_neighbours=0" in found.split_note
     found = loaded(simulations.independent(random, 300))
-    assert split(found.settled).split_note == found.split_note
+    assert split(found.resolved_config).split_note == found.split_note
 
 
 def with_test_file(train, test, **changes):
@@ -130,7 +133,7 @@ def test_test_rows_of_individuals_in_training_are_set_aside(spell, sizes, random
     found = with_test_file(train, test)
     assert len(found.test) == is_new.sum()
     assert f"Set aside {len(test) - is_new.sum()} of the {len(test)} test rows" in found.test_note
-    assert split(found.settled).sha256 == found.sha256
+    assert split(found.resolved_config).sha256 == found.sha256
     assert len(with_test_file(train, test, group="none").test) == len(test)
     assert with_test_file(train, frame[~is_new & is_again]).tested_on_training
 

@@ -44,7 +44,7 @@ def test_a_run_of_format_1_replays_its_own_choices(name):
     config, tags = old_run(name)
     found = stages.run(config, Memo())
     assert (found.data.sha256, found.model.sha256) == (tags["data_sha256"], tags["weights_sha256"])
-    assert split(found.data.settled).sha256 == tags["data_sha256"]
+    assert split(found.data.resolved_config).sha256 == tags["data_sha256"]
 
 
 def test_a_run_of_format_1_keeps_an_encoding_that_is_no_longer_guessed():
@@ -94,7 +94,7 @@ def frame():
 def test_a_settled_config_guesses_nothing(frame, monkeypatch):
     frame.to_csv("test.csv", index=False, sep="\t", encoding="utf-16")
     first = load("a.csv", "dataset.test_path=test.csv", "dataset.val_fraction=0.3")
-    settled = File.model_validate(first.settled.model_dump(mode="json"))
+    settled = File.model_validate(first.resolved_config.model_dump(mode="json"))
     assert (settled.label, settled.left_out, settled.keep_na) == (
         "sick",
         ("visit_id",),
@@ -111,7 +111,7 @@ def test_a_settled_config_guesses_nothing(frame, monkeypatch):
         package = "readers" if is_of_reader else "roles"
         monkeypatch.setattr(f"pipeline.datasets.{package}.{guess}", None)
     again = split(settled)
-    assert (again.sha256, again.settled) == (first.sha256, settled)
+    assert (again.sha256, again.resolved_config) == (first.sha256, settled)
 
 
 def test_the_same_table_saved_another_way_gives_the_same_data(frame):
@@ -120,7 +120,7 @@ def test_the_same_table_saved_another_way_gives_the_same_data(frame):
     frame.to_csv("indexed.csv")
     frame.to_csv("a.csv", index=False, encoding="utf-16")
     for path in ("a.xlsx", "indexed.csv", "a.csv"):
-        assert split(varied(first.settled, path=path)).sha256 == first.sha256
+        assert split(varied(first.resolved_config, path=path)).sha256 == first.sha256
 
 
 @pytest.mark.parametrize(
@@ -135,7 +135,10 @@ def test_the_same_table_saved_another_way_gives_the_same_data(frame):
 )
 def test_a_variation_gives_what_its_command_would(change, frame):
     words = (f"dataset.{key}={value}" for key, value in change.items())
-    assert split(varied(load("a.csv").settled, **change)).sha256 == load("a.csv", *words).sha256
+    assert (
+        split(varied(load("a.csv").resolved_config, **change)).sha256
+        == load("a.csv", *words).sha256
+    )
 
 
 @pytest.mark.parametrize(

@@ -216,5 +216,5 @@ def test_moments_are_scikit_learns_to_the_bit(shape):
 def test_sparse_columns_keep_their_zeros():
     rare = [np.where(np.arange(60) % 10 == j, 4, 0) for j in range(5)]
     found = table(measured(), *rare, ["a", "b"] * 30, test_fraction=0)
-    assert found.settled.scale == "sparse" and set(found.train.x[:, 1:].ravel()) == {0, 1}
+    assert found.resolved_config.scale == "sparse" and set(found.train.x[:, 1:].ravel()) == {0, 1}
     assert found.train.x[:, 0].std() == pytest.approx(1)

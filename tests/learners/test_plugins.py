@@ -123,7 +123,7 @@ def test_a_class_may_have_a_name_in_lower_case():
     ("body", "message"),
     [
         ("def fit(s, X, y): Plane.w = X[0]", "all that it learns on `self`"),
-        ("def predict(s, X): return np.random.randint(2, size=len(X))", "predicts otherwise"),
+        ("def predict(s, X): return np.random.randint(2, size=len(X))", "predicts differently"),
         (
             "def fit(s, X, y): s.f = lambda X: X[:, 0] > 0\n def predict(s, X): return s.f(X)",
             "Its f can't be stored",

@@ -63,6 +63,7 @@ with numpy.load(pathlib.Path("mlruns", run.id, "artifacts", "predictions.npz")) 
 weights = pathlib.Path("mlruns", run.id, "artifacts", "weights.npz")
 arrays = dict(numpy.load(weights))
 found["columns"] = arrays["features.select.columns"].tolist()
+found["files"] = [file.name for file in weights.parent.iterdir()]
 found["rerun"] = said("rerun", run.id)
 found["predict"] = said("predict", run.id, "signal.csv")
 numpy.savez("edited.npz", **arrays | {"features.select.columns": numpy.array([0, 1])})
@@ -134,6 +135,11 @@ def found(tmp_path_factory):
 def test_the_transform_stores_what_it_learned(found):
     assert sorted(found["columns"]) == [2, 4]
     assert found["metrics"]["data/features"] == 5  # two columns, and their three products
+
+
+def test_no_plot_puts_the_columns_names_on_the_selected_features(found):
+    assert "pca.png" in found["files"]
+    assert "weights.png" not in found["files"]
 
 
 def test_the_run_is_named_for_the_transform(found):

@@ -64,3 +64,7 @@ def test_a_toy_plot_of_a_sweep_is_stored_and_reported(perceptron, monkeypatch):
 def test_the_captions_need_no_matplotlib():
     code = "import sys; from pipeline.reports import charts; charts.captions(); print(*sys.modules)"
     assert "matplotlib" not in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def test_no_plot_of_a_run_has_the_name_of_a_sweeps():
+    assert RUN_PLOTS.plots.keys().isdisjoint(SWEEP_PLOTS.plots)

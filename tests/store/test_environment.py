@@ -66,7 +66,7 @@ def test_workers_get_the_login_and_no_other_secret(monkeypatch, tmp_path):
     (tmp_path / ".mlflow/credentials").write_text(login)
     for name in ("MLFLOW_TRACKING_TOKEN", "MLFLOW_TRACKING_URI", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(name, "dummy")
-    assert uris.of_driver() == {
+    assert uris.variables_for_workers() == {
         "MLFLOW_TRACKING_USERNAME": "ada",
         "MLFLOW_TRACKING_PASSWORD": "pw",
         "MLFLOW_TRACKING_TOKEN": "dummy",

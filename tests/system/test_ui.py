@@ -221,6 +221,7 @@ def test_a_plain_mlflow_ui_shows_the_run(perceptron, page):
 def test_the_ui_starts_on_a_mapped_drive(perceptron, monkeypatch):
     perceptron(*QUICK)
     with open_store(Tracking(uri=None, experiment=None, name=None)) as store:
+        monkeypatch.setattr(sqlite, "prepare", lambda *_, **__: None)  # the store is ready
         monkeypatch.setattr(sqlite, "artifact_root", lambda _: PureWindowsPath("//host/share/runs"))
         with ui_server.running(store, free_port()) as process:
             assert process.poll() is None

@@ -19,7 +19,7 @@ from pipeline.runtime.errors import BadInput, describe
 from pipeline.runtime.text import shortened
 
 Tables = tuple[Table, Table | None]
-UNREAD = {  # the first bytes of formats that are refused
+REFUSED_FORMATS = {  # the first bytes of formats that are refused
     rb"\s*(<\?xml|<!DOCTYPE|<html)": "XML or a web page",
     rb"%PDF": "a PDF",
     rb"\x89HDF|MATLAB 7\.3": "HDF5, as MATLAB's -v7.3 is",
@@ -48,7 +48,7 @@ def read(
             found = arrays.idx_arrays(path)
         except OSError as error:
             raise unreadable(error) from None
-        return _signed(arrays.tables(path.name, found), digest(list(found), *found.values()))
+        return _with_sha256(arrays.tables(path.name, found), digest(list(found), *found.values()))
     content = read_bytes(path)
     if not content or content.isspace():
         raise BadInput(f"{path.name} is empty. Check the path.")
@@ -73,7 +73,7 @@ def read(
                 "dataset.encoding, as to cp1252 or gb18030."
             )
         tables = table, None
-    return _signed(tables, sha256)
+    return _with_sha256(tables, sha256)
 
 
 def tell_unused_keys(typed: Reading, tables: Sequence[Table]) -> None:
@@ -84,7 +84,7 @@ def tell_unused_keys(typed: Reading, tables: Sequence[Table]) -> None:
             progress.tell(f"dataset.{key} has no effect on a file such as {tables[0].file}.")
 
 
-def _signed(tables: Tables, sha256: str) -> Tables:
+def _with_sha256(tables: Tables, sha256: str) -> Tables:
     table, test = tables
     return replace(table, sha256=sha256), replace(test, sha256=sha256) if test else None
 
@@ -123,7 +123,7 @@ def _binary(
         return typed.parquet(path, content, reading), None
     if {".pkl", ".pickle"} & set(path.suffixes) or b"\x80\x02" <= content[:2] <= b"\x80\x05":
         return arrays.tables(file, pickles.arrays(file, content))
-    for signature, kind in UNREAD.items():
+    for signature, kind in REFUSED_FORMATS.items():
         if re.match(signature, content):
             raise BadInput(f"{file} is not in a format that we read: it is {kind}. Save it as CSV.")
     is_version_4 = path.suffix == ".mat" and b"\0\0" in content[:4]  # it has no signature

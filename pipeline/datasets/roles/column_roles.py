@@ -100,7 +100,7 @@ def choose(table: Table, config: File, missing: Collection[str]) -> Roles:
 def _verdicts(
     table: Table, label: int, others: list[int], unused: dict[int, str], missing: Collection[str]
 ) -> dict[int, Verdict]:
-    """Returns the verdict on the columns that look like ids, and on the `others` that act so."""
+    """Returns the verdict on columns that look like ids, and on `others` that behave like ids."""
     verdicts, groups = {}, []
     for j in (j for j, why in unused.items() if why == ID):
         ids = grouping.by_id([(table, j)], missing)

@@ -1,7 +1,8 @@
 """The source seam: a source turns the keys of `dataset` into rows that are not yet split.
 
 To add one, write a subclass of `DataConfig` for its keys and a function `(config, memo) -> Rows`,
-add a line to `SOURCES`, and put its defaults in `conf/dataset/NAME.yaml`.
+add a line to `SOURCES`, and put its defaults in `conf/dataset/NAME.yaml`. Unless its `Rows` have
+a test part, give it the key `test_fraction`, which is the share that the split holds out.
 """
 
 from collections.abc import Callable

@@ -37,7 +37,7 @@ def _tumours(config: Synthetic) -> Rows:
 def _shapes(config: Shapes) -> Rows:
     from sklearn.datasets import make_circles, make_moons
 
-    make = make_moons if config.name == "moons" else make_circles
+    make = {"moons": make_moons, "circles": make_circles}[config.name]
     x, y = make(config.n_samples, noise=config.noise, random_state=config.seed)
     classes = ("lower", "upper") if config.name == "moons" else ("inner", "outer")
     encoding = Encoding(["x", "y"], label=config.name.removesuffix("s"))
@@ -52,11 +52,11 @@ def _xor(config: Xor) -> Rows:
     if config.n_samples == 4:
         return replace(_rows("XOR", classes, encoding, x, a ^ b), exhaustive=True)
     noise = normal(random_stream(config.seed, "clouds"), x.shape) * config.noise
-    return replace(_rows("XOR clouds", classes, encoding, x + noise, a ^ b), cycle=4)
+    return replace(_rows("XOR clouds", classes, encoding, x + noise, a ^ b), tail_multiple=4)
 
 
 def _rows(name: str, classes: tuple[str, ...], encoding: Encoding, x: Array, ones: Array) -> Rows:
     """Returns generated points as `Rows`. Those with a 1 in `ones` are of the first class."""
     part = Part(x.astype(np.float32), (1 - ones).astype(np.int32), np.arange(len(x)))
     sha256 = digest(classes, part.x, part.y)
-    return Rows(name, "generated", sha256, classes, encoding, part, cycle=1)
+    return Rows(name, "generated", sha256, classes, encoding, part, tail_multiple=1)

@@ -26,15 +26,15 @@ class Rerun:
     unchecked: list[str] = field(default_factory=list)  # what could not be compared
 
 
-def rerun(store: Store, word: str, overrides: Sequence[str], tracking: Tracking) -> Rerun:
+def rerun(store: Store, reference: str, overrides: Sequence[str], tracking: Tracking) -> Rerun:
     """`tracking` says where the new run goes. By default that is beside the old one."""
-    composer = compose.Composer(compose.parse_flags(overrides, ["rerun", word]))
-    old = comparing.find(store, word)
+    composer = compose.Composer(compose.parse_flags(overrides, ["rerun", reference]))
+    old = comparing.find(store, reference)
     before = _jobs(store, old) if old.is_sweep else [Planned(loading.config(store, old), old.id)]
     configs = composer.vary_all([planned.config for planned in before])
     pairs = list(zip(before, configs, strict=True))
     changes = list(dict.fromkeys(c for job, new in pairs for c in _changes(job.config, new)))
-    plan = [Planned(_with_guesses_open(job.config, new), job.rerun_of) for job, new in pairs]
+    plan = [Planned(_with_guesses_reset(job.config, new), job.rerun_of) for job, new in pairs]
     if changes:  # jobs that differed only in what was overridden are now the same
         distinct = {job.config.model_dump_json(): job for job in reversed(plan)}
         plan, original, tags = list(reversed(distinct.values())), old, {}
@@ -120,8 +120,8 @@ def _changes(old: Config, new: Config) -> list[str]:
     return [f"{key}={value}" for key, value in changed if can_change_model(key)]
 
 
-def _with_guesses_open(old: Config, new: Config) -> Config:
-    """What a run chose for its old label or file does not bind it for a new label or file."""
+def _with_guesses_reset(old: Config, new: Config) -> Config:
+    """Returns `new`, with the old run's guesses reset if the label or the file has changed."""
     changed = [key for key in _changed_params(old, new) if key.startswith("dataset.")]
     dataset = new.dataset.after_changing(key.removeprefix("dataset.") for key in changed)
     return new.model_copy(update={"dataset": dataset})

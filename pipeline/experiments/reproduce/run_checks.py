@@ -168,7 +168,9 @@ def _try_stored_classifier(
             verdict.causes.append(f"its stored model does not predict ({describe(error)})")
         return
     if changed:
-        verdict.causes.append(f"its stored model predicts {counted(changed, 'test row')} otherwise")
+        verdict.causes.append(
+            f"its stored model predicts {counted(changed, 'test row')} differently"
+        )
 
 
 def _metrics_to_compare(old: StoredRun, new: StoredRun) -> tuple[list[str], list[str]]:
@@ -190,6 +192,9 @@ def _metrics(old: StoredRun, new: StoredRun, names: list[str], exact: bool) -> I
     same_steps = old.params.get("train.log_every") == new.params["train.log_every"]
     for name in names:
         then, now = old.metrics.get(name), new.metrics.get(name)
+        if name not in formats.CURRENT.metrics | new.metrics.keys():
+            yield f"{shortened(name)} was {_value(then)}, a metric that this Perceptron Lab lacks"
+            continue
         if not _agree(name, then, now, exact):
             yield f"{shortened(name)} was {_value(then)} and is {_value(now)}"
             continue

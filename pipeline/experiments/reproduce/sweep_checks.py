@@ -18,10 +18,10 @@ from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.experiments.reproduce import consistency
 from pipeline.reports.comparison import comparison, labels
 from pipeline.reports.comparison.comparison import Comparison, SweepJobs
-from pipeline.reports.comparison.rows import Row
+from pipeline.reports.comparison.rows import Row, is_by_position
 from pipeline.runs import formats, run_files
 from pipeline.runs.run_files import PLAN, SEARCH_RESULTS, SUMMARY_CSV, SUMMARY_MARKDOWN
-from pipeline.runs.stored_run import StoredRun, counting_attempts
+from pipeline.runs.stored_run import StoredRun, attempt_per_job
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, for_markdown, for_spreadsheet, listed, shortened
 from pipeline.validation import has_meaning, validate
@@ -51,7 +51,7 @@ def sweep_jobs(sweep: StoredRun, attempts: Sequence[StoredRun]) -> SweepJobs:
     """`sweep` must be loaded with its plan."""
     with run_files.reading(sweep, PLAN) as content:
         plan = [_planned_params(**job) for job in json.loads(content)]
-    return SweepJobs(sweep, plan, counting_attempts(attempts))
+    return SweepJobs(sweep, plan, attempt_per_job(attempts))
 
 
 def _planned_params(config: Any, rerun_of: str | None) -> dict[str, str]:
@@ -96,13 +96,9 @@ def _is_as_planned(key: str, planned: Mapping[str, str], job: StoredRun) -> bool
     was_guessed = name in json.loads(planned.get("dataset.guessed", "[]"))
     asked = planned[key] if job.format.records_file_choices else found
     is_open = asked in ("null", "auto") and name in File.model_fields
-    # A plan that grew from format 1 has the positions of these columns, and a job has their names.
-    is_by_position = key == "dataset.left_out" and bool(re.fullmatch(r"\[[\d, ]+\]", planned[key]))
-    return (
-        was_guessed
-        or is_by_position
-        or (is_open and has_meaning(key, Meaning.GUESSED | Meaning.PREPARES))
-    )
+    if key == "dataset.left_out" and is_by_position(planned[key]):  # the job has their names
+        return True
+    return was_guessed or (is_open and has_meaning(key, Meaning.GUESSED | Meaning.PREPARES))
 
 
 def _summary(sweep: SweepJobs, predictions: Mapping[str, StoredPredictions]) -> Iterator[str]:

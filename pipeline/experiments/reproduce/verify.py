@@ -17,7 +17,7 @@ from pipeline.experiments.reproduce import consistency, run_checks, sweep_checks
 from pipeline.experiments.sharing import archive, limits
 from pipeline.reports.comparison import labels
 from pipeline.runs import contents, run_files
-from pipeline.runs.stored_run import JOB, PARENT, StoredRun, counting_attempts
+from pipeline.runs.stored_run import JOB, PARENT, StoredRun, attempt_per_job
 from pipeline.runtime import interrupts, progress
 from pipeline.runtime.errors import BadInput, describe
 from pipeline.runtime.memo import Memo
@@ -155,7 +155,7 @@ class _Verifier:
             self.predictions.clear()
 
     def _check_sweep(self, sweep: StoredRun, attempts: list[StoredRun]) -> Iterator[Finding]:
-        counting = {job.id for job in counting_attempts(attempts).values()}
+        counting = {job.id for job in attempt_per_job(attempts).values()}
         for job in _ordered_by_data(
             [job for job in attempts if job.finished or job.id in counting]
         ):
@@ -218,7 +218,7 @@ class _Verifier:
             finding,
             verdict=DIFFERS if verdict.causes else IDENTICAL,
             # An old run may not have counted the rows that leak, so the rerun's count is shown.
-            reasons=verdict.causes or [*remarks, *new.leaks],
+            reasons=verdict.causes or [*remarks, *new.leak_warnings],
             tested_on=finding.tested_on if new.tested_on == "test" else new.tested_on,
         )
 

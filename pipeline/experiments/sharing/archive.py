@@ -163,7 +163,7 @@ class Archive:
             curves={name: dict(sorted(points)) for name, points in fields.metrics.items()},
             dataset=DatasetInput(*fields.dataset) if fields.dataset else None,
         )
-        _ = run.format  # this refuses a newer format
+        run.check_format()
         if not self._is_in_its_place(run_id, run.tags):
             raise BadInput(f"It is damaged: run {run_id[:8]} is not the run or job that it lists.")
         return run, fields.members

@@ -72,7 +72,9 @@ def _import(store: Store, file: Archive) -> Imported:
         return Imported(head, 0, added_data)
 
     is_known_sweep = head and head.is_sweep
-    experiment = store.usable_for_jobs(head) if head and is_known_sweep else store.experiment_id()
+    experiment = (
+        store.experiment_for_jobs(head) if head and is_known_sweep else store.experiment_id()
+    )
     writer = _Writer(store, experiment, links.to_local_ids([*imported, *here.values()]))
     if not first.is_sweep:
         head = writer.add_run(first, head)

@@ -74,7 +74,7 @@ def private_words(store_uri: str, runs: Sequence[StoredRun]) -> PrivateWords:
     addresses = [found for text in (store_uri, *texts) for found in ADDRESS.findall(text)]
     hosts = {host for _, host in addresses}
     hosts |= {host for run in runs for host in run.tags.get(PROCESS, "").split()[:1]}
-    variables = {**os.environ, **uris.of_driver()}
+    variables = {**os.environ, **uris.variables_for_workers()}
     found = {value for name, value in variables.items() if secrets.is_secret_variable(name)}
     found |= {login for login, _ in addresses}
     long_enough = {secret for secret in found if len(secret) >= secrets.SHORTEST}
@@ -98,12 +98,12 @@ def scrubbed(run: StoredRun, private: PrivateWords) -> StoredRun:
     longest_first = [_spelled(word) for word in sorted(private.in_free_text, key=len, reverse=True)]
 
     def clean(key: str, text: str) -> str:
-        if secrets.held_by(key, parsed(text)) == {text}:
+        if secrets.found_in(key, parsed(text)) == {text}:
             return MASK
         for word in longest_first:
             text = re.sub(rf"(?<![\w-]){word}(?![\w-])", MASK, text)
         for name, value in ASSIGNMENT.findall(text):
-            if secrets.held_by(name.replace("\\", ""), parsed(value)) == {value}:
+            if secrets.found_in(name.replace("\\", ""), parsed(value)) == {value}:
                 text = text.replace(f"{name}={value}", f"{name}={MASK}")
         # Free text loses whatever stands in a token's place, so user names go too.
         text = secrets.TOKEN_PLACE.sub(MASK, secrets.redact(text))

@@ -46,7 +46,7 @@ class Setup:
         self.batch_size = sweeper.max_batch_size(composer)
         self.hooks = Hooks(composer, is_sweep=True)
         self.hooks.prepare(first)
-        secrets = uris.of_driver() | given()
+        secrets = uris.variables_for_workers() | given()
         # The URI is sent with the tasks, which a launcher may write to disk. So a URI with a
         # password is sent with the secrets instead.
         self.uri: str | None = uri
@@ -132,13 +132,13 @@ class Driver:
             "one had left."
         )
 
-    def check_ours(self) -> None:
+    def check_not_taken_over(self) -> None:
         """Raises if another command has resumed the sweep since this one's latest launch."""
         if self.launch and not self._is_ours():
             raise self._taken_over()
 
     def new_launch(self) -> None:
-        self.check_ours()
+        self.check_not_taken_over()
         self.launch = uuid.uuid4().hex
         lifecycle.log(self.store, self.sweep, tags={LAUNCH: self.launch})
 
@@ -173,7 +173,7 @@ class Driver:
                 self._run_here(tasks)
             else:
                 batches += self._run_elsewhere(batch, tasks)
-        self.check_ours()
+        self.check_not_taken_over()
 
     def _tasks(self, indices: Sequence[int], names: Mapping[int, str]) -> list[Task]:
         hooks = self.setup.hooks if self.setup.hooks.wanted else None

@@ -43,11 +43,11 @@ class Resumed:
     new: int = 0  # how many jobs were added
 
 
-def resume(store: Store, word: str, overrides: Sequence[str], force: bool = False) -> Resumed:
-    run = comparing.find(store, word)
+def resume(store: Store, reference: str, overrides: Sequence[str], force: bool = False) -> Resumed:
+    run = comparing.find(store, reference)
     if PARENT in run.tags:
         run = store.get(run.tags[PARENT])
-    flags = compose.parse_flags(overrides, ["resume", word])
+    flags = compose.parse_flags(overrides, ["resume", reference])
     flags.multirun = run.is_sweep
     if TRIALS in run.tags:  # a search needs its sweeper, so that hydra.sweeper.* can be set
         flags.overrides = ["hydra/sweeper=optuna", *flags.overrides]
@@ -87,11 +87,11 @@ def _resume_sweep(store: Store, composer: Composer, sweep: StoredRun, force: boo
     if sweep.finished and len(finished) >= total:
         return Resumed(sweep)
     _check_can_take_over(sweep, force)
-    store.usable_for_jobs(sweep)
+    store.experiment_for_jobs(sweep)
     _tell_if_plugin_changed(lookup.jobs(store, sweep).values(), f"sweep {sweep.id[:8]}")
 
     missing = [index for index in range(len(plan)) if index not in finished]
-    first = trials.example(composer) if trials and not plan else plan[0].config
+    first = trials.sample_config(composer) if trials and not plan else plan[0].config
     setup = Setup(composer, store.uri, first)
     setup.earlier_choices = _choices_of_older_release(store, plan, finished)
     if setup.earlier_choices and not force:
@@ -146,7 +146,7 @@ def _refuse_missed_groups(setup: Setup, configs: Sequence[Config]) -> None:
     for config in {config.dataset.unsplit(): config for config in configs}.values():
         then, now = setup.with_earlier_choices(config).dataset, None
         with suppress(BadInput):  # today's rules may ask a question that those jobs have answered
-            now = stages.load(config, setup.memo).settled
+            now = stages.load(config, setup.memo).resolved_config
         if not (isinstance(then, File) and isinstance(now, File)):
             continue
         if missed := [name for name in now.group_columns if name not in then.group_columns]:
@@ -159,7 +159,7 @@ def _refuse_missed_groups(setup: Setup, configs: Sequence[Config]) -> None:
 
 def _plan_version(store: Store, sweep: StoredRun) -> tuple[bytes, str | None]:
     """Returns what growing a sweep changes: its plan, and the number of a search's trials."""
-    _ = sweep.format  # a newer format may keep its plan elsewhere, so it is refused first
+    sweep.check_format()
     return store.read(sweep, PLAN), sweep.tags.get(TRIALS)
 
 

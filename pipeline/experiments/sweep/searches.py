@@ -27,7 +27,7 @@ class Trials:
 
         self.search, self._study = search, Study(search)
         # For a stored search: the config of one trial for each choice of config groups.
-        self._examples: dict[str, Config] | None = None
+        self._templates: dict[str, Config] | None = None
 
     @classmethod
     def load(
@@ -49,7 +49,7 @@ class Trials:
         # The proposals are written before the plan, so there may be more of them.
         trials = cls(replace(search, trials=wanted, proposals=search.proposals[: len(plan)]))
         pairs = zip(search.proposals, plan, strict=False)
-        trials._examples = {search.choice(proposal): job.config for proposal, job in pairs}
+        trials._templates = {search.choice(proposal): job.config for proposal, job in pairs}
         return trials
 
     def check_replay(self, composer: Composer, plan: Sequence[Planned]) -> None:
@@ -62,12 +62,12 @@ class Trials:
                 )
 
     def config(self, composer: Composer, proposal: Proposal, number: int) -> Config:
-        if self._examples is None:
+        if self._templates is None:
             return searching.composed(composer, self.search, proposal, number)
-        like = self._examples.get(self.search.choice(proposal))
+        like = self._templates.get(self.search.choice(proposal))
         return searching.replayed(composer, self.search, proposal, like)
 
-    def example(self, composer: Composer) -> Config:
+    def sample_config(self, composer: Composer) -> Config:
         """Returns the config with the first value of each range, to check the setup with."""
         return self.config(composer, {one.key: one.first for one in self.search.dimensions}, 0)
 
@@ -92,7 +92,7 @@ class Trials:
                     )
                     driver.overrides[number] = search.words(proposal)
             if new:
-                driver.check_ours()
+                driver.check_not_taken_over()
                 files = self.search_file() | run_files.plan_file(driver.plan)
                 driver.store.write(driver.sweep.artifact_uri, files)
                 driver.run(new)

@@ -189,7 +189,7 @@ class Composer(Conf):
         before, known = stored.dotted(), set[str]()
         for key, value in typed.items():
             for name in secrets.ENV_REFERENCE.findall(str(value)):
-                if secrets.is_secret_name(name) or secrets.is_secret_name(key):
+                if secrets.is_secret_variable(name) or secrets.is_secret_name(key):
                     if name in os.environ:
                         raise refusal(key)
                     raise BadInput(f"{key} names the variable {name}, which is not set.")

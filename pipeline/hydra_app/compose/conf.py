@@ -19,7 +19,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from pipeline.hydra_app.compose import hydra_internals, ranges
 from pipeline.hydra_app.compose.masking import Masker
-from pipeline.hydra_app.compose.quoting import as_typed
+from pipeline.hydra_app.compose.quoting import with_quotes
 from pipeline.runtime import plugins, secrets, shell
 from pipeline.runtime.errors import PASSWORD_IN_CONFIG, BadInput
 from pipeline.runtime.text import listed, shortened
@@ -104,7 +104,7 @@ def answer(flags: argparse.Namespace) -> None:
     if flags.cfg:
         Conf(flags)  # this raises our error, where Hydra would print its own and exit
     if not flags.shell_completion:
-        flags.overrides = [as_typed(word, flags.multirun) for word in flags.overrides]
+        flags.overrides = [with_quotes(word, flags.multirun) for word in flags.overrides]
     flags.multirun = False
     with using_hydra():
         hydra_internals.print_answer(flags, PACKAGE)
@@ -167,7 +167,7 @@ class Conf:
         with using_hydra():
             self.loader = hydra_internals.loader(main, extra)
             self.reader = OverrideReader(self.loader)
-            typed = self.reader.read(as_typed(word, True) for word in flags.overrides)
+            typed = self.reader.read(with_quotes(word, True) for word in flags.overrides)
             self._fixed = [o for o in self._for_hydra(typed) if not o.is_sweep_override()]
             self.master = self._compose(self._fixed)
             hydra = self.master.hydra
@@ -176,7 +176,7 @@ class Conf:
             )
             if self.is_sweep and (flags.run or hydra.mode == RunMode.RUN):
                 raise BadInput("--run and hydra.mode=RUN are for one run, and this is a sweep.")
-            typed = self.reader.read(as_typed(word, self.is_sweep) for word in flags.overrides)
+            typed = self.reader.read(with_quotes(word, self.is_sweep) for word in flags.overrides)
             self.masker = Masker()
             self.typed = self.reader.read(map(self.masker.masked_word, typed))
             self.is_search = "BasicSweeper" not in hydra.sweeper._target_

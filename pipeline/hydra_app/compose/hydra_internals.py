@@ -2,8 +2,8 @@
 
 `@hydra.main` reads `sys.argv`, ends the process on an error and composes every job anew, at a
 tenth of a second each. `hydra.compose` takes no sweep, and needs the global instance, which may be
-our caller's. tests/test_compose.py holds these to Hydra's public results, and pyproject.toml to the
-versions that were tried.
+our caller's. tests/test_compose.py checks these calls against Hydra's public API, and
+pyproject.toml allows only the versions that were tested.
 """
 
 import argparse

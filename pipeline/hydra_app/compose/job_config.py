@@ -11,7 +11,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from pipeline.hydra_app.compose.quoting import escaped
-from pipeline.hydra_app.compose.settings import names_folder
+from pipeline.hydra_app.compose.settings import has_output_folder
 from pipeline.runtime.secrets import without_secret
 
 # Hydra's own default folders, used if a setting needs a folder and the user has named none.
@@ -41,7 +41,7 @@ def job_config(
     if number is not None:
         job.id, job.num = str(number), number
     kind = "run" if number is None else "sweep"
-    if not names_folder(config, kind):
+    if not has_output_folder(config, kind):
         hydra[kind].dir = DEFAULT_FOLDERS[kind]
     with current(config):
         inside = "" if number is None else hydra.sweep.subdir

@@ -37,14 +37,14 @@ class Masker:
         def without_reference(reference: re.Match[str]) -> str:
             is_whole_value = reference[0] == value and secrets.is_secret_name(name)
             secret = os.environ.get(reference[1])
-            if not secret or not (is_whole_value or secrets.is_secret_name(reference[1])):
+            if not secret or not (is_whole_value or secrets.is_secret_variable(reference[1])):
                 return reference[0]
             self._keep(name, {secret})
             return secrets.MASK
 
         if "${" in text:
             return f"{key}={secrets.ENV_REFERENCE.sub(without_reference, text)}"
-        found = secrets.held_by(name, value)
+        found = secrets.found_in(name, value)
         self._keep(name, found)
         is_whole = found == {str(value)}
         return f"{key}={secrets.MASK if is_whole else secrets.masked(text, found)}"
@@ -61,7 +61,7 @@ class Masker:
         held = {
             key: found
             for key, value in values.items()
-            if key != "tracking.uri" and (found := secrets.held_by(key, value))
+            if key != "tracking.uri" and (found := secrets.found_in(key, value))
         }
         every = {*known, *self._by_key.values()}.union(*held.values())
         if not every:

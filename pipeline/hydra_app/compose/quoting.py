@@ -8,10 +8,10 @@ from hydra.core.override_parser.types import Quote, QuotedString
 FOLDERS = ("hydra.run.dir", "hydra.sweep.dir")
 
 
-def as_typed(word: str, sweeping: bool = False) -> str:
+def with_quotes(word: str, sweeping: bool = False) -> str:
     """Returns the override with quotes around a path or a name, which Hydra's lexer could misread.
 
-    >>> print(as_typed("dataset.path=~/é (2).csv"), as_typed("dataset.pair=[猫, 狗]"))
+    >>> print(with_quotes("dataset.path=~/é (2).csv"), with_quotes("dataset.pair=[猫, 狗]"))
     dataset.path='~/é (2).csv' dataset.pair=['猫','狗']
     """
     key, _, value = word.partition("=")

@@ -31,9 +31,9 @@ def check(master: DictConfig, typed: Sequence[Override], is_sweep: bool) -> None
             raise BadInput(f"{key} is filled in for each job. Leave it out.")
         if not is_sweep and key.startswith(FOR_SWEEPS):
             raise BadInput(f"{key} is for sweeps, and this is a single run. Add -m for a sweep.")
-        if key.startswith("hydra.sweep.") and not is_sweep and not names_folder(master, "run"):
+        if key.startswith("hydra.sweep.") and not is_sweep and not has_output_folder(master, "run"):
             raise BadInput(f"{key} is for sweeps. Add -m, or set hydra.run.dir.")
-        if key == "hydra.run.dir" and is_sweep and not names_folder(master, "sweep"):
+        if key == "hydra.run.dir" and is_sweep and not has_output_folder(master, "sweep"):
             raise BadInput(f"{key} is for a single run. A sweep takes hydra.sweep.dir.")
     for name in STORE_VARIABLES:
         if name in master.hydra.job.env_set.keys() and name not in master.hydra.job.env_copy:  # noqa: SIM118
@@ -43,7 +43,7 @@ def check(master: DictConfig, typed: Sequence[Override], is_sweep: bool) -> None
             )
 
 
-def names_folder(master: DictConfig, kind: str) -> bool:
+def has_output_folder(master: DictConfig, kind: str) -> bool:
     """Whether `hydra.run.dir` or `hydra.sweep.dir` is set. The value is not resolved here."""
     node = master.hydra[kind]
     return OmegaConf.is_interpolation(node, "dir") or bool(node.dir)

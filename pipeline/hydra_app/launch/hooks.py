@@ -52,7 +52,7 @@ class Hooks:
             self._words = as_words(o for o in composer.typed if not o.is_hydra_override())
             self._is_sweep = is_sweep
             self.writes = bool(  # whether the user has asked for an output folder
-                settings.names_folder(self._master, "sweep" if is_sweep else "run")
+                settings.has_output_folder(self._master, "sweep" if is_sweep else "run")
                 or hydra.job.chdir
                 or hydra.output_subdir not in (None, ".hydra")
                 or (hydra.output_subdir and "hydra.output_subdir" in typed)

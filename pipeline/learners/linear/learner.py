@@ -83,6 +83,8 @@ class LinearEpochLearner(LinearLearner, EpochLearner):
     @classmethod
     def _named_for_what_it_keeps(cls, keys: dict[str, Any]) -> dict[str, Any]:
         """For example, `train=pocket train.keep=last` is stored as `classic`."""
+        if cls is not LinearEpochLearner:  # a subclass has a rule and a name of its own
+            return keys
         return keys | {"name": NAME_BY_KEEP.get(str(keys.get("keep")), "classic")}
 
     @property

@@ -38,7 +38,7 @@ def loss(layers: list[Array], x: Array, y: int, activation: str) -> float:
 
 
 def gradient(layers: list[Array], x: Array, y: int, activation: str) -> list[Array]:
-    """Backpropagation. `delta` is the gradient of the loss by the sum of each unit in a layer."""
+    """Backpropagation. `delta` is the loss's derivative with respect to each weighted sum."""
     *values, probabilities = forward(layers, x, activation)
     delta = probabilities - (np.arange(len(probabilities)) == y)
     gradients: list[Array] = []

@@ -99,7 +99,7 @@ class SklearnLearner(Learner):
     def _without_secrets(self) -> Self:
         """A config of format 2 may hold a secret. It is still used, but is never stored again."""
         for name, value in self.params.items():
-            if found := secrets.held_by(name, value):
+            if found := secrets.found_in(name, value):
                 self.params[name] = secrets.masked(value, found)
                 if len(found) == 1:
                     self._stored_secrets[name] = found.pop()

@@ -62,7 +62,7 @@ class TrainedClassifier(SklearnPredictor):
                 content = self._dumps((partial, self._arguments) if needs_init else partial)
                 if self._agrees(content, expected):
                     return content
-                fault = "predicts otherwise"
+                fault = "predicts differently"
             except Exception as error:  # the classifier may miss an attribute in any way
                 fault = f"does not predict ({describe(error)})"
         raise Failure(

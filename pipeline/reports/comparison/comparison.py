@@ -154,7 +154,7 @@ class Comparison:
 
     def test_notes(self, row: Row) -> list[str]:
         """Returns what must be said beside the test score of a row."""
-        each = (run.leaks or [self.test_note_by_id.get(run.id, "")] for run in row.runs)
+        each = (run.leak_warnings or [self.test_note_by_id.get(run.id, "")] for run in row.runs)
         return list(dict.fromkeys(note for notes in each for note in notes if note))
 
     def _distinct_notes(self, notes_of: Callable[[Row], Iterable[str]]) -> list[str]:

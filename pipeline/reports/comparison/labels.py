@@ -114,6 +114,8 @@ def is_plain_rule(params: Mapping[str, str]) -> bool:
 
 def shown(key: str, value: str, digits: int = 6) -> str:
     """Returns a param as people read it. Long numbers, which a search proposes, are rounded."""
+    if value in ("null", "None") and key.startswith("features."):
+        return "off"
     if value in ("null", "None"):
         return {"dataset.train_size": "all", "dataset.pair": "all"}.get(key, "default")
     if key in PATHS:

@@ -160,7 +160,14 @@ def with_todays_keys(run: StoredRun, replayed: Mapping[str, str]) -> StoredRun:
     are newer than the run. What the run itself chose for its data, such as the label, is kept.
     """
     chosen = {k: v for k, v in dataset_settings(run.params).items() if v not in ("null", "auto")}
+    if is_by_position(replayed.get("dataset.left_out", "")):  # a job names the same columns
+        chosen.pop("dataset.left_out", None)
     return replace(run, params={**replayed, **chosen})
+
+
+def is_by_position(columns: str) -> bool:
+    """Returns whether a param lists columns by their positions, as a config of format 1 does."""
+    return bool(re.fullmatch(r"\[[\d, ]+\]", columns))
 
 
 def without_ineffective_keys(

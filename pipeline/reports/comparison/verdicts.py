@@ -62,9 +62,10 @@ def rank(rows: list[Row], predictions: PredictionsById, metric: str | None = Non
     if not all(name in run.metrics for run in runs):
         reason = (
             f"No config is named best, because not every run has {name}. `perceptron rerun` "
-            "adds it to old runs, but F1 needs a positive validation row, and an AUC needs "
-            "validation rows of two classes."
+            "adds it to old runs, if their validation rows define it."
         )
+        if metric in ("f1", "auc"):
+            reason += " F1 needs a positive validation row, and an AUC needs rows of two classes."
         return Ranking(rows, metric, None, {}, reason)
 
     leader, *others = sorted(rows, key=lambda row: -row.mean(name))

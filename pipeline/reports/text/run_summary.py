@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from pipeline.config import Features, as_params
 from pipeline.evaluation import metrics
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.reports.comparison import labels
@@ -272,9 +273,19 @@ def _separability(run: StoredRun, n_classes: int | None) -> list[str]:
     return [f"Training ended below 100%. report.separability=true tells{pair} if 100% is possible."]
 
 
+def _is_other_transform(key: str, value: str) -> bool:
+    """Returns whether a param switches on a transform whose effect on a line is not known here."""
+    is_other = key.startswith("features.") and key not in ("features.degree", "features.deskew")
+    return is_other and value != as_params({"features": Features().model_dump(mode="json")}).get(
+        key
+    )
+
+
 def _separable(run: StoredRun, proof: Mapping[str, float]) -> list[str]:
     degree = int(run.params.get("features.degree", 1))
     boundary = "line" if degree == 1 else f"curve of degree {degree}"
+    if any(_is_other_transform(key, value) for key, value in run.params.items()):
+        boundary = "plane among the transformed features"
     answer = f"Yes: a separating {boundary} exists, checked on every training row."
     if "data/max_margin" in run.metrics:
         answer += f" The widest margin is {run.metrics['data/max_margin']:.4g}."

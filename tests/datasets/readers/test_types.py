@@ -127,7 +127,7 @@ def test_declared_values_are_the_categories_and_the_classes(values):
     assert found.encoding.categories == {"b": expected}
     assert [expected[int(k)] for k in found.part.x[:, 1]] == [v.strip("'") for v in drawn(values)]
     assert sorted(rows_of(None, label="b").classes) == expected
-    assert split(split(file_config()).settled).encoding.categories == {"b": expected}
+    assert split(split(file_config()).resolved_config).encoding.categories == {"b": expected}
 
 
 @pytest.mark.parametrize(
@@ -173,7 +173,7 @@ def test_a_workbook_may_hold_the_test_part():
     found = rows_of(content, test_sheet="Sheet2")
     assert (len(found.part), len(found.test)) == (20, 10)
     first = split(file_config(test_sheet="3"))
-    assert split(first.settled).sha256 == first.sha256
+    assert split(first.resolved_config).sha256 == first.sha256
     assert "Sheets that are not used: Sheet2." in rows_of(None, sheet="Sheet1").notes
 
 
@@ -233,7 +233,10 @@ def test_a_config_from_before_the_keys_gives_what_it_gave():
     Path("table.csv").write_text(arff("1,2", "1,1,x\n2,2,y\n").replace(" c ", " class "))
     assert sources.read(old, Memo()).encoding.categories == {}
     merged = table(SIZE, list("qQrR") * 15, merge_case=True)
-    assert split(merged.settled.model_copy(update={"merge_case": None})).sha256 == merged.sha256
+    assert (
+        split(merged.resolved_config.model_copy(update={"merge_case": None})).sha256
+        == merged.sha256
+    )
 
 
 @pytest.mark.parametrize(
@@ -251,7 +254,7 @@ def test_a_key_with_no_effect_is_told_once(content, key, value):
     with pytest.warns(Notice, match=f"dataset.{key} has no effect"):
         rows_of(content, **{key: value})
     with warnings.catch_warnings(action="ignore"):
-        settled = split(file_config(test_fraction=0, **{key: value})).settled
+        settled = split(file_config(test_fraction=0, **{key: value})).resolved_config
     with warnings.catch_warnings(action="error", category=Notice):
         split(settled)
 
