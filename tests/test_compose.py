@@ -143,7 +143,8 @@ def test_a_key_applies_to_the_jobs_that_have_it():
             configs("-m", "dataset=xor,synthetic", "train=lesson,classic", word)
 
 
-def test_the_resolvers_work(folder):
+def test_the_resolvers_work(folder, monkeypatch):
+    monkeypatch.setattr(HydraConfig.instance(), "cfg", None)  # an earlier test may have set it
     name = "tracking.name=${now:%Y}-${hydra:job.name}-${hydra:runtime.choices.dataset}"
     request = compose.Composer(compose.parse_flags([name, "dataset=xor"])).request()
     assert request.tracking.name == f"{datetime.now():%Y}-perceptron-xor"

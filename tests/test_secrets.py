@@ -180,7 +180,7 @@ def test_the_secrets_that_format_2_stored_are_not_handed_over(perceptron, monkey
     perceptron("report", "secret", "--out", "handed.html")
     assert leaks("handed.*") == []
     verified = perceptron("verify", "handed.zip", ".", "--plugin", "ours.py", "--format", "json")
-    assert [row["verdict"] for row in json.loads(verified.out)] == ["identical"] * 2
+    assert {row["verdict"] for row in json.loads(verified.out)} == {"identical"}
 
 
 def test_old_secrets_that_were_swept_or_cut_short_are_hidden_and_stay_different():

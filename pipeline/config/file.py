@@ -151,7 +151,8 @@ class File(GroupKeys, ColumnKeys, Reading, DataConfig):
 
     def ineffective_keys(self) -> dict[str, str]:
         found = {}
-        if self.test_path or self.test_sheet:
+        is_workbook = ".xls" in self.path.lower()
+        if self.test_path or (self.test_sheet and is_workbook):
             key = "test_path" if self.test_path else "test_sheet"
             found["test_fraction"] = f"dataset.{key} gives the test rows"
         if self.group == "none":

@@ -13,7 +13,7 @@ import pytest
 from pipeline.cli import main
 from pipeline.runtime.progress import Notice
 from tests.exchange import edited, members, pack, rows
-from tests.support import QUICK, all_runs, client
+from tests.support import QUICK, ROOT, all_runs, client
 
 NOTE = "mlflow.note.content"
 
@@ -247,3 +247,8 @@ def test_a_sweep_that_came_without_a_job_is_not_confirmed(perceptron, made):
         sweep = perceptron("import", "x.zip").id
     perceptron("rerun", sweep)
     assert "perceptron.verified" not in client().get_run(sweep).data.tags
+
+
+def test_a_sweep_is_not_called_identical_if_its_jobs_cannot_be_checked(command):
+    export = ROOT / "tests/learners/format-2/variable-rerun.zip"  # its plugin is not given
+    assert {row["verdict"] for row in rows(command, export, status=2)} == {"can't be checked"}

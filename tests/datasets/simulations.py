@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 from sklearn.neighbors import KNeighborsClassifier
 
 from pipeline.evaluation import metrics
+from pipeline.evaluation.predictions import Predictions
 from tests.datasets.support import file_config, split
 
 
@@ -113,8 +114,9 @@ def is_covered(population, seed, rows=600, **changes):
     data = loaded(population(random, rows), seed=seed, **changes)
     learner = KNeighborsClassifier(1).fit(data.train.x, data.train.y)
     groups = data.test.rows if data.test.groups is None else data.test.groups
-    score = learner.score(data.test.x, data.test.y)
-    low, high = metrics.interval(score, metrics.independent_rows(groups))
+    test, predicted = data.test, learner.predict(data.test.x)
+    held_out = Predictions(test.rows, groups, 0 * groups, test.y, predicted, 0.0 * groups)
+    low, high = metrics.interval(np.mean(predicted == test.y), held_out.effective_rows())
     fresh = population(random, 4000)
     x = data.encoding.encode(data.encoding.numbers(fresh))
     predicted = np.array(data.classes)[learner.predict(x)]

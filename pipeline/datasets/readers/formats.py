@@ -40,7 +40,7 @@ def read(
     """Returns the file's table, and its test part if it brings one.
 
     `known` is the training file's encoding, if this is another file. `layouts` are how a run read
-    its files, and one holds if it has this file's digest. A workbook's `test_sheet` is not
+    its files. One that has this file's digest is used. A workbook's `test_sheet` is not
     taken for its table.
     """
     if path.is_dir():

@@ -156,10 +156,11 @@ class _Verifier:
 
     def _check_sweep(self, sweep: StoredRun, attempts: list[StoredRun]) -> Iterator[Finding]:
         counting = {job.id for job in attempt_per_job(attempts).values()}
-        for job in _ordered_by_data(
-            [job for job in attempts if job.finished or job.id in counting]
-        ):
-            yield self._check_run(job)
+        jobs, verdicts = [job for job in attempts if job.finished or job.id in counting], set()
+        for job in _ordered_by_data(jobs):
+            of_job = self._check_run(job)
+            verdicts.add(of_job.verdict)
+            yield of_job
         finding = Finding(self.source, sweep)
         try:
             loaded = self.submission.load(sweep)
@@ -167,7 +168,7 @@ class _Verifier:
                 raise BadInput("Not all of the sweep's jobs can be read.")
             if causes := sweep_checks.differences(loaded, attempts, self.predictions):
                 yield replace(finding, verdict=DIFFERS, reasons=causes)
-            elif claims := consistency.unchecked_claims(loaded):
+            elif verdicts == {IDENTICAL} and (claims := consistency.unchecked_claims(loaded)):
                 yield replace(finding, verdict=IDENTICAL, reasons=_not_checked(claims))
         except Exception as error:
             yield _unchecked(finding, error)
