@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -160,6 +161,7 @@ class StoredPredictions(NamedTuple):
         return file.getvalue()
 
     @classmethod
+    @lru_cache(maxsize=1)  # several checks of one run read the same file
     def from_bytes(cls, content: bytes) -> Self:
         """Raises ValueError if the content is damaged."""
         try:

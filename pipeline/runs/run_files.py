@@ -8,7 +8,9 @@ import posixpath
 import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path, PureWindowsPath
 from typing import TYPE_CHECKING, Any
 
@@ -97,9 +99,15 @@ def reading(run: StoredRun, name: str) -> Iterator[bytes]:
 def plain_config(run: StoredRun) -> dict[str, Any]:
     """The keys and values of its `config.yaml`, exactly as they were stored."""
     with reading(run, CONFIG) as content:
-        if any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(content)):
-            raise ValueError("it has aliases")  # a few of them can stand for gigabytes
-        return dict(yaml.safe_load(content))
+        return dict(deepcopy(_parsed_yaml(content)))
+
+
+@lru_cache(maxsize=1)  # checking a run reads its config three times, and YAML is slow to parse
+def _parsed_yaml(content: bytes) -> Any:
+    # An alias starts with a star. A few aliases can stand for gigabytes.
+    if b"*" in content and any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(content)):
+        raise ValueError("it has aliases")
+    return yaml.safe_load(content)
 
 
 def config(run: StoredRun, locate: Locate = str, weights: ReadWeights | None = None) -> Config:
