@@ -10,6 +10,7 @@ import pytest
 from pipeline.runtime.errors import BadInput
 from tests.datasets.simulations import independent, individuals, loaded, named, takes, time_series
 from tests.datasets.support import file_config, split, table
+from tests.support import ROOT
 
 
 @pytest.fixture
@@ -175,3 +176,11 @@ def test_a_test_file_from_the_past_is_said_to_be(times, random):
     assert (
         "have no t" in with_test_file(frame[:90], frame[90:].drop(columns="t"), time="t").test_note
     )
+
+
+@pytest.mark.parametrize("word", ["about 6.0", "#DIV/0!"])
+def test_a_stray_word_does_not_turn_a_measurement_into_an_id(word):
+    fruit = pd.read_csv(ROOT / "examples/fruit.csv", dtype=str)
+    fruit.loc[0, "width"] = word
+    with pytest.raises(BadInput, match="is not a number"):
+        loaded(fruit, label="class")

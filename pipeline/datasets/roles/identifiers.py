@@ -41,7 +41,7 @@ def why_unused(table: Table, position: int, missing: Collection[str]) -> str | N
             return DATES  # as Excel or Unix counts them
         is_first = position == 0 and table.label is None and not table.named
         return ID if is_first and _are_serial_numbers(values) else None
-    if not (cells.is_text(table, position, missing) or cells.are_codes(table, position, missing)):
+    if not _holds_text(table, position, missing):
         return None
     filled = words | ~np.isnan(values)
     different = np.count_nonzero(np.bincount(column.distinct[1][filled]))
@@ -77,6 +77,11 @@ def holds_dates(table: Table, position: int) -> bool:
     """Tells if the column's name, or the form of its first cell, is that of a date."""
     first = table.columns[position].spelling(0)
     return bool(DATE.fullmatch(table.names[position]) or re.match(r"\d+([-/.])\w+\1\d\d", first))
+
+
+def _holds_text(table: Table, position: int, missing: Collection[str]) -> bool:
+    """Tells a column of texts or codes from numbers with a stray word, which are refused later."""
+    return cells.is_text(table, position, missing) or cells.are_codes(table, position, missing)
 
 
 def _are_whole(values: Array) -> bool:
@@ -122,7 +127,7 @@ class Values(NamedTuple):
 
 def values_of(table: Table, position: int, missing: Collection[str]) -> Values:
     numbers, words = cells.parse(table, position, missing)
-    if not words.any():
+    if not (words.any() and _holds_text(table, position, missing)):
         return Values(numbers, False)
     column = table.columns[position]
     numbers = np.where(words | ~np.isnan(numbers), column.distinct[1], np.nan)
