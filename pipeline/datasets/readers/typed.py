@@ -7,6 +7,7 @@ import io
 import itertools
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -100,7 +101,8 @@ def _number_column(values: Any, has_integers: bool) -> Column:
 def _text_column(text: Any, declared: Any) -> Column:
     """Returns categories if reading the text as numbers would merge values, as 1.1 and 1.10."""
     values = pc.unique(text)
-    merges = len(values) <= 100 and len({canonical(v, False) for v in values}) < len(values)
+    texts = {unicodedata.normalize("NFKC", str(v)) for v in values} if len(values) <= 100 else set()
+    merges = len({canonical(value, False) for value in texts}) < len(texts)
     return Column(text, "category" if merges else declared)
 
 

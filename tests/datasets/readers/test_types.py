@@ -282,6 +282,13 @@ def test_stored_text_keeps_apart_what_would_be_one_number(save):
     assert np.bincount(rows_of(None).part.y).tolist() == [20, 20, 20]
 
 
+@pytest.mark.parametrize("save", ["to_parquet", "to_json"])
+def test_stored_text_in_two_unicode_forms_is_one_class(save):
+    frame = pd.DataFrame({"size": SIZE, "label": ["caf\u00e9", "cafe\u0301", "tea"] * 20})
+    getattr(frame, save)("table.csv", **{"orient": "records"} if save == "to_json" else {})
+    assert sorted(np.bincount(rows_of(None).part.y)) == [20, 40]
+
+
 def test_an_excel_error_is_a_gap():
     rows = zip(SIZE, ["#DIV/0!", 0.5, 2] * 20, AB, strict=True)
     found = rows_of(xlsx([["size", "ratio", "label"], *rows]))
