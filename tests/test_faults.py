@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import sys
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -67,6 +68,14 @@ def test_a_signal_ends_all_as_killed(number, words, running, perceptron):
     assert re.fullmatch(r"Stopped\. To finish it: perceptron resume [0-9a-f]{8}.*\n", error)
     assert [run.info.status for run in all_runs()] == ["KILLED"] * running
     wait_for(lambda: not alive(family), 20)
+
+
+@pytest.mark.parametrize(("error", "is_shown"), [(KeyboardInterrupt(), False), (OSError(), True)])
+def test_a_c_extension_prints_no_traceback_for_an_interrupt(error, is_shown, capsys):
+    """C code prints an error with `PyErr_Print`, which calls this hook."""
+    with interrupts.caught():
+        sys.excepthook(type(error), error, None)
+    assert bool(capsys.readouterr().err) == is_shown
 
 
 @pytest.mark.parametrize("learner", ["lesson", "classic"])

@@ -43,16 +43,22 @@ def caught() -> Iterator[None]:
         received.append(number)
         raise KeyboardInterrupt
 
+    # Finalisers, and C extensions that are being imported, would print the interrupt's traceback.
     def unraisable(event: Any) -> None:
         if not isinstance(event.exc_value, KeyboardInterrupt):
-            usual(event)
+            usual_unraisable(event)
 
-    usual, sys.unraisablehook = sys.unraisablehook, unraisable
+    def uncaught(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+        if not isinstance(error, KeyboardInterrupt):
+            usual_uncaught(kind, error, traceback)
+
+    usual_unraisable, usual_uncaught = sys.unraisablehook, sys.excepthook
+    sys.unraisablehook, sys.excepthook = unraisable, uncaught
     try:
         with _handled_by(interrupt):
             yield
     finally:
-        sys.unraisablehook = usual
+        sys.unraisablehook, sys.excepthook = usual_unraisable, usual_uncaught
         received.clear()
 
 
