@@ -62,7 +62,7 @@ def test_a_sweep_goes_to_a_server_and_back(perceptron, uri, tmp_path, monkeypatc
     assert b"pa55-w0rd" not in everything and b"127.0.0.1" not in everything
     assert members("back.zip").keys() == members("s.zip").keys()
     assert "nothing was added" in perceptron("import", "back.zip").out
-    assert len(rows(perceptron, "back.zip", "rerun.zip")) == 4
+    assert len(rows(perceptron, "back.zip", "rerun.zip")) == 5  # four jobs, and the rerun's claim
 
 
 def test_a_config_that_would_train_for_years_is_stopped(perceptron):
