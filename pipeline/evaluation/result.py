@@ -21,7 +21,6 @@ class Evaluation:
     predictions: dict[str, Predictions]  # for `test`, and for `val` if there are validation rows
     confusion: Array  # the confusion matrix of the test part
     score_gap: Array  # for each test row, how far its own class's score is behind the highest
-    train_wrong: Array  # for each training row, whether it is predicted wrongly
 
     @property
     def predicted(self) -> Array:
@@ -56,7 +55,6 @@ def evaluate(
         parts,
         confusion=parts["test"].confusion(n_classes),
         score_gap=z.max(axis=1) - z[np.arange(len(z)), data.test.y],
-        train_wrong=training.wrong,
     )
 
 

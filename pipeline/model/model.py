@@ -122,9 +122,10 @@ class Model:
 
     def to_bytes(self) -> bytes:
         """Returns the content of `weights.npz`."""
+        _predictor_class(self.predictor.kind)  # refuses a predictor that could not be read back
         arrays: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
-            "predictor": _predictor_class(self.predictor.kind).kind,  # or it could not be read back
+            "predictor": self.predictor.kind,
             "classes": self.classes,
             "columns": self.encoding.columns,
             "degree": self.degree,

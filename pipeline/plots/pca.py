@@ -108,7 +108,7 @@ def plot(run: Result, memo: Memo) -> Drawing:
     """Shows training rows along the two components, with a ring around each mistake."""
     projection = memo.of(project, run.data)
     canvas, ax, xy = memo.of(_canvas, run.data, projection)
-    wrong = run.evaluation.train_wrong[projection.shown_rows]
+    wrong = run.training.wrong[projection.shown_rows]
     subtitle = f"{len(xy):,} training rows; the model gets {wrong.sum():,} of them wrong"
     return Drawing(canvas, subtitle, _draw_rings(ax, xy, wrong))
 

@@ -42,7 +42,7 @@ def percent(share: float, decimals: int = 1) -> str:
 
 
 def accuracy_text(run: Result) -> str:
-    text = f"{percent(1 - run.evaluation.train_wrong.mean())} right on the training rows"
+    text = f"{percent(1 - run.training.wrong.mean())} right on the training rows"
     if not run.data.tested_on_training:
         text += f" and {percent(run.evaluation.metrics['test/accuracy'])} on the test rows"
     return text

@@ -77,7 +77,7 @@ def test_a_larger_count_is_darker_and_has_the_colour_of_its_scale(flat):
 
 
 def test_the_pca_plot_rings_the_mistakes_alone(fruit):
-    train, wrong = fruit.data.train, fruit.evaluation.train_wrong
+    train, wrong = fruit.data.train, fruit.training.wrong
     xy, seen = PCA(2).fit_transform(train.x), look(fruit, "pca.png")
     assert share_shown(seen, xy, train.y) > 0.8 and 0 < wrong.sum() < len(wrong)
     ringed = np.array([seen.shows("black", point, 10) for point in xy])
@@ -94,7 +94,7 @@ def test_the_boundary(flat):
     for side in (1, -1):
         beside = line + side * 0.3 * np.array([a, b]) / np.hypot(a, b)
         assert side * np.median([redness(seen.around(point)) for point in beside]) > 10
-    wrong = train.x[flat.evaluation.train_wrong]
+    wrong = train.x[flat.training.wrong]
     assert len(wrong) and all(seen.shows("black", point, 12) for point in wrong)
 
 

@@ -65,7 +65,7 @@ def test_a_figure_looks_like_the_stored_file(keys):
 def test_the_pca_figure_holds_the_rows_and_the_mistakes(fruit):
     *classes, rings = RUN_PLOTS.figure(fruit, "pca").axes[0].lines
     xy, y = PCA(2).fit_transform(fruit.data.train.x), fruit.data.train.y
-    expected = [*(xy[y == k] for k in range(3)), xy[fruit.evaluation.train_wrong]]
+    expected = [*(xy[y == k] for k in range(3)), xy[fruit.training.wrong]]
     for line, rows in zip([*classes, rings], expected, strict=True):
         assert np.sort(line.get_xydata(), axis=0) == pytest.approx(np.sort(rows, axis=0))
 

@@ -63,9 +63,9 @@ def rerun(store: Store, reference: str, overrides: Sequence[str], tracking: Trac
     if isinstance(outcome, sweeps.FinishedSweep) and original.is_unverified:
         jobs = lookup.jobs(store, original).values()
         confirmed = sum(job.finished and not job.is_unverified for job in jobs)
-        if confirmed == max(
-            sum(j.finished for j in jobs), original.metrics.get("sweep/finished", 0)
-        ):
+        present = sum(job.finished for job in jobs)
+        claimed = original.metrics.get("sweep/finished", 0)
+        if confirmed == max(present, claimed):
             lifecycle.log(store, original, tags={VERIFIED: outcome.sweep.id})
         describing.refreshed(store, store.get(original.id))
     planned = len(loading.plan(store, original)) if old.is_sweep else 1

@@ -275,10 +275,10 @@ def _separability(run: StoredRun, n_classes: int | None) -> list[str]:
 
 def _is_other_transform(key: str, value: str) -> bool:
     """Returns whether a param switches on a transform whose effect on a line is not known here."""
-    is_other = key.startswith("features.") and key not in ("features.degree", "features.deskew")
-    return is_other and value != as_params({"features": Features().model_dump(mode="json")}).get(
-        key
-    )
+    if not key.startswith("features.") or key in ("features.degree", "features.deskew"):
+        return False
+    switched_off = as_params({"features": Features().model_dump(mode="json")})
+    return value != switched_off.get(key)
 
 
 def _separable(run: StoredRun, proof: Mapping[str, float]) -> list[str]:
