@@ -31,7 +31,7 @@ def print_run(done: "FinishedRun") -> int:
 
     run, plugin = done.record, plugins.current()
     sections = run_summary.of(run).sections
-    if plugin and not done.config.train.plugin:
+    if plugin and not done.config.uses_plugin:
         unused = f"{plugin.path} was not used. Add train=sklearn train.estimator=YOUR_CLASS."
         sections["Training"].append(unused)
     files = "Plots" if done.config.report.plots else "Files"

@@ -66,6 +66,10 @@ class Config(Section):
             found["dataset.source"] = "only the MNIST datasets have a source"
         return found
 
+    @property
+    def uses_plugin(self) -> bool:
+        return any(section.uses_plugin for _, section in self if isinstance(section, Section))
+
     def plain(self) -> dict[str, Any]:
         """Returns the config as nested dictionaries, which JSON can hold."""
         return self.model_dump(mode="json")

@@ -77,3 +77,8 @@ class Section(BaseModel):
         The user is told if they have typed one of these.
         """
         return {}
+
+    @property
+    def uses_plugin(self) -> bool:
+        """Whether a key of the section names a class or a function of the user's plugin."""
+        return False

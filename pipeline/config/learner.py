@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from pipeline.learners.training import Checkpoint, Trainer
     from pipeline.model import Array
     from pipeline.model.predictor import Predictor
-    from pipeline.runtime.plugins import Plugin
 
 
 def should_be(words: str) -> WrapValidator:
@@ -58,11 +57,6 @@ class Learner(Section):
     def title(self) -> str:
         """The learner's part of a run's name."""
         return self.name
-
-    @property
-    def plugin(self) -> "Plugin | None":
-        """The user's file, if the learner trains with code from it."""
-        return None
 
     @property
     def length(self) -> int:

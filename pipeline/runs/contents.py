@@ -12,6 +12,7 @@ from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.evaluation.result import Result
 from pipeline.runs import formats, mlflow_model, run_files, stored_run
 from pipeline.runs.stored_run import Curves, DatasetInput, StoredRun
+from pipeline.runtime import plugins
 
 
 def at_start(config: Config, data: Dataset) -> StoredRun:
@@ -29,7 +30,7 @@ def at_start(config: Config, data: Dataset) -> StoredRun:
     if not config.train.uses_seed:
         tags[stored_run.SEEDLESS] = "true"
     files = run_files.config_file(replayable) | run_files.environment_file()
-    if plugin := config.train.plugin:
+    if config.uses_plugin and (plugin := plugins.current()):
         tags[stored_run.PLUGIN], files[run_files.PLUGIN_COPY] = plugin.sha256, plugin.source
     if config.dataset.keys_with(Meaning.PATH):
         source = ("local", json.dumps({"uri": data.source}))
@@ -57,7 +58,8 @@ def at_end(config: Config, result: Result) -> StoredRun:
     }
     model = None
     if config.report.model:
-        model = mlflow_model.files(result.model, weights, config.train.plugin)
+        plugin = plugins.current() if config.uses_plugin else None
+        model = mlflow_model.files(result.model, weights, plugin)
     return StoredRun(tags=tags, curves=_curves(result), files=files, model=model)
 
 

@@ -11,9 +11,11 @@ from dataclasses import dataclass
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from pipeline.runtime import progress, secrets
 from pipeline.runtime.errors import BadInput, Failure
+from pipeline.runtime.text import shortened
 
 
 @dataclass(frozen=True)
@@ -63,6 +65,24 @@ def module_name(sha256: str) -> str:
 
 def current() -> Plugin | None:
     return _current.get()
+
+
+def find(name: str) -> Any:
+    """Returns the class or function of this name in the current plugin, or None."""
+    plugin = current()
+    found = getattr(plugin.module(), name, None) if plugin else None
+    return found if callable(found) else None
+
+
+def require(name: str, key: str) -> Any:
+    """Returns the class or function that a config key names, which must be in the plugin."""
+    if found := find(name):
+        return found
+    if plugin := current():
+        raise BadInput(f"{key} names {shortened(name)}, which {plugin.path} does not define.")
+    raise BadInput(
+        f"{key} names {shortened(name)}. Add --plugin FILE.py, the file that defines it."
+    )
 
 
 def words() -> list[str]:

@@ -43,7 +43,7 @@ def run_request(composer: Composer, request: Request) -> FinishedSweep:
     trials = searches.Trials(search.requested(composer)) if request.is_search else None
     setup.check(request.configs)
     plugin = plugins.current()
-    if plugin and not any(config.train.plugin for config in request.configs):
+    if plugin and not any(config.uses_plugin for config in request.configs):
         progress.tell(f"No job uses {plugin.path}. Add train=sklearn train.estimator=YOUR_CLASS.")
     name = f"{request.recipe}-sweep" if request.recipe else _name_for(request.configs)
     name = request.tracking.name or sweeper.study_name(composer) or name

@@ -30,7 +30,7 @@ from pipeline.model.sklearn_predictor import (
     placeholder,
     with_secrets,
 )
-from pipeline.runtime import plugins, progress, secrets
+from pipeline.runtime import progress, secrets
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.threads import Shared
 
@@ -141,8 +141,8 @@ class SklearnLearner(Learner):
         return self.estimator
 
     @property
-    def plugin(self) -> plugins.Plugin | None:
-        return plugins.current() if self.estimator in classifiers.plugin_classes() else None
+    def uses_plugin(self) -> bool:
+        return self.estimator in classifiers.plugin_classes()
 
     @property
     def length(self) -> int:
