@@ -30,7 +30,7 @@ from pipeline.model.sklearn_predictor import (
     placeholder,
     with_secrets,
 )
-from pipeline.runtime import progress, secrets
+from pipeline.runtime import plugins, progress, secrets
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.threads import Shared
 
@@ -143,6 +143,11 @@ class SklearnLearner(Learner):
     @property
     def uses_plugin(self) -> bool:
         return self.estimator in classifiers.plugin_classes()
+
+    @property
+    def plugin(self) -> plugins.Plugin | None:
+        """The user's file, if the classifier comes from it."""
+        return plugins.current() if self.uses_plugin else None
 
     @property
     def length(self) -> int:
