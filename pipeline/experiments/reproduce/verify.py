@@ -13,7 +13,7 @@ from pipeline import stages
 from pipeline.config import Config, Tracking
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.experiments import predicting
-from pipeline.experiments.reproduce import consistency, run_checks, sweep_checks
+from pipeline.experiments.reproduce import consistency, recompute, run_checks, sweep_checks
 from pipeline.experiments.sharing import archive, limits
 from pipeline.reports.comparison import labels
 from pipeline.runs import contents, run_files
@@ -204,12 +204,8 @@ class _Verifier:
     def _rerun(self, finding: Finding, old: StoredRun) -> Finding:
         config = self._config_with_data(old)
         proves = config.report.separability or bool(run_checks.PROOF.keys() & old.metrics)
-        lean = {"plots": False, "model": False, "replay": False, "separability": proves}
-        config = config.model_copy(update={"report": config.report.model_copy(update=lean)})
-        start = contents.at_start(config, stages.load(config, self.memo))
-        result = stages.run(config, self.memo)
-        interrupts.check()
-        new = start | contents.at_end(config, result)
+        config, result = recompute.from_config(config, self.memo, separability=proves)
+        new = contents.at_start(config, result.data) | contents.at_end(config, result)
         verdict = run_checks.compare(old, new, config, result)
         # The docs say that `verify` draws no plots, so it does not list their PCA variances.
         unchecked = [text for text in verdict.unchecked if text not in run_checks.PCA]
