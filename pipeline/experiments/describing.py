@@ -85,10 +85,15 @@ def summary_files(table: Comparison) -> dict[str, bytes]:
 
 
 def plots(store: Store, table: Comparison) -> dict[str, bytes]:
-    """Draws the charts of a comparison, and the progress of the search if it is of one search."""
+    """Returns the PNG files of a comparison's charts, by name."""
+    return charts.draw(sweep_results(store, table))
+
+
+def sweep_results(store: Store, table: Comparison) -> charts.SweepResults:
+    """Returns what charts are drawn from, with the search's progress if it is of one search."""
     is_search = len(table.sweeps) == 1 and TRIALS in table.sweeps[0].run.tags
     search = _search_history(store, table.sweeps[0]) if is_search else None
-    return charts.draw(table, store.history, search)
+    return charts.SweepResults(table, store.history, search)
 
 
 def _search_history(store: Store, search: SweepJobs) -> History | None:
