@@ -86,7 +86,7 @@ def summary_files(table: Comparison) -> dict[str, bytes]:
 
 def plots(store: Store, table: Comparison) -> dict[str, bytes]:
     """Returns the PNG files of a comparison's charts, by name."""
-    return charts.draw(sweep_results(store, table))
+    return charts.draw(table, store.history, sweep_results(store, table).search)
 
 
 def sweep_results(store: Store, table: Comparison) -> charts.SweepResults:

@@ -75,8 +75,7 @@ def test_two_swept_numbers_get_a_heat_map_whose_brightest_cell_is_the_best():
         for m in (0, 1)
         for e in (5, 10)
     ]
-    files = charts.draw(SweepResults(table(jobs), lambda *_: RISING))
-    picture = pixels(files["heat_map.png"]).sum(axis=2)
+    picture = pixels(charts.draw(table(jobs), lambda *_: RISING)["heat_map.png"]).sum(axis=2)
     cells = [picture[int(720 * y), int(1280 * x)] for y in (0.3, 0.65) for x in (0.2, 0.6)]
     assert np.argmax(cells) == 3
     assert len(set(cells)) == 2

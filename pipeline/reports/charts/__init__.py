@@ -61,6 +61,9 @@ def captions() -> dict[str, str]:
     return SWEEP_PLOTS.captions() | RUN_PLOTS.captions()
 
 
-def draw(results: SweepResults) -> dict[str, bytes]:
+def draw(
+    table: Comparison, history: MetricHistory, search: History | None = None
+) -> dict[str, bytes]:
     """Returns the PNG files of a comparison, by name."""
-    return SWEEP_PLOTS.png_files(results, Memo()) if results.table.rows else {}
+    results = SweepResults(table, history, search)
+    return SWEEP_PLOTS.png_files(results, Memo()) if table.rows else {}
