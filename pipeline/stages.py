@@ -17,6 +17,7 @@ from pipeline.learners.training import Training, train, train_with_curve
 from pipeline.model import Model
 from pipeline.plots import draw
 from pipeline.runtime import progress
+from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo, Stopwatch
 
 
@@ -84,6 +85,12 @@ def load(config: Config, memo: Memo) -> Dataset:
     """Loads and splits the data, and raises any bad input before a run is opened."""
     config.train.check()
     data = memo.of(splitting.split, sources.read(config.dataset, memo), config.dataset)
+    if config.train.needs_images and not transforms.image_shape(data, config.features):
+        raise BadInput(
+            f"train.jitter moves images, and the features of {data.name} are not pixels here. "
+            "Leave it out, or else features.degree and features.steps. For a file whose rows are "
+            "square images, add dataset.scale=pixels."
+        )
     width = transforms.checked_width(data, config.features)
     if config.report.separability:
         separability.check_applies(data, width)

@@ -56,7 +56,9 @@ def test_the_others_give_the_scores_of_a_run(name):
 @pytest.mark.parametrize("name", CLASSES)
 def test_its_arguments_are_the_keys_of_the_config_and_documented(name):
     defaults = {key: p.default for key, p in inspect.signature(CLASSES[name]).parameters.items()}
-    keys = config(f"train={name}").train.model_dump(exclude={"name"})
+    keys = config(f"train={name}").train.model_dump(
+        exclude={"name", "jitter"}
+    )  # rows are no images
     assert defaults == keys | {"random_state": 0}
     documented = re.findall(r"^ *(\w+) : .*default=(.*)", CLASSES[name].__doc__, re.MULTILINE)
     assert {key: ast.literal_eval(value) for key, value in documented} == defaults

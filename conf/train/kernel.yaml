@@ -8,4 +8,5 @@ learning_rate: 1.0
 epochs: auto        # passes: enough to see 180,000 examples, and at most 20
 shuffle: true
 balance: false      # true shows every class equally often in each pass
+jitter: 0           # images: each pass also shows copies, moved by up to so many pixels
 keep: average       # last, average or best

@@ -8,7 +8,7 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
-from pydantic import ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from pipeline.config.keys import Count, Meaning, Section, Whole
 
@@ -54,6 +54,10 @@ class Learner(Section):
         """Raises BadInput for keys that can't be trained with. Opening a stored run skips this."""
 
     @property
+    def needs_images(self) -> bool:
+        return False
+
+    @property
     def title(self) -> str:
         """The learner's part of a run's name."""
         return self.name
@@ -82,6 +86,7 @@ class EpochLearner(Learner):
 
     shuffle: bool
     balance: bool = False
+    jitter: Annotated[Whole, Field(le=5)] = 0
     epochs: Epochs
 
     @abstractmethod
@@ -92,6 +97,10 @@ class EpochLearner(Learner):
         self, examples: "Examples", n_classes: int, seed: int
     ) -> Iterator["Checkpoint"]:
         return self.begin(examples, n_classes, seed).checkpoints()
+
+    @property
+    def needs_images(self) -> bool:
+        return self.jitter > 0
 
     def max_epochs(self, pass_length: int) -> int:
         """Returns the highest number of passes, if each pass has this many examples."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
@@ -66,6 +66,7 @@ class Examples:
     x: Array
     y: Array
     bias: float
+    image: Sequence[int] | None = None  # the height and the width, if the features are pixels
 
     def __len__(self) -> int:
         return len(self.y)

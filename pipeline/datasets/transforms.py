@@ -3,12 +3,13 @@
 The transforms themselves are in `model/`, because a stored model applies them too.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.config import Features
 from pipeline.datasets.data import Dataset, Examples, Part, check_size
-from pipeline.model.transform import Transform, apply_all, feature_unit, read_only, unfitted
+from pipeline.model.transform import Inputs, Transform, apply_all, feature_unit, read_only, unfitted
 from pipeline.runtime.errors import BadInput
 
 
@@ -33,7 +34,14 @@ def augment(data: Dataset, features: Features) -> Augmented:
         return Examples(apply_all(fitted, part.x), part.y, bias)
 
     val = held_out(data.val) if data.val else None
-    return Augmented(Examples(x, data.train.y, bias), val, held_out(data.test), tuple(fitted))
+    train = Examples(x, data.train.y, bias, image_shape(data, features))
+    return Augmented(train, val, held_out(data.test), tuple(fitted))
+
+
+def image_shape(data: Dataset, features: Features) -> Sequence[int] | None:
+    """Returns the height and the width of the images, if the features are still their pixels."""
+    transforms = list(unfitted(features.in_use(), data.encoding))
+    return (transforms[-1].outputs if transforms else Inputs.of(data.encoding)).image
 
 
 def checked_width(data: Dataset, features: Features) -> int:

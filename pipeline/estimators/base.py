@@ -107,7 +107,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _learner(self) -> EpochLearner:
         """Returns the learner whose keys have this classifier's arguments as their values."""
         kind = learners.named(self._learner_name)
-        keys = {key: getattr(self, key) for key in kind.model_fields if key != "name"}
+        keys = {key: value for key, value in vars(self).items() if key in kind.model_fields}
         learner = validate_section(kind, type(self).__name__, {"name": self._learner_name, **keys})
         assert isinstance(learner, EpochLearner)
         return learner

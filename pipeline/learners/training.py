@@ -15,6 +15,7 @@ import numpy as np
 
 from pipeline.config.learner import EpochLearner, Keep, Learner
 from pipeline.datasets.data import Examples, random_stream
+from pipeline.learners.jitter import shifts, with_shifted_copies
 from pipeline.model import Array
 from pipeline.model.predictor import Predictor, decide
 from pipeline.runtime import interrupts, progress
@@ -64,7 +65,7 @@ def checked_finite(numbers: Array) -> Array:
 class TrainingState(Protocol):
     """The weights while they are being trained. Each family has its own in its `fast.py`."""
 
-    examples: Examples  # `partial_fit` replaces them between two passes
+    examples: Examples  # `partial_fit` and `train.jitter` replace them between calls of `learn`
     rows_per_call: int  # `learn` gets at most this many, so that progress shows and Ctrl-C works
     seen: int
     updates: int
@@ -104,10 +105,13 @@ class Trainer:
     def make_pass(self, planned: int, is_last: bool) -> Checkpoint:
         """`planned` is the number of examples in the whole training, for the progress bar."""
         state, updates_before = self.state, self.state.updates
-        order = pass_order(self.learner, state.examples.y, self.stream)
-        for start in range(0, len(order), state.rows_per_call):
-            state.learn(order[start : start + state.rows_per_call])
-            report_progress(state.seen, planned)
+        for examples in with_shifted_copies(state.examples, self.learner.jitter):
+            if examples is not state.examples:
+                state.examples = examples
+            order = pass_order(self.learner, examples.y, self.stream)
+            for start in range(0, len(order), state.rows_per_call):
+                state.learn(order[start : start + state.rows_per_call])
+                report_progress(state.seen, planned)
         self.epoch += 1
 
         if self.keep == "last":
@@ -150,8 +154,10 @@ def pass_order(learner: EpochLearner, y: Array, stream: np.random.RandomState) -
 
 
 def pass_length(learner: EpochLearner, y: Array) -> int:
+    """Returns the number of examples in one pass, with any repeats and shifted copies."""
     sizes = np.bincount(y)
-    return int(sizes.max() * np.count_nonzero(sizes)) if learner.balance else len(y)
+    rows = int(sizes.max() * np.count_nonzero(sizes)) if learner.balance else len(y)
+    return rows * (1 + len(shifts(learner.jitter)))
 
 
 def planned_examples(learner: EpochLearner, y: Array) -> int:
