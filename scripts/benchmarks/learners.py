@@ -1,5 +1,6 @@
 """The kernel perceptron beside `SVC`, and the multilayer one beside `MLPClassifier`."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,6 +23,7 @@ def beside_peers(rounds: int) -> None:
     header("work", "beside", "ours", "theirs", "ratio")
     with threadpool_limits(1):
         _mlp(mnist(), rounds)
+        _mlp_on_dense_floats(mnist(), rounds)
         _kernel(mnist(), rounds)
 
 
@@ -64,12 +66,24 @@ def _mlp(data: Dataset, rounds: int) -> None:
     work = f"mlp, ten digits to {model.score(test.x, test.y):.4f} (passes: {model.n_iter_})"
     compare(work, peer, timed(partial(model.fit, train.x, train.y)), theirs, rounds)
 
-    x = np.random.default_rng(0).standard_normal((20_000, 784), np.float32)
-    y = x[:, :10].argmax(axis=1)
-    ours, theirs = (
-        timed(partial(one.fit, x, y)) for one in (model, new_peer(max_iter=model.n_iter_))
+
+def _mlp_on_dense_floats(data: Dataset, rounds: int) -> None:
+    """The digits are centred and randomly rotated, so that no value is 0."""
+    rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((784, 784)))[0]
+    mean = data.train.x.mean(axis=0)
+    train, test = (
+        replace(part, x=((part.x - mean) / 255 @ rotation).astype(np.float32))
+        for part in (data.train, data.test)
     )
-    compare("mlp, as many passes over 20,000 × 784 dense floats", "the same", ours, theirs, rounds)
+    dense = replace(data, train=train, test=test)
+    model = _fewest_passes(MultilayerPerceptron, dense, MLP_ACCURACY)
+    peer, passes = MLPClassifier((model.hidden,), random_state=0), 1
+    while peer.partial_fit(train.x, train.y, range(10)).score(test.x, test.y) < MLP_ACCURACY:
+        passes += 1
+    peer = MLPClassifier((model.hidden,), max_iter=passes, random_state=0)
+    ours, theirs = (timed(partial(one.fit, train.x, train.y)) for one in (model, peer))
+    work = f"mlp, dense floats to {model.score(test.x, test.y):.4f} (passes: {model.n_iter_})"
+    compare(work, f"`MLPClassifier`, float32 (passes: {passes})", ours, theirs, rounds)
 
 
 def accuracies(rounds: int) -> None:

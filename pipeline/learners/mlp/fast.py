@@ -198,6 +198,7 @@ def forward(
     values: Arrays,
     nonzero: Array,
     counts: Array,
+    has_first_sums: bool,
 ) -> None:
     inputs = values[0]
     for j in range(len(row)):
@@ -205,7 +206,8 @@ def forward(
     for n in range(len(layers)):
         w, inputs, sums = layers[n], values[n], values[n + 1]
         counts[n] = find_nonzero(inputs, nonzero[n])
-        row_times_matrix(inputs, nonzero[n], counts[n], w, sums)
+        if n > 0 or not has_first_sums:
+            row_times_matrix(inputs, nonzero[n], counts[n], w, sums)
         biases = w[len(inputs)]
         for u in range(len(sums)):
             sums[u] += biases[u]
@@ -252,6 +254,24 @@ def backward(
             biases[u] -= gradient[u]
 
 
+@subroutine
+def update_and_multiply(
+    w: Array, inputs: Array, gradient: Array, upcoming: Array, gain: float, sums: Array
+) -> None:
+    """Updates the first layer, and sets `sums` to its product with the `upcoming` row.
+
+    Dense rows spend their time on reading the weights, which this does once in place of twice.
+    """
+    for u in range(len(sums)):
+        sums[u] = 0
+    for j in range(len(inputs)):
+        weights, value, next_value = w[j], inputs[j], np.float32(upcoming[j] * gain)
+        for u in range(len(sums)):
+            weight = weights[u] - value * gradient[u]
+            weights[u] = weight
+            sums[u] += next_value * weight
+
+
 @compiled
 def run_network(
     layers: Arrays,
@@ -271,10 +291,10 @@ def run_network(
     of rows that made one.
     """
     values, gradients, nonzero, counts, odds = buffers
-    outputs, gradient, updates = values[-1], gradients[-1], 0
+    outputs, gradient, updates, is_ahead = values[-1], gradients[-1], 0, False
     for step in range(len(order)):
-        forward(layers, is_tanh, gain, x[order[step]], values, nonzero, counts)
-        highest = outputs[0]
+        forward(layers, is_tanh, gain, x[order[step]], values, nonzero, counts, is_ahead)
+        highest, is_ahead = outputs[0], False
         for k in range(len(outputs)):
             z[step, k] = outputs[k]
             highest = outputs[k] if outputs[k] > highest else highest
@@ -289,6 +309,12 @@ def run_network(
         if odds[own] < confident * total:
             for k in range(len(outputs)):
                 gradient[k] = rates[step] * (odds[k] / total - (1.0 if k == own else 0.0))
+            is_ahead = 2 * counts[0] > x.shape[1] and step + 1 < len(order)
+            if is_ahead:
+                counts[0] = 0  # so `backward` leaves the first layer's weights to the call below
             backward(layers, is_tanh, values, nonzero, counts, gradients)
+            if is_ahead:
+                upcoming = x[order[step + 1]]
+                update_and_multiply(layers[0], values[0], gradients[1], upcoming, gain, values[1])
             updates += 1
     return updates
