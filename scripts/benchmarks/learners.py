@@ -78,7 +78,9 @@ def _mlp_on_dense_floats(data: Dataset, rounds: int) -> None:
     dense = replace(data, train=train, test=test)
     model = _fewest_passes(MultilayerPerceptron, dense, MLP_ACCURACY)
     peer, passes = MLPClassifier((model.hidden,), random_state=0), 1
-    while peer.partial_fit(train.x, train.y, range(10)).score(test.x, test.y) < MLP_ACCURACY:
+    while (
+        peer.partial_fit(train.x, train.y, classes=range(10)).score(test.x, test.y) < MLP_ACCURACY
+    ):
         passes += 1
     peer = MLPClassifier((model.hidden,), max_iter=passes, random_state=0)
     ours, theirs = (timed(partial(one.fit, train.x, train.y)) for one in (model, peer))
