@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from pipeline.config import Config, Tracking
 from pipeline.experiments import comparing, predicting, single
+from pipeline.experiments.finished_run import Run
 from pipeline.experiments.sweep import sweeps
 from pipeline.hydra_app import compose
 from pipeline.model import Model
@@ -22,15 +23,6 @@ from pipeline.validation import validate_tracking
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    id: str
-    model: Model
-    metrics: dict[str, float]  # the results, and the last point of each curve
-    history: list[dict[str, float]]  # the curves, point by point; `step` is the examples seen
-    tested_on: str  # what the `test/` results are of: `test` rows, `training` rows or both, `mixed`
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +48,7 @@ def run(*overrides: str, plugin: str | None = None) -> Run:
             raise BadInput("pipeline.run makes one run. For several, call pipeline.sweep.")
         with progress.progress_bar():
             done = single.run_request(composer, composer.request())
-    history = [{"step": point.step, **point.metrics} for point in done.result.training.curve]
-    return Run(
-        done.record.id, done.result.model, done.record.metrics, history, done.record.tested_on
-    )
+    return Run(done.record, done.config, done.result)
 
 
 def sweep(*overrides: str, plugin: str | None = None) -> Sweep:

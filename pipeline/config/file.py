@@ -1,4 +1,4 @@
-"""The keys of `dataset=file`: how a file is read, what its columns hold, and which rows belong
+"""The keys of a table: how its file is read, what its columns hold, and which rows belong
 together. A run records the choices that it made for them.
 """
 
@@ -49,7 +49,6 @@ class Layout(Reading):
 class ColumnKeys(Section):
     """The keys that say what a table's columns and cells mean."""
 
-    test_sheet: Annotated[Text | None, Meaning.NAME] = None
     label: Annotated[Text | None, Meaning.NAME | Meaning.GUESSED] = None
     pair: Annotated[tuple[Text, Text] | Text | None, Meaning.NAMES]
     drop: Annotated[Columns, Meaning.NAMES | Meaning.PREPARES]
@@ -137,28 +136,21 @@ class GroupKeys(Section):
         return () if self.group in ("auto", "none") else (self.group,)
 
 
-class File(GroupKeys, ColumnKeys, Reading, DataConfig):
-    path: Annotated[FilePath, Meaning.PATH]
-    test_path: Annotated[FilePath | None, Meaning.PATH]
+class TableConfig(GroupKeys, ColumnKeys, DataConfig):
+    """The keys of every table, whether it comes from a file, a loader or `data=`."""
+
     test_fraction: Annotated[Fraction, Meaning.SPLITS]
     guessed: Annotated[tuple[str, ...], Meaning.RECORDED] = ()  # the keys that the run chose
     read_as: Annotated[Layout | None, Meaning.RECORDED] = None
-    test_read_as: Annotated[Layout | None, Meaning.RECORDED] = None
-
-    @property
-    def title(self) -> str:
-        return shortened(Path(self.path).name.lstrip(".").partition(".")[0])
 
     def ineffective_keys(self) -> dict[str, str]:
-        found = {}
-        is_workbook = ".xls" in self.path.lower()
-        if self.test_path or (self.test_sheet and is_workbook):
-            key = "test_path" if self.test_path else "test_sheet"
-            found["test_fraction"] = f"dataset.{key} gives the test rows"
-        if self.group == "none":
-            reason = "dataset.group=none splits row by row"
-            found |= dict.fromkeys(("group_copies", "group_neighbours"), reason)
-        return found
+        reason = "dataset.group=none splits row by row"
+        keys = ("group_copies", "group_neighbours") if self.group == "none" else ()
+        return dict.fromkeys(keys, reason)
+
+    def reads_otherwise(self, changed: set[str]) -> bool:
+        """Whether changing these keys gives another table, for which no guess holds any more."""
+        return False
 
     @classmethod
     def automatic(cls) -> dict[str, Any]:
@@ -169,11 +161,6 @@ class File(GroupKeys, ColumnKeys, Reading, DataConfig):
     def unsplit(self) -> Self:
         guessed = tuple(key for key in self.guessed if key != "scale")
         return super().unsplit().model_copy(update={"guessed": guessed})
-
-    def choices(self) -> dict[str, Any]:
-        """Returns what a run chose for the file, and would choose for any split of its rows."""
-        keys = (*self.unsplit().guessed, "read_as", "test_read_as")
-        return {key: getattr(self, key) for key in keys}
 
     def with_choices(self, choices: Mapping[str, Any]) -> Self:
         guessed = tuple(
@@ -192,12 +179,39 @@ class File(GroupKeys, ColumnKeys, Reading, DataConfig):
         keys = set(changed)
         guessed = tuple(key for key in self.guessed if key not in keys)
         config = self.model_copy(update={"guessed": guessed})
-        if keys & set(Reading.model_fields):
-            unread = {"read_as": None, "test_read_as": None}
+        if self.reads_otherwise(keys):
+            unread = dict.fromkeys({"read_as", "test_read_as"} & type(self).model_fields.keys())
             return config.guessing_again(guessed).model_copy(update=unread)
         if "path" in keys and self.read_as and not self.read_as.sha256:
             config = config.model_copy(update={"read_as": Layout()})
-        about_columns = {*ColumnKeys.model_fields, *GroupKeys.model_fields}
+        about_columns = {*ColumnKeys.model_fields, *GroupKeys.model_fields, "test_sheet"}
         if keys & (about_columns - {"scale", "keep_na", "group_copies", "group_neighbours"}):
             return config.guessing_again(key for key in guessed if key != "label")
         return config
+
+
+class File(Reading, TableConfig):
+    path: Annotated[FilePath, Meaning.PATH]
+    test_path: Annotated[FilePath | None, Meaning.PATH]
+    test_sheet: Annotated[Text | None, Meaning.NAME] = None
+    test_read_as: Annotated[Layout | None, Meaning.RECORDED] = None
+
+    @property
+    def title(self) -> str:
+        return shortened(Path(self.path).name.lstrip(".").partition(".")[0])
+
+    def ineffective_keys(self) -> dict[str, str]:
+        found = super().ineffective_keys()
+        is_workbook = ".xls" in self.path.lower()
+        if self.test_path or (self.test_sheet and is_workbook):
+            key = "test_path" if self.test_path else "test_sheet"
+            found["test_fraction"] = f"dataset.{key} gives the test rows"
+        return found
+
+    def reads_otherwise(self, changed: set[str]) -> bool:
+        return bool(changed & Reading.model_fields.keys())
+
+    def choices(self) -> dict[str, Any]:
+        """Returns what a run chose for the file, and would choose for any split of its rows."""
+        keys = (*self.unsplit().guessed, "read_as", "test_read_as")
+        return {key: getattr(self, key) for key in keys}

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from pipeline.config.file import File
+from pipeline.config.file import TableConfig
 from pipeline.datasets.data import Part
 from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.table import Table, is_number
@@ -22,7 +22,7 @@ PLUS_LAST = str.maketrans("+-−–", "-+++")  # as a sort key, it puts + after 
 
 
 def classes(
-    table: Table, position: int, config: File, missing: Collection[str], merge_case: bool
+    table: Table, position: int, config: TableConfig, missing: Collection[str], merge_case: bool
 ) -> tuple[tuple[str, ...], list[str]]:
     """Returns two classes with the positive first, or more in sorted order, and notes on them."""
     label = f"In {table.file}, the label ({table.title(position)})"

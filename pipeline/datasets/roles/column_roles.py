@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pipeline.config.file import File
+from pipeline.config.file import TableConfig
 from pipeline.datasets.readers.table import Table
 from pipeline.datasets.roles import grouping, identifiers, label_column
 from pipeline.datasets.roles.identifiers import COUNTER, EMPTY, FEWEST_IDS, ID, UNIQUE, Verdict
@@ -27,7 +27,7 @@ class Roles:
     notes: list[str]
 
 
-def choose(table: Table, config: File, missing: Collection[str]) -> Roles:
+def choose(table: Table, config: TableConfig, missing: Collection[str]) -> Roles:
     """Returns the roles that the config gives, and finds those that the config leaves open."""
     every = range(len(table.names))
     dropped = {table.position("drop", name) for name in config.drop}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from pipeline.config.file import File
+from pipeline.config.file import TableConfig
 from pipeline.datasets import matching
 from pipeline.datasets.data import Part, Rows, Timeline
 from pipeline.datasets.readers import cells
@@ -28,7 +28,7 @@ def with_groups(
     table: Table,
     test_table: Table | None,
     chosen: Roles,
-    config: File,
+    config: TableConfig,
     missing: Collection[str],
 ) -> Rows:
     """Returns the rows with their groups, and without the test rows that training has seen.
@@ -79,7 +79,7 @@ def with_groups(
 
         choices: dict[str, Any] = {"group_copies": together, "group_neighbours": length}
         if config.group == "auto":
-            choices["group"] = File.as_group(tuple(map(table.key, sorted(ids))))
+            choices["group"] = TableConfig.as_group(tuple(map(table.key, sorted(ids))))
         note = "each row goes by itself, as no ids, copies or similar neighbours were found"
         if groups is not None:
             count = counted(len(np.unique(groups[: len(part)])), "group")
@@ -116,7 +116,7 @@ def _space(rows: Rows, x: Array) -> Space:
     return Space(list(x.T), [name in encoding.categories for name in encoding.columns])
 
 
-def _unchecked(names: str, test_table: Table, config: File) -> str:
+def _unchecked(names: str, test_table: Table, config: TableConfig) -> str:
     """Returns a warning that the test file lacks id columns, or refuses if the user named them."""
     if config.group != "auto" and "group" not in config.guessed:
         raise BadInput(
@@ -199,7 +199,7 @@ def _are_a_series(rows: Rows, order: Array) -> bool:
     return measurements.neighbours_are_alike(space, rows.part.y, order).exceeds(0.35)
 
 
-def _given_keys(config: File) -> list[str]:
+def _given_keys(config: TableConfig) -> list[str]:
     """Returns the keys by which the user turned a measurement off."""
     turned_off = {"group": (), "group_copies": False, "group_neighbours": 0}
     return [
@@ -225,7 +225,7 @@ Places = dict[int, list[tuple[Table, int]]]
 
 
 def _places(
-    rows: Rows, table: Table, test_table: Table | None, chosen: Roles, config: File
+    rows: Rows, table: Table, test_table: Table | None, chosen: Roles, config: TableConfig
 ) -> Places:
     """Returns where each column is in the training table and, if it is there, in the test table."""
     places = {j: [(table, j)] for j in range(len(table.names))}
@@ -248,7 +248,12 @@ def _place(table: Table, test_table: Table, position: int) -> int | None:
 
 
 def _ids(
-    rows: Rows, both: Part, places: Places, chosen: Roles, config: File, missing: Collection[str]
+    rows: Rows,
+    both: Part,
+    places: Places,
+    chosen: Roles,
+    config: TableConfig,
+    missing: Collection[str],
 ) -> dict[int, Array]:
     """Returns the groups that each id column makes, where the column ties any rows together."""
 
@@ -325,7 +330,7 @@ def _stretches(
 
 
 def _with_overlap_set_aside(
-    rows: Rows, test: Part, both: Part, relatives: Array | None, config: File
+    rows: Rows, test: Part, both: Part, relatives: Array | None, config: TableConfig
 ) -> Rows:
     """Returns the rows without the test rows that share a copy or a group with training."""
     count = len(rows.part)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pipeline.config.file import File, Layout
+from pipeline.config.file import File, Layout, TableConfig
 from pipeline.datasets import matching
 from pipeline.datasets.data import Part, Rows, check_size, digest
 from pipeline.datasets.disk import Stamp, stamp
@@ -58,7 +58,9 @@ def rows(config: File, _: Stamp = ()) -> Rows:
 
 
 def from_table(
-    table: Table, config: File, read_test: Callable[[Encoding], Table | None] = lambda _: None
+    table: Table,
+    config: TableConfig,
+    read_test: Callable[[Encoding], Table | None] = lambda _: None,
 ) -> Rows:
     """Returns the rows of a table from any source.
 
@@ -131,7 +133,7 @@ def from_table(
     return dependence.with_groups(found, table, test_table, chosen, config, missing)
 
 
-def _usable(table: Table, config: File) -> Table:
+def _usable(table: Table, config: TableConfig) -> Table:
     """Returns the table without empty margins, and without declarations that the config ignores."""
     if not config.declared_categories:
         ignored = ("category", "number")
@@ -179,7 +181,7 @@ def _layout(table: Table) -> Layout:
     return Layout(**dict(table.reading), sha256=table.sha256[:16], names_sha256=names)
 
 
-def _keep_na(table: Table, config: File, label: int, texts: Collection[int]) -> list[int]:
+def _keep_na(table: Table, config: TableConfig, label: int, texts: Collection[int]) -> list[int]:
     """Returns the columns in which NA is a value."""
     if config.keep_na is not None or config.missing is not None:
         return [table.position("keep_na", name) for name in config.keep_na or ()]
@@ -199,7 +201,11 @@ def _labelled(table: Table, x: Array, y: Array, label: int, noun: str, notes: li
 
 
 def _test_part(
-    table: Table, encoding: Encoding, classes: tuple[str, ...], config: File, notes: list[str]
+    table: Table,
+    encoding: Encoding,
+    classes: tuple[str, ...],
+    config: TableConfig,
+    notes: list[str],
 ) -> Part:
     places, label = matching.match(table, encoding, classes)
     y = None if label is None else matching.class_indices(table, label, classes, encoding)
@@ -207,10 +213,11 @@ def _test_part(
         spare = [j for j in range(len(table.names)) if j != label and j not in places]
         keep = f" --keep {shell.quoted(table.key(spare[0]))}" if spare else ""
         sheet = " " + shell.quoted(f"dataset.sheet={table.reading.sheet}")
+        sheet = sheet if isinstance(config, File) and config.test_sheet else ""
         raise BadInput(
             f"The test part in {table.file} has no label ({shortened(encoding.label)}) to score. "
             "Train without it, and then get its classes with: perceptron predict last "
-            f"{shell.quoted(table.file)}{sheet if config.test_sheet else ''}{keep}"
+            f"{shell.quoted(table.file)}{sheet}{keep}"
         )
     if (strange := y < 0).any() and not config.pair:
         row = int(strange.argmax())
