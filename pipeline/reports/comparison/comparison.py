@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from pipeline.config.keys import Meaning
-from pipeline.reports.comparison import labels, rows, statistics, verdicts
+from pipeline.reports.comparison import labels, ranks, rows, statistics, verdicts
+from pipeline.reports.comparison.ranks import Ranks
 from pipeline.reports.comparison.rows import PredictionsById, Row
 from pipeline.reports.comparison.verdicts import Ranking
 from pipeline.runs.stored_run import PARENT, SPLIT, StoredRun
@@ -91,6 +92,11 @@ class Comparison:
         return {row: ranking for ranking in self.rankings for row in ranking.rows}
 
     @cached_property
+    def ranks(self) -> Ranks | None:
+        """The verdict across datasets, if several have validation scores of the same configs."""
+        return ranks.of(self.rankings, self.shared_name)
+
+    @cached_property
     def metrics(self) -> list[str]:
         """The results to show: the accuracies, and whichever other metric decides."""
         chosen = dict.fromkeys(ranking.metric for ranking in self.rankings)
@@ -113,6 +119,10 @@ class Comparison:
     def config(self, row: Row) -> str:
         """Returns the name that tells a row from the other rows on its dataset."""
         return self.label(row, self.config_keys)
+
+    def shared_name(self, row: Row) -> str:
+        """Returns the name that a config has on every dataset, which leaves out a run's id."""
+        return self.label(row, [key for key in self.config_keys if key != "run"])
 
     def dataset(self, ranking: Ranking) -> str:
         """Returns the name that tells a ranking's dataset from the other datasets."""
@@ -228,7 +238,7 @@ class Comparison:
             line[f"{name}_low"], line[f"{name}_high"] = self.interval(row, name) or (None, None)
         ranking = self.ranking_by_row[row]
         lead = ranking.leads.get(row)
-        return line | {
+        line |= {
             "best": row is ranking.winner,
             "p_value": lead.p_value if lead else None,
             "run": row.leading_run(ranking.metric).id,
@@ -236,6 +246,12 @@ class Comparison:
             "tested_on": row.tested_on,
             "unfinished": row.unfinished,
         }
+        if len(self.rankings) > 1:
+            found, name = self.ranks, self.shared_name(row)
+            line["mean_rank"] = found and found.mean_ranks.get(name)
+            line["best_overall"] = found is not None and name == found.winner
+            line["p_value_overall"] = found and found.p_value(found.leader, name)
+        return line
 
     def interval(self, row: Row, name: str) -> tuple[float, float] | None:
         """Returns the 95% interval of the row's mean of a result such as `test/f1`."""

@@ -20,6 +20,8 @@ from pipeline.runs.stored_run import FORMAT, PLUGIN, ROWS, SEEDLESS, VALIDATED_O
 from pipeline.validation import has_meaning
 
 WIDE_LAYER = 32  # in a layer with this many units or more, random initial weights even out
+# The keys that start like this say where rows come from. The data's other keys vary those rows.
+SOURCE_KEYS = tuple(f"dataset.{key}" for key in ("name", "path", "sheet", "loader", "params."))
 
 PredictionsById = Mapping[str, StoredPredictions]  # by a run's id
 NO_PREDICTIONS = StoredPredictions((), {})
@@ -95,6 +97,20 @@ class Row:
         data = dataset_settings(config_settings(self.settings))
         unprepared = {k: v for k, v in data.items() if not has_meaning(k, Meaning.PREPARES)}
         return self.version, _as_key(unprepared)
+
+    @property
+    def source_marks(self) -> set[object]:
+        """Values that two rows have in common if their datasets are variations of the same rows.
+
+        Such are the pairs of classes or the labels of one file, and the settings of one generator.
+        """
+        origin = {k: v for k, v in self.settings.items() if k.startswith(SOURCE_KEYS)}
+        if source := self.settings.get("dataset.source"):  # the sample is a part of MNIST
+            origin = {"dataset.source": source.replace("sample", "mnist")}
+        digests = {run.tags.get(ROWS) for run in self.runs}
+        if self.settings.get("dataset.sheet", "null") == "null":
+            digests |= {run.params.get("dataset.read_as.sha256") for run in self.runs}
+        return {frozenset(origin.items()), *(digests - {None, "null"})}
 
     def leading_run(self, metric: str) -> StoredRun:
         """Returns the run with the highest validation score, or the first if none has one."""

@@ -1,0 +1,141 @@
+"""The verdict across datasets, against SciPy and against simulated luck."""
+
+import itertools
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from pipeline.reports.comparison import ranks
+from pipeline.reports.comparison.rows import Row
+from pipeline.reports.comparison.verdicts import Ranking
+from pipeline.runs.stored_run import ROWS, SEEDLESS
+from tests.reports.made_up import job, table
+
+
+def on_files(scores, data=lambda n: {"dataset.path": f"{n}.csv"}, rows=str):
+    """Returns a job for each score. `scores` has a line for each dataset, and NaN has failed."""
+    return [
+        job(
+            {"dataset.name": "file", "dataset.val_fraction": "0.5", "train.name": "abcdefgh"[k]}
+            | data(n),
+            {"val/accuracy": score, "test/accuracy": 1 - score, "data/test_rows": 100},
+            "FAILED" if np.isnan(score) else "FINISHED",
+            **{ROWS: rows(n), SEEDLESS: "true"},
+        )
+        for (n, k), score in np.ndenumerate(np.array(scores, float))
+    ]
+
+
+def ahead(datasets, configs=2):
+    """Returns scores by which the first config is ahead of the second, and so on, everywhere."""
+    return 0.9 - np.outer(np.linspace(0.01, 0.05, datasets), np.arange(configs))
+
+
+@pytest.mark.parametrize("decimals", [2, 8], ids=["with ties", "without"])
+def test_mean_ranks_and_p_values_are_scipys(decimals):
+    scores = np.random.default_rng(0).normal([0.86, 0.82, 0.8], 0.02, (9, 3)).round(decimals)
+    found = table(on_files(scores)).ranks
+    expected = stats.rankdata(-scores, axis=1).mean(axis=0)
+    assert found.mean_ranks == pytest.approx(dict(zip("abc", expected, strict=True)))
+    pairs = list(itertools.combinations(range(3), 2))
+    raw = [stats.wilcoxon((scores[:, a] - scores[:, b]).round(10)).pvalue for a, b in pairs]
+    holm = [min(1, max(q * sum(r >= q for r in raw) for q in raw if q <= p)) for p in raw]
+    assert [found.p_value("abc"[a], "abc"[b]) for a, b in pairs] == pytest.approx(holm)
+
+
+def test_the_signed_rank_test_is_exact_on_many_datasets():
+    leads = np.random.default_rng(0).normal(0.3, 1, 45)
+    expected = stats.wilcoxon(leads, method="exact").pvalue
+    assert ranks.signed_rank_test(leads) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("configs", "needed"), [(2, 6), (3, 7), (4, 8)])
+def test_a_config_that_wins_everywhere_is_best_only_on_enough_datasets(configs, needed):
+    assert table(on_files(ahead(needed, configs))).ranks.winner == "a"
+    assert table(on_files(ahead(needed - 1, configs))).ranks.winner is None
+
+
+def test_each_line_for_programs_has_its_configs_rank():
+    lines = table(on_files(ahead(6))).plain()
+    found = {(line["train.name"], line["mean_rank"], line["best_overall"]) for line in lines}
+    assert found == {("a", 1, True), ("b", 2, False)}
+
+
+def test_test_scores_give_no_ranks():
+    jobs = [replace(run, metrics={"test/accuracy": 0.5}) for run in on_files(ahead(6))]
+    assert {line["mean_rank"] for line in table(jobs).plain()} == {None}
+
+
+@pytest.mark.parametrize(
+    "how",
+    [
+        {"data": lambda n: {"dataset.path": "a.csv", "dataset.pair": f"0v{n}"}},
+        {"data": lambda n: {"dataset.name": "moons", "dataset.noise": str(n)}},
+        {"data": lambda n: {"dataset.name": f"mnist_{n}", "dataset.source": "mnist"}},
+        {"rows": lambda _: "copies of one file"},
+    ],
+    ids=["pairs", "generated", "mnist", "copies"],
+)
+def test_variations_of_the_same_rows_count_as_one_dataset(how):
+    found = table(on_files(ahead(10), **how)).ranks
+    assert (len(found.ranked), found.independent, found.winner) == (10, 1, None)
+
+
+def test_files_of_one_name_in_several_folders_are_independent():
+    jobs = on_files(ahead(6), lambda n: {"dataset.path": f"/{n}/data.csv"})
+    assert table(jobs).ranks.winner == "a"
+
+
+@pytest.mark.parametrize(("datasets", "winner"), [(8, None), (14, "a")])
+def test_a_dataset_with_a_failed_job_counts_against_the_leader(datasets, winner):
+    scores = ahead(datasets)
+    scores[0, 0] = np.nan
+    found = table(on_files(scores)).ranks
+    assert (len(found.left_out), found.winner) == (1, winner)
+
+
+def test_the_bars_join_the_configs_that_cannot_be_told_apart():
+    differing = dict.fromkeys(map(frozenset, ("ac", "ad", "ae", "be", "ce", "de")), 0.01)
+    found = ranks.Ranks(dict(zip("abcde", range(5), strict=True)), differing, [], [], 20)
+    assert found.cliques() == [["a", "b"], ["b", "c", "d"]]
+
+
+def share_with_a_winner(trials, datasets, configs, decimals=8, fails=0.0, variations=1, lead=0.0):
+    """Simulates configs that are equal, but for the first one's `lead`.
+
+    The lowest scores are those that fail, and the variations of a file share its luck.
+    """
+    random, winners = np.random.default_rng(0), 0
+    for _ in range(trials):
+        luck = random.normal(0, random.uniform(0.005, 0.03, (datasets, 1)), (datasets, configs))
+        luck[:, 0] += lead
+        luck = luck.repeat(variations, axis=0)
+        scores = (0.8 + luck + random.normal(0, 0.002, luck.shape)).round(decimals)
+        has_failed = scores < np.quantile(scores[:, 0], fails)
+        has_failed[:, 1:] = False
+        rankings = []
+        for n, line in enumerate(scores):
+            data = {"dataset.path": str(n // variations)}
+            rows = [
+                Row(data | {"train.name": str(k)}, [job({}, {"val/accuracy": float(score)})])
+                for k, score in enumerate(line)
+                if not has_failed[n, k]
+            ]
+            rankings.append(Ranking(rows, "accuracy", None, {}))
+        found = ranks.of(rankings, lambda row: row.settings["train.name"])
+        winners += bool(found and found.winner)
+    return winners / trials
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(("datasets", "configs"), [(6, 2), (12, 2), (8, 4), (20, 3)])
+@pytest.mark.parametrize("how", [{}, {"decimals": 2}, {"fails": 0.4}, {"variations": 3}], ids=str)
+def test_equal_configs_seldom_have_a_winner_across_datasets(datasets, configs, how):
+    # With two configs the test is exact, so its rate is near 5%. This allows two standard errors.
+    assert share_with_a_winner(500, datasets, configs, **how) <= (0.07 if configs == 2 else 0.05)
+
+
+def test_a_real_lead_is_found_across_datasets():
+    assert share_with_a_winner(20, 15, 4, lead=0.04) >= 0.8
