@@ -197,7 +197,6 @@ def test_a_plugin_gets_a_curve_and_is_asked_for_again(perceptron, rule):
         ("-= self.rate * x", "-= self.rat * x", 1, "self.w[said] -= self.rat * x"),
         ("@ self.w.T", "@ self.w", 1, "in decision_function"),
         ("import numpy as np", "import numpy as", 2, "SyntaxError"),
-        ("class MyRule", "class Perceptron", 2, "Rename yours"),
     ],
 )
 def test_an_error_in_it_shows_the_users_own_traceback(

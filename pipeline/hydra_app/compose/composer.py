@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from hydra.core.override_parser.types import Override
@@ -12,7 +13,7 @@ from omegaconf import OmegaConf
 
 from pipeline.config import Config, Tracking, flatten
 from pipeline.config.data import DataConfig
-from pipeline.hydra_app.compose import job_config, ranges, settings, sweeper
+from pipeline.hydra_app.compose import class_names, job_config, ranges, settings, sweeper
 from pipeline.hydra_app.compose.conf import Conf, as_words, using_hydra
 from pipeline.hydra_app.compose.masking import refusal
 from pipeline.hydra_app.compose.overrides import JobValidator, apply, grid, put
@@ -87,14 +88,22 @@ class Composer(Conf):
     def plain(self, words: Sequence[str], number: int | None) -> dict[str, Any]:
         """Returns a job's values, resolved but not validated. `number` is its place in a sweep."""
         overrides = self.reader.read(words)
-        plain = self.defaults(self._for_hydra(overrides))
-        for override in overrides:
+        in_full = self.with_long_form(overrides)
+        plain = self.defaults(self._for_hydra(in_full))
+        for override in in_full:
             if not self.reader.for_hydra(override):
                 apply(plain, override)
         if "${" not in repr(plain):
-            return self._masked(plain, ())
-        interpolated = [key for key, value in flatten(plain).items() if "${" in repr(value)]
-        return self._masked(*self._resolved(plain, overrides, number), interpolated)
+            plain = self._masked(plain, ())
+        else:
+            interpolated = [key for key, value in flatten(plain).items() if "${" in repr(value)]
+            plain = self._masked(*self._resolved(plain, overrides, number), interpolated)
+        class_names.settle_classifier(plain, self._all_overrides)
+        return plain
+
+    @cached_property
+    def _all_overrides(self) -> list[Override]:
+        return self.overrides()
 
     def _masked(
         self, plain: dict[str, Any], known: Collection[str], interpolated: Collection[str] = ()
@@ -116,7 +125,7 @@ class Composer(Conf):
             resolved: Any = OmegaConf.to_container(config, resolve=True)
             known = secrets.referenced_in(text)
         else:
-            composed = self._compose(self._for_hydra(overrides))
+            composed = self._compose(self._for_hydra(self.with_long_form(overrides)))
             OmegaConf.copy_cache(self.master, composed)
             own = as_words([o for o in overrides if not o.is_hydra_override()])
             config = job_config.job_config(composed, plain, own, number)
@@ -163,7 +172,7 @@ class Composer(Conf):
             jobs = grid(self._stored_overrides())
             ranges.check_job_count(len(stored) * len(jobs))
             for config, words in itertools.product(stored, jobs):
-                plain, overrides = config.plain(), self.reader.read(words)
+                plain, overrides = config.plain(), self.with_long_form(self.reader.read(words))
                 if in_clear := getattr(config.train, "stored_in_clear", None):
                     plain["train"]["params"] |= in_clear
                 for override in self._for_hydra(overrides):
@@ -179,6 +188,8 @@ class Composer(Conf):
                     typed.update(values)
                     for key, value in self._secrets_given_again(values, config).items():
                         put(plain, key, value)
+                if any(o.key_or_group == "train.estimator" for o in overrides):
+                    class_names.settle_classifier(plain, self.typed)
                 configs.append(validator.validate(plain))
         validator.refuse_unused_keys(configs, among=list(typed))
         _tell_ineffective(typed, configs)
@@ -229,7 +240,7 @@ def _switched(group: str, stored: Section, old: Section, new: Section) -> Sectio
     """Returns a section after another choice. `old` and `new` are the two choices' defaults."""
     shared = [key for key in stored if key in new and key not in CHOSEN]
     if stored["name"] == new["name"]:
-        kept = shared
+        kept = [*shared, *stored.keys() & {"in_plugin"}]
     elif group == "dataset":
         kept = [key for key in shared if key in (*DataConfig.model_fields, "source")]
     else:

@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -27,6 +28,8 @@ from pipeline.runtime.text import listed, shortened
 PACKAGE = "pkg://pipeline.conf"
 # Some of Hydra's sweepers and launchers need one of our extras.
 EXTRAS = {"optuna": "optuna", "ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
+# The keys in these sections are the user's own, so `conf/` can't list them.
+OPEN_SECTIONS = ("train.params.", "train.tune.", "features.params.", "dataset.params.")
 _ONE_AT_A_TIME = threading.RLock()  # Hydra's parser and singletons are not made for threads
 
 
@@ -102,8 +105,9 @@ def answer(flags: argparse.Namespace) -> None:
         print(Conf(flags).help())
         return
     if flags.cfg:
-        Conf(flags)  # this raises our error, where Hydra would print its own and exit
-    if not flags.shell_completion:
+        # This also raises our error, where Hydra would print its own and exit.
+        flags.overrides = Conf(flags).words_for_hydra()
+    elif not flags.shell_completion:
         flags.overrides = [with_quotes(word, flags.multirun) for word in flags.overrides]
     flags.multirun = False
     with using_hydra():
@@ -160,6 +164,7 @@ class Conf:
         self.flags = flags
         self._composed: dict[tuple[str, ...], DictConfig] = {}
         self._defaults: dict[tuple[str, ...], bytes] = {}  # a pickle is the quickest to copy
+        self._implied: list[str] = []  # the long form of a classifier that a recipe chooses
         if flags.config_dir and not Path(flags.config_dir).is_dir():
             raise BadInput(f"There is no folder {flags.config_dir}. Check --config-dir.")
         main = str(Path(flags.config_path).absolute()) if flags.config_path else PACKAGE
@@ -168,7 +173,8 @@ class Conf:
             self.loader = hydra_internals.loader(main, extra)
             self.reader = OverrideReader(self.loader)
             typed = self.reader.read(with_quotes(word, True) for word in flags.overrides)
-            self._fixed = [o for o in self._for_hydra(typed) if not o.is_sweep_override()]
+            single = self.with_long_form([o for o in typed if not o.is_sweep_override()])
+            self._fixed = self._for_hydra(single)
             self.master = self._compose(self._fixed)
             hydra = self.master.hydra
             self.is_sweep = bool(
@@ -180,6 +186,40 @@ class Conf:
             self.masker = Masker()
             self.typed = self.reader.read(map(self.masker.masked_word, typed))
             self.is_search = "BasicSweeper" not in hydra.sweeper._target_
+
+    def with_long_form(self, overrides: Sequence[Override]) -> list[Override]:
+        """Returns one job's overrides, with `train=SVC` as `train=sklearn train.estimator=SVC`."""
+        found = []
+        for override in overrides:
+            name = override.value() if override.key_or_group == "train" else None
+            name = getattr(name, "text", name)  # a quoted name has `text`
+            if not isinstance(name, str) or name in self._learners:
+                found.append(override)
+            elif any(other.key_or_group == "train.estimator" for other in overrides):
+                self._long_form(name)  # an unknown name has an error of its own
+                raise BadInput(
+                    f"train={name} already names the classifier, so leave out train.estimator. "
+                    "To sweep several, list them all: train=SVC,GaussianNB."
+                )
+            else:
+                found += self.reader.read(self._long_form(name))
+        return found
+
+    @cached_property
+    def _learners(self) -> list[str]:
+        return self.loader.get_group_options("train")
+
+    def _long_form(self, name: str) -> list[str]:
+        from pipeline.hydra_app.compose import class_names  # `--help` does not wait for pydantic
+
+        return class_names.long_form(name, self._learners)
+
+    def words_for_hydra(self) -> list[str]:
+        """Returns the typed overrides in a form that Hydra takes when it composes by itself."""
+        with using_hydra():
+            typed = (with_quotes(word, self.flags.multirun) for word in self.flags.overrides)
+            words = as_words(self.with_long_form(self.reader.read(typed)))
+        return [f"++{w}" if w.startswith(OPEN_SECTIONS) else w for w in (*self._implied, *words)]
 
     def help(self) -> str:
         """Returns `--help`. Hydra's own help copies every config, which takes a second."""
@@ -212,6 +252,12 @@ class Conf:
         if words not in self._composed:
             try:
                 config = self.loader.load_configuration(name, list(words), RunMode.MULTIRUN)
+            except MissingConfigException as error:
+                group, _, option = str(error.missing_cfg_file).rpartition("/")
+                if group != "train" or any(o.key_or_group == "train" for o in choices):
+                    raise
+                self._implied = self._long_form(option)  # a recipe has `override /train: SVC`
+                config = self._compose([*choices, *self.reader.read(self._implied)])
             except KeyError as error:  # Hydra reads `os.environ` for `env_copy`
                 if isinstance(error, OmegaConfBaseException):
                     raise

@@ -14,9 +14,15 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from pydantic import PrivateAttr, field_validator, model_validator
+from pydantic import (
+    PrivateAttr,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
-from pipeline.config import MAX_POINTS
+from pipeline.config import MAX_POINTS, classes
 from pipeline.config.keys import Text
 from pipeline.config.learner import Learner
 from pipeline.datasets.data import Examples, random_stream
@@ -49,7 +55,6 @@ EPOCH_ARGUMENTS = (
     "n_iterations",
 )
 PASSES = 10  # the number of calls for a class that has none of those arguments
-PLAIN = (bool, int, float, str, type(None))
 WARNING_TO_TELL = (
     r"(?s)(?!The fitted attributes)"  # the user can do nothing about those
     r".*(ignor|deprecated|no effect|not (be )?used|only used|inconsistent values)"
@@ -81,19 +86,20 @@ class SklearnLearner(Learner):
 
     estimator: Text
     params: dict[str, Any]
+    in_plugin: bool = False  # the plugin's class is meant, though scikit-learn has one of its name
 
     _stored_secrets: dict[str, str] = PrivateAttr(default_factory=dict)
 
     @field_validator("params")
     @classmethod
     def _only_plain_values(cls, params: dict[str, Any]) -> dict[str, Any]:
-        for key, value in params.items():
-            items = value if isinstance(value, list) else [value]
-            if not all(isinstance(item, PLAIN) for item in items):
-                raise ValueError(
-                    f"train.params.{key} should be a number, a word, or a list of them"
-                )
-        return {key: None if value == "None" else value for key, value in sorted(params.items())}
+        return classes.plain_arguments(params, "train.params")
+
+    @model_serializer(mode="wrap")
+    def _without_unused_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Only a plugin's classifier has a use for these keys, so other configs omit them."""
+        keys: dict[str, Any] = dump(self)
+        return {key: value for key, value in keys.items() if value or key not in ("in_plugin",)}
 
     @model_validator(mode="after")
     def _without_secrets(self) -> Self:
@@ -142,7 +148,16 @@ class SklearnLearner(Learner):
 
     @property
     def uses_plugin(self) -> bool:
-        return self.estimator in classifiers.plugin_classes()
+        return classes.is_from_plugin(self.estimator, "classifier", self.in_plugin)
+
+    @property
+    def _factory(self) -> classes.Factory:
+        return classes.named(self.estimator, "classifier", self.in_plugin)
+
+    def _build(self, seed: int) -> Any:
+        """Returns an untrained classifier. Raises BadInput for a wrong argument or value."""
+        given = classes.seeded(self._factory, self._real_params(), seed)
+        return classes.build(self.estimator, "classifier", self._factory, given, "train.params")
 
     @property
     def plugin(self) -> plugins.Plugin | None:
@@ -157,14 +172,14 @@ class SklearnLearner(Learner):
 
     @property
     def uses_seed(self) -> bool:
-        arguments = classifiers.arguments(classifiers.named(self.estimator))
+        arguments = classes.arguments(self._factory)
         return bool(self.plugin) or "random_state" in arguments
 
     def ineffective_keys(self) -> dict[str, str]:
         """Returns the arguments that scikit-learn would ignore with no warning of its own."""
         if self.plugin:
             return {}
-        given = classifiers.arguments(classifiers.named(self.estimator)) | self.params
+        given = classes.arguments(self._factory) | self.params
         return {
             f"params.{name}": f"{self.estimator} uses it only with train.params.{switch}="
             + " or ".join(str(value).lower() for value in values)
@@ -173,8 +188,10 @@ class SklearnLearner(Learner):
         }
 
     def check(self) -> None:
+        for key in self.params.keys() & classes.SEEDS:
+            raise BadInput(f"A classifier's {key} is the run's seed: set seed in its place.")
         with _classifier_code(0, 0):
-            estimator = classifiers.build(self.estimator, self._real_params(), 0)
+            estimator = self._build(0)
         passes = self._passes(estimator)
         if self.log_every and not passes:
             raise BadInput(f"{self.estimator} has no curve, so it takes no train.log_every.")
@@ -205,7 +222,7 @@ class SklearnLearner(Learner):
 
     def _epoch_argument(self, estimator: Any) -> tuple[str | None, Any]:
         """Returns the argument that counts the classifier's passes, if any, and their number."""
-        given = classifiers.arguments(type(estimator)) | self.params
+        given = classes.arguments(type(estimator)) | self.params
         return next(((key, given[key]) for key in EPOCH_ARGUMENTS if key in given), (None, PASSES))
 
     def checkpoints(self, examples: Examples, n_classes: int, seed: int) -> Iterator[Checkpoint]:
@@ -215,7 +232,7 @@ class SklearnLearner(Learner):
         with _classifier_code(seed, 0):
             if plugin:
                 classifiers.reload_plugin()
-            estimator = classifiers.build(self.estimator, params, seed)
+            estimator = self._build(seed)
         x = examples.x.astype(np.float64) / examples.bias
         y = 1 - examples.y if n_classes == 2 else examples.y.copy()
         if passes := self._passes(estimator):
@@ -232,7 +249,7 @@ class SklearnLearner(Learner):
             n_classes,
             examples,
             plugin,
-            classifiers.seeded(self.estimator, params, seed),
+            classes.seeded(self._factory, params, seed),
             self.known_secrets(),
             partial(_classifier_code, seed, 0),
         )
@@ -248,7 +265,7 @@ class SklearnLearner(Learner):
                 f"{self.estimator} is trained by {passes} calls of partial_fit, and not by its "
                 "fit. For another number, give it an argument `epochs`."
             )
-        takes_classes = "classes" in classifiers.arguments(estimator.partial_fit)
+        takes_classes = "classes" in classes.arguments(estimator.partial_fit)
         more = {"classes": np.arange(n_classes)} if takes_classes else {}
         for epoch in range(1, passes + 1):
             order = stream.permutation(len(y))
