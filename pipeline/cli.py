@@ -90,8 +90,11 @@ def _dispatch(words: Sequence[str]) -> int:
             f"There is no subcommand {shortened(name)}. "
             + (f"Did you mean {near[0]}?" if near else "Settings are key=value, with no spaces.")
         )
-    overrides = [word for word in rest if _is_override(word)]
-    arguments = parser_of(name).parse_intermixed_args([w for w in rest if w not in overrides])
+    overrides: list[str] = []
+    others: list[str] = []
+    for word in rest:  # the KEY=VALUE after `--expect` belongs to that flag
+        (overrides if _is_override(word) and others[-1:] != ["--expect"] else others).append(word)
+    arguments = parser_of(name).parse_intermixed_args(others)
     module = f"{name}_" if keyword.iskeyword(name) else name  # `import` is in import_.py
     return int(import_module(f"pipeline.commands.{module}").main(arguments, overrides))
 

@@ -76,6 +76,12 @@ def parser_of(name: str) -> Parser:
         case "verify":
             add("paths", metavar="PATH", nargs="+", help="exported files, or stores")
             add("--format", choices=FORMATS, default="table")
+            task = "a param that each run must have, or data=FILE, or test_rows=N; may be repeated"
+            add("--expect", metavar="KEY=VALUE", action="append", default=[], help=task)
+            risk = "run each run's own plugin. This runs other people's code, with all your rights"
+            add("--run-plugins", action="store_true", help=risk)
+            limit = "for each run; by default 60 for those of --run-plugins, and else none"
+            add("--time-limit", metavar="SECONDS", type=float, help=limit)
         case "ui":
             add("run", metavar="RUN", nargs="?", help=RUN)
             add("--port", type=int, help="by default 5000, or a free one")

@@ -27,6 +27,12 @@ def by_key(runs: Iterable[StoredRun]) -> dict[str, set[str]]:
     return found
 
 
+def masked_params(run: StoredRun) -> dict[str, str]:
+    """Returns the run's params, with `***` in place of each secret, so that they can be printed."""
+    found = by_key([run])
+    return {key: secrets.masked(text, found.get(key, ())) for key, text in run.params.items()}
+
+
 def _in_params(run: StoredRun, tokens: list[str]) -> Iterator[tuple[str, set[str]]]:
     """Yields the secrets that a param gives away, and the known tokens in an argument."""
     for key, text in run.params.items():

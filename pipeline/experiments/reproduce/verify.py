@@ -1,99 +1,37 @@
 """Rerunning the runs of exported files and of stores in memory, with a verdict for each."""
 
-import os
-import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from functools import partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
-from pipeline import stages
-from pipeline.config import Config, Tracking
+from pipeline.config import Config
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.experiments import predicting
-from pipeline.experiments.reproduce import consistency, recompute, run_checks, sweep_checks
-from pipeline.experiments.sharing import archive, limits
-from pipeline.reports.comparison import labels
-from pipeline.runs import contents, run_files
-from pipeline.runs.stored_run import JOB, PARENT, StoredRun, attempt_per_job
-from pipeline.runtime import interrupts, progress
+from pipeline.experiments.reproduce import consistency, recheck, submissions, sweep_checks
+from pipeline.experiments.reproduce.expectations import Expectations
+from pipeline.experiments.reproduce.isolation import CheckingProcess
+from pipeline.experiments.reproduce.recheck import Outcome, not_checked
+from pipeline.experiments.sharing import links
+from pipeline.runs import run_files
+from pipeline.runs.run_files import PLUGIN_COPY
+from pipeline.runs.stored_run import JOB, PARENT, PLUGIN, RERUN_OF, ROWS, StoredRun, attempt_per_job
+from pipeline.runtime import interrupts, plugins, progress
 from pipeline.runtime.errors import BadInput, describe
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import shortened
-from pipeline.store import artifacts, loading, lookup, sqlite
-from pipeline.store.store import Store, open_store
+
+IDENTICAL, DIFFERS, UNCHECKED = "identical", "differs", "can't be checked"
+UNEXPECTED = "not as expected"
+TIME_LIMIT = 60  # the seconds that a run with its own plugin gets, unless others are asked for
 
 
 @dataclass(frozen=True)
-class Submission:
-    folder: Path  # the store's folder, or the one that the export is in
-    runs: list[StoredRun]  # runs, sweeps and every attempt at a job, the oldest first
-    load: Callable[[StoredRun], StoredRun]  # adds the curves, and the files that are checked
-    own_data: Callable[[StoredRun, str], Path | None]  # the data that came with it, by stored path
-
-    def places(self, run: StoredRun, path: str) -> list[Path]:
-        """Where a run's data may be. If the submission brought its own, no other is looked at."""
-        if (own := self.own_data(run, path)) and _is_data(own):
-            return [own]
-        stored = PureWindowsPath(path)
-        found = [run_files.moved_with_store(run, path, self.folder), self.folder / stored.name]
-        if not stored.drive.startswith("\\\\"):  # Windows would call the host of a network path
-            found.append(Path(path))
-        return [place for place in dict.fromkeys(found) if place and _is_data(place)]
-
-
-def _is_data(path: Path) -> bool:
-    """Pipes and devices are left out, because they could be read for ever."""
-    return os.path.isfile(path) or os.path.isdir(path)  # noqa: PTH112, PTH113 (Path's can raise)
-
-
-@contextmanager
-def opened(path: Path) -> Iterator[Submission]:
-    """Nothing is written, except in the system's temporary folder."""
-    if path.is_dir() or path.suffix == ".db":
-        database = path / "mlflow.db" if path.is_dir() else path
-        if not database.is_file():
-            raise BadInput(f"There is no {database}. Name a store's folder, or exported files.")
-        with open_store(Tracking(uri=sqlite.uri_of(database.resolve())), strict=True) as store:
-            runs = list(lookup.recent(store, with_jobs=True))[::-1]
-            yield Submission(
-                store.folder, runs, partial(_load, store), partial(_data_in_store, store)
-            )
-        return
-    temporary = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
-    with temporary as scratch, archive.reading(path) as file:
-        head = file.load(file.ids[0])
-        artifacts.write("", scratch, run_files.packed_among(head.files))
-        yield Submission(
-            folder=path.absolute().parent,
-            runs=[file.get(run_id) for run_id in file.ids if file.holds(run_id)],
-            load=lambda run: file.load(run.id),
-            own_data=lambda _, stored: Path(scratch, run_files.packed_name(stored)),
-        )
-
-
-def _load(store: Store, run: StoredRun) -> StoredRun:
-    names = sweep_checks.CHECKED_FILES if run.is_sweep else run_checks.CHECKED_FILES
-    loaded = store.load(run, names)
-    if not loaded.files:  # reading one raises the error that says where they should be
-        store.read(run, min(names))
-    limits.checked_size(loaded.files)
-    return loaded
-
-
-def _data_in_store(store: Store, run: StoredRun, path: str) -> Path | None:
-    """A data file inside the store's folder, which was imported with the run or lies beside it."""
-    moved = run_files.moved_with_store(run, path, store.folder)
-    for own in (loading.packed_data(store, run, path), moved):
-        if own and own.is_relative_to(store.folder) and _is_data(own):
-            return own
-    return None
-
-
-IDENTICAL, DIFFERS, UNCHECKED = "identical", "differs", "can't be checked"
-ON_PREDICTIONS = "judged on its predictions, as only our own learners promise the same bits"
+class Options:
+    expect: Sequence[str] = ()  # words such as `dataset.pair=2v5` and `data=FILE`
+    run_plugins: bool = False  # whether to run the copy of its plugin that a run holds
+    time_limit: float | None = None  # in seconds. If it is given, it holds for every run
 
 
 @dataclass(frozen=True)
@@ -105,6 +43,7 @@ class Finding:
     verdict: str = UNCHECKED
     reasons: Sequence[str] = ()
     tested_on: str = "test"
+    rows_sha256: str = ""  # the digest of the data's rows, however they were prepared and split
 
     @property
     def score(self) -> float | None:
@@ -112,15 +51,26 @@ class Finding:
         return self.run.metrics.get("test/accuracy") if self.run and self.run.finished else None
 
 
-def verify(names: Sequence[str]) -> Iterator[Finding]:
+def verify(names: Sequence[str], options: Options) -> Iterator[Finding]:
     """A finding for each run and job. A sweep or a file gets one only if it needs a remark."""
-    memo = Memo()
-    for name in dict.fromkeys(predicting.expanded(names)):
+    names, memo = list(dict.fromkeys(predicting.expanded(names))), Memo()
+    expectations = Expectations(options.expect, lambda: _submitted_keys(names))
+    for name in names:
+        process = CheckingProcess(options.time_limit or TIME_LIMIT)  # it starts on first use
         try:
-            with opened(Path(name).expanduser()) as submission:
-                yield from _Verifier(name, submission, memo).findings()
+            with submissions.opened(Path(name).expanduser()) as submission, closing(process):
+                verifier = _Verifier(name, submission, memo, options, expectations, process)
+                yield from verifier.findings()
         except Exception as error:  # whatever is wrong with one submission, the rest are checked
             yield _unchecked(Finding(name, None), error)
+
+
+def _submitted_keys(names: Sequence[str]) -> set[str]:
+    keys: set[str] = set()
+    for name in names:
+        with suppress(Exception), submissions.opened(Path(name).expanduser()) as submission:
+            keys.update(*(run.params for run in submission.runs))
+    return keys
 
 
 def _unchecked(finding: Finding, error: Exception) -> Finding:
@@ -128,13 +78,49 @@ def _unchecked(finding: Finding, error: Exception) -> Finding:
     return replace(finding, reasons=[describe(error)])
 
 
-def _not_checked(things: Sequence[str]) -> list[str]:
-    return [f"not checked: {thing}" for thing in things]
+def same_runs(findings: Sequence[Finding]) -> list[list[str]]:
+    """Returns, for each finding, the other sources that hold the very same run.
+
+    A run keeps its first id through export and import. Should that id have been edited, the run is
+    still known by its model, together with the milliseconds at which it started and ended.
+    """
+
+    def marks(run: StoredRun | None) -> list[object]:
+        if not run or run.is_sweep:
+            return []
+        weights = run.tags.get("weights_sha256")
+        return [links.first_id(run), *([(run.started, run.ended, weights)] if weights else [])]
+
+    holders: dict[object, dict[str, None]] = defaultdict(dict)
+    for finding in findings:
+        for mark in marks(finding.run):
+            holders[mark][finding.source] = None
+    found = ({s: None for mark in marks(one.run) for s in holders[mark]} for one in findings)
+    return [[s for s in all_ if s != one.source] for one, all_ in zip(findings, found, strict=True)]
+
+
+def originals(findings: Sequence[Finding]) -> list[list[str]]:
+    """Returns, for each finding, the other sources that hold the run that it is a rerun of."""
+    holders: dict[str, list[str]] = defaultdict(list)
+    for finding in findings:
+        if finding.run:
+            holders[links.first_id(finding.run)].append(finding.source)
+    found = (holders[one.run.tags.get(RERUN_OF, "")] if one.run else [] for one in findings)
+    return [[] if one.source in all_ else all_ for one, all_ in zip(findings, found, strict=True)]
 
 
 class _Verifier:
-    def __init__(self, source: str, submission: Submission, memo: Memo) -> None:
+    def __init__(
+        self,
+        source: str,
+        submission: submissions.Submission,
+        memo: Memo,
+        options: Options,
+        expectations: Expectations,
+        process: CheckingProcess,
+    ) -> None:
         self.source, self.submission, self.memo = source, submission, memo
+        self.options, self.expectations, self.process = options, expectations, process
         self.done, self.total = 0, sum(not run.is_sweep for run in submission.runs)
         self.readable: set[str] = set()  # the ids of the runs whose files could be read
         self.predictions: dict[str, StoredPredictions] = {}  # of the jobs of the current sweep
@@ -169,12 +155,13 @@ class _Verifier:
             if causes := sweep_checks.differences(loaded, attempts, self.predictions):
                 yield replace(finding, verdict=DIFFERS, reasons=causes)
             elif verdicts == {IDENTICAL} and (claims := consistency.unchecked_claims(loaded)):
-                yield replace(finding, verdict=IDENTICAL, reasons=_not_checked(claims))
+                yield replace(finding, verdict=IDENTICAL, reasons=not_checked(claims))
         except Exception as error:
             yield _unchecked(finding, error)
 
     def _check_run(self, run: StoredRun) -> Finding:
-        finding = Finding(self.source, run)
+        finding = Finding(self.source, run, rows_sha256=run.tags.get(ROWS, ""))
+        unmet: list[str] = []
         try:
             finding = replace(finding, tested_on=run.tested_on)
             if not run.finished:
@@ -185,15 +172,25 @@ class _Verifier:
                 content = loaded.files.get(run_files.PREDICTIONS, b"")
                 self.predictions[run.id] = StoredPredictions.from_bytes(content)
             with progress.listening(self._show_progress):
-                return self._rerun(finding, loaded)
+                progress.report("Checking", 0, None)
+                unmet, given_data = self.expectations.check(loaded)
+                outcome = self._rerun(loaded, self.submission.config(loaded, self.memo, given_data))
+            finding = replace(
+                finding,
+                verdict=DIFFERS if outcome.causes else IDENTICAL,
+                reasons=outcome.causes or outcome.remarks,
+                tested_on=finding.tested_on if outcome.tested_on == "test" else outcome.tested_on,
+                rows_sha256=outcome.rows_sha256,
+            )
         except KeyboardInterrupt:
             raise KeyboardInterrupt(
                 f"{shortened(run.name)} in {self.source} was not checked, nor what comes after it."
             ) from None
         except Exception as error:
-            return _unchecked(finding, error)
+            finding = _unchecked(finding, error)
         finally:
             self.done += 1
+        return _not_as_expected(finding, unmet) if unmet else finding
 
     def _show_progress(self, task: str, done: float, total: float | None) -> None:
         """One bar covers all the runs of a submission, whichever stage they are in."""
@@ -201,43 +198,32 @@ class _Verifier:
         if self.listener:
             self.listener(shortened(self.source), self.done + share, self.total)
 
-    def _rerun(self, finding: Finding, old: StoredRun) -> Finding:
-        config = self._config_with_data(old)
-        proves = config.report.separability or bool(run_checks.PROOF.keys() & old.metrics)
-        config, result = recompute.from_config(config, self.memo, separability=proves)
-        new = contents.at_start(config, result.data) | contents.at_end(config, result)
-        verdict = run_checks.compare(old, new, config, result)
-        # The docs say that `verify` draws no plots, so it does not list their PCA variances.
-        unchecked = [text for text in verdict.unchecked if text not in run_checks.PCA]
-        remarks = [] if config.train.is_exact else [ON_PREDICTIONS]
-        remarks += _not_checked([*unchecked, *consistency.unchecked_claims(old)])
-        return replace(
-            finding,
-            verdict=DIFFERS if verdict.causes else IDENTICAL,
-            # An old run may not have counted the rows that leak, so the rerun's count is shown.
-            reasons=verdict.causes or [*remarks, *new.leak_warnings],
-            tested_on=finding.tested_on if new.tested_on == "test" else new.tested_on,
-        )
-
-    def _config_with_data(self, run: StoredRun) -> Config:
-        """Of several files that could be the run's data, it names the one that is, or the first."""
-        plain = run_files.plain_config(run).get("dataset", {})
-        paths = [plain.get(key.removeprefix("dataset.")) for key in labels.PATHS]
-        places = {path: self.submission.places(run, path) for path in paths if path}
-        for path in (path for path in places if not places[path]):
+    def _rerun(self, old: StoredRun, config: Config) -> Outcome:
+        plugin = plugins.current()
+        if PLUGIN in old.tags and self.options.run_plugins:
+            if PLUGIN_COPY not in old.files:
+                raise BadInput(f"Its {PLUGIN_COPY} is missing.")
+            own = plugins.Plugin(PLUGIN_COPY, old.files[PLUGIN_COPY])
+            return self.process.check(old, config, own)
+        try:
+            if self.options.time_limit:
+                return self.process.check(old, config, plugin)
+            return recheck.check(old, config, self.memo)
+        except BadInput:
+            if PLUGIN not in old.tags or plugin:
+                raise
             raise BadInput(
-                f"Its data, {shortened(labels.file_name(path))}, is not here. Put it in "
-                f"{self.submission.folder}, or ask for an export made with --with-data."
-            )
+                f"It was made with a plugin. Add --run-plugins to run the {PLUGIN_COPY} that it "
+                "holds, if you trust that code, or name a file with --plugin."
+            ) from None
 
-        def config(choice: int) -> Config:
-            return run_files.config(run, lambda path: str(places[path][: choice + 1][-1]))
 
-        for choice in range(max(map(len, places.values()), default=0)):
-            with suppress(BadInput):
-                if stages.load(config(choice), self.memo).sha256 == run.tags.get("data_sha256"):
-                    return config(choice)
-        return config(0)
+def _not_as_expected(finding: Finding, unmet: Sequence[str]) -> Finding:
+    """This verdict takes the place of any other, which is then named among the reasons."""
+    reasons = list(finding.reasons)
+    if finding.verdict != IDENTICAL:
+        reasons[0] = f"it also {finding.verdict}: {reasons[0]}"
+    return replace(finding, verdict=UNEXPECTED, reasons=[*unmet, *reasons])
 
 
 def _ordered_by_data(jobs: Sequence[StoredRun]) -> list[StoredRun]:

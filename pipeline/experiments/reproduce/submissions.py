@@ -1,0 +1,130 @@
+"""What `verify` is given: an exported file or a store, with its runs and their data."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PureWindowsPath
+
+from pipeline.config import Config, Tracking
+from pipeline.datasets import sources, splitting
+from pipeline.experiments.reproduce import run_checks, sweep_checks
+from pipeline.experiments.sharing import archive, limits
+from pipeline.reports.comparison import labels
+from pipeline.runs import run_files
+from pipeline.runs.stored_run import StoredRun
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.memo import Memo
+from pipeline.runtime.text import shortened
+from pipeline.store import artifacts, loading, lookup, sqlite
+from pipeline.store.store import Store, open_store
+
+
+@dataclass(frozen=True)
+class Submission:
+    folder: Path  # the store's folder, or the one that the export is in
+    runs: list[StoredRun]  # runs, sweeps and every attempt at a job, the oldest first
+    load: Callable[[StoredRun], StoredRun]  # adds the curves, and the files that are checked
+    own_data: Callable[[StoredRun, str], Path | None]  # the data that came with it, by stored path
+
+    def brought(self, run: StoredRun, path: str) -> Path | None:
+        own = self.own_data(run, path)
+        return own if own and is_data(own) else None
+
+    def places(self, run: StoredRun, path: str) -> list[Path]:
+        """Where a run's data may be. If the submission brought its own, no other is looked at."""
+        if own := self.brought(run, path):
+            return [own]
+        stored = PureWindowsPath(path)
+        found = [run_files.moved_with_store(run, path, self.folder), self.folder / stored.name]
+        if not stored.drive.startswith("\\\\"):  # Windows would call the host of a network path
+            found.append(Path(path))
+        return [place for place in dict.fromkeys(found) if place and is_data(place)]
+
+    def config(self, run: StoredRun, memo: Memo, also: Mapping[str, Path]) -> Config:
+        """Returns a loaded run's config. Of several files, it names the run's data, or the first.
+
+        `also` has a further place for some of the stored paths, which is tried last.
+        """
+        places = {path: self.places(run, path) for path in data_paths(run)}
+        for path, found in places.items():
+            if path in also and not self.brought(run, path):
+                found.append(also[path])
+            if not found:
+                raise BadInput(
+                    f"Its data, {shortened(labels.file_name(path))}, is not here. Put it in "
+                    f"{self.folder}, or ask for an export made with --with-data."
+                )
+
+        def config(choice: int) -> Config:
+            return run_files.config(run, lambda path: str(places[path][: choice + 1][-1]))
+
+        choices = max(map(len, places.values()), default=0)
+        configs = map(config, range(choices if choices > 1 else 0))
+        return next((one for one in configs if gives_data_of(run, one, memo)), config(0))
+
+
+def data_paths(run: StoredRun) -> list[str]:
+    """Returns the paths of a loaded run's data files, as they were stored."""
+    plain = run_files.plain_config(run).get("dataset", {})
+    paths = (plain.get(key.removeprefix("dataset.")) for key in labels.PATHS)
+    return list(dict.fromkeys(path for path in paths if path))
+
+
+def gives_data_of(run: StoredRun, config: Config, memo: Memo) -> bool:
+    """Returns whether the config's files hold the run's data. No learner is needed for that."""
+    try:
+        data = memo.of(splitting.split, sources.read(config.dataset, memo), config.dataset)
+    except BadInput:
+        return False
+    return data.sha256 == run.tags.get("data_sha256")
+
+
+def is_data(path: Path) -> bool:
+    """Pipes and devices are left out, because they could be read for ever."""
+    return os.path.isfile(path) or os.path.isdir(path)  # noqa: PTH112, PTH113 (Path's can raise)
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[Submission]:
+    """Nothing is written, except in the system's temporary folder."""
+    if path.is_dir() or path.suffix == ".db":
+        database = path / "mlflow.db" if path.is_dir() else path
+        if not database.is_file():
+            raise BadInput(f"There is no {database}. Name a store's folder, or exported files.")
+        with open_store(Tracking(uri=sqlite.uri_of(database.resolve())), strict=True) as store:
+            runs = list(lookup.recent(store, with_jobs=True))[::-1]
+            yield Submission(
+                store.folder, runs, partial(_load, store), partial(_data_in_store, store)
+            )
+        return
+    temporary = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    with temporary as scratch, archive.reading(path) as file:
+        head = file.load(file.ids[0])
+        artifacts.write("", scratch, run_files.packed_among(head.files))
+        yield Submission(
+            folder=path.absolute().parent,
+            runs=[file.get(run_id) for run_id in file.ids if file.holds(run_id)],
+            load=lambda run: file.load(run.id),
+            own_data=lambda _, stored: Path(scratch, run_files.packed_name(stored)),
+        )
+
+
+def _load(store: Store, run: StoredRun) -> StoredRun:
+    names = sweep_checks.CHECKED_FILES if run.is_sweep else run_checks.CHECKED_FILES
+    loaded = store.load(run, names)
+    if not loaded.files:  # reading one raises the error that says where they should be
+        store.read(run, min(names))
+    limits.checked_size(loaded.files)
+    return loaded
+
+
+def _data_in_store(store: Store, run: StoredRun, path: str) -> Path | None:
+    """A data file inside the store's folder, which was imported with the run or lies beside it."""
+    moved = run_files.moved_with_store(run, path, store.folder)
+    for own in (loading.packed_data(store, run, path), moved):
+        if own and own.is_relative_to(store.folder) and is_data(own):
+            return own
+    return None
