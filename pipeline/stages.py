@@ -13,8 +13,10 @@ from pipeline.datasets.data import Dataset, Rows
 from pipeline.evaluation import separability
 from pipeline.evaluation.predictions import Predictions
 from pipeline.evaluation.result import Result, evaluate, held_out_scores
+from pipeline.learners import sparse_input
 from pipeline.learners.training import Training, train, train_with_curve
 from pipeline.model import Model
+from pipeline.model.sparse import is_sparse
 from pipeline.plots import draw
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
@@ -55,6 +57,7 @@ def fit(
     timed, learner = timed or Stopwatch(Memo()), config.train
     with timed("augment"):
         examples = timed.memo.of(transforms.augment, rows, config.features)
+        examples = sparse_input.for_learner(examples, learner, len(rows.classes))
     with timed("train"):
         checkpoints = learner.checkpoints(examples.train, len(rows.classes), config.seed)
         if with_curve:
@@ -92,6 +95,8 @@ def load(config: Config, memo: Memo) -> Dataset:
             "square images, add dataset.scale=pixels."
         )
     width = transforms.checked_width(data, config.features)
+    if is_sparse(data.train.x) and not config.features.in_use():
+        sparse_input.check(config.train, [data.train, data.val, data.test], len(data.classes))
     if config.report.separability:
         separability.check_applies(data, width)
     return data

@@ -58,6 +58,11 @@ class Learner(Section):
         return False
 
     @property
+    def takes_sparse(self) -> bool:
+        """Whether it learns from sparse rows as they are. If not, it is given dense ones."""
+        return False
+
+    @property
     def title(self) -> str:
         """The learner's part of a run's name."""
         return self.name

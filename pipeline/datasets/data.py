@@ -13,6 +13,7 @@ import numpy as np
 from pipeline.config.data import DataConfig
 from pipeline.model import Array
 from pipeline.model.encoding import Encoding
+from pipeline.model.sparse import Matrix, is_sparse
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted
 
@@ -29,20 +30,29 @@ def check_size(what: str, rows: int, columns: int, way_out: str) -> None:
         )
 
 
-def blocks(x: Array) -> list[Array]:
+def check_dense(what: str, rows: int, columns: int, way_out: str) -> None:
+    """Raises BadInput if sparse rows would be too large as the dense ones that `what` needs."""
+    if rows * columns > MAX_VALUES:
+        raise BadInput(
+            f"{what} needs dense rows, and {counted(rows, 'row')} of {columns:,} features are more "
+            f"than the limit of {MAX_VALUES:,} values in memory. {way_out}"
+        )
+
+
+def blocks(x: Matrix) -> list[Matrix]:
     """Returns the rows of `x` in pieces, for work that would otherwise copy all of them.
 
     Scales are summed piece by piece, so another size would change the weights of stored runs.
     """
     step = max(1, 2**20 // x.shape[1])
-    return [x[start : start + step] for start in range(0, len(x), step)]
+    return [x[start : start + step] for start in range(0, x.shape[0], step)]
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
     """Some rows of a dataset: their features `x`, and the index `y` of each row's class."""
 
-    x: Array
+    x: Matrix
     y: Array
     rows: Array  # each row's number in the source, from 0, however it was prepared and split
     groups: Array | None = None  # rows with the same number here stay on one side of a split
@@ -63,7 +73,7 @@ class Examples:
     so that augmenting copies nothing.
     """
 
-    x: Array
+    x: Matrix
     y: Array
     bias: float
     image: Sequence[int] | None = None  # the height and the width, if the features are pixels
@@ -135,9 +145,14 @@ class Dataset:
         for part in (self.train, self.val, self.test):
             if part is not None:
                 digest.update(f"{part.x.shape}{part.x.dtype.name}".encode())
-                digest.update(np.ascontiguousarray(part.x).data)
+                for array in _content(part.x):
+                    digest.update(np.ascontiguousarray(array).data)
                 digest.update(part.y.astype("<i4").data)
         return digest.hexdigest()
+
+
+def _content(x: Matrix) -> list[Array]:
+    return [x.indptr.astype("<i8"), x.indices.astype("<i4"), x.data] if is_sparse(x) else [x]
 
 
 def random_stream(seed: int, purpose: str) -> np.random.RandomState:

@@ -8,8 +8,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.config import Features
-from pipeline.datasets.data import Dataset, Examples, Part, check_size
-from pipeline.model.transform import Inputs, Transform, apply_all, feature_unit, read_only, unfitted
+from pipeline.datasets.data import Dataset, Examples, Part, check_dense, check_size
+from pipeline.model.sparse import is_sparse
+from pipeline.model.transform import Inputs, Transform, apply_all, feature_unit, unfitted
 from pipeline.runtime.errors import BadInput
 
 
@@ -26,7 +27,7 @@ def augment(data: Dataset, features: Features) -> Augmented:
     checked_width(data, features)
     fitted, x = [], data.train.x
     for transform in unfitted(features.in_use(), data.encoding):
-        fitted.append(replace(transform, learned=transform.learn(read_only(x), data.train.y)))
+        fitted.append(replace(transform, learned=transform.learn(transform.given(x), data.train.y)))
         x = apply_all(fitted[-1:], x)
     bias = feature_unit(fitted, data.encoding)
 
@@ -51,12 +52,16 @@ def checked_width(data: Dataset, features: Features) -> int:
     """
     rows = len(data.train) + len(data.test) + len(data.val or ())
     width: int = data.train.x.shape[1]
+    stays_sparse = is_sparse(data.train.x)
     for transform in unfitted(features.in_use(), data.encoding):
         try:
             transform.check(data.name)
         except ValueError as error:
             raise BadInput(str(error)) from None
-        width = transform.width(width)
         key = f"features.{transform.key}={transform.setting}"
-        check_size(key, rows, width, transform.if_too_wide)
+        if stays_sparse and not transform.takes_sparse:
+            check_dense(key, rows, width, "Leave it out.")
+            stays_sparse = False
+        width = transform.width(width)
+        check_size(key, 1 if stays_sparse else rows, width, transform.if_too_wide)
     return width

@@ -6,14 +6,15 @@ margin, and its length is that margin. If it is the origin, the same mixture of 
 point in the hulls of both classes, and no plane can have that point on both sides.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from pipeline.datasets.data import Dataset, Examples, blocks
+from pipeline.datasets.data import Dataset, Examples, blocks, check_dense
 from pipeline.model import Array
+from pipeline.model.sparse import dense, is_sparse
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
 
@@ -62,10 +63,14 @@ def check_applies(data: Dataset, features: int) -> None:
             f"report.separability takes up to {MAX_RANK:,} rows or up to {MAX_RANK:,} features, "
             f"and this data has {len(data.train):,} and {features:,}. Use fewer of either."
         )
+    if is_sparse(data.train.x):
+        way_out = "Leave it out, or lower dataset.train_size."
+        check_dense("report.separability", len(data.train), features, way_out)
 
 
 def decide(examples: Examples) -> Outcome:
     """Looks for a proof on the data as it is and, if that fails, on rescaled columns."""
+    examples = replace(examples, x=dense(examples.x))
     t = np.where(examples.y == 0, 1.0, -1.0)
     signed = np.empty((len(t), examples.x.shape[1] + 1))
     signed[:, :-1], signed[:, -1] = examples.x, examples.bias

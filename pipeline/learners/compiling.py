@@ -42,12 +42,16 @@ def aligned(numbers: Array, dtype: type[np.floating], pad_rows: bool = False) ->
     """
     per_line, columns = CACHE_LINE // np.dtype(dtype).itemsize, numbers.shape[-1]
     shape = (*numbers.shape[:-1], columns + (-columns % per_line if pad_rows else 0))
-    size = math.prod(shape)
-    buffer = np.zeros(size + per_line, dtype)
-    start = -(buffer.ctypes.data // buffer.itemsize) % per_line
-    copy = buffer[start : start + size].reshape(shape)
+    copy = aligned_zeros(shape, dtype)
     copy[..., :columns] = numbers
     return copy
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: type[np.floating]) -> Array:
+    per_line, size = CACHE_LINE // np.dtype(dtype).itemsize, math.prod(shape)
+    buffer = np.zeros(size + per_line, dtype)
+    start = -(buffer.ctypes.data // buffer.itemsize) % per_line
+    return buffer[start : start + size].reshape(shape)
 
 
 # A subroutine is called only from compiled code. It allocates nothing, and never raises.

@@ -9,6 +9,7 @@ import numpy as np
 
 from .encoding import Array
 from .predictor import Predictor
+from .sparse import Matrix, is_sparse, row_numbers
 
 LANES = 16  # fixes the order of every sum: changing it would change the weights of stored runs
 
@@ -23,12 +24,17 @@ class Linear(Predictor):
     rate: float
     unit: float = 1.0
 
-    def scores(self, x: Array) -> Array:
-        z = np.empty((len(x), len(self.direction)))
+    @property
+    def takes_sparse(self) -> bool:
+        return True
+
+    def scores(self, x: Matrix) -> Array:
+        z = np.empty((x.shape[0], len(self.direction)))
         lanes = LANES if x.shape[1] >= LANES else 1
         step = max(1, 2**16 // (lanes * len(self.direction)))  # the sums then stay in the cache
-        for start in range(0, len(x), step):
-            z[start : start + step] = dot(self.direction, x[start : start + step], self.unit)
+        step, product = (2**11, sparse_dot) if is_sparse(x) else (step, dot)
+        for start in range(0, len(z), step):
+            z[start : start + step] = product(self.direction, x[start : start + step], self.unit)
         return z
 
     def rescaled(self, z: Array) -> Array:
@@ -61,9 +67,31 @@ def dot(w: Array, x: Array, bias: float) -> Array:
     for j in range(0, blocked, LANES):
         block = columns[j : j + LANES].astype(np.float64, order="C")
         lanes += np.multiply(w[:, j : j + LANES], block, out=products)
-    while half := lanes.shape[1] // 2:
-        lanes = lanes[:, :half] + lanes[:, half:]
-    z = lanes[:, 0]
+    z = _folded(lanes)
     for j in range(blocked, width):
         z += w[:, j] * columns[j]
     return np.asarray(z + w[:, width] * bias).T
+
+
+def sparse_dot(w: Array, x: Matrix, bias: float) -> Array:
+    """Returns the same bits as `dot`, from the stored values alone, as a zero changes no sum.
+
+    `bincount` and `add.at` add their terms from first to last.
+    """
+    count, width = x.shape
+    rows, is_in_lane = row_numbers(x), x.indices < width - width % LANES
+    lane = (x.indices % LANES * count + rows)[is_in_lane]
+    left_over = np.flatnonzero(~is_in_lane)
+    z = np.empty((count, len(w)))
+    for k, weights in enumerate(w):
+        products = weights[x.indices] * x.data
+        lanes = np.bincount(lane, products[is_in_lane], LANES * count)
+        z[:, k] = _folded(lanes.reshape(1, LANES, count))[0]
+        np.add.at(z[:, k], rows[left_over], products[left_over])
+    return np.asarray(z + w[:, width] * bias)
+
+
+def _folded(lanes: Array) -> Array:
+    while half := lanes.shape[1] // 2:
+        lanes = lanes[:, :half] + lanes[:, half:]
+    return lanes[:, 0]

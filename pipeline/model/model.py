@@ -18,6 +18,7 @@ from .linear import Linear
 from .network import Network
 from .predictor import Predictor, decide, digest
 from .sklearn_predictor import SklearnPredictor
+from .sparse import dense, finite_rows, is_sparse
 from .transform import Transform, apply_all, feature_unit, unfitted
 
 FORMAT_VERSION = 3
@@ -76,16 +77,20 @@ class Model:
 
     def classify(self, x: Array) -> tuple[Array, Array]:
         """Returns the index of each encoded row's class, and the row's scores."""
-        if not (finite := np.isfinite(x).all(axis=1)).all():
+        if not (finite := finite_rows(x)).all():
             raise ValueError(f"Row {finite.argmin() + 1} has a missing or infinite value.")
-        z = np.empty((len(x), 1 if len(self.classes) == 2 else len(self.classes)))
+        z = np.empty((x.shape[0], 1 if len(self.classes) == 2 else len(self.classes)))
         widths = [x.shape[1]]
         for transform in self.transforms:
             widths.append(transform.width(widths[-1]))
         step = max(1, 2**23 // (max(widths) + 1))  # the features of this many rows are made at once
+        stays_sparse = is_sparse(x) and all(each.takes_sparse for each in self.transforms)
+        if stays_sparse and self.predictor.takes_sparse:
+            step = max(step, 2**12)
         with np.errstate(over="ignore", invalid="ignore"):
-            for start in range(0, len(x), step):
+            for start in range(0, len(z), step):
                 features = apply_all(self.transforms, x[start : start + step])
+                features = features if self.predictor.takes_sparse else dense(features)
                 z[start : start + step] = self.predictor.scores(features)
         if not (finite := np.isfinite(z).all(axis=1)).all():
             raise ValueError(f"Row {finite.argmin() + 1} has a value too large to compute with.")

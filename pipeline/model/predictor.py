@@ -23,6 +23,11 @@ class Predictor(ABC):
     kind: ClassVar[str]  # the predictor's name in stored files
     packages: ClassVar[tuple[str, ...]] = ()  # the packages that `scores` needs, beside NumPy
 
+    @property
+    def takes_sparse(self) -> bool:
+        """Whether `scores` takes sparse rows as they are. If not, it is given dense ones."""
+        return False
+
     @abstractmethod
     def scores(self, x: Array) -> Array:
         """Returns a row for each row of `x`: one column for two classes, or else one for each."""

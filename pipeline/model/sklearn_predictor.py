@@ -16,12 +16,13 @@ import numpy as np
 
 from .encoding import Array
 from .predictor import Predictor
+from .sparse import dense
 
 Node = dict[str, Any]  # one object in the JSON tree of a skops file
 
 # scikit-learn's classifiers hold these types, beside those that skops trusts by itself.
 TRUSTED = re.compile(
-    r"""functools\.partial | sklearn\.(
+    r"""functools\.partial | scipy\.sparse\._csr\.csr_array | sklearn\.(
         calibration\._(CalibratedClassifier|SigmoidCalibration|TemperatureScaling)
         | ensemble\._hist_gradient_boosting\.predictor\.TreePredictor
         | gaussian_process\._gpc\._BinaryGaussianProcessClassifierLaplace
@@ -167,6 +168,14 @@ def _is_trusted(name: str, plugin: str) -> bool:
     return bool(getattr(getattr(module, member), "__module__", None) == module.__name__)
 
 
+def accepts_sparse(estimator: Any) -> bool:
+    """Whether an estimator's tags say that it takes sparse rows. Without tags, it does not."""
+    try:
+        return bool(estimator.__sklearn_tags__().input_tags.sparse)
+    except AttributeError:
+        return False
+
+
 class SklearnPredictor(Predictor):
     """The classifier knows the classes by number. Of two classes, its 1 is our positive one."""
 
@@ -197,6 +206,10 @@ class SklearnPredictor(Predictor):
                 raise ValueError(f"Its classifier can't be loaded ({error}).") from error
         vars(whole).update(vars(partial))
         return whole
+
+    @property
+    def takes_sparse(self) -> bool:
+        return accepts_sparse(self.estimator)
 
     def version_change(self) -> str:
         """Returns advice if another version of scikit-learn stored the classifier, or else ""."""
@@ -264,13 +277,13 @@ class SklearnPredictor(Predictor):
         if not np.isin(known, range(self.n_classes)).all():  # it has its own labels, such as ±1
             known = np.arange(self.n_classes)
         own = self._call(method, x).astype(float)
-        if len(known) == 2 and own.shape in ((len(x),), (len(x), 1)):
-            own = np.column_stack([np.zeros(len(x)), own])
-        if own.shape != (len(x), len(known)):
+        if len(known) == 2 and own.shape in ((x.shape[0],), (x.shape[0], 1)):
+            own = np.column_stack([np.zeros(x.shape[0]), own])
+        if own.shape != (x.shape[0], len(known)):
             if not self.plugin:  # it was trained on one class only
                 return None
             raise ValueError(
-                f"{method} gave the shape {own.shape}, and {(len(x), len(known))} is needed: a "
+                f"{method} gave the shape {own.shape}, and {(x.shape[0], len(known))} is needed: a "
                 "score for each row and class, or of two classes one score for each row."
             )
         if np.isnan(own).any():
@@ -282,8 +295,8 @@ class SklearnPredictor(Predictor):
 
     def _predict(self, x: Array) -> Array:
         numbers = self._call("predict", x).ravel()
-        if len(numbers) != len(x):
-            raise ValueError(f"predict must give {len(x)} classes, one for each row of X.")
+        if len(numbers) != x.shape[0]:
+            raise ValueError(f"predict must give {x.shape[0]} classes, one for each row of X.")
         if not (is_class := np.isin(numbers, range(self.n_classes))).all():
             wrong = numbers[~is_class][0]
             hint = " For ±1, learn from 2 * y - 1, and predict z >= 0." if wrong == -1 else ""
@@ -297,7 +310,7 @@ class SklearnPredictor(Predictor):
         is_by_pairs = self.n_classes > 2 and hasattr(self.estimator, "support_")
         if slopes is None or is_by_pairs:
             return None
-        slopes = np.atleast_2d(slopes)
+        slopes = np.atleast_2d(dense(slopes))
         bias = np.ravel(getattr(self.estimator, "intercept_", 0.0))
         if len(slopes) != (1 if self.n_classes == 2 else self.n_classes):
             return None

@@ -17,6 +17,7 @@ from importlib.util import find_spec
 from typing import Any, ClassVar, NamedTuple
 
 from .encoding import Array, Encoding
+from .sparse import Matrix, dense, is_sparse, with_values
 
 
 class Inputs(NamedTuple):
@@ -46,6 +47,15 @@ class Transform(ABC):
     setting: Any  # the value of `features.KEY`, as JSON can hold it
     inputs: Inputs
     learned: Mapping[str, Array] = field(default_factory=dict)  # empty until it is fitted
+
+    @property
+    def takes_sparse(self) -> bool:
+        """Whether it takes sparse rows as they are. If not, it is given dense ones."""
+        return False
+
+    def given(self, x: Matrix) -> Matrix:
+        """Returns the rows as `learn` and `apply` get them."""
+        return read_only(x if self.takes_sparse else dense(x))
 
     def check(self, data_name: str) -> None:  # noqa: B027 (most transforms take any rows)
         """Raises ValueError, with a message for the user, if the inputs don't suit the setting."""
@@ -87,11 +97,13 @@ def unfitted(settings: Mapping[str, Any], encoding: Encoding) -> Iterator[Transf
 
 def apply_all(transforms: Sequence[Transform], x: Array) -> Array:
     for transform in transforms:
-        x = transform.apply(read_only(x))
+        x = transform.apply(transform.given(x))
     return x
 
 
-def read_only(x: Array) -> Array:
+def read_only(x: Matrix) -> Matrix:
+    if is_sparse(x):
+        return with_values(x, read_only(x.data))
     view = x.view()
     view.flags.writeable = False
     return view

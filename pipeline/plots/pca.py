@@ -10,12 +10,14 @@ from pipeline.datasets.data import Dataset, random_stream
 from pipeline.evaluation.result import Result
 from pipeline.model import Array
 from pipeline.model.predictor import decide
+from pipeline.model.sparse import Matrix, dense, is_sparse, with_values
 from pipeline.plots import samples
 from pipeline.plots.canvas import Canvas, Drawing, Mark, ModelPanel
 from pipeline.runtime.memo import Memo
 
 # On data with more values than this, the PCA is fitted to a sample. A pair of digits has fewer.
 MAX_VALUES = 2**24
+MAX_STORED_VALUES = 2**17  # the same for sparse rows
 BLOCK_SIZE, MAX_ROUNDS = 8, 8  # of the Lanczos iteration
 TOLERANCE = 1e-4  # the iteration ends when a round adds less than this share to both variances
 MAX_ROWS_PER_FRAME = 400  # of a replay
@@ -31,35 +33,60 @@ class Projection:
     unit: float
     shown_rows: Array  # the indices of the training rows that plots show
 
-    def transform(self, x: Array) -> Array:
+    def transform(self, x: Matrix) -> Array:
+        if is_sparse(x):  # centring would fill in the zeros
+            return np.asarray((x @ self.components.T - self.components @ self.centre) / self.unit)
         return np.asarray((x - self.centre) @ self.components.T / self.unit)
 
 
 def project(data: Dataset) -> Projection:
-    x = data.train.x
-    if len(x) > (limit := max(100, MAX_VALUES // x.shape[1])):
-        x = x[np.sort(random_stream(0, "pca").permutation(len(x))[:limit])]
-    variance, components, centre = np.zeros(2), np.zeros((2, x.shape[1])), np.zeros(x.shape[1])
-    ranges = x.max(axis=0).astype(float) - x.min(axis=0)
+    x, (count, width) = data.train.x, data.train.x.shape
+    most = MAX_STORED_VALUES * count // max(x.nnz, 1) if is_sparse(x) else MAX_VALUES // width
+    if count > (limit := max(100, most)):
+        x = x[np.sort(random_stream(0, "pca").permutation(count)[:limit])]
+    variance, components, centre = np.zeros(2), np.zeros((2, width)), np.zeros(width)
+    columns: Array | slice = slice(None)
+    if is_sparse(x) and x.nnz:  # a column that is all zero is no part of any component
+        columns = np.unique(x.indices)
+        x = x[:, columns]
+    ranges = dense(x.max(axis=0)).astype(float) - dense(x.min(axis=0))
     if 0 < (scale := float(ranges.max())) < np.inf:
         # The values are scaled down first, so that their squares cannot overflow.
-        x = np.divide(x, scale, dtype=np.float32 if data.encoding.image else np.float64)
-        mean = x.mean(axis=0)
-        x -= mean
-        found, squares = _top_singular_vectors(x)
-        components[: len(found)], centre = found, mean * scale
-        variance[: len(found)] = squares / np.einsum("ij,ij->i", x, x).sum(dtype=float)
+        centred, mean, total = _centred(x, scale, np.float32 if data.encoding.image else np.float64)
+        found, squares = _top_singular_vectors(centred)
+        components[: len(found), columns], centre[columns] = found, mean * scale
+        variance[: len(found)] = squares / total
     rows = samples.shown_rows(data.train)
     return Projection(variance, components, centre, data.encoding.unit, rows)
 
 
-def _top_singular_vectors(x: Array) -> tuple[Array, Array]:
+def _centred(x: Matrix, scale: float, kind: type) -> tuple[Matrix, Array, float]:
+    """Returns `x / scale` less its mean row, that mean, and the sum of the squares of the first.
+
+    Centred rows are no longer sparse, so for sparse rows this gives an operator that subtracts the
+    mean after each product.
+    """
+    if not is_sparse(x):
+        x = np.divide(x, scale, dtype=kind)
+        mean = x.mean(axis=0)
+        x -= mean
+        return x, mean, np.einsum("ij,ij->i", x, x).sum(dtype=float)
+    from scipy.sparse.linalg import aslinearoperator as operator
+
+    x = with_values(x, np.divide(x.data, scale, dtype=np.float64))
+    mean, count = x.mean(axis=0), x.shape[0]
+    zeros = count - np.bincount(x.indices, minlength=len(mean))
+    total = np.square(x.data - mean[x.indices]).sum() + zeros @ np.square(mean)
+    return operator(x) - operator(np.ones((count, 1))) @ operator(mean[None]), mean, total
+
+
+def _top_singular_vectors(x: Matrix) -> tuple[Array, Array]:
     """Returns the first two right singular vectors of `x`, and their squared singular values.
 
     The method is block Lanczos on the shorter side of `x`. It takes a tenth of the time that
     importing scikit-learn's PCA would.
     """
-    is_wide = x.shape[1] > len(x)
+    is_wide = x.shape[1] > x.shape[0]
     tall = x.T if is_wide else x
     start = random_stream(0, "pca").standard_normal((tall.shape[1], BLOCK_SIZE)).astype(x.dtype)
     basis = np.linalg.qr(start).Q

@@ -12,6 +12,7 @@ from matplotlib.transforms import offset_copy
 from pipeline.datasets.data import Dataset, Part, random_stream
 from pipeline.evaluation.result import Result
 from pipeline.model import Array
+from pipeline.model.sparse import Matrix, dense, is_sparse
 from pipeline.plots.canvas import Canvas, Drawing, Heatmap, Label, Mark
 from pipeline.plots.style import (
     LegendEntry,
@@ -24,6 +25,7 @@ from pipeline.plots.style import (
 from pipeline.runtime.memo import Memo
 
 POINTS_PER_CLASS = 200
+SPARSE_CANDIDATES = 100
 INK = colormaps["gray_r"]
 RING: LineStyle = point_style(0) | {
     "markerfacecolor": "none",
@@ -73,7 +75,8 @@ def class_legend(ax: Axes, data: Dataset, *extra: LegendEntry) -> None:
 
 def is_2d(run: Result) -> bool:
     """Returns whether each row is a point in a plane: two columns, both numeric."""
-    return len(run.data.encoding.columns) == 2 and not run.data.encoding.categories
+    encoding = run.data.encoding
+    return len(encoding.columns) == 2 and not (encoding.categories or is_sparse(run.data.train.x))
 
 
 def has_images(run: Result) -> bool:
@@ -100,13 +103,19 @@ def draw_points(ax: Axes, xy: Array, y: Array, hollow: bool = False, among: int 
     ]
 
 
-def in_original_units(data: Dataset, x: Array) -> Array:
-    """Undoes the standardising of encoded rows, so that axes show the file's own numbers."""
-    encoding = data.encoding
+def in_original_units(data: Dataset, x: Matrix, features: Array | slice = slice(None)) -> Array:
+    """Undoes the standardising of encoded rows, so that axes show the file's own numbers.
+
+    `features` says which of the encoded features `x` holds.
+    """
+    encoding, x = data.encoding, dense(x)
     if encoding.mean is None or encoding.scale is None:
-        return x.astype(np.float64)
-    sizes = [len(encoding.categories.get(name, [""])) for name in encoding.columns]
-    return np.asarray(x * np.repeat(encoding.scale, sizes) + np.repeat(encoding.mean, sizes))
+        return np.asarray(x, np.float64)
+    sizes: int | list[int] = 1
+    if encoding.categories:
+        sizes = [len(encoding.categories.get(name, [""])) for name in encoding.columns]
+    scale, mean = (np.repeat(each, sizes)[features] for each in (encoding.scale, encoding.mean))
+    return np.asarray(x * scale + mean)
 
 
 def set_up_2d_axes(ax: Axes, data: Dataset) -> Array:
@@ -182,10 +191,18 @@ def _first_images(data: Dataset) -> Drawing:
     return Drawing(canvas, subtitle, [grid.draw(images, np.nanmin(images), np.nanmax(images))])
 
 
+def _candidates(rows: Part) -> Array:
+    """Returns the features of sparse rows that are least often zero, for the scatter plot."""
+    counts = np.bincount(rows.x.indices, minlength=rows.x.shape[1])
+    return np.sort(np.argsort(-counts, kind="stable")[:SPARSE_CANDIDATES])
+
+
 def _scatter_plot(data: Dataset) -> Drawing:
     """Shows the training rows by the two features that tell the classes apart best."""
     rows = data.train.take(shown_rows(data.train))
-    x, names = in_original_units(data, rows.x), data.encoding.features
+    x, names = rows.x, data.encoding.features
+    features = _candidates(rows) if is_sparse(x) else np.arange(len(names))
+    x, names = in_original_units(data, x[:, features], features), [names[j] for j in features]
     subtitle = f"{len(rows):,} of the {len(data.train):,} training rows"
     if len(names) == 1:
         x, names = np.column_stack([x, rows.y]), [*names, "class number"]
@@ -196,7 +213,8 @@ def _scatter_plot(data: Dataset) -> Drawing:
         # A feature with only two values comes last, because its points would pile up.
         is_binary = ((x == x.min(axis=0)) | (x == x.max(axis=0))).all(axis=0)
         best = np.lexsort([-separation, is_binary])[:2]
-        subtitle += ", by the 2 features that differ most between classes"
+        which = "common features" if len(features) < data.train.x.shape[1] else "features"
+        subtitle += f", by the 2 {which} that differ most between classes"
         if (separation[is_binary] > separation[best].min()).any():
             subtitle += ", yes-or-no ones aside"
         x, names = x[:, best], [names[j] for j in best]

@@ -23,9 +23,12 @@ from pipeline.learners.compiling import WORK_PER_CALL, Function, compiled
 from pipeline.learners.training import checked_finite
 from pipeline.model import Array
 from pipeline.model.linear import LANES, Linear
+from pipeline.model.sparse import Matrix, is_sparse
 
 MAX_BATCH_PERCEPTRONS = 20  # for digits, the weights of this many stay in the fastest cache
 MAX_BATCH_VALUES = 2**22  # the limit on a batch's scores, and on its weights
+
+inlined: Callable[[Function], Function] = numba.njit(forceinline=True, _nrt=False)  # no refcounts
 
 
 class LinearState:
@@ -36,42 +39,60 @@ class LinearState:
     ) -> None:
         self.examples, self.rate = examples, rate
         self.perceptrons, self.width = weights.shape
-        with np.errstate(over="ignore"):
-            self.w = aligned(weights * examples.bias / rate)
         self.margin = margin * examples.bias**2 / rate
-        self.timed_updates = aligned(np.zeros(weights.shape)) if averaging else self.w[:0]
-        self.rows_per_call = _rows_per_call(self.w)
         self.seen = self.updates = 0
+        self._hold(weights, averaging)
 
     def learn(self, rows: Array) -> None:
         """Trains every perceptron on these examples, in this order."""
-        self._learn(self.w, 0, rows)
+        self._learn(0, self.perceptrons, rows)
         self.seen += len(rows)
 
     def learn_class(self, k: int, rows: Array) -> None:
         """Trains only the perceptron of class `k`."""
-        self._learn(self.w[k : k + 1], k, rows)
+        self._learn(k, 1, rows)
 
-    def _learn(self, w: Array, first: int, rows: Array) -> None:
-        x, y, bias = self.examples.x, self.examples.y, self.examples.bias
-        self.updates += learn(
-            w, first, x, bias, y, rows, self.margin, self.timed_updates, self.seen
-        )
+    def last(self) -> Linear:
+        return self._predictor(self._finite(self._in_use(self.w).copy()))
 
-    def last(self) -> "CompiledLinear":
-        return self._predictor(self.w)
-
-    def average(self) -> "CompiledLinear":
+    def average(self) -> Linear:
         """Returns the mean of the weights after each example that was seen.
 
         An update is missing from the weights of all the examples before it, so we subtract that.
         """
-        return self._predictor(self.w - checked_finite(self.timed_updates) / self.seen)
+        with np.errstate(invalid="ignore"):
+            mean = self._in_use(self.timed_updates) / self.seen
+            np.subtract(self._in_use(self.w), mean, out=mean)
+        return self._predictor(self._finite(mean))
 
-    def _predictor(self, w: Array) -> "CompiledLinear":
-        predictor = CompiledLinear(w[:, : self.width].copy(), self.rate, self.examples.bias)
-        checked_finite(predictor.class_weights())
-        return predictor
+    def _finite(self, w: Array) -> Array:
+        extremes = np.array([w.min(), w.max()])
+        checked_finite(Linear(extremes, self.rate, self.examples.bias).class_weights())
+        return w
+
+    def _unscaled(self, weights: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return weights * self.examples.bias / self.rate
+
+    # These depend on how the weights are laid out. `fast_sparse.py` has another layout.
+
+    def _hold(self, weights: Array, averaging: bool) -> None:
+        self.w = aligned(self._unscaled(weights))
+        self.timed_updates = aligned(np.zeros(weights.shape)) if averaging else self.w[:0]
+        self.rows_per_call = _rows_per_call(self.w)
+
+    def _learn(self, first: int, count: int, rows: Array) -> None:
+        x, y, bias = self.examples.x, self.examples.y, self.examples.bias
+        w = self.w[first : first + count]
+        self.updates += learn(
+            w, first, x, bias, y, rows, self.margin, self.timed_updates, self.seen
+        )
+
+    def _in_use(self, w: Array) -> Array:
+        return w[:, : self.width]
+
+    def _predictor(self, w: Array) -> Linear:
+        return CompiledLinear(w, self.rate, self.examples.bias)
 
 
 @compiled
@@ -100,14 +121,19 @@ def learn(
         dot(w, w16, use_int16, x, bias, i, upcoming, z)  # z[k] = w[k] · x[i]
         for k in range(len(w)):
             t = 1.0 if y[i] == first + k else -1.0
-            predicted = 1.0 if z[k] >= 0 else -1.0
-            if predicted != t or t * z[k] < margin:
+            if needs_update(t, z[k], margin):
                 add(w, k, t, x, bias, i)  # w[k] += t · x[i]
                 use_int16 = use_int16 and add_int16(w16, k, t, x, i)
                 updates += 1
                 if len(timed_updates):
                     add(timed_updates, k, t * (seen + step), x, bias, i)
     return updates
+
+
+@inlined
+def needs_update(t: float, z: float, margin: float) -> bool:
+    predicted = 1.0 if z >= 0 else -1.0
+    return predicted != t or t * z < margin
 
 
 @compiled
@@ -121,7 +147,9 @@ def score(w: Array, x: Array, bias: float, z: Array) -> None:
 class CompiledLinear(Linear):
     """Gives the scores of `Linear` to the last bit, many times faster."""
 
-    def scores(self, x: Array) -> Array:
+    def scores(self, x: Matrix) -> Array:
+        if is_sparse(x):  # only an estimator that was fitted on dense rows gets here
+            return super().scores(x)
         w, z = aligned(self.direction), np.empty((len(x), len(self.direction)))
         if x.dtype not in (np.uint8, np.float32):
             x = x.astype(np.float64, copy=False)
@@ -164,8 +192,6 @@ def _rows_per_call(w: Array) -> int:
 
 AHEAD = 4  # a row is fetched from memory this many steps before it is scored
 GROUP = 5  # this many perceptrons share one reading of a row, and their sums fit in registers
-
-inlined: Callable[[Function], Function] = numba.njit(forceinline=True, _nrt=False)  # no refcounts
 
 
 @inlined
@@ -240,7 +266,6 @@ def lane_sums(_: Any, w: Any, k: Any, x: Any, i: Any, upcoming: Any, z: Any, cou
         return numba.void(w, numba.intp, x, numba.intp, numba.intp, z, count), lambda *_: None
     products = ir.VectorType(int32 if use_int16 else ir.DoubleType(), LANES)
     running = ir.VectorType(int32, LANES // 2) if use_int16 else products
-    hint = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         def address(kind: Any, array: Any, *index: Any) -> Any:
@@ -267,16 +292,12 @@ def lane_sums(_: Any, w: Any, k: Any, x: Any, i: Any, upcoming: Any, z: Any, cou
             return builder.add(total, builder.add(even, odd))
 
         weights, first, rows, row, later_row, scores, _ = values
-        prefetch = cgutils.get_or_insert_function(builder.module, hint, "llvm.prefetch.p0")
         ks = [builder.add(first, first.type(n)) for n in range(count.literal_value)]
         sums = [cgutils.alloca_once_value(builder, running(None)) for _ in ks]
         width = builder.extract_value(context.make_array(x)(context, builder, rows).shape, 1)
         with cgutils.for_range(builder, builder.udiv(width, width.type(LANES))) as loop:
             column = builder.mul(loop.index, width.type(LANES))
-            later = builder.bitcast(address(x, rows, later_row, column), cgutils.voidptr_t)
-            builder.call(
-                prefetch, [later, int32(0), int32(3), int32(1)]
-            )  # to read, to keep, as data
+            _emit_prefetch(builder, address(x, rows, later_row, column))
             example = load(x, rows, row, column)
             is_needed = cgutils.true_bit
             if len(ks) > 1 and not use_int16:  # a block of blank pixels adds nothing to any sum
@@ -296,3 +317,49 @@ def lane_sums(_: Any, w: Any, k: Any, x: Any, i: Any, upcoming: Any, z: Any, cou
             builder.store(builder.extract_element(lanes, int32(0)), address(z, scores, at))
 
     return numba.void(w, numba.intp, x, numba.intp, numba.intp, z, count), emit
+
+
+def _emit_prefetch(builder: Any, address: Any) -> None:
+    int32 = ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    hints = [int32(0), int32(3), int32(1)]  # to read, to keep, as data
+    builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *hints])
+
+
+# The vector code of `fast_sparse.py`. It counts the values of an array as if that were flat.
+
+VECTOR = 4  # the number of floats that `add_vector` takes at once
+
+
+def _emit_address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Asks the memory for `array[index]`, which need not exist."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        _emit_prefetch(builder, _emit_address(context, builder, array, *values))
+
+    return numba.void(array, numba.intp), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_vector(_: Any, sums: Any, at: Any, factor: Any, w: Any, start: Any) -> Any:
+    """Does `sums[at : at + VECTOR] += factor * w[start : start + VECTOR]`."""
+    vector = ir.VectorType(ir.DoubleType(), VECTOR)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        total, weights = (
+            builder.bitcast(_emit_address(context, builder, kind, *place), vector.as_pointer())
+            for kind, place in ((sums, values[:2]), (w, values[3:]))
+        )
+        factors = vector(None)
+        for n in range(VECTOR):
+            factors = builder.insert_element(factors, values[2], ir.IntType(32)(n))
+        products = builder.fmul(builder.load(weights, align=8), factors)
+        builder.store(builder.fadd(builder.load(total, align=8), products), total, align=8)
+
+    return numba.void(sums, numba.intp, numba.float64, w, numba.intp), emit

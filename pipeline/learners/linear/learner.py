@@ -29,6 +29,10 @@ class LinearLearner(Learner):
     init: Literal["zeros", "random"]
     init_scale: Positive
 
+    @property
+    def takes_sparse(self) -> bool:
+        return True
+
     def ineffective_keys(self) -> dict[str, str]:
         reason = "the weights start at zero. Add train.init=random"
         return {"init_scale": reason} if self.init == "zeros" else {}
@@ -41,12 +45,15 @@ class LinearLearner(Learner):
 
         from pipeline.datasets.data import normal, random_stream
         from pipeline.learners.linear.fast import LinearState
+        from pipeline.learners.linear.fast_sparse import SparseLinearState
+        from pipeline.model.sparse import is_sparse
 
         weights = np.zeros((1 if n_classes == 2 else n_classes, examples.x.shape[1] + 1))
         if self.init == "random":
             with np.errstate(over="ignore"):
                 weights = normal(random_stream(seed, "init"), weights.shape) * self.init_scale
-        return LinearState(examples, weights, self.learning_rate, self.margin, averaging)
+        state = SparseLinearState if is_sparse(examples.x) else LinearState
+        return state(examples, weights, self.learning_rate, self.margin, averaging)
 
     def measure(self, predictor: "Predictor", z: "Array", y: "Array") -> dict[str, float]:
         return perceptron_curves(predictor, z, y)

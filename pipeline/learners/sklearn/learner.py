@@ -33,6 +33,7 @@ from pipeline.model import Array
 from pipeline.model.sklearn_predictor import (
     SecretNeeded,
     SklearnPredictor,
+    accepts_sparse,
     placeholder,
     with_secrets,
 )
@@ -174,6 +175,11 @@ class SklearnLearner(Learner):
     def uses_seed(self) -> bool:
         arguments = classes.arguments(self._factory)
         return bool(self.plugin) or "random_state" in arguments
+
+    @property
+    def takes_sparse(self) -> bool:
+        with _classifier_code(0, 0):
+            return accepts_sparse(classifiers.build(self.estimator, self._real_params(), 0))
 
     def ineffective_keys(self) -> dict[str, str]:
         """Returns the arguments that scikit-learn would ignore with no warning of its own."""
