@@ -12,6 +12,7 @@ from pipeline.runtime.text import counted
 if TYPE_CHECKING:
     from pipeline.experiments.single import FinishedRun
     from pipeline.experiments.sweep.sweeps import FinishedSweep
+    from pipeline.reports.text.sweep_summary import SweepSummary
 
 
 @contextmanager
@@ -42,14 +43,9 @@ def print_run(done: "FinishedRun") -> int:
 def print_sweep(done: "FinishedSweep", words: Sequence[str]) -> int:
     """Prints the summary of a sweep and the errors of its jobs, and returns the exit status."""
     from pipeline.reports.comparison import labels
-    from pipeline.reports.text import tables
 
-    sweep, summary = done.sweep, done.summary
-    if summary.table.rows:
-        terminal.table(tables.texts(summary.table))
-        terminal.say()
-    for line in (*summary.verdicts, *summary.test_scores, *summary.notes):
-        terminal.say(line)
+    sweep = done.sweep
+    print_comparison(done.summary)
     count = f"{len(done.finished):,} of {counted(len(done.plan), 'job')} finished"
     terminal.fields({"Sweep": [f"{sweep.id}  {sweep.name}: {count}"], "Files": [done.place]})
     if done.errors:
@@ -62,6 +58,17 @@ def print_sweep(done: "FinishedSweep", words: Sequence[str]) -> int:
     if done.search:
         terminal.fields(done.search.lines())
     return 1 if done.errors else 0
+
+
+def print_comparison(summary: "SweepSummary") -> None:
+    """Prints a sweep's table, and what follows from it."""
+    from pipeline.reports.text import tables
+
+    if summary.table.rows:
+        terminal.table(tables.texts(summary.table))
+        terminal.say()
+    for line in (*summary.verdicts, *summary.test_scores, *summary.notes):
+        terminal.say(line)
 
 
 def _resume_command(run_id: str, words: Sequence[str]) -> str:

@@ -90,7 +90,9 @@ class Shapes(Generated):
     noise: Annotated[Amount, Field(le=10**6)]
 
 
-class Xor(Shapes):
+class Gate(Shapes):
+    """The truth table of AND, OR or XOR."""
+
     def ineffective_keys(self) -> dict[str, str]:
         reason = "the four corners are used as they are. For clouds, raise dataset.n_samples"
         draws_rows = self.label_noise or self.val_fraction or self.folds or self.train_size

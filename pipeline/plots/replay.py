@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from importlib import resources
 from itertools import pairwise
@@ -12,20 +12,29 @@ import numpy as np
 from PIL import Image
 
 from pipeline.evaluation.result import Result
+from pipeline.learners.steps import Step
+from pipeline.learners.training import Checkpoint
 from pipeline.plots import boundary, pca, samples, scores, support_vectors, weights
 from pipeline.plots.canvas import (
     PALETTE_SIZE,
     Canvas,
     Drawing,
+    Label,
+    Mark,
     ModelPanel,
     encode_png,
     to_palette_image,
 )
+from pipeline.plots.style import LineStyle
 from pipeline.runtime import progress
+from pipeline.runtime.decimals import without_rounding_error, written
 from pipeline.runtime.memo import Memo
-from pipeline.runtime.text import counted, printable
+from pipeline.runtime.text import counted, printable, shortened
 
 PAUSE, LAST_PAUSE = 400, 2500  # in milliseconds
+UPDATE_PAUSE = 900  # a frame that shows one update has more to read
+MAX_WRITTEN_WEIGHTS = 4  # in a caption
+CAUSE: LineStyle = {"marker": "s", "color": "#6A3D9A", "fillstyle": "none", "markeredgewidth": 2.5}
 
 
 def _model_panel(canvas: Canvas, run: Result, memo: Memo) -> ModelPanel:
@@ -42,20 +51,56 @@ def _model_panel(canvas: Canvas, run: Result, memo: Memo) -> ModelPanel:
     return pca.panel(canvas.axes((0.08, 0.12, 0.36, 0.68)), run, memo.of(pca.project, run.data))
 
 
+def _example_panel(canvas: Canvas, run: Result) -> Callable[[Step], list[Mark]]:
+    """Returns the function that shows the example of an update, if it is a point or an image."""
+    data = run.data
+    if samples.is_2d(run):
+        ax = canvas.figure.axes[0]
+
+        def draw_frame_around(step: Step) -> list[Mark]:
+            [(x, y)] = samples.in_original_units(data, data.train.x[[step.index]])
+            key = Label("□ made this update", ax.transAxes, 1, -0.12, 10, CAUSE["color"], "right")
+            return [*ax.plot(x, y, **CAUSE, markersize=28), key]
+
+        return draw_frame_around
+    if data.encoding.image:
+        corner = canvas.axes((0.88, 0.84, 0.09, 0.15))
+        grid = samples.ImageGrid(corner, data.encoding.image, 1, 1, captioned=False)
+        return lambda step: [grid.draw_as_ink(data.train.x[[step.index]])]
+    return lambda step: []
+
+
+def _caption(run: Result, now: Checkpoint) -> str:
+    """Says how far the training is or, for one update, what caused it and what came of it."""
+    caption = f"{counted(now.seen, 'example')} seen"
+    if isinstance(now, Step):
+        train = run.data.train
+        name = shortened(run.data.classes[train.y[now.index]], 20)
+        caption += (
+            f"; update {now.updates} is on row {train.rows[now.index] + 1:,}, of class {name}"
+        )
+    elif now.updates is not None:
+        caption += f", {counted(now.updates, 'update')}"
+    w = now.predictor.class_weights() if now.updates is not None else None
+    if w is not None and w.size <= MAX_WRITTEN_WEIGHTS:
+        values = ", ".join(map(written, without_rounding_error(w[0], np.abs(w).max())))
+        caption += f"; {'the model keeps ' if now.stop_reason else ''}w = ({values})"
+    return caption
+
+
 def _frames(run: Result, memo: Memo) -> Iterator[Drawing]:
     info, training = samples.DataInfo.of(run.data), run.training
     canvas = samples.titled_canvas("Training, step by step", info, dpi=90)
     draw_model = _model_panel(canvas, run, memo)
     limits = scores.curve_limits(training.curve)
     draw_curve = scores.curve_panel(canvas.axes((0.54, 0.12, 0.28, 0.71)), info, *limits)
+    draw_example = _example_panel(canvas, run)
     for done, now in enumerate(training.frames):
         progress.report("Drawing the replay", done, len(training.frames))
         so_far = [point for point in training.curve if point.step <= now.seen]
-        subtitle = f"{counted(now.seen, 'example')} seen"
-        if now.updates is not None:
-            subtitle += f", {counted(now.updates, 'update')}"
         marks = draw_model(replace(run.model, predictor=now.predictor)) + draw_curve(so_far)
-        yield Drawing(canvas, subtitle, marks)
+        marks += draw_example(now) if isinstance(now, Step) else []
+        yield Drawing(canvas, _caption(run, now), marks)
 
 
 def files(run: Result, name: str, memo: Memo) -> dict[str, bytes]:
@@ -67,7 +112,8 @@ def files(run: Result, name: str, memo: Memo) -> dict[str, bytes]:
     height, width, _ = pixels[0].shape
     strip = to_palette_image(np.vstack(pixels))  # all frames share a palette, so nothing flickers
     images = [strip.crop((0, top, width, top + height)) for top in range(0, strip.height, height)]
-    return {"replay.gif": _gif(images), "replay.html": _page(images, captions, name)}
+    pause = UPDATE_PAUSE if any(isinstance(now, Step) for now in run.training.frames) else PAUSE
+    return {"replay.gif": _gif(images, pause), "replay.html": _page(images, captions, name, pause)}
 
 
 def _changes(before: Image.Image, after: Image.Image) -> Image.Image:
@@ -79,16 +125,16 @@ def _changes(before: Image.Image, after: Image.Image) -> Image.Image:
     return layer
 
 
-def _gif(images: list[Image.Image]) -> bytes:
+def _gif(images: list[Image.Image], pause: int) -> bytes:
     file, others = io.BytesIO(), [_changes(*pair) for pair in pairwise(images)]
-    pauses = [PAUSE] * len(others) + [LAST_PAUSE] if others else 0
+    pauses = [pause] * len(others) + [LAST_PAUSE] if others else 0
     images[0].save(
         file, "gif", save_all=True, append_images=others, duration=pauses, loop=0, optimize=False
     )
     return file.getvalue()
 
 
-def _page(images: list[Image.Image], captions: list[str], name: str) -> bytes:
+def _page(images: list[Image.Image], captions: list[str], name: str, pause: int) -> bytes:
     """Stores the last frame whole, for viewers without scripts, and the others as changes to it."""
     layers = [*(_changes(later, image) for image, later in pairwise(images)), images[-1]]
     encoded = [base64.b64encode(encode_png(layer, 4)).decode() for layer in layers]
@@ -96,6 +142,6 @@ def _page(images: list[Image.Image], captions: list[str], name: str) -> bytes:
     page: str = jinja2.Template(source, autoescape=True).render(
         name=printable(name),
         frames=list(zip(encoded, captions, strict=True)),
-        pause=PAUSE,
+        pause=pause,
     )
     return page.encode()

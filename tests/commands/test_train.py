@@ -64,7 +64,7 @@ def test_a_run_stores_all_that_is_promised(perceptron, folder, monkeypatch):
     [
         ("train.learning_rat=1", "Did you mean train.learning_rate?"),
         ("+typo=1", "no key typo"),
-        ("dataset=cifar", "Choose from: circles, file, mnist"),
+        ("dataset=cifar", "Choose from: and, circles, file, mnist"),
         ("dataset=mnist_pair dataset.pair=3v3", "two different digits"),
         ("dataset=mnist_pair dataset.pair=2v11", "two different digits"),
         ("train.learning_rate=0", "greater than 0"),

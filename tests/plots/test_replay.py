@@ -46,7 +46,7 @@ class Page(HTMLParser):
 def test_the_model_and_its_curve_move(words, only_scores):
     found = result(*words, *SHORT)
     shown = frames(files(with_toy(found) if only_scores else found)["replay.gif"])
-    assert len(shown) == 4
+    assert len(shown) == len(found.training.frames) >= 4
     assert changes(shown[0], shown[-1], MODEL) > 200 and changes(shown[1], shown[-1], CURVE) > 200
 
 
@@ -57,6 +57,37 @@ def test_support_vectors_arrive_one_by_one_and_nothing_is_scored():
     found.model.predictor.vectors = frame.predictor.vectors
     ink = [(frame[MODEL] < 50).sum() for frame in frames(files(found)["replay.gif"])]
     assert (np.diff(ink) > 200).all() and not found.model.predictor.scored
+
+
+AND = ("dataset=and", "train=classic", "train.shuffle=false", "report.replay=true")
+
+
+def test_a_short_replay_has_a_frame_for_each_update_and_names_its_example():
+    made = files(result(*AND))
+    last, *others = (keys["alt"] for tag, keys in Page(made["replay.html"]).tags if tag == "img")
+    assert len(frames(made["replay.gif"])) == 1 + 11 + 1
+    assert others[:3] == [
+        "0 examples seen, 0 updates; w = (0, 0, 0)",
+        "1 example seen; update 1 is on row 1, of class 0; w = (0, 0, -1)",
+        "4 examples seen; update 2 is on row 4, of class 1; w = (1, 1, 0)",
+    ]
+    assert last == "24 examples seen, 11 updates; the model keeps w = (2, 1, -3)"
+
+
+@pytest.mark.system
+def test_the_frame_of_an_update_marks_its_example():
+    def marked_corner(frame):
+        lines, columns = np.nonzero((frame[MODEL] == (0x6A, 0x3D, 0x9A)).all(axis=2))
+        return (int(columns.mean() > 160), int(lines.mean() < 185)) if len(lines) else None
+
+    shown = frames(files(result(*AND))["replay.gif"])
+    assert list(map(marked_corner, shown[:5])) == [None, (0, 0), (1, 1), (0, 0), (0, 1)]
+
+
+def test_the_kernel_perceptron_has_a_frame_for_each_update_too():
+    training = result("dataset=xor", "train=kernel", "train.keep=last", AND[-1]).training
+    assert [now.updates for now in training.frames[:-1]] == [*range(training.last.updates + 1)]
+    assert training.frames[-2].predictor.sha256 == training.last.predictor.sha256
 
 
 def test_a_long_replay_is_bounded_and_goes_from_start_to_end():

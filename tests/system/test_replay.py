@@ -10,6 +10,8 @@ from tests.system import test_ui
 
 pytestmark = pytest.mark.system
 page = test_ui.page
+# With so many updates, the replay has a frame for every tenth iteration.
+LONG = ("report.replay=true", "dataset.flip_y=0.5")
 
 
 def steps_in_sight(page, replay):
@@ -35,7 +37,7 @@ def steps_in_sight(page, replay):
 
 
 def test_it_can_be_stepped_through_in_the_ui(perceptron, page):
-    run = perceptron("report.replay=true").id
+    run = perceptron(*LONG).id
     page.set_viewport_size({"width": 1366, "height": 768})
     with test_ui.ui() as links:
         address = links[0].partition("#")[0]
@@ -44,8 +46,28 @@ def test_it_can_be_stepped_through_in_the_ui(perceptron, page):
         steps_in_sight(page, page.frame_locator("iframe"))
 
 
+def test_the_arrow_keys_step_after_a_click_on_play(perceptron, page):
+    from playwright.sync_api import expect
+
+    run = perceptron("dataset=and", "train=classic", "train.shuffle=false", "report.replay=true")
+    page.clock.install(time=0)
+    page.goto((artifacts(run.id) / "replay.html").absolute().as_uri())
+    page.clock.pause_at(3600)
+    place = page.locator("#place")
+    page.get_by_role("button", name="Play").click()
+    expect(place).to_have_text("2 / 13")
+    page.keyboard.press("ArrowRight")
+    page.clock.run_for(5000)  # a step also stops the playing
+    expect(place).to_have_text("3 / 13")
+    page.get_by_role("slider").press("ArrowLeft")  # the slider does not step a second time
+    expect(place).to_have_text("2 / 13")
+    for _ in range(2):
+        page.keyboard.press("ArrowLeft")
+    expect(place).to_have_text("1 / 13")
+
+
 def test_it_fits_a_phone_inside_a_report_and_asks_for_nothing(perceptron, page):
-    replay = (artifacts(perceptron("report.replay=true").id) / "replay.html").read_text("utf-8")
+    replay = (artifacts(perceptron(*LONG).id) / "replay.html").read_text("utf-8")
     asked = []
     page.on("request", lambda request: asked.append(request.url))
     page.set_viewport_size({"width": 360, "height": 640})

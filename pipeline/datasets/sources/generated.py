@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.config.data import Generated, Shapes, Synthetic, Xor
+from pipeline.config.data import Gate, Generated, Shapes, Synthetic
 from pipeline.datasets.data import Part, Rows, digest, normal, random_stream
 from pipeline.model import Array
 from pipeline.model.encoding import Encoding
@@ -13,7 +13,7 @@ from pipeline.runtime.memo import Memo
 
 
 def load(config: Generated, memo: Memo) -> Rows:
-    generators: dict[type, Any] = {Synthetic: _tumours, Xor: _xor, Shapes: _shapes}
+    generators: dict[type, Any] = {Synthetic: _tumours, Gate: _gate, Shapes: _shapes}
     rows: Rows = memo.of(generators[type(config)], config)
     return rows
 
@@ -44,15 +44,16 @@ def _shapes(config: Shapes) -> Rows:
     return _rows(config.name.capitalize(), classes, encoding, x, y)
 
 
-def _xor(config: Xor) -> Rows:
-    classes, encoding = ("1", "0"), Encoding(["a", "b"], label="a XOR b")
+def _gate(config: Gate) -> Rows:
+    name = config.name.upper()
+    classes, encoding = ("1", "0"), Encoding(["a", "b"], label=f"a {name} b")
     corner = np.arange(config.n_samples) % 4
     a, b = corner // 2, corner % 2
-    x = np.column_stack([a, b])
+    x, output = np.column_stack([a, b]), {"AND": a & b, "OR": a | b, "XOR": a ^ b}[name]
     if config.n_samples == 4:
-        return replace(_rows("XOR", classes, encoding, x, a ^ b), exhaustive=True)
+        return replace(_rows(name, classes, encoding, x, output), exhaustive=True)
     noise = normal(random_stream(config.seed, "clouds"), x.shape) * config.noise
-    return replace(_rows("XOR clouds", classes, encoding, x + noise, a ^ b), tail_multiple=4)
+    return replace(_rows(f"{name} clouds", classes, encoding, x + noise, output), tail_multiple=4)
 
 
 def _rows(name: str, classes: tuple[str, ...], encoding: Encoding, x: Array, ones: Array) -> Rows:

@@ -3,22 +3,29 @@
 Checking the default config imports this file, so NumPy and Numba are imported inside functions.
 """
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from pipeline.config.keys import Amount, Positive, Whole
-from pipeline.config.learner import EpochLearner, Keep, Learner
+from pipeline.config.learner import EpochLearner, Keep, Learner, should_be
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import counted
 
 if TYPE_CHECKING:
     from pipeline.datasets.data import Examples
-    from pipeline.learners.linear.fast import LinearState
-    from pipeline.learners.training import Checkpoint, Trainer
+    from pipeline.learners.training import Checkpoint, OneVsRestState, Trainer
     from pipeline.model import Array
     from pipeline.model.predictor import Predictor
 
 NAME_BY_KEEP = {"last": "classic", "average": "averaged", "best": "pocket"}
+
+Weight = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Init = Annotated[
+    Literal["zeros", "random"] | tuple[Weight, ...],
+    should_be('zeros, random, or a list of weights with the bias last: "train.init=[1,-1,0]"'),
+]
 
 
 class LinearLearner(Learner):
@@ -26,7 +33,7 @@ class LinearLearner(Learner):
 
     learning_rate: Positive
     margin: Amount
-    init: Literal["zeros", "random"]
+    init: Init
     init_scale: Positive
 
     @property
@@ -34,26 +41,48 @@ class LinearLearner(Learner):
         return True
 
     def ineffective_keys(self) -> dict[str, str]:
-        reason = "the weights start at zero. Add train.init=random"
-        return {"init_scale": reason} if self.init == "zeros" else {}
+        start = "at zero" if self.init == "zeros" else "as train.init lists them"
+        reason = f"the weights start {start}. Add train.init=random"
+        return {} if self.init == "random" else {"init_scale": reason}
+
+    def check_data(self, n_classes: int, count_features: Callable[[], int]) -> None:
+        if isinstance(self.init, str):
+            return
+        if n_classes > 2:
+            raise BadInput(
+                f"train.init lists the weights of one plane, but the data has {n_classes:,} "
+                "classes. Choose two with dataset.pair, or use train.init=zeros or random."
+            )
+        if len(self.init) != (width := count_features()) + 1:
+            raise BadInput(
+                f"train.init has {counted(len(self.init), 'number')}, but needs {width + 1:,}: a "
+                f"weight for each of the {counted(width, 'feature')}, and then the bias."
+            )
 
     def initial_state(
         self, examples: "Examples", n_classes: int, seed: int, averaging: bool = False
-    ) -> "LinearState":
+    ) -> "OneVsRestState":
         """Two classes need one perceptron, and more classes need one each."""
         import numpy as np
 
         from pipeline.datasets.data import normal, random_stream
+        from pipeline.learners.linear.exact import ExactState, common_denominator
         from pipeline.learners.linear.fast import LinearState
         from pipeline.learners.linear.fast_sparse import SparseLinearState
         from pipeline.model.sparse import is_sparse
 
+        self.check_data(n_classes, lambda: examples.x.shape[1])  # a fold may have other features
+        rate = self.learning_rate
         weights = np.zeros((1 if n_classes == 2 else n_classes, examples.x.shape[1] + 1))
         if self.init == "random":
             with np.errstate(over="ignore"):
                 weights = normal(random_stream(seed, "init"), weights.shape) * self.init_scale
+        elif isinstance(self.init, tuple):
+            if factor := common_denominator(examples, self.init, rate):
+                return ExactState(examples, self.init, rate, self.margin, averaging, factor)
+            weights[0] = self.init
         state = SparseLinearState if is_sparse(examples.x) else LinearState
-        return state(examples, weights, self.learning_rate, self.margin, averaging)
+        return state(examples, weights, rate, self.margin, averaging)
 
     def measure(self, predictor: "Predictor", z: "Array", y: "Array") -> dict[str, float]:
         return perceptron_curves(predictor, z, y)
@@ -73,9 +102,11 @@ class Lesson(LinearLearner):
     def checkpoints(
         self, examples: "Examples", n_classes: int, seed: int
     ) -> Iterator["Checkpoint"]:
+        return self.train(self.initial_state(examples, n_classes, seed), seed)
+
+    def train(self, state: "OneVsRestState", seed: int) -> Iterator["Checkpoint"]:
         from pipeline.learners.training import random_pairs
 
-        state = self.initial_state(examples, n_classes, seed)
         every = self.log_every or max(10, -(-self.iterations // 100))
         return random_pairs(state, self.iterations, every, seed)
 

@@ -1,0 +1,3 @@
+defaults: [xor, _self_]
+
+name: and

@@ -1,0 +1,62 @@
+"""`perceptron show`, which prints the summary of a stored run or sweep again."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+
+from pipeline.commands import options, running, terminal
+from pipeline.experiments import comparing
+from pipeline.reports.comparison import labels
+from pipeline.reports.text import run_summary, weights
+from pipeline.runs.stored_run import PLUGIN, StoredRun
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import counted
+from pipeline.store import loading
+from pipeline.store.store import Store, open_store
+
+
+def main(arguments: Namespace, overrides: Sequence[str]) -> int:
+    with open_store(options.tracking(overrides)) as store:
+        run = comparing.find(store, arguments.run)
+        run.check_format()
+        (_print_sweep if run.is_sweep else _print_run)(store, run)
+        terminal.fields({"Files": [store.place(run)]})
+    return 0
+
+
+def _print_run(store: Store, run: StoredRun) -> None:
+    summary = run_summary.of(store.load(run, run_summary.FILES))
+    _print_status(summary.status)
+    name = f"{run.id}  {run.name}"
+    terminal.fields(summary.sections | {"Weights": _weights(store, run), "Run": [name]})
+
+
+def _weights(store: Store, run: StoredRun) -> list[str]:
+    """A classifier from a plugin or from someone else is not loaded merely to be looked at."""
+    is_foreign = PLUGIN in run.tags or run.is_unverified
+    may_be_linear = "train.estimator" in run.params and not is_foreign
+    if not run.finished or not (labels.is_linear(run.params) or may_be_linear):
+        return []
+    try:
+        return weights.lines(loading.model(store, run))
+    except (BadInput, ValueError) as error:  # the rest of the summary needs no model
+        return [str(error)]
+
+
+def _print_sweep(store: Store, sweep: StoredRun) -> None:
+    from pipeline.experiments import describing
+
+    with terminal.progress_bar():
+        summary = describing.summary(store, [sweep], comparing.compare(store, [sweep]))
+    _print_status(summary.statuses[0])
+    running.print_comparison(summary)
+    for line in summary.searches:
+        terminal.say(line)
+    [jobs] = summary.table.sweeps
+    count = f"{len(jobs.finished):,} of {counted(len(jobs.plan), 'job')} finished"
+    terminal.fields({"Failed": summary.failures, "Sweep": [f"{sweep.id}  {sweep.name}: {count}"]})
+
+
+def _print_status(status: run_summary.Status) -> None:
+    for line in (status.origin, status.problem, status.rerun_verdict, *status.rerun_details):
+        if line:
+            terminal.say(line)

@@ -1,0 +1,81 @@
+"""A linear model's weights in words: all of them by name if there are few, or else the largest."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from pipeline.model import Array, Model
+from pipeline.model.encoding import Encoding
+from pipeline.model.transform import Transform
+from pipeline.runtime.decimals import without_rounding_error, written
+from pipeline.runtime.text import shortened
+
+MAX_IN_FULL = 16  # features
+LARGEST = 8
+MAX_CLASSES = 12
+
+
+def lines(model: Model) -> list[str]:
+    """Returns a line for each perceptron, and what its weights apply to."""
+    weights = model.predictor.class_weights()
+    if weights is None:
+        return []
+    width = weights.shape[1] - 1
+    names = feature_names(model.encoding, model.transforms, width)
+    if len(weights) == 1:
+        positive, negative = map(shortened, model.classes)
+        rule = f"A score of 0 or more predicts the class {positive}, and a lower one {negative}."
+        found = [_by_name(weights[0], names), rule]
+    else:
+        rows = zip(model.classes[:MAX_CLASSES], weights, strict=False)
+        found = [f"{shortened(name)}: {_by_name(row, names)}" for name, row in rows]
+        if len(weights) > MAX_CLASSES:
+            found.append(f"These are {MAX_CLASSES} of the {len(weights):,} classes.")
+    if width > MAX_IN_FULL:
+        found.insert(0, f"The {LARGEST} largest of {width:,}, and the bias:")
+    return [*found, *scaling_notes(model.encoding)]
+
+
+def _by_name(weights: Array, names: Sequence[str]) -> str:
+    weights = without_rounding_error(weights, np.abs(weights).max())
+    columns = list(range(len(names)))
+    if len(names) > MAX_IN_FULL:
+        columns = np.argsort(-np.abs(weights[:-1]), kind="stable")[:LARGEST].tolist()
+    pairs = [*((shortened(names[j]), weights[j]) for j in columns), ("bias", weights[-1])]
+    return ", ".join(f"{name} = {written(weight)}" for name, weight in pairs)
+
+
+def scaling_notes(encoding: Encoding) -> list[str]:
+    """Says if the inputs of the weights are other numbers than those in the user's data."""
+    if any(encoding.mean or ()) or any(scale != 1 for scale in encoding.scale or ()):
+        return ["The inputs are standardised. With dataset.scale=none they are the data's own."]
+    return [f"The inputs are pixels, divided by {encoding.unit:g}."] if encoding.unit != 1 else []
+
+
+def feature_names(encoding: Encoding, transforms: Sequence[Transform], width: int) -> list[str]:
+    """Returns the names of the `width` features that a predictor gets.
+
+    A transform that mixes the columns, such as PCA, gives features that have only numbers.
+    """
+    names = encoding.features
+    for transform in transforms:
+        if transform.key == "degree":
+            names = _products(names, transform.setting)
+        elif not transform.keeps_columns:
+            names = []
+    return names if len(names) == width else [f"feature {j + 1}" for j in range(width)]
+
+
+def _products(names: Sequence[str], degree: int) -> list[str]:
+    """Returns the names of the polynomial features, in their order.
+
+    >>> _products(["a", "b"], 2)
+    ['a', 'b', 'a^2', 'a*b', 'b^2']
+    """
+    return [
+        "*".join(name + f"^{power}" * (power > 1) for name, power in Counter(factors).items())
+        for size in range(1, degree + 1)
+        for factors in combinations_with_replacement(names, size)
+    ]
