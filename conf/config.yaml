@@ -51,6 +51,8 @@ hydra:
         perceptron -m key=a,b [...]         a sweep
         perceptron +experiment=lesson       a ready-made sweep
         perceptron runs                     list recent runs and sweeps
+        perceptron show RUN                 its summary again, with the weights
+        perceptron steps RUN                x, t, z and the new w for each example
         perceptron compare [RUN ...]        a table of a sweep, or of the runs named
         perceptron rerun RUN [key=value]    run it again, and verify it
         perceptron resume RUN [key=a,b]     finish a sweep, or grow it

@@ -14,6 +14,7 @@ from pipeline.evaluation import separability
 from pipeline.evaluation.predictions import Predictions
 from pipeline.evaluation.result import Result, evaluate, held_out_scores
 from pipeline.learners import sparse_input
+from pipeline.learners.steps import with_frame_for_each_update
 from pipeline.learners.training import Training, train, train_with_curve
 from pipeline.model import Model
 from pipeline.model.sparse import is_sparse
@@ -64,6 +65,10 @@ def fit(
             training = train_with_curve(
                 checkpoints, learner, examples.train, examples.val, config.report.replay
             )
+            if config.report.replay:
+                training = with_frame_for_each_update(
+                    training, learner, examples.train, len(rows.classes), config.seed
+                )
         else:
             training = train(checkpoints)
     model = Model(rows.encoding, rows.classes, training.last.predictor, examples.transforms)
@@ -97,6 +102,10 @@ def load(config: Config, memo: Memo) -> Dataset:
     width = transforms.checked_width(data, config.features)
     if is_sparse(data.train.x) and not config.features.in_use():
         sparse_input.check(config.train, [data.train, data.val, data.test], len(data.classes))
+    config.train.check_data(
+        len(data.classes),
+        lambda: memo.of(transforms.augment, data, config.features).train.x.shape[1],
+    )
     if config.report.separability:
         separability.check_applies(data, width)
     return data

@@ -55,7 +55,7 @@ def _chosen_section(section: str, plain: dict[str, Any]) -> Section:
         raise BadInput(f"{section}.name has no value. Add {section}=…, or `name: …` to your YAML.")
     name, (names, class_of) = str(keys["name"]), CHOICES[section]
     if name not in names:
-        raise BadInput(f"{section}.name is {shortened(name)}. Choose from: {listed(names)}.")
+        raise BadInput(f"{section}.name is {shortened(name)}. Choose from: {listed(names, 20)}.")
     kind = class_of(name)
     if section == "dataset" and "source" not in kind.model_fields:
         # Every dataset accepts `source`, so that one sweep can mix MNIST with the others.

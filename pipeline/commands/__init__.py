@@ -12,6 +12,8 @@ from pipeline.runtime.errors import BadInput
 
 SUBCOMMANDS = {
     "runs": "List recent runs and sweeps.",
+    "show": "Print the summary of a stored run or sweep again, with a plane's weights.",
+    "steps": "Print x, t, z and the new w for each example that a plane on two classes saw.",
     "compare": "Show a table of a sweep (by default the latest), or of the runs named.",
     "rerun": "Run a stored run or sweep again, and verify it. With key=value, make a variation.",
     "resume": "Run a sweep's failed and missing jobs. With key=a,b, also add new ones.",
@@ -49,6 +51,13 @@ def parser_of(name: str) -> Parser:
             add("--limit", type=int, help="0 is all; a table's default is 20")
             add("--jobs", action="store_true", help="list the jobs of sweeps too")
             add("--sort", metavar="METRIC", help="highest first, as in val/accuracy")
+        case "show":
+            add("run", metavar="RUN", nargs="?", default="last", help=RUN)
+        case "steps":
+            add("run", metavar="RUN", nargs="?", default="last", help=RUN)
+            add("--updates", action="store_true", help="only the examples that made an update")
+            add("--limit", type=int, metavar="N", help="only the first N lines")
+            add("--format", choices=[*FORMATS, "markdown", "latex"], default="table")
         case "compare":
             add("--format", choices=[*FORMATS, "markdown", "latex"], default="table")
             add("--metric", choices=CHOICES, help=METRIC)

@@ -5,7 +5,7 @@ The learners themselves, and the table of their names, are in `pipeline/learners
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
@@ -52,6 +52,9 @@ class Learner(Section):
 
     def check(self) -> None:
         """Raises BadInput for keys that can't be trained with. Opening a stored run skips this."""
+
+    def check_data(self, n_classes: int, count_features: Callable[[], int]) -> None:
+        """Raises BadInput for keys that don't suit the data. Counting fits the transforms."""
 
     @property
     def needs_images(self) -> bool:

@@ -18,6 +18,7 @@ from pipeline.learners.linear.learner import Lesson, LinearEpochLearner
 from pipeline.learners.steps import Recorder
 from pipeline.learners.training import train
 from pipeline.model import Array, Model
+from pipeline.model.sparse import dense
 from pipeline.reports.comparison import labels
 from pipeline.reports.text import weights
 from pipeline.reports.text.steps_table import COLUMNS, StepsTable
@@ -150,7 +151,7 @@ def _numbers(recorder: Recorder, examples: Examples, rate: float) -> tuple[Array
     steps, width = recorder.steps, examples.x.shape[1]
     x = np.ones((len(steps), width + 1))
     for line, step in zip(x, steps, strict=True):
-        line[:width] = step.x if isinstance(step.x, np.ndarray) else step.x.toarray()
+        line[:width] = dense(step.x)
     x[:, :width] /= examples.bias
     t = np.array([1 - 2 * examples.y[step.index] for step in steps], int)
     planes: list[Any] = [recorder.first, *(step.predictor for step in steps)]

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from pipeline.config.data import DataConfig, Mnist, MnistPair, Shapes, Synthetic, Xor
+from pipeline.config.data import DataConfig, Gate, Mnist, MnistPair, Shapes, Synthetic
 from pipeline.config.file import File
 from pipeline.runtime.memo import Memo
 
@@ -31,7 +31,9 @@ def _load_in(module: str) -> Load:
 
 SOURCES = {
     "synthetic": Source(Synthetic, _load_in("generated")),
-    "xor": Source(Xor, _load_in("generated")),
+    "and": Source(Gate, _load_in("generated")),
+    "or": Source(Gate, _load_in("generated")),
+    "xor": Source(Gate, _load_in("generated")),
     "moons": Source(Shapes, _load_in("generated")),
     "circles": Source(Shapes, _load_in("generated")),
     "mnist": Source(Mnist, _load_in("mnist")),

@@ -47,7 +47,7 @@ def using_hydra() -> Iterator[None]:
                 f"run `python scripts/setup {EXTRAS[option]}` or "
                 f'`pip install ".[{EXTRAS[option]}]"`.'
             ) from None
-        choices = f" Choose from: {listed(error.options)}." if error.options else ""
+        choices = f" Choose from: {listed(error.options, 20)}." if error.options else ""
         raise BadInput(
             f"There is no {group or 'config'} named {shortened(option)}.{choices}"
         ) from None

@@ -18,6 +18,7 @@ import numpy as np
 from pipeline.datasets.data import Examples
 from pipeline.learners.linear.fast import CompiledLinear, LinearState
 from pipeline.model import Array
+from pipeline.model.sparse import is_sparse
 
 # Other limits would change the weights of stored runs.
 MAX_VALUES = 10_000  # in the table
@@ -34,9 +35,7 @@ def common_denominator(examples: Examples, weights: Sequence[float], rate: float
 
     Returns None if the table is large, or if its numbers have many digits.
     """
-    if not isinstance(examples.x, np.ndarray) or examples.x.size > MAX_VALUES:
-        return None
-    if not np.isfinite(examples.x).all():
+    if is_sparse(examples.x) or examples.x.size > MAX_VALUES or not np.isfinite(examples.x).all():
         return None
     unit = as_typed(examples.bias)
     factor = math.lcm(*((as_typed(w) * unit / as_typed(rate)).denominator for w in weights))
