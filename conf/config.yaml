@@ -29,6 +29,7 @@ report:
   replay: false        # an animation of the training
   separability: false  # prove whether the two classes can be separated
   metric: auto         # what a comparison chooses by: accuracy, balanced_accuracy, f1 or auc
+  metrics: []          # functions f(y_true, y_pred) in the plugin; `metric` can name one
 
 tracking:
   uri: null          # else MLFLOW_TRACKING_URI, else mlflow.db in this folder

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from pipeline.config import Config
 from pipeline.datasets import sources, splitting, transforms
 from pipeline.datasets.data import Dataset, Rows
-from pipeline.evaluation import separability
+from pipeline.evaluation import scoring, separability
 from pipeline.evaluation.predictions import Predictions
 from pipeline.evaluation.result import Result, evaluate, held_out_scores
 from pipeline.learners import sparse_input
@@ -42,7 +42,8 @@ def run(
         data = memo.of(splitting.split, rows, config.dataset)
     model, examples, training = fit(data, config, timed, with_curve=True)
     with timed("evaluate"):
-        evaluation = evaluate(training, data, examples, cross_validate(rows, config))
+        folds = cross_validate(rows, config)
+        evaluation = evaluate(training, data, examples, folds, config.report.metrics)
         if config.report.separability and not proof:
             proof = memo.of(separability.decide, examples.train)
     result = Result(rows, data, examples, model, training, evaluation, proof, timed.seconds)
@@ -99,6 +100,7 @@ def load(config: Config, memo: Memo) -> Dataset:
             "Leave it out, or else features.degree and features.steps. For a file whose rows are "
             "square images, add dataset.scale=pixels."
         )
+    scoring.check(config.report.metrics, data.classes)
     width = transforms.checked_width(data, config.features)
     if is_sparse(data.train.x) and not config.features.in_use():
         sparse_input.check(config.train, [data.train, data.val, data.test], len(data.classes))

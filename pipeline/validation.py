@@ -40,11 +40,8 @@ def validate(plain: Any) -> Config:
     except ValidationError as error:
         problem = error.errors()[0]
         raise _explain(problem, list(problem["loc"]), plain) from None
-    if config.report.metric not in metrics.CHOICES:
-        choices = listed(metrics.CHOICES, 20)
-        raise BadInput(
-            f"report.metric is {shortened(config.report.metric)}. Choose from: {choices}."
-        )
+    metrics.check_plugin_names(config.report.metrics)
+    metrics.check_choice("report.metric", config.report.metric, config.report.metrics)
     return config
 
 

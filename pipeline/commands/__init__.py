@@ -25,7 +25,7 @@ SUBCOMMANDS = {
     "ui": "Start the MLflow UI, and open it on a run or sweep (by default the latest).",
 }
 RUN = "a run's id, the start of one, its name, `last`, or SWEEP:best"
-METRIC = "by default the runs' report.metric"
+METRIC = f"{', '.join(CHOICES)} or a plugin's; by default the runs' report.metric"
 FORMATS = ["table", "csv", "json"]
 
 
@@ -60,7 +60,7 @@ def parser_of(name: str) -> Parser:
             add("--format", choices=[*FORMATS, "markdown", "latex"], default="table")
         case "compare":
             add("--format", choices=[*FORMATS, "markdown", "latex"], default="table")
-            add("--metric", choices=CHOICES, help=METRIC)
+            add("--metric", metavar="NAME", help=METRIC)
             add("runs", metavar="RUN", nargs="*", help=RUN)
         case "rerun":
             add("run", metavar="RUN", help=RUN)
@@ -75,7 +75,7 @@ def parser_of(name: str) -> Parser:
         case "report":
             add("runs", metavar="RUN", nargs="*", help=RUN)
             add("--out", metavar="FILE", help="by default one named after the run")
-            add("--metric", choices=CHOICES, help=METRIC)
+            add("--metric", metavar="NAME", help=METRIC)
         case "export":
             add("run", metavar="RUN", help=RUN)
             add("file", metavar="FILE.zip")

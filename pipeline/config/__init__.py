@@ -36,6 +36,11 @@ class Report(Section):
     replay: Annotated[bool, Meaning.DISPLAY]
     separability: Annotated[bool, Meaning.DISPLAY]
     metric: Annotated[str, Meaning.DISPLAY] = "auto"  # `validation.py` looks it up in the table
+    metrics: Annotated[tuple[Text, ...], Meaning.DISPLAY] = ()  # functions in the plugin
+
+    @property
+    def uses_plugin(self) -> bool:
+        return bool(self.metrics)
 
 
 class Config(Section):

@@ -1,14 +1,17 @@
 """The table of metrics. With two classes, class 0 is the positive one.
 
 To add a metric, add an entry to `METRICS`. Runs then store it as `val/NAME` and `test/NAME`, and
-`report.metric=NAME` compares by it. Checking a config reads the table, so this file imports NumPy
-only inside functions.
+`report.metric=NAME` compares by it. `scoring.py` makes such entries of a plugin's functions.
+Checking a config reads the table, so this file imports NumPy only inside functions.
 """
 
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Self
+
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import listed, shortened
 
 if TYPE_CHECKING:
     from pipeline.model import Array
@@ -108,6 +111,27 @@ METRICS = {
 }
 NAMES = tuple(METRICS)
 CHOICES = ("auto", *(name for name in METRICS if METRICS[name].can_choose))  # of `report.metric`
+
+
+def check_plugin_names(names: Iterable[str]) -> None:
+    """Raises BadInput unless a run can store the metrics of `report.metrics` by their names."""
+    for name in names:
+        if name in (*METRICS, "auto", "baseline"):
+            raise BadInput(
+                f"report.metrics lists {name}, a name that every run already uses. Leave it out, "
+                f"or call your function my_{name}."
+            )
+        if not (name.isidentifier() and len(name) <= 100):
+            raise BadInput(f"report.metrics lists {shortened(name)}, which is no function's name.")
+
+
+def check_choice(key: str, name: str, of_plugin: Iterable[str]) -> None:
+    """Raises BadInput unless the metric that `key` names can choose the winner of a comparison."""
+    if name not in (choices := (*CHOICES, *of_plugin)):
+        raise BadInput(
+            f"{key} is {shortened(name)}. Choose from: {listed(choices, 20)}. For a function of "
+            "your own, give --plugin FILE.py, and list it in report.metrics when you train."
+        )
 
 
 def automatic(y: "Array") -> str:

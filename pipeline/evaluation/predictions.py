@@ -3,7 +3,7 @@
 import io
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
@@ -84,36 +84,43 @@ class Predictions:
 
     def by_fold(self, name: str, n_classes: int) -> Array:
         """Returns the value of one metric in each fold. The AUC of a single class is NaN."""
-        return _fold_values(METRICS[name], self._confusions(n_classes))
+        return fold_values(METRICS[name], self.confusions(n_classes))
 
     def metrics(self, n_classes: int) -> dict[str, float]:
         """Returns the mean over the folds of each metric that is defined in at least one."""
-        folds, means = self._confusions(n_classes), {}
+        folds, means = self.confusions(n_classes), {}
         for name, metric in METRICS.items():
-            values = _fold_values(metric, folds)
+            values = fold_values(metric, folds)
             values = values[~np.isnan(values)]
             if len(values) and any(map(metric.is_defined, folds)):
                 low, high = metric.bounds  # rounding can take a mean just past these
                 means[name] = min(max(float(values.mean()), low), high)
         return means
 
-    def _confusions(self, n_classes: int) -> list[Confusion]:
+    def confusions(self, n_classes: int) -> list[Confusion]:
         return [Confusion.of(f.confusion(n_classes), min(f.auc.sum(), 1.0)) for f in self.folds()]
 
 
-def _fold_values(metric: Metric, folds: Sequence[Confusion]) -> Array:
+def is_pooled(metric: Metric, folds: Sequence[Confusion]) -> bool:
+    """Returns whether the metric must be computed from the rows of all folds together.
+
+    A fold that lacks a class can't show that a model ignores that class. Nor can a fold in which
+    the metric is undefined.
+    """
+    if len(folds) == 1 or not metric.pools_folds:
+        return False
+    is_present = np.array([fold.actual for fold in folds]) > 0
+    return bool((is_present != is_present[0]).any() or np.isnan(metric.values(folds)).any())
+
+
+def fold_values(metric: Metric, folds: Sequence[Confusion]) -> Array:
     """Returns the metric's value in each fold.
 
-    A fold that lacks a class can't show that a model ignores that class. The metric is then
-    computed from the rows of all folds together, and each fold's value differs from that by what
-    leaving the fold out would change (the jackknife). The same is done if a value is undefined.
+    If the folds are pooled, each fold's value differs from the value of all the rows by what
+    leaving that fold out would change (the jackknife).
     """
-    values = metric.values(folds)
-    if len(folds) == 1 or not metric.pools_folds:
-        return values
-    is_present = np.array([fold.actual for fold in folds]) > 0
-    if (is_present == is_present[0]).all() and not np.isnan(values).any():
-        return values
+    if not is_pooled(metric, folds):
+        return metric.values(folds)
     total = np.sum([fold.counts for fold in folds], axis=0)
     without = metric.values(Confusion.of(total - fold.counts) for fold in folds)
     [pooled] = metric.values([Confusion.of(total)])
@@ -145,17 +152,34 @@ def _count_below(values: Array, others: Array) -> Array:
     return (np.searchsorted(others, values, "left") + np.searchsorted(others, values, "right")) / 2
 
 
+class Measurement(NamedTuple):
+    """What the statistics need of a plugin's metric on one part, in place of the function."""
+
+    folds: Array  # its value in each fold
+    # What one error adds to a fold's value, by true and predicted class. NaN is not measured.
+    effects: Array
+    perfect: Array  # one number: its value if no row is wrong
+
+    def is_sound(self, n_folds: int, n_classes: int) -> bool:
+        has_shapes = [array.shape for array in self] == [(n_folds,), (n_classes, n_classes), ()]
+        return has_shapes and all(a.dtype.kind == "f" and not np.isinf(a).any() for a in self)
+
+
 class StoredPredictions(NamedTuple):
     """The content of `predictions.npz`."""
 
     classes: Sequence[str]
     parts: dict[str, Predictions]  # `test`, and `val` if the run has validation data
+    measurements: Mapping[str, Measurement] = {}  # by names such as `val/NAME`
 
     def to_bytes(self) -> bytes:
         arrays: dict[str, Any] = {"classes": self.classes}
         for part, predictions in self.parts.items():
             for name, array in vars(predictions).items():
                 arrays[f"{part}_{name}"] = array if name == "auc" else array.astype(np.int32)
+        for result, measurement in self.measurements.items():
+            for name, array in measurement._asdict().items():
+                arrays[f"{result.replace('/', '.')}.{name}"] = array
         file = io.BytesIO()
         np.savez_compressed(file, **arrays)
         return file.getvalue()
@@ -172,8 +196,19 @@ class StoredPredictions(NamedTuple):
                     if f"{part}_row" in stored
                 }
                 classes = stored["classes"].tolist()
+                results = [key.removesuffix(".folds") for key in stored if key.endswith(".folds")]
+                measurements = {
+                    result.replace(".", "/"): Measurement(
+                        *(stored[f"{result}.{name}"] for name in Measurement._fields)
+                    )
+                    for result in results
+                }
             if "test" not in parts or not all(p.is_sound(len(classes)) for p in parts.values()):
                 raise ValueError("it is damaged")
-            return cls(classes, parts)
+            for result, measurement in measurements.items():
+                n_folds = len(np.unique(parts[result.partition("/")[0]].fold))
+                if not measurement.is_sound(n_folds, len(classes)):
+                    raise ValueError("it is damaged")
+            return cls(classes, parts, measurements)
         except (KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
             raise ValueError("it is damaged") from error

@@ -1,13 +1,14 @@
 """The evaluate stage, and the `Result` that holds everything that one run has computed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from pipeline.datasets.data import Dataset, Examples, Rows
 from pipeline.datasets.transforms import Augmented
-from pipeline.evaluation import separability
-from pipeline.evaluation.predictions import Predictions
+from pipeline.evaluation import scoring, separability
+from pipeline.evaluation.predictions import Measurement, Predictions, StoredPredictions
 from pipeline.learners.training import Training, checked_finite
 from pipeline.model import Array, Model
 from pipeline.model.predictor import Predictor
@@ -21,6 +22,7 @@ class Evaluation:
     predictions: dict[str, Predictions]  # for `test`, and for `val` if there are validation rows
     confusion: Array  # the confusion matrix of the test part
     score_gap: Array  # for each test row, how far its own class's score is behind the highest
+    measurements: dict[str, Measurement] = field(default_factory=dict)  # of the plugin's metrics
 
     @property
     def predicted(self) -> Array:
@@ -29,7 +31,11 @@ class Evaluation:
 
 
 def evaluate(
-    training: Training, data: Dataset, examples: Augmented, folds: Predictions | None = None
+    training: Training,
+    data: Dataset,
+    examples: Augmented,
+    folds: Predictions | None = None,
+    plugin_metrics: Sequence[str] = (),
 ) -> Evaluation:
     """`folds` are the predictions of a cross-validation, which stand in for a validation part."""
     predictor, n_classes = training.last.predictor, len(data.classes)
@@ -46,6 +52,8 @@ def evaluate(
         for part, predictions in parts.items()
         for name, value in predictions.metrics(n_classes).items()
     }
+    measurements = scoring.measure(parts, plugin_metrics, data.classes)
+    results |= scoring.results(measurements)
     commonest = np.bincount(data.train.y).argmax()  # a baseline may not see the test labels either
     results["test/baseline"] = float((data.test.y == commonest).mean())
     if n_classes == 2:
@@ -55,6 +63,7 @@ def evaluate(
         parts,
         confusion=parts["test"].confusion(n_classes),
         score_gap=z.max(axis=1) - z[np.arange(len(z)), data.test.y],
+        measurements=measurements,
     )
 
 
@@ -83,6 +92,11 @@ class Result:
     proof: separability.Outcome | None  # None unless `report.separability` asks for a proof
     seconds: dict[str, float]  # the time that each stage took
     drawings: Drawings = field(default_factory=Drawings)
+
+    @property
+    def stored_predictions(self) -> StoredPredictions:
+        evaluation = self.evaluation
+        return StoredPredictions(self.data.classes, evaluation.predictions, evaluation.measurements)
 
     @property
     def metrics(self) -> dict[str, float]:

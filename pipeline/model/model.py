@@ -5,7 +5,7 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -23,6 +23,12 @@ from .transform import Transform, apply_all, feature_unit, unfitted
 
 FORMAT_VERSION = 3
 PREDICTORS: tuple[type[Predictor], ...] = (Linear, SupportVectors, Network, SklearnPredictor)
+
+
+def labels_of(classes: Sequence[str]) -> Array:
+    """Returns the classes as whole numbers if all of them are, and else by name."""
+    whole = all(name.lstrip("-").isdecimal() and name == canonical(name) for name in classes)
+    return np.array([int(name) for name in classes] if whole else classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,10 +116,7 @@ class Model:
     @cached_property
     def labels(self) -> Array:
         """The classes as `predict` returns them."""
-        whole = all(
-            name.lstrip("-").isdecimal() and name == canonical(name) for name in self.classes
-        )
-        return np.array([int(name) for name in self.classes] if whole else self.classes)
+        return labels_of(self.classes)
 
     def _settings(self) -> dict[str, Any]:
         return {transform.key: transform.setting for transform in self.transforms}

@@ -8,7 +8,6 @@ from pipeline.config import Config
 from pipeline.config.keys import Meaning
 from pipeline.datasets.data import Dataset
 from pipeline.evaluation import metrics, separability
-from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.evaluation.result import Result
 from pipeline.runs import formats, mlflow_model, run_files, stored_run
 from pipeline.runs.stored_run import Curves, DatasetInput, StoredRun
@@ -42,10 +41,9 @@ def at_start(config: Config, data: Dataset) -> StoredRun:
 
 def at_end(config: Config, result: Result) -> StoredRun:
     weights = result.model.to_bytes()
-    predictions = StoredPredictions(result.data.classes, result.evaluation.predictions)
     files = {
         run_files.WEIGHTS: weights,
-        run_files.PREDICTIONS: predictions.to_bytes(),
+        run_files.PREDICTIONS: result.stored_predictions.to_bytes(),
         **run_files.data_file(_data_facts(result)),
         **result.drawings.files,
     }

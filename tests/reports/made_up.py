@@ -4,6 +4,8 @@ import itertools
 
 import numpy as np
 
+from pipeline.evaluation import scoring
+from pipeline.evaluation.metrics import METRICS
 from pipeline.evaluation.predictions import Predictions, StoredPredictions
 from pipeline.reports.comparison.comparison import SweepJobs, tabulate
 from pipeline.runs.stored_run import AUTO_METRIC, ROWS, StoredRun
@@ -61,9 +63,12 @@ def simulated(
             chance = luck * (skill + random.normal(size=cases))
             z = (1 + lead + own + chance).repeat(group) * (1 - 2 * true)
             found = predictions(true, z, folds, np.arange(rows) // group)
+            own_metrics = [] if metric in METRICS else [metric]
+            measured = scoring.measure({"val": found}, own_metrics, ("a", "b"))
             scores = {f"val/{name}": value for name, value in found.metrics(2).items()}
+            scores |= scoring.results(measured)
             params = {"train.margin": str(config), "seed": str(seed), "report.metric": metric}
             params |= {"dataset.folds": str(folds if folds > 1 else 0), "train.init": init}
             jobs.append(job(params, scores, **{ROWS: "same"}))
-            stored[jobs[-1].id] = StoredPredictions(("a", "b"), {"val": found})
+            stored[jobs[-1].id] = StoredPredictions(("a", "b"), {"val": found}, measured)
     return jobs, stored

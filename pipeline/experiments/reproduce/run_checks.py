@@ -223,6 +223,10 @@ def _predictions(old: StoredRun, new: StoredRun, exact: bool) -> Iterator[str]:
     if stored.classes != computed.classes or stored.parts.keys() != computed.parts.keys():
         yield f"its {PREDICTIONS} has other classes or parts than the rerun's"
         return
+    for result in sorted(stored.measurements.keys() & computed.measurements.keys()):
+        arrays = zip(stored.measurements[result], computed.measurements[result], strict=True)
+        if not all(a.shape == b.shape and np.allclose(a, b, equal_nan=True) for a, b in arrays):
+            yield f"what its {PREDICTIONS} says of {shortened(result)} differs"
     for part, predictions in computed.parts.items():
         for name, now in vars(predictions).items():
             then = getattr(stored.parts[part], name)

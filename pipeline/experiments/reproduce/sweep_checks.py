@@ -196,7 +196,7 @@ def _agree(column: str, then: str, now: str) -> bool:
 def _shows_scores(markdown: str, lines: Sequence[Line]) -> bool:
     """Returns whether each score in the Markdown's table is in the matching line of the CSV."""
     body = [row for row in markdown.splitlines() if row.startswith("|")][2:]
-    shown = [re.findall(r"\| \**(\d\.\d{4})\b", row) for row in body]
+    shown = [re.findall(r"\| \**(-?\d+\.\d{4})\b", row) for row in body]
     means = [
         [_rounded(line[c]) for c in line if (c.endswith("_mean") or "." in c)] for line in lines
     ]

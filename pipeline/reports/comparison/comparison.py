@@ -25,6 +25,9 @@ UNEVEN = (
     "The classes are uneven, so a model that ignores a rare one can have the highest accuracy. "
     "`perceptron compare --metric auto` does not reward that."
 )
+REWARDS_ERRORS = (
+    "Higher counts as better, but errors raise {}. If it is a loss, return its negative."
+)
 UNVERIFIED_MARK = "†"
 RESTS_ON_IMPORTS = "This rests on imported results that are not verified."
 SEPARABILITY = ("data/separable", "data/max_margin")
@@ -98,8 +101,9 @@ class Comparison:
 
     @cached_property
     def metrics(self) -> list[str]:
-        """The results to show: the accuracies, and whichever other metric decides."""
-        chosen = dict.fromkeys(ranking.metric for ranking in self.rankings)
+        """The results to show: the accuracies, the metric that decides, and the plugin's."""
+        chosen = [ranking.metric for ranking in self.rankings]
+        chosen += [name for row in self.rows for name in labels.plugin_metrics(row.runs[0])]
         names = ["train/accuracy", "val/accuracy", "test/accuracy"]
         names += [f"{part}/{metric}" for metric in chosen for part in ("val", "test")]
         return [
@@ -160,6 +164,8 @@ class Comparison:
         notes += self._distinct_notes(lambda row: (run.tags.get(SPLIT, "") for run in row.runs))
         if any(ranking.hides_rare_class for ranking in self.rankings):
             notes.append(UNEVEN)
+        for metric in dict.fromkeys(r.metric for r in self.rankings if r.rewards_errors):
+            notes.append(REWARDS_ERRORS.format(metric))
         return notes + self._learning_rate_note()
 
     def test_notes(self, row: Row) -> list[str]:

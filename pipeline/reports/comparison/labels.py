@@ -90,6 +90,11 @@ def of_metric(name: str) -> str:
     return metrics.METRICS[name].title if name in metrics.METRICS else name
 
 
+def plugin_metrics(run: StoredRun) -> list[str]:
+    """Returns the names that the run's `report.metrics` lists."""
+    return re.findall(r'"(\w+)"', run.params.get("report.metrics", ""))
+
+
 def of_import(runs: Sequence[StoredRun]) -> str | None:
     """Returns `unverified` if any of the runs is, else `verified`, or None if none is imported."""
     if any(run.is_unverified for run in runs):

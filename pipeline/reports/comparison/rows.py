@@ -12,6 +12,7 @@ from typing import NamedTuple
 from pipeline.config import is_config_key
 from pipeline.config.file import File
 from pipeline.config.keys import Meaning
+from pipeline.evaluation.metrics import METRICS
 from pipeline.evaluation.predictions import Predictions, StoredPredictions
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.statistics import RunScore
@@ -72,12 +73,12 @@ class Row:
 
     def is_undefined(self, name: str) -> bool:
         """Returns whether every run tried to compute a result such as `test/f1`, and got none."""
-        accuracy = f"{name.partition('/')[0]}/accuracy"
+        part, _, metric = name.partition("/")
         return all(
-            accuracy in run.metrics
+            f"{part}/accuracy" in run.metrics
             and name not in run.metrics
             and run.tags.get(FORMAT) in formats.FORMATS
-            and name in run.format.metrics
+            and (name in run.format.metrics or metric in labels.plugin_metrics(run))
             for run in self.runs
         )
 
@@ -114,13 +115,15 @@ class Row:
 
     def leading_run(self, metric: str) -> StoredRun:
         """Returns the run with the highest validation score, or the first if none has one."""
-        return max(self.runs, key=lambda run: run.metrics.get(f"val/{metric}", -1))
+        return max(self.runs, key=lambda run: run.metrics.get(f"val/{metric}", -math.inf))
 
     def run_scores(self, name: str, predictions_by_id: PredictionsById) -> list[RunScore]:
-        """Returns what the statistics need of each run for a result such as `val/accuracy`."""
-        return [
-            _run_score(run, name, predictions_by_id) for run in self.runs if name in run.metrics
-        ]
+        """Returns what the statistics need of each run for a result such as `val/accuracy`.
+
+        The list is empty for a plugin's metric whose measurements are missing.
+        """
+        scores = [_run_score(r, name, predictions_by_id) for r in self.runs if name in r.metrics]
+        return scores if all(one.measurement or one.metric in METRICS for one in scores) else []
 
 
 def _run_score(run: StoredRun, name: str, predictions_by_id: PredictionsById) -> RunScore:
@@ -139,6 +142,7 @@ def _run_score(run: StoredRun, name: str, predictions_by_id: PredictionsById) ->
         n_classes=len(stored.classes),
         predictions=predictions,
         starts_at_random=starts_at_random(params),
+        measurement=stored.measurements.get(name),
     )
 
 

@@ -16,7 +16,7 @@ from scipy.special import stdtrit
 
 from pipeline.evaluation import metrics
 from pipeline.evaluation.metrics import METRICS, Confusion, Metric
-from pipeline.evaluation.predictions import Predictions
+from pipeline.evaluation.predictions import Measurement, Predictions
 from pipeline.model import Array
 
 LEVEL = 0.05  # the share of comparisons between equal configs that may name a winner
@@ -37,6 +37,11 @@ class RunScore:
     n_classes: int = 2
     predictions: Predictions | None = None
     starts_at_random: bool = False  # if so, a seed helps or harms every validation part alike
+    measurement: Measurement | None = None  # of a plugin's metric
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return METRICS[self.metric].bounds if self.metric in METRICS else (-math.inf, math.inf)
 
     @cached_property
     def folds(self) -> list[Predictions]:
@@ -47,7 +52,10 @@ class RunScore:
         """The score on each validation part, by split and fold."""
         if not self.predictions or len(self.folds) < 2:
             return {(self.split, 0): self.score}
-        scores = self.predictions.by_fold(self.metric, self.n_classes).tolist()
+        if self.measurement:
+            scores = self.measurement.folds.tolist()
+        else:
+            scores = self.predictions.by_fold(self.metric, self.n_classes).tolist()
         return {(self.split, n): score for n, score in enumerate(scores) if not math.isnan(score)}
 
 
@@ -110,7 +118,7 @@ def differences(a: Sequence[RunScore], others: Sequence[Sequence[RunScore]]) -> 
     Of `m` leads, the one with the lowest p-value is tested at `LEVEL / m`. Each lead that passes
     takes one off `m` for the next.
     """
-    lowest, highest = METRICS[a[0].metric].bounds
+    lowest, highest = a[0].bounds
     widest = highest - lowest
     leads = [_lead(a, b) for b in others]
     uncorrected = [max(test.p_value(lead.value) for test in lead.tests) for lead in leads]
@@ -147,7 +155,10 @@ def _lead(a: Sequence[RunScore], b: Sequence[RunScore]) -> Lead:
 
 def interval(runs: Sequence[RunScore]) -> tuple[float, float]:
     """Returns the 95% interval of one config's mean score."""
-    mean, (lowest, highest) = _mean_score(runs), METRICS[runs[0].metric].bounds
+    mean, (lowest, highest) = _mean_score(runs), runs[0].bounds
+    perfect = [float(run.measurement.perfect) for run in runs if run.measurement]
+    if perfect and max(perfect) >= mean:
+        highest = max(perfect)
     seeds = TTest(_seed_variance(runs)).half_width(LEVEL)
     scores, parts = list(_part_scores(runs).values()), 0.0
     if len(scores) > 1:
@@ -162,7 +173,7 @@ def _row_half_widths(runs: Sequence[RunScore]) -> tuple[float, float]:
     A bounded metric has Wilson's interval, which is not empty even for a perfect score. A metric
     without a formula has the jackknife's interval wherever that is wider.
     """
-    mean, (lowest, highest) = _mean_score(runs), METRICS[runs[0].metric].bounds
+    mean, (lowest, highest) = _mean_score(runs), runs[0].bounds
     below = above = 0.0
     if math.isfinite(span := highest - lowest):
         share = (mean - lowest) / span
@@ -171,6 +182,10 @@ def _row_half_widths(runs: Sequence[RunScore]) -> tuple[float, float]:
     if runs[0].metric in WITH_FORMULA:
         return below, above
     rows, largest = _row_variance(runs, [])
+    if runs[0].measurement:
+        # Allowing for one more error keeps the interval of a perfect score from being empty.
+        error = float(np.abs(_mean_effects(runs)).max()) * runs[0].rows / _held_out_rows(runs[0])
+        rows, largest = rows._replace(value=rows.value + error**2), max(largest, error)
     jackknife = TTest([rows], largest).half_width(LEVEL)
     return max(below, jackknife), max(above, jackknife)
 
@@ -266,9 +281,9 @@ def _row_variance(a: Sequence[RunScore], b: Sequence[RunScore]) -> tuple[Varianc
         # Without predictions we assume the worst: the two configs disagree on all rows they can.
         rows = min(run.rows for run in runs)
         both = sum(_mean_score(side) for side in (a, b) if side)
-        disagreement = min(both, 2 - both) if METRICS[a[0].metric].bounds == metrics.SHARE else 1
+        disagreement = min(both, 2 - both) if a[0].bounds == metrics.SHARE else 1
         return Variance(disagreement / rows, max(rows - 1, 1)), 1 / rows
-    influence = _influence(a[0].metric, a[0].n_classes, [f for run in runs for f in run.folds])
+    influence = _influence(runs)
     of_groups = []
     # The order of a set changes from process to process, and would change the sum's last digit.
     for source in dict.fromkeys(run.source for run in runs):
@@ -280,8 +295,13 @@ def _row_variance(a: Sequence[RunScore], b: Sequence[RunScore]) -> tuple[Varianc
             if run.source == source
         ]
         of_groups.append(_sum_by_group(weighted_folds, influence))
-    sizes = np.abs(np.concatenate(of_groups))
-    return Variance(float(sizes @ sizes), max(len(sizes) - 1, 1)), float(sizes.max())
+    influences = np.concatenate(of_groups)
+    largest = float(np.abs(influences).max())
+    if b and a[0].measurement:
+        # A plugin's function may jump, as at a threshold. The test knows nothing of the chance in
+        # a part of the lead that the rows' influences do not add up to, so that part can't count.
+        largest += abs(_mean_score(a) - _mean_score(b) - float(influences.sum()))
+    return Variance(float(influences @ influences), max(len(influences) - 1, 1)), largest
 
 
 def _sum_by_group(folds: Sequence[tuple[Predictions, float]], influence: Influence) -> Array:
@@ -295,12 +315,14 @@ def _sum_by_group(folds: Sequence[tuple[Predictions, float]], influence: Influen
     return np.bincount(np.unique(group, return_inverse=True)[1], total)
 
 
-def _influence(metric: str, n_classes: int, folds: Sequence[Predictions]) -> Influence:
+def _influence(runs: Sequence[RunScore]) -> Influence:
     """Returns the function that gives each row's influence, less the average in the row's class.
 
     The average cancels where both configs held out the same row. A metric that is not a sum over
     rows, such as F1, is taken to first order around the mean confusion matrix of all the runs.
     """
+    metric, n_classes = runs[0].metric, runs[0].n_classes
+    folds = [fold for run in runs for fold in run.folds]
     confusions = [fold.confusion(n_classes) for fold in folds]
     shares = np.mean([counts / counts.sum() for counts in confusions], axis=0)
     _, hits, actual, predicted, _ = Confusion.of(shares)
@@ -317,10 +339,23 @@ def _influence(metric: str, n_classes: int, folds: Sequence[Predictions]) -> Inf
         counted = np.array([True, False]) if n_classes == 2 else actual + predicted > 0
         f1 = _ratio(2 * hits, actual + predicted)
         gradient = _ratio(2 * gradient - f1, actual + predicted) * counted / counted.sum()
+    elif runs[0].measurement:
+        gradient = _mean_effects(runs) * np.mean([len(fold.true) for fold in folds])
     elif metric not in WITH_FORMULA:
         gradient = _jackknife_gradient(METRICS[metric], np.sum(confusions, axis=0))
     gradient -= _ratio((gradient * shares).sum(axis=1), actual)[:, None]
     return lambda fold: gradient[fold.true, fold.predicted] / len(fold.true)
+
+
+def _mean_effects(runs: Sequence[RunScore]) -> Array:
+    """Returns each kind of error's effect on a plugin's metric, by the runs that measured it."""
+    effects = np.array([run.measurement.effects for run in runs if run.measurement])
+    return _ratio(np.nansum(effects, axis=0), np.isfinite(effects).sum(axis=0))
+
+
+def _held_out_rows(run: RunScore) -> int:
+    """Returns the number of different rows that the run held out."""
+    return len(np.unique(run.predictions.row)) if run.predictions else round(run.rows)
 
 
 def _jackknife_gradient(metric: Metric, counts: Array) -> Array:

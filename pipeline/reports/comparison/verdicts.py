@@ -1,7 +1,7 @@
 """Which config leads on the validation data, and whether the lead is more than luck."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,9 +11,10 @@ from pipeline.reports.comparison import labels, statistics
 from pipeline.reports.comparison.rows import PredictionsById, Row, starts_at_random
 from pipeline.reports.comparison.statistics import Difference, RunScore
 from pipeline.runs.run_files import PREDICTIONS
-from pipeline.runs.stored_run import AUTO_METRIC
+from pipeline.runs.stored_run import AUTO_METRIC, PLUGIN
 from pipeline.runtime.text import counted
 
+SCORED_BY = "scored_by"  # a tag that is never stored, on a run that has just been scored again
 NO_VALIDATION = (
     "No config is named best, because the test set must not choose. Add dataset.folds=5 or "
     "dataset.val_fraction=0.2 to compare them on validation data."
@@ -33,6 +34,7 @@ class Ranking:
     leader: Row | None
     leads: dict[Row, Difference]  # the leader's lead over each other config, the smallest first
     no_winner_reason: str = ""  # why there is no leader, or why the leader can't win
+    rewards_errors: bool = False  # whether every error raises a plugin's metric
 
     @property
     def winner(self) -> Row | None:
@@ -47,12 +49,18 @@ class Ranking:
         return any(run.tags.get(AUTO_METRIC) == "balanced_accuracy" for run in self.leader.runs)
 
 
+def common_metric(named: Collection[str]) -> str:
+    """Returns one metric for runs that name these. Any other overrides accuracy."""
+    ours = [name for name in metrics.METRICS if name in named]
+    return min(set(named) - set(ours), default=None) or ours[-1]
+
+
 def rank(rows: list[Row], predictions: PredictionsById, metric: str | None = None) -> Ranking:
     """Ranks configs by validation scores alone. With no `metric`, the runs' own metric decides."""
     runs = [run for row in rows for run in row.runs]
     if metric in (None, "auto"):
         named = {run.tags.get(AUTO_METRIC, "accuracy") if metric else run.metric for run in runs}
-        metric = max(named, key=list(metrics.METRICS).index)  # any other metric overrides accuracy
+        metric = common_metric(named)
     assert metric
     name = f"val/{metric}"
     if any(row.validated_on_training for row in rows):
@@ -66,16 +74,33 @@ def rank(rows: list[Row], predictions: PredictionsById, metric: str | None = Non
         )
         if metric in ("f1", "auc"):
             reason += " F1 needs a positive validation row, and an AUC needs rows of two classes."
+        if metric not in metrics.METRICS:
+            reason = f"No config is named best, because not every run has a value of {name}."
+            if not all(metric in labels.plugin_metrics(run) for run in runs):
+                reason += f" {_score_again(metric)}"
         return Ranking(rows, metric, None, {}, reason)
+    versions = {run.tags.get(SCORED_BY, run.tags.get(PLUGIN)) for run in runs}
+    if metric not in metrics.METRICS and len(versions) > 1:
+        reason = f"No config is named best, because several versions of the plugin computed {name}."
+        return Ranking(rows, metric, None, {}, f"{reason} {_score_again(metric)}")
 
     leader, *others = sorted(rows, key=lambda row: -row.mean(name))
     scores = {row: row.run_scores(name, predictions) for row in rows}
+    if not all(scores.values()):
+        reason = f"No config is named best, because some runs lack their {PREDICTIONS}."
+        return Ranking(rows, metric, None, {}, reason)
     found = statistics.differences(scores[leader], [scores[row] for row in others])
     leads = dict(zip(others, found, strict=True))
     reason = _objection_from_runs(rows, leader) or _objection_from_predictions(
         scores, leader, leads
     )
-    return Ranking(rows, metric, leader, leads, reason)
+    effects = [run.measurement.effects for run in scores[leader] if run.measurement]
+    rewards_errors = bool(effects and np.nanmin(effects) == 0 < np.nanmax(effects))
+    return Ranking(rows, metric, leader, leads, reason, rewards_errors)
+
+
+def _score_again(metric: str) -> str:
+    return f"To score all the runs now: perceptron compare --plugin FILE.py --metric {metric}"
 
 
 def _objection_from_runs(rows: Sequence[Row], leader: Row) -> str:

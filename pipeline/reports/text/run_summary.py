@@ -222,6 +222,9 @@ def _test(run: StoredRun, note: str, predictions: StoredPredictions | None) -> l
             others.append(f"{metric.title} undefined")
         elif name != "accuracy" and score is not None:
             others.append(f"{metric.title} {score:.4f}")
+    for name in reversed(labels.plugin_metrics(run)):
+        score = run.metrics.get(f"test/{name}")
+        others.insert(0, f"{name} undefined" if score is None else f"{name} {score:.4f}")
     why = f", because {_why_undefined(predictions)}" if predictions and undefined else ""
     return [line, note, ", ".join(others) + why]
 
