@@ -19,7 +19,7 @@ from typing import NoReturn
 
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
-VERSIONS = ("3.13", "3.12", "3.11")
+VERSIONS = ("3.15", "3.14", "3.13", "3.12", "3.11")
 
 
 def program(name: str, system: str = os.name) -> Path:
@@ -89,7 +89,7 @@ def _make() -> None:
             old.unlink()
     python = next(filter(_fits, pythons), None)
     if not python:
-        _stop("Perceptron Lab needs Python 3.11, 3.12 or 3.13. Install one, or set PYTHON to it.")
+        _stop("Perceptron Lab needs Python 3.11 to 3.15. Install one, or set PYTHON to it.")
     _step([*python, "-m", "venv", VENV])
     (VENV / "home").write_bytes(os.fsencode(ROOT))
 

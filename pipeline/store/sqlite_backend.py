@@ -44,7 +44,7 @@ class SqliteBackend:
             with self._lock:
                 if not self._connection:
                     self._connection = sqlite3.connect(
-                        self._database, sqlite.BUSY_SECONDS, check_same_thread=False
+                        self._database, timeout=sqlite.BUSY_SECONDS, check_same_thread=False
                     )
                 with self._connection as connection:
                     connection.execute(f"BEGIN {kind}")

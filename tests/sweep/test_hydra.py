@@ -131,6 +131,7 @@ SEARCH = "+experiment=optuna dataset.source=sample"
         ("-m hydra.mode=RUN", "hydra.mode"),
         ("-m hydra/launcher=joblib hydra.launcher.prefer=threads", "hydra.launcher.prefer"),
         (f"{SEARCH} hydra.sweeper.direction=minimize", "hydra.sweeper.direction"),
+        (f"{SEARCH} hydra.sweeper.n_trials=many", "hydra.sweeper.n_trials"),
         (f"{SEARCH} hydra.sweeper.storage=sqlite:///a.db", "hydra.sweeper.storage"),
     ],
 )

@@ -76,3 +76,11 @@ def test_a_value_that_follows_a_searched_one_is_never_frozen(perceptron):
     sweep = perceptron(*words, "hydra.sweeper.n_trials=2").id
     assert all(one["train.margin"] == one["train.learning_rate"] for one in params(sweep))
     assert "follows" in perceptron("resume", "last", "hydra.sweeper.n_trials=4", status=2).err
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("sampler", ["tpe", "motpe", "cmaes", "nsgaii"])
+def test_each_sampler_proposes_different_trials(sampler, perceptron):
+    ranges = ("train.margin=interval(0,1)", "train.learning_rate=tag(log,interval(0.1,1))")
+    words = (*SEARCH, f"hydra/sweeper/sampler={sampler}", "hydra.sweeper.n_trials=4", *ranges)
+    assert len({one["train.margin"] for one in params(perceptron(*words).id)}) == 4

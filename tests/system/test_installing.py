@@ -105,7 +105,7 @@ def test_scripts_run_sets_up_only_once():
     assert (again.returncode, again.stderr) == (0, "") and Path("mlflow.db").exists()
 
 
-@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13"])
+@pytest.mark.parametrize("python", ["3.11", "3.12", "3.13", "3.14", "3.15"])
 @pytest.mark.parametrize(
     "system", ["x86_64-pc-windows-msvc", "aarch64-apple-darwin", "x86_64-apple-darwin"]
 )

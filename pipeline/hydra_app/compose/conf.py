@@ -7,6 +7,7 @@ import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -26,8 +27,8 @@ from pipeline.runtime.errors import PASSWORD_IN_CONFIG, BadInput
 from pipeline.runtime.text import listed, shortened
 
 PACKAGE = "pkg://pipeline.conf"
-# Some of Hydra's sweepers and launchers need one of our extras.
-EXTRAS = {"optuna": "optuna", "ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
+# Some of Hydra's launchers need one of our extras.
+EXTRAS = {"ray": "ray", "submitit_slurm": "slurm", "submitit_local": "slurm"}
 # The keys in these sections are the user's own, so `conf/` can't list them.
 OPEN_SECTIONS = ("train.params.", "train.tune.", "features.params.", "dataset.params.")
 _ONE_AT_A_TIME = threading.RLock()  # Hydra's parser and singletons are not made for threads
@@ -42,11 +43,7 @@ def using_hydra() -> Iterator[None]:
     except MissingConfigException as error:
         group, _, option = str(error.missing_cfg_file).rpartition("/")
         if group.startswith("hydra/") and option in EXTRAS:
-            raise BadInput(
-                f"{group}={option} needs the {EXTRAS[option]} extra. In the project's folder, "
-                f"run `python scripts/setup {EXTRAS[option]}` or "
-                f'`pip install ".[{EXTRAS[option]}]"`.'
-            ) from None
+            raise _needs_extra(f"{group}={option}", EXTRAS[option]) from None
         choices = f" Choose from: {listed(error.options, 20)}." if error.options else ""
         raise BadInput(
             f"There is no {group or 'config'} named {shortened(option)}.{choices}"
@@ -67,6 +64,13 @@ def using_hydra() -> Iterator[None]:
         raise BadInput(
             f"{reason}: {detail}" if reason.startswith("Error") else reason or detail
         ) from None
+
+
+def _needs_extra(choice: str, extra: str) -> BadInput:
+    return BadInput(
+        f"{choice} needs the {extra} extra. In the project's folder, run "
+        f'`python scripts/setup {extra}` or `pip install ".[{extra}]"`.'
+    )
 
 
 def parse_flags(words: Sequence[str], subcommand: Sequence[str] = ()) -> argparse.Namespace:
@@ -170,7 +174,7 @@ class Conf:
         main = str(Path(flags.config_path).absolute()) if flags.config_path else PACKAGE
         extra = f"file://{Path(flags.config_dir).absolute()}" if flags.config_dir else None
         with using_hydra():
-            self.loader = hydra_internals.loader(main, extra)
+            self.loader = hydra_internals.loader(main, extra, PACKAGE)
             self.reader = OverrideReader(self.loader)
             typed = self.reader.read(with_quotes(word, True) for word in flags.overrides)
             single = self.with_long_form([o for o in typed if not o.is_sweep_override()])
@@ -186,6 +190,8 @@ class Conf:
             self.masker = Masker()
             self.typed = self.reader.read(map(self.masker.masked_word, typed))
             self.is_search = "BasicSweeper" not in hydra.sweeper._target_
+        if self.is_search and not find_spec("optuna"):
+            raise _needs_extra("hydra/sweeper=optuna", "optuna")
 
     def with_long_form(self, overrides: Sequence[Override]) -> list[Override]:
         """Returns one job's overrides, with `train=SVC` as `train=sklearn train.estimator=SVC`."""

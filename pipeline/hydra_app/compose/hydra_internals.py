@@ -27,9 +27,14 @@ Loader = ConfigLoaderImpl
 RESOLVERS = ("now", "hydra", "python_version")
 
 
-def loader(main: str, extra: str | None) -> Loader:
-    """Returns a config loader that no other Hydra app in this process sees."""
+def loader(main: str, extra: str | None, ours: str) -> Loader:
+    """Returns a config loader that no other Hydra app in this process sees.
+
+    If `main` is the user's own folder, what it lacks, such as our sweeper, is found in `ours`.
+    """
     search_path = create_config_search_path(main)
+    if main != ours:
+        search_path.append("perceptron", ours)
     if extra:
         search_path.prepend("command-line", extra, SearchPathQuery(provider="schema"))
     return ConfigLoaderImpl(search_path)
@@ -41,12 +46,14 @@ def is_group(loader: Loader, key: str) -> bool:
 
 
 def flag_parser() -> argparse.ArgumentParser:
-    return get_args_parser()
+    """Returns Hydra's parser. From Python 3.14 on, argparse would refuse one of its help texts."""
+    with _without_help_check:
+        return get_args_parser()
 
 
 def print_answer(flags: argparse.Namespace, main: str) -> None:
     """Prints the answer to `--cfg`, `--info`, `--hydra-help` or `--shell-completion`."""
-    _run_hydra(flags, get_args_parser(), lambda _: None, main, "config")
+    _run_hydra(flags, flag_parser(), lambda _: None, main, "config")
 
 
 def wrap_functions(parser: OverridesParser, wrappers: Mapping[str, Callable[..., Any]]) -> None:
@@ -78,4 +85,15 @@ def _globals() -> Iterator[None]:
             del Singleton._instances[version.VersionBase]
 
 
+@contextmanager
+def _skipping_help_check() -> Iterator[None]:
+    """Hides the method that the parser inherits from its base class."""
+    argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
+    try:
+        yield
+    finally:
+        del argparse.ArgumentParser._check_help  # type: ignore[attr-defined]
+
+
 hydra_state = Shared(_globals)
+_without_help_check = Shared(_skipping_help_check)

@@ -5,7 +5,6 @@ import itertools
 import json
 import math
 from dataclasses import asdict, dataclass, field
-from enum import Enum
 from typing import Any
 
 from omegaconf import OmegaConf
@@ -22,7 +21,7 @@ from pipeline.runtime.errors import BadInput
 Proposal = dict[str, Value]  # a trial's value for each key that is searched
 
 GRID = "GridSampler"
-SAMPLERS = ("TPESampler", "RandomSampler", "CmaEsSampler", "NSGAIISampler", "MOTPESampler", GRID)
+SAMPLERS = ("TPESampler", "RandomSampler", "CmaEsSampler", "NSGAIISampler", GRID)
 HONOURED = ("sampler", "direction", "study_name", "n_trials", "n_jobs", "max_failure_rate")
 REFUSED = {
     "storage": "the trials are kept in the MLflow store, and `perceptron resume RUN "
@@ -46,9 +45,7 @@ class Search:
 
     def __post_init__(self) -> None:
         if self.sampler not in SAMPLERS:
-            raise BadInput(
-                "Choose tpe, random, grid, cmaes, nsgaii or motpe for hydra/sweeper/sampler."
-            )
+            raise BadInput("Choose tpe, random, grid, cmaes or nsgaii for hydra/sweeper/sampler.")
         if not self.dimensions:
             raise BadInput('A search needs a range, such as "train.margin=interval(0,5)".')
         if not 1 <= self.trials <= MAX_JOBS or self.batch < 1:
@@ -65,6 +62,9 @@ class Search:
 
     @classmethod
     def from_bytes(cls, content: bytes) -> "Search":
+        # Optuna has merged the sampler MOTPE, which searches of format 2 may name, into TPE.
+        content = content.replace(b'"MOTPESampler"', b'"TPESampler"')
+        content = content.replace(b'"n_ehvi_candidates"', b'"n_ei_candidates"')
         return TypeAdapter(cls).validate_json(content)
 
     def words(self, proposal: Proposal) -> list[str]:
@@ -87,27 +87,27 @@ def requested(composer: Composer) -> Search:
         for key, way_out in REFUSED.items():
             if given[key]:
                 raise BadInput(f"hydra.sweeper.{key} can't be used: {way_out}.")
-        # The plugin's own default is an enum, and what a user sets is a word or a list.
-        if not isinstance(given.direction, Enum) and given.direction != "maximize":
+        if given.direction != "maximize":
             raise BadInput(
                 "hydra.sweeper.direction can only be maximize: a search looks for the highest "
                 "validation score. Choose which with report.metric."
             )
         arguments: Any = OmegaConf.to_container(given.sampler, resolve=True)
         sampler = arguments.pop("_target_").rpartition(".")[2]
-        arguments.pop("_partial_", None)
+        arguments = {key: value for key, value in arguments.items() if value is not None}
         for key, value in arguments.items():
             if isinstance(value, dict) and "_target_" in value:
                 raise BadInput(f"hydra.sweeper.sampler.{key} is stored, so it can name no class.")
-        if arguments.get("seed") is None:  # the same search proposes the same jobs
-            arguments["seed"] = 0
-        typed = [override.key_or_group for override in composer.typed]
-        is_set = given.max_failure_rate or "hydra.sweeper.max_failure_rate" in typed
+        arguments.setdefault("seed", 0)  # the same search proposes the same jobs
+        for key, kind in (("n_trials", int), ("n_jobs", int), ("max_failure_rate", int | float)):
+            if not isinstance(given[key], kind):
+                whole = "whole " if kind is int else ""
+                raise BadInput(f"hydra.sweeper.{key} should be a {whole}number.")
 
         ranged = [o for o in composer.overrides() if o.is_sweep_override()]
         dimensions = [sweeper.dimension(override) for override in ranged]
         groups = [o.get_key_element() for o in ranged if composer.reader.for_hydra(o)]
-        rate = given.max_failure_rate if is_set else 1.0
+        rate = given.max_failure_rate
         search = Search(
             dimensions, given.n_trials, given.n_jobs, rate, sampler, arguments, groups, {}
         )

@@ -5,7 +5,6 @@ import math
 import random
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import optuna
 from optuna import distributions
@@ -28,7 +27,7 @@ class Study:
         self._search = search
         self._space = {one.key: _distribution(one) for one in search.dimensions}
         self._asked: dict[int, tuple[optuna.Trial, Proposal]] = {}
-        # Optuna's grid can't be seeded, nor told its last score outside `optimize`.
+        # Optuna's own grid can't be told its last score outside `optimize`.
         self._grid = _shuffled_grid(search) if search.sampler == GRID else None
         name = "RandomSampler" if self._grid else search.sampler
         try:
@@ -58,10 +57,7 @@ class Study:
                 self._study.add_trial(ran)
 
     def importance(self) -> dict[str, float]:
-        """Returns each key's share of what a random forest explains of the scores, if known.
-
-        Optuna 2's default, fANOVA, does not run on NumPy 2.
-        """
+        """Returns each key's share of what a random forest explains of the scores, if known."""
         trials = self._study.get_trials(deepcopy=False, states=(TrialState.COMPLETE,))
         keys = [key for key in self._space if len({trial.params[key] for trial in trials}) > 1]
         if len(trials) < MIN_TRIALS or len(keys) < 2 or len({t.value for t in trials}) < 2:
@@ -70,18 +66,14 @@ class Study:
         return {key.lstrip("+"): float(share) for key, share in shares.items()}
 
 
-def _distribution(one: Dimension) -> Any:
+def _distribution(one: Dimension) -> distributions.BaseDistribution:
     if one.choices:
         return distributions.CategoricalDistribution(one.choices)
-    if one.whole and one.log:
-        return distributions.IntLogUniformDistribution(int(one.low), int(one.high))
     if one.whole:
-        return distributions.IntUniformDistribution(int(one.low), int(one.high), int(one.step or 1))
-    if one.step:
-        return distributions.DiscreteUniformDistribution(one.low, one.high, one.step)
-    if one.log:
-        return distributions.LogUniformDistribution(one.low, one.high)
-    return distributions.UniformDistribution(one.low, one.high)
+        return distributions.IntDistribution(
+            int(one.low), int(one.high), one.log, int(one.step or 1)
+        )
+    return distributions.FloatDistribution(one.low, one.high, one.log, one.step)
 
 
 def _shuffled_grid(search: Search) -> Sequence[Proposal]:

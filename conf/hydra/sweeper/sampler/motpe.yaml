@@ -1,0 +1,2 @@
+# With one objective, as here, this is tpe.
+defaults: [tpe]

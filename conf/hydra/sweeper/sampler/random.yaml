@@ -1,0 +1,3 @@
+# Draws each value at random.
+_target_: optuna.samplers.RandomSampler
+seed: 0
