@@ -179,7 +179,7 @@ class SklearnLearner(Learner):
     @property
     def takes_sparse(self) -> bool:
         with _classifier_code(0, 0):
-            return accepts_sparse(classifiers.build(self.estimator, self._real_params(), 0))
+            return accepts_sparse(self._build(0))
 
     def ineffective_keys(self) -> dict[str, str]:
         """Returns the arguments that scikit-learn would ignore with no warning of its own."""
