@@ -22,7 +22,7 @@ Node = dict[str, Any]  # one object in the JSON tree of a skops file
 
 # scikit-learn's classifiers hold these types, beside those that skops trusts by itself.
 TRUSTED = re.compile(
-    r"""functools\.partial | scipy\.sparse\._csr\.csr_array | sklearn\.(
+    r"""functools\.partial | scipy\.sparse\._csr\.csr_(array|matrix) | sklearn\.(
         calibration\._(CalibratedClassifier|SigmoidCalibration|TemperatureScaling)
         | ensemble\._hist_gradient_boosting\.predictor\.TreePredictor
         | gaussian_process\._gpc\._BinaryGaussianProcessClassifierLaplace
