@@ -20,6 +20,9 @@ features:
 
 train:
   log_every: null    # iterations or passes between points of the curve; null is automatic
+  tune: {}           # lists to choose from by cross-validation, as in "train.tune.margin=[0,1,5]"
+  tune_folds: 3      # the folds of that, inside each training part
+  tune_metric: null  # what it chooses by; null is report.metric
 
 seed: 0              # initial weights and sampling, never the data
 
@@ -65,7 +68,7 @@ hydra:
         perceptron ui [RUN]                 open the MLflow UI
 
       RUN is an id, the start of one, a name, or `last`. Each subcommand has its own --help.
-      Also: --plugin FILE.py (your own classifiers, for train=sklearn),
+      Also: --plugin FILE.py (your own code, as in train=MyRule),
       --version, --cfg job (show the config), --hydra-help (Hydra's other flags).
 
       Choose with group=option:

@@ -4,13 +4,15 @@ Each stage takes plain values and returns plain values. Storing a run is not don
 `memo.of(f, x)` is `f(x)`, computed only once for all the jobs that a worker runs on the same data.
 """
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pipeline.config import Config
+from pipeline.config import Config, tuning
 from pipeline.datasets import sources, splitting, transforms
 from pipeline.datasets.data import Dataset, Rows
-from pipeline.evaluation import scoring, separability
+from pipeline.evaluation import inner_folds, scoring, separability
 from pipeline.evaluation.predictions import Predictions
 from pipeline.evaluation.result import Result, evaluate, held_out_scores
 from pipeline.learners import sparse_input
@@ -40,13 +42,17 @@ def run(
     with timed("load"):
         rows = sources.read(config.dataset, memo)
         data = memo.of(splitting.split, rows, config.dataset)
-    model, examples, training = fit(data, config, timed, with_curve=True)
+    tuned = {}
+    if config.train.tune:
+        with timed("tune"):
+            tuned = tune(rows, data, config)
+    model, examples, training = fit(data, with_tuned(config, tuned), timed, with_curve=True)
     with timed("evaluate"):
         folds = cross_validate(rows, config)
         evaluation = evaluate(training, data, examples, folds, config.report.metrics)
         if config.report.separability and not proof:
             proof = memo.of(separability.decide, examples.train)
-    result = Result(rows, data, examples, model, training, evaluation, proof, timed.seconds)
+    result = Result(rows, data, examples, model, training, evaluation, proof, timed.seconds, tuned)
     with timed("plot"):
         drawings = draw(result, config.report, name or config.run_name, memo)
     return replace(result, drawings=drawings)
@@ -81,26 +87,56 @@ def cross_validate(rows: Rows, config: Config) -> Predictions | None:
     found = []
     for number, fold in enumerate(splitting.folds(rows, config.dataset)):
         progress.report("Cross-validating", number, config.dataset.folds * config.dataset.repeats)
-        # A fold trains in silence, because the run's own training has already given any advice.
-        with progress.listening(lambda *_: None), progress.collected():
-            model, examples, _ = fit(fold, config)
-        found.append(
-            Predictions.of(fold.test, held_out_scores(model.predictor, examples.test), number)
-        )
+        with _in_silence():
+            tuned = tune(rows, fold, config) if config.train.tune else {}
+            found.append(_predict_fold(fold, number, with_tuned(config, tuned), Memo()))
     return Predictions.joined(found) if found else None
+
+
+def tune(rows: Rows, data: Dataset, config: Config) -> tuning.Choice:
+    """Chooses the values of `train.tune` by cross-validation inside the training part of `data`."""
+    contest = inner_folds.Contest(list(tuning.candidates(config.train).values()))
+    for number, fold in enumerate(inner_folds.of(rows, data, config.train.tune_folds)):
+        memo = Memo()  # so the fold's transforms are fitted once, for all the candidates
+        for place, choice in contest.remaining():
+            progress.report("Tuning", number + place / len(contest), config.train.tune_folds)
+            with _in_silence(), contest.trial(place) as predictions:
+                predictions.append(_predict_fold(fold, number, with_tuned(config, choice), memo))
+    return contest.winner(rows, str(config.train.tune_metric))
+
+
+def with_tuned(config: Config, tuned: Mapping[str, Any]) -> Config:
+    """Returns the config that trains with the values that tuning chose, such as `Result.tuned`."""
+    return config.model_copy(update={"train": config.train.with_values(tuned)})
+
+
+def _predict_fold(fold: Dataset, number: int, config: Config, memo: Memo) -> Predictions:
+    model, examples, _ = fit(fold, config, Stopwatch(memo))
+    return Predictions.of(fold.test, held_out_scores(model.predictor, examples.test), number)
+
+
+@contextmanager
+def _in_silence() -> Iterator[None]:
+    """A fold shows no progress and no notices, because the run's own training gives any advice."""
+    with progress.listening(lambda *_: None), progress.collected():
+        yield
 
 
 def load(config: Config, memo: Memo) -> Dataset:
     """Loads and splits the data, and raises any bad input before a run is opened."""
-    config.train.check()
-    data = memo.of(splitting.split, sources.read(config.dataset, memo), config.dataset)
-    if config.train.needs_images and not transforms.image_shape(data, config.features):
+    tuning.check(config.train)
+    rows = sources.read(config.dataset, memo)
+    data = memo.of(splitting.split, rows, config.dataset)
+    needs_images = any(learner.needs_images for learner in tuning.candidates(config.train))
+    if needs_images and not transforms.image_shape(data, config.features):
         raise BadInput(
             f"train.jitter moves images, and the features of {data.name} are not pixels here. "
             "Leave it out, or else features.degree and features.steps. For a file whose rows are "
             "square images, add dataset.scale=pixels."
         )
     scoring.check(config.report.metrics, data.classes)
+    if config.train.tune:
+        inner_folds.check(rows, data, config.train.tune_folds)
     width = transforms.checked_width(data, config.features)
     if is_sparse(data.train.x) and not config.features.in_use():
         sparse_input.check(config.train, [data.train, data.val, data.test], len(data.classes))

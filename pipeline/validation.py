@@ -42,7 +42,15 @@ def validate(plain: Any) -> Config:
         raise _explain(problem, list(problem["loc"]), plain) from None
     metrics.check_plugin_names(config.report.metrics)
     metrics.check_choice("report.metric", config.report.metric, config.report.metrics)
-    return config
+    return _with_tune_metric(config) if config.train.tune else config
+
+
+def _with_tune_metric(config: Config) -> Config:
+    """Records the metric that tuning chooses by, so that `report.metric` never changes a model."""
+    metric = config.train.tune_metric or config.report.metric
+    metrics.check_choice("train.tune_metric", metric, config.report.metrics)
+    train = config.train.model_copy(update={"tune_metric": metric})
+    return config.model_copy(update={"train": train})
 
 
 def _chosen_section(section: str, plain: dict[str, Any]) -> Section:

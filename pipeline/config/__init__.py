@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
+from pipeline.config import tuning
 from pipeline.config.data import DataConfig
 from pipeline.config.keys import Count, Meaning, Section, Seed, Text
 from pipeline.config.learner import Learner
@@ -65,11 +66,18 @@ class Config(Section):
         """Returns each dotted key that has no effect in this config, with the reason."""
         sections = {name: section for name, section in self if isinstance(section, Section)}
         found = flatten({name: section.ineffective_keys() for name, section in sections.items()})
-        if not self.train.uses_seed:
+        found = {key: why for key, why in found.items() if not key.startswith("train.")}
+        found |= flatten(tuning.ineffective_keys(self.train), "train.")
+        if not self.uses_seed:
             found["seed"] = "this learner draws no random numbers. dataset.seed changes the split"
         if "source" not in type(self.dataset).model_fields:
             found["dataset.source"] = "only the MNIST datasets have a source"
         return found
+
+    @property
+    def uses_seed(self) -> bool:
+        """Whether `seed` can change the result."""
+        return any(candidate.uses_seed for candidate in tuning.candidates(self.train))
 
     @property
     def uses_plugin(self) -> bool:

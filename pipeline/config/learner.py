@@ -5,12 +5,20 @@ The learners themselves, and the table of their names, are in `pipeline/learners
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+    model_serializer,
+)
 
-from pipeline.config.keys import Count, Meaning, Section, Whole
+from pipeline.config.keys import Count, Meaning, Section, Text, Whole
 
 if TYPE_CHECKING:
     from pipeline.datasets.data import Examples
@@ -35,6 +43,21 @@ Epochs = Annotated[Whole | Literal["auto"], should_be("auto, or a whole number f
 Keep = Literal["last", "average", "best"]
 
 
+def _dotted(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the keys with those under `params` as `params.NAME`."""
+    if not isinstance(params := keys.get("params"), dict):
+        return dict(keys)
+    own = {key: value for key, value in keys.items() if key != "params"}
+    return own | {f"params.{name}": value for name, value in params.items()}
+
+
+def _nested(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """The opposite of `_dotted`."""
+    own = {key: value for key, value in keys.items() if not key.startswith("params.")}
+    params = {key.removeprefix("params."): keys[key] for key in keys if key not in own}
+    return own | {"params": params} if params else own
+
+
 class Learner(Section):
     """A subclass adds its keys as fields, and implements `checkpoints`."""
 
@@ -43,6 +66,51 @@ class Learner(Section):
 
     name: str
     log_every: Annotated[Count | None, Meaning.DISPLAY]
+    # A list of values for each key that is tuned, or under `params` for each argument.
+    tune: dict[str, Any] | None = None
+    tune_folds: Annotated[Whole, Field(ge=2, le=100)] = 3
+    tune_metric: Text | None = None  # `validation.py` fills it in from `report.metric`
+
+    @field_validator("tune", mode="before")
+    @classmethod
+    def _lists_of_values(cls, tune: Any) -> Any:
+        if tune is not None and not isinstance(tune, dict):
+            raise ValueError('should name a key, as in "train.tune.margin=[0,1,5]"')
+        lists = {key: values for key, values in _dotted(tune or {}).items() if values is not None}
+        for key, values in lists.items():
+            if not isinstance(values, list) or not values:
+                raise ValueError(
+                    f'train.tune.{key} should be a list in brackets: "train.tune.{key}=[A,B,C]"'
+                )
+        return _nested(dict(sorted(lists.items()))) or None
+
+    @model_serializer(mode="wrap")
+    def _without_unused_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unused = self.unused_keys()
+        return {key: value for key, value in dump(self).items() if key not in unused}
+
+    def unused_keys(self) -> list[str]:
+        """Returns the keys that a stored config omits, because this learner has no use for them."""
+        return [] if self.tune else ["tune", "tune_folds", "tune_metric"]
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+    def dotted(self) -> dict[str, Any]:
+        """Returns the value of each key, such as `margin` or `params.C`."""
+        return _dotted(self.model_dump(mode="json"))
+
+    @property
+    def tuning_grid(self) -> dict[str, list[Any]]:
+        """The values to try for each tuned key, such as `margin` or `params.C`."""
+        return _dotted(self.tune or {})
+
+    def with_values(self, values: Mapping[str, Any], without: Collection[str] = ()) -> Self:
+        """Returns a tuned learner with these values, such as a run's `tuned`, and no tuning."""
+        if not self.tune:
+            return self
+        keys = _dotted(dict(self) | {"tune": None}) | dict(values)
+        return self.model_validate(_nested({k: v for k, v in keys.items() if k not in without}))
 
     @abstractmethod
     def checkpoints(

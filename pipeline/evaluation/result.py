@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -91,6 +92,7 @@ class Result:
     evaluation: Evaluation
     proof: separability.Outcome | None  # None unless `report.separability` asks for a proof
     seconds: dict[str, float]  # the time that each stage took
+    tuned: dict[str, Any] = field(default_factory=dict)  # the values that `train.tune` chose
     drawings: Drawings = field(default_factory=Drawings)
 
     @property

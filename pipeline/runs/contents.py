@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 
-from pipeline.config import Config
+from pipeline.config import Config, as_params
 from pipeline.config.keys import Meaning
 from pipeline.datasets.data import Dataset
 from pipeline.evaluation import metrics, separability
@@ -26,7 +26,7 @@ def at_start(config: Config, data: Dataset) -> StoredRun:
         tags[stored_run.LEAKED] = str(data.leaked)
     if data.split_note:
         tags[stored_run.SPLIT] = data.split_note[:2000]
-    if not config.train.uses_seed:
+    if not config.uses_seed:
         tags[stored_run.SEEDLESS] = "true"
     files = run_files.config_file(replayable) | run_files.environment_file()
     if config.uses_plugin and (plugin := plugins.current()):
@@ -58,7 +58,8 @@ def at_end(config: Config, result: Result) -> StoredRun:
     if config.report.model:
         plugin = plugins.current() if config.uses_plugin else None
         model = mlflow_model.files(result.model, weights, plugin)
-    return StoredRun(tags=tags, curves=_curves(result), files=files, model=model)
+    tuned = as_params({"tuned": result.tuned})
+    return StoredRun(params=tuned, tags=tags, curves=_curves(result), files=files, model=model)
 
 
 def _curves(result: Result) -> Curves:

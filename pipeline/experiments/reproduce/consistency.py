@@ -40,7 +40,7 @@ def unchecked_claims(run: StoredRun) -> list[str]:
     claims = []
     if RERUN_OF in run.tags:
         claims.append(f"that it repeats run {shortened(run.tags[RERUN_OF][:8])}")
-    if own := [key for key in run.params if not is_config_key(key)]:
+    if own := [key for key in run.params if not (is_config_key(key) or key.startswith("tuned."))]:
         claims.append(f"its author's own params ({listed(own, 3)})")
     if description.written_by_people(run.tags.get(DESCRIPTION, "")):
         claims.append("its author's own text in the description")

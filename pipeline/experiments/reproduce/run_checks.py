@@ -64,7 +64,7 @@ def compare(old: StoredRun, new: StoredRun, config: Config, result: Result) -> V
     exact = config.train.is_exact
     names, not_computed = _metrics_to_compare(old, new)
     verdict = Verdict(unchecked=not_computed)
-    verdict.causes += [*_tags(old, new, exact), *_data_facts(old, new)]
+    verdict.causes += [*_tags(old, new, exact), *_tuned(old, new), *_data_facts(old, new)]
     if run_files.sound_weights(old):
         model = Model.from_bytes(old.files[WEIGHTS])
         verdict.causes += _weights(old, new, model, result.model, exact)
@@ -103,6 +103,12 @@ def _tags(old: StoredRun, new: StoredRun, exact: bool) -> Iterator[str]:
             yield f"{name} was {shortened(then)} and is {shortened(now)}"
     if PLUGIN in old.tags and PLUGIN not in new.tags:
         yield "it says that it was trained with a plugin, but its config uses none"
+
+
+def _tuned(old: StoredRun, new: StoredRun) -> Iterator[str]:
+    for key in sorted(k for k in old.params | new.params if k.startswith("tuned.")):
+        if (then := old.params.get(key, "absent")) != (now := new.params.get(key, "absent")):
+            yield f"{shortened(key)} was {shortened(then)} and is {shortened(now)}"
 
 
 def _data_facts(old: StoredRun, new: StoredRun) -> Iterator[str]:

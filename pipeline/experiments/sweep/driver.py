@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 
 from pipeline import stages
-from pipeline.config import Config
+from pipeline.config import Config, tuning
 from pipeline.config.data import DataConfig
 from pipeline.evaluation import separability
 from pipeline.experiments import describing
@@ -61,7 +61,7 @@ class Setup:
         """Loads each dataset once, so that a bad one is refused before any job starts."""
         distinct = {(c.dataset, c.features, c.report.separability): c for c in configs}
         for learner in {config.train for config in configs}:
-            learner.check()
+            tuning.check(learner)
         with self.job_variables():
             for done, config in enumerate(distinct.values()):
                 progress.report("Checking the data", done, len(distinct))

@@ -50,6 +50,8 @@ class Composer(Conf):
             for override in self.typed:
                 if not self.is_sweep and override.is_sweep_override():
                     key = override.key_or_group
+                    if key.startswith("train.tune."):
+                        raise BadInput(f'{key} takes a list in brackets: "{key}=[A,B,C]".')
                     raise BadInput(f"{key} has several values. Add -m to sweep them.")
             overrides, validator = self.overrides(), JobValidator()
             jobs: dict[str, tuple[Config, tuple[str, ...]]] = {}

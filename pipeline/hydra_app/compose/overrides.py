@@ -8,7 +8,7 @@ from typing import Any
 
 from hydra.core.override_parser.types import Override, RangeSweep
 
-from pipeline.config import Config, flatten
+from pipeline.config import Config, flatten, tuning
 from pipeline.hydra_app.compose import ranges
 from pipeline.runtime.errors import BadInput, KeyOfAnotherKind
 from pipeline.runtime.text import shortened
@@ -89,7 +89,7 @@ class JobValidator:
         while True:
             try:
                 config = validate(plain)
-                config.train.check()
+                tuning.check(config.train)
                 return config
             except KeyOfAnotherKind as error:
                 section, _, name = error.key.rpartition(".")

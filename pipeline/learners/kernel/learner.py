@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import Field, model_validator
 
 from pipeline.config.keys import Amount, Count, Positive
 from pipeline.config.learner import EpochLearner, Keep, should_be
@@ -46,12 +46,8 @@ class KernelLearner(EpochLearner):
             return keys | {"degree": AUTO_DEGREE}
         return keys
 
-    @model_serializer(mode="wrap")
-    def _without_degree(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        keys: dict[str, Any] = dump(self)
-        if self.degree == "auto":
-            del keys["degree"]
-        return keys
+    def unused_keys(self) -> list[str]:
+        return [*super().unused_keys(), *(["degree"] if self.degree == "auto" else [])]
 
     def check(self) -> None:
         if self.kernel == "rbf" and self.degree != "auto":

@@ -14,13 +14,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from pydantic import (
-    PrivateAttr,
-    SerializerFunctionWrapHandler,
-    field_validator,
-    model_serializer,
-    model_validator,
-)
+from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from pipeline.config import MAX_POINTS, classes
 from pipeline.config.keys import Text
@@ -86,7 +80,7 @@ class SklearnLearner(Learner):
     is_exact = False
 
     estimator: Text
-    params: dict[str, Any]
+    params: dict[str, Any] = Field(default_factory=dict)
     in_plugin: bool = False  # the plugin's class is meant, though scikit-learn has one of its name
 
     _stored_secrets: dict[str, str] = PrivateAttr(default_factory=dict)
@@ -96,11 +90,8 @@ class SklearnLearner(Learner):
     def _only_plain_values(cls, params: dict[str, Any]) -> dict[str, Any]:
         return classes.plain_arguments(params, "train.params")
 
-    @model_serializer(mode="wrap")
-    def _without_unused_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        """Only a plugin's classifier has a use for these keys, so other configs omit them."""
-        keys: dict[str, Any] = dump(self)
-        return {key: value for key, value in keys.items() if value or key not in ("in_plugin",)}
+    def unused_keys(self) -> list[str]:
+        return [*super().unused_keys(), *([] if self.in_plugin else ["in_plugin"])]
 
     @model_validator(mode="after")
     def _without_secrets(self) -> Self:
@@ -139,9 +130,6 @@ class SklearnLearner(Learner):
             return with_secrets(re.sub(r"\*{3,}", placeholder(name), value), known)
 
         return {name: real(name, value) for name, value in self.params.items()}
-
-    def __hash__(self) -> int:
-        return hash(self.model_dump_json())
 
     @property
     def title(self) -> str:

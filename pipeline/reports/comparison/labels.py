@@ -114,6 +114,8 @@ def is_linear(params: Mapping[str, str]) -> bool:
 
 def is_plain_rule(params: Mapping[str, str]) -> bool:
     """Returns whether the learner follows the linear rule, from zero weights with no margin."""
+    if "train.tune.margin" in params or "train.tune.init" in params:
+        return False
     return params.get("train.init") == "zeros" and params.get("train.margin") == "0.0"
 
 

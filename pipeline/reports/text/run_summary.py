@@ -15,6 +15,7 @@ from pipeline.config import Features, as_params
 from pipeline.evaluation import metrics
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.reports.comparison import labels
+from pipeline.reports.text import tuning_summary
 from pipeline.runs import run_files, stored_run
 from pipeline.runs.run_files import DATA, PREDICTIONS, PROOF, DataFacts
 from pipeline.runs.stored_run import ERROR, RERUN_OF, VERDICT, StoredRun
@@ -53,6 +54,7 @@ def of(run: StoredRun, predictions: StoredPredictions | None = None) -> RunSumma
         sections = {"Data": _data(run, facts, predictions), "Split": [split]}
         if run.finished:
             sections |= {
+                "Tuning": tuning_summary.lines(run),
                 "Training": _training(run, n_classes),
                 "Validation": _validation(run),
                 "Test": _test(run, facts.test_note if facts else "", predictions),
