@@ -59,6 +59,7 @@ hydra:
         perceptron steps RUN                x, t, z and the new w for each example
         perceptron compare [RUN ...]        a table of a sweep, or of the runs named
         perceptron rerun RUN [key=value]    run it again, and verify it
+        perceptron diff A B                 what changed between two runs or sweeps
         perceptron resume RUN [key=a,b]     finish a sweep, or grow it
         perceptron predict RUN FILE         write predictions as CSV
         perceptron report [RUN ...]         write one HTML page

@@ -16,6 +16,7 @@ SUBCOMMANDS = {
     "steps": "Print x, t, z and the new w for each example that a plane on two classes saw.",
     "compare": "Show a table of a sweep (by default the latest), or of the runs named.",
     "rerun": "Run a stored run or sweep again, and verify it. With key=value, make a variation.",
+    "diff": "Show what differs between two runs or two sweeps. It exits 0 if the results agree.",
     "resume": "Run a sweep's failed and missing jobs. With key=a,b, also add new ones.",
     "predict": "Write the class and the score of each row of a file, as CSV.",
     "report": "Write one HTML page of a run, a sweep or several (by default the latest).",
@@ -64,6 +65,9 @@ def parser_of(name: str) -> Parser:
             add("runs", metavar="RUN", nargs="*", help=RUN)
         case "rerun":
             add("run", metavar="RUN", help=RUN)
+        case "diff":
+            add("old", metavar="A", help=f"the old one: {RUN}")
+            add("new", metavar="B", help="the new one")
         case "resume":
             add("run", metavar="RUN", help=RUN)
             add("--force", action="store_true", help="even if it is running, or someone else's")

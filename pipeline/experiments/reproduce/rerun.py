@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from pipeline.config import Config, Tracking
 from pipeline.experiments import comparing, describing, single
-from pipeline.experiments.reproduce import run_checks
+from pipeline.experiments.reproduce import job_groups, run_checks
+from pipeline.experiments.reproduce.job_groups import DIFFERS, IDENTICAL, JobGroups, JobPair
 from pipeline.experiments.sweep import sweeps
 from pipeline.hydra_app import compose
 from pipeline.runs.run_files import DATA, PROOF, Planned
@@ -15,13 +16,15 @@ from pipeline.store import lifecycle, loading, lookup
 from pipeline.store.store import Store
 from pipeline.validation import can_change_model
 
+NOT_FINISHED = ("did not finish this time", "did not finish this time")
+
 
 @dataclass(frozen=True)
 class Rerun:
     original: StoredRun
     outcome: sweeps.FinishedSweep | single.FinishedRun
     changes: list[str]  # the overrides that make it a variation, which has nothing to verify
-    causes: dict[str, list[str]] = field(default_factory=dict)  # by the id of each run that differs
+    jobs: JobGroups | None = None  # each original beside its rerun. None for a variation
     left_out: int = 0  # how many jobs of the original had no result to verify
     unchecked: list[str] = field(default_factory=list)  # what could not be compared
 
@@ -73,10 +76,20 @@ def rerun(store: Store, reference: str, overrides: Sequence[str], tracking: Trac
         original,
         outcome,
         changes=[],
-        causes={first.id: new.causes for first, new in reruns if new.causes},
+        jobs=_job_groups(plan, reruns),
         left_out=max(0, planned - len(plan)),
         unchecked=list(dict.fromkeys(text for _, new in reruns for text in new.unchecked)),
     )
+
+
+def _job_groups(
+    plan: Sequence[Planned], reruns: Sequence[tuple[StoredRun, StoredRun]]
+) -> JobGroups:
+    settings, pairs = [job_groups.settings_of(job.config) for job in plan], []
+    for of_job, (old, new) in zip(settings, reruns, strict=True):
+        state = NOT_FINISHED if not new.finished else DIFFERS if new.causes else IDENTICAL
+        pairs.append(JobPair(of_job, old, new, state, next(iter(new.causes), "")))
+    return JobGroups(pairs, job_groups.swept_keys(settings))
 
 
 def _mark_verified(store: Store, reruns: Sequence[tuple[StoredRun, StoredRun]]) -> None:

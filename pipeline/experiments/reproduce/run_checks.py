@@ -40,6 +40,9 @@ MAY_BE_UNDEFINED = ("/precision", "/recall", "/f1")
 FILE_LAYOUT = ("decimal", "label_position", "dropped_positions")  # a copy of a file may differ
 ENCODING_NAMES = {"columns": "the columns", "label": "the label", "categories": "the categories"}
 MAX_STORED_CAUSES = 20
+JUDGED_ON_PREDICTIONS = (
+    "Only our own learners promise the same bits, so the others are judged on their predictions."
+)
 
 
 @dataclass
@@ -163,7 +166,7 @@ def _try_stored_classifier(
     if model.sha256 != old.tags.get("weights_sha256"):
         return  # `consistency` reports that, and a model that was swapped is not loaded
     try:
-        classifiers.load(classifier, f"run {old.id[:8]}")
+        classifiers.load(classifier, "the original")  # with no id, a sweep is told only once
         changed = np.count_nonzero(
             model.classify(result.data.test.x)[0] != result.evaluation.predicted
         )
@@ -201,19 +204,19 @@ def _metrics(old: StoredRun, new: StoredRun, names: list[str], exact: bool) -> I
         if name not in formats.CURRENT.metrics | new.metrics.keys():
             yield f"{shortened(name)} was {_value(then)}, a metric that this Perceptron Lab lacks"
             continue
-        if not _agree(name, then, now, exact):
+        if not agree(name, then, now, exact):
             yield f"{shortened(name)} was {_value(then)} and is {_value(now)}"
             continue
         before, after = old.curves.get(name, {}), new.curves.get(name, {})
         steps = before.keys() | after.keys() if same_steps else before.keys() & after.keys()
         for step in sorted(steps):
-            if not _agree(name, before.get(step), after.get(step), exact):
+            if not agree(name, before.get(step), after.get(step), exact):
                 values = f"was {_value(before.get(step))} and is {_value(after.get(step))}"
                 yield f"{shortened(name)} at step {step:,} {values}"
                 break
 
 
-def _agree(name: str, then: float | None, now: float | None, exact: bool) -> bool:
+def agree(name: str, then: float | None, now: float | None, exact: bool) -> bool:
     if then is None or now is None:
         return then is now
     tolerance = (OPTIONAL | ROUNDED).get(name, 0) if exact or name not in ROUNDED else 1e-3
