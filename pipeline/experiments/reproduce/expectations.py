@@ -12,7 +12,7 @@ from typing import Any, get_args, get_origin
 import yaml
 from pydantic import ValidationError
 
-from pipeline.config import Config
+from pipeline.config import Config, as_params, classes
 from pipeline.config.keys import Meaning, Section
 from pipeline.datasets.sources import SOURCES
 from pipeline.experiments.reproduce import submissions
@@ -77,17 +77,31 @@ class Expectations:
         config = run_files.config(run)  # it has the keys that are newer than the run, too
         params = config.params() | run.params | {LEARNER: labels.of_learner(run.params)}
         params[TEST_ROWS] = f"{run.metrics.get('data/test_rows', 0):.0f}"
+        if any(key.startswith("train.params.") for key in self._values.keys() - params.keys()):
+            params = _default_arguments(params) | params
         typed = rows.typed_settings(run) | {LEARNER: params["train.name"]}
         shown = params | stored_secrets.masked_params(run)
+        # Tuning and a test file take the place of a key, which keeps the value that it had.
+        unused = {f"train.{key}": "it is tuned" for key in config.train.tuning_grid}
+        unused["dataset.test_fraction"] = config.dataset.ineffective_keys().get("test_fraction", "")
         for key, value in self._values.items():
             wanted = [_by_value(text, key) for text in (value, _as_param(config, key, value))]
             found = [_by_value(known[key], key) for known in (params, typed) if key in known]
-            if not found:
+            if unused.get(key):
+                yield f"{key} has no effect, as {unused[key]}"
+            elif not found:
                 yield f"it has no {key}, which should be {value}"
             elif not any(one in wanted for one in found):
                 yield f"{key} is {shortened(shown[key], 80)}, and should be {value}"
-            elif key == "dataset.test_fraction" and (reason := config.ineffective_keys().get(key)):
-                yield f"{key} has no effect, as {reason}"
+
+
+def _default_arguments(params: Mapping[str, str]) -> dict[str, str]:
+    """Returns the defaults of a classifier of scikit-learn, as params. No plugin is run."""
+    kind = classes.of_sklearn("classifier").get(params.get("train.estimator", ""))
+    if not kind or "train.in_plugin" in params:
+        return {}
+    defaults = classes.arguments(kind).items()
+    return as_params({f"train.params.{k}": v for k, v in defaults if isinstance(v, classes.PLAIN)})
 
 
 def _pairs(word: str) -> list[tuple[str, str]]:

@@ -17,6 +17,12 @@ Settings = Mapping[str, str]
 DIFFERS = ("differs", "differ")
 IDENTICAL = ("is identical", "are identical")
 MAX_LINES = 10
+# In each section, these keys decide which other keys there are, and what their defaults are.
+KINDS = {
+    "dataset": ("dataset.name", "dataset.path", "dataset.loader"),
+    "features": ("features.steps",),
+    "train": ("train.name",),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +48,10 @@ def swept_keys(jobs: Sequence[Settings]) -> set[str]:
     """Returns the keys that tell jobs apart, without the defaults that a learner or data brings."""
     values = defaultdict(set)
     for key in {key for job in jobs for key in job}:
-        kind = key.partition(".")[0] + ".name"
+        kinds = KINDS.get(key.partition(".")[0], ())
+        kinds = kinds[: kinds.index(key)] if key in kinds else kinds
         for job in jobs:
-            values[key, None if key == kind else job.get(kind)].add(job.get(key))
+            values[key, tuple(map(job.get, kinds))].add(job.get(key))
     return {key for (key, _), seen in values.items() if len(seen) > 1}
 
 

@@ -98,7 +98,8 @@ def _mark_verified(store: Store, reruns: Sequence[tuple[StoredRun, StoredRun]]) 
     The notes on its data, split and proof were the sender's words, so the rerun's take their place.
     """
     for imported, new in reruns:
-        if not imported.is_unverified or new.causes or run_checks.PROOF.keys() & new.unchecked:
+        unchecked = (imported.metrics.keys() & new.unchecked) - run_checks.PCA.keys()
+        if not imported.is_unverified or new.causes or unchecked:
             continue
         notes = {DATA, PROOF}.intersection(store.file_names(imported), store.file_names(new))
         store.write(imported.artifact_uri, {name: store.read(new, name) for name in notes})

@@ -7,6 +7,7 @@ Whatever it lacks is a difference only if its own row in the table of formats gu
 import io
 import json
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -104,7 +105,9 @@ def _tags(old: StoredRun, new: StoredRun, exact: bool) -> Iterator[str]:
             yield f"the {name.removesuffix('_sha256')} changed (digest {then[:8]}, now {now[:8]})"
         elif then != now:
             yield f"{name} was {shortened(then)} and is {shortened(now)}"
-    if PLUGIN in old.tags and PLUGIN not in new.tags:
+    # A rerun may leave out the plugin's metrics and figures, and then it needs no plugin.
+    reported = (old.params.get(key, "[]") != "[]" for key in ("report.metrics", "report.figures"))
+    if PLUGIN in old.tags and PLUGIN not in new.tags and not any(reported):
         yield "it says that it was trained with a plugin, but its config uses none"
 
 
@@ -185,9 +188,10 @@ def _try_stored_classifier(
 def _metrics_to_compare(old: StoredRun, new: StoredRun) -> tuple[list[str], list[str]]:
     """The names to compare, and those that are left out because this rerun did not compute them."""
     guaranteed = (old.format.metrics & new.metrics.keys()) - OPTIONAL.keys()
+    guaranteed |= _plugin_metrics(old) & new.metrics.keys()
     names = {name for name in old.metrics if name.startswith(consistency.RESULTS)} | guaranteed
     absent = names - new.metrics.keys()
-    skipped = set()
+    skipped = absent & (_plugin_metrics(old) - _plugin_metrics(new))
     for key, optional in (("report.plots", PCA), ("report.separability", PROOF)):
         if old.params.get(key) == "true" and new.params[key] == "false":
             skipped |= absent & optional.keys()
@@ -196,12 +200,18 @@ def _metrics_to_compare(old: StoredRun, new: StoredRun) -> tuple[list[str], list
     return sorted(names - skipped), sorted(skipped)
 
 
+def _plugin_metrics(run: StoredRun) -> set[str]:
+    """Returns the names of the results that the run's `report.metrics` asks for."""
+    asked = re.findall(r'"(.+?)"', run.params.get("report.metrics", ""))
+    return {f"{part}/{name}" for name in asked for part in ("val", "test")}
+
+
 def _metrics(old: StoredRun, new: StoredRun, names: list[str], exact: bool) -> Iterator[str]:
     """For each metric its last value if that differs, and otherwise the first point that does."""
     same_steps = old.params.get("train.log_every") == new.params["train.log_every"]
     for name in names:
         then, now = old.metrics.get(name), new.metrics.get(name)
-        if name not in formats.CURRENT.metrics | new.metrics.keys():
+        if name not in formats.CURRENT.metrics | new.metrics.keys() | _plugin_metrics(new):
             yield f"{shortened(name)} was {_value(then)}, a metric that this Perceptron Lab lacks"
             continue
         if not agree(name, then, now, exact):
@@ -219,7 +229,8 @@ def _metrics(old: StoredRun, new: StoredRun, names: list[str], exact: bool) -> I
 def agree(name: str, then: float | None, now: float | None, exact: bool) -> bool:
     if then is None or now is None:
         return then is now
-    tolerance = (OPTIONAL | ROUNDED).get(name, 0) if exact or name not in ROUNDED else 1e-3
+    usual = 0 if name in formats.CURRENT.metrics else 1e-9  # a plugin's metric may round in any way
+    tolerance = (OPTIONAL | ROUNDED).get(name, usual) if exact or name not in ROUNDED else 1e-3
     return math.isclose(then, now, rel_tol=tolerance, abs_tol=1e-6 if name in OPTIONAL else 0)
 
 
@@ -232,7 +243,10 @@ def _predictions(old: StoredRun, new: StoredRun, exact: bool) -> Iterator[str]:
     if stored.classes != computed.classes or stored.parts.keys() != computed.parts.keys():
         yield f"its {PREDICTIONS} has other classes or parts than the rerun's"
         return
-    for result in sorted(stored.measurements.keys() & computed.measurements.keys()):
+    for result in sorted(_plugin_metrics(old) & computed.measurements.keys()):
+        if result not in stored.measurements:
+            yield f"its {PREDICTIONS} says nothing of {shortened(result)}"
+            continue
         arrays = zip(stored.measurements[result], computed.measurements[result], strict=True)
         if not all(a.shape == b.shape and np.allclose(a, b, equal_nan=True) for a, b in arrays):
             yield f"what its {PREDICTIONS} says of {shortened(result)} differs"

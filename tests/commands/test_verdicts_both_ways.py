@@ -1,0 +1,83 @@
+"""Whatever a run can store gets the right verdict both ways, from `rerun` and from `verify`."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.exchange import edited, rows
+from tests.support import QUICK
+
+pytestmark = pytest.mark.system
+
+PLUGIN = ("--plugin", "mine.py")
+SOURCE = """
+import numpy as np
+
+def hits(y_true, y_pred):
+    return float(np.sum(y_true == y_pred))
+
+class Rule:
+    def __init__(self, sign=1):
+        self.sign = sign
+    def fit(self, X, y):
+        self.w = X.T @ (2 * y - 1) * self.sign
+    def predict(self, X):
+        return (X @ self.w >= 0).astype(int)
+"""
+
+
+@pytest.fixture(autouse=True)
+def plugin(folder):
+    Path("mine.py").write_text(SOURCE)
+
+
+def exported(perceptron, *words):
+    run = perceptron(*words, *QUICK).id
+    perceptron("export", run, "a.zip")
+    return run
+
+
+def reason_after(perceptron, change, *words):
+    [row] = rows(perceptron, edited("a.zip", "x.zip", "run.json", change), *words, status=1)
+    assert row["verdict"] == "differs"
+    return row["reason"]
+
+
+def test_a_plugins_metric(perceptron):
+    run = exported(perceptron, *PLUGIN, "dataset=moons", "report.metrics=[hits]")
+    rows(perceptron, "a.zip", "--run-plugins")
+    raised = reason_after(
+        perceptron, lambda r: r["metrics"].update({"test/hits": [[0, 99]]}), *PLUGIN
+    )
+    assert "test/hits was 99" in raised
+    dropped = reason_after(perceptron, lambda r: r["metrics"].pop("test/hits"), *PLUGIN)
+    assert "test/hits was absent" in dropped
+    assert "Not checked: test/hits" in perceptron("rerun", run, "report.metrics=[]").err
+
+    elsewhere = "tracking.uri=sqlite:///other/mlflow.db"
+    imported = perceptron("import", "a.zip", elsewhere).id
+    perceptron("rerun", imported, "report.metrics=[]", elsewhere)
+    assert "unverified" in perceptron("runs", elsewhere).out
+    perceptron("rerun", imported, *PLUGIN, elsewhere)
+    assert "unverified" not in perceptron("runs", elsewhere).out
+
+
+def test_tuned_values(perceptron):
+    words = ("dataset=moons", "train=Rule", "train.tune.params.sign=[-1,1]")
+    run = exported(perceptron, *PLUGIN, *words)
+    perceptron("rerun", run, *PLUGIN)
+    [row] = rows(perceptron, "a.zip", "--run-plugins", "--expect", "tuned.params.sign=1.0")
+    assert "not checked" not in row["reason"]
+    [row] = rows(perceptron, "a.zip", "--expect", "train.params.sign=1", status=1)
+    assert row["reason"].startswith("train.params.sign has no effect, as it is tuned")
+    other = reason_after(
+        perceptron, lambda r: r["params"].update({"tuned.params.sign": "-1"}), *PLUGIN
+    )
+    assert "tuned.params.sign was -1 and is 1" in other
+
+
+def test_an_argument_that_was_left_at_its_default(perceptron):
+    exported(perceptron, "dataset=moons", "train=SVC")
+    rows(perceptron, "a.zip", "--expect", "train.params.C=1", "--expect", "train=SVC")
+    [row] = rows(perceptron, "a.zip", "--expect", "train.params.C=10", status=1)
+    assert row["reason"].startswith("train.params.C is 1.0, and should be 10")
