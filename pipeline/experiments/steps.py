@@ -20,7 +20,7 @@ from pipeline.learners.training import train
 from pipeline.model import Array, Model
 from pipeline.model.sparse import dense
 from pipeline.reports.comparison import labels
-from pipeline.reports.text import weights
+from pipeline.reports.text import tuning_summary, weights
 from pipeline.reports.text.steps_table import COLUMNS, StepsTable
 from pipeline.runs.stored_run import StoredRun
 from pipeline.runtime import progress
@@ -96,7 +96,7 @@ def table(
         raise _changed(run, "was made from other data")
 
     examples = result.examples if result else memo.of(transforms.augment, data, config.features)
-    learner = config.train
+    learner = config.train.with_values(tuning_summary.chosen_values(run))
     assert isinstance(learner, Plane)
     # Rounding may also have prevented an update, so a small training is recorded in full.
     only_updates = updates and seen > room // 10

@@ -66,7 +66,8 @@ def _example_panel(canvas: Canvas, run: Result) -> Callable[[Step], list[Mark]]:
     if data.encoding.image:
         corner = canvas.axes((0.88, 0.84, 0.09, 0.15))
         grid = samples.ImageGrid(corner, data.encoding.image, 1, 1, captioned=False)
-        return lambda step: [grid.draw_as_ink(data.train.x[[step.index]])]
+        key = Label("made this update:", corner.transAxes, 0, 0.2, 10, CAUSE["color"], "right")
+        return lambda step: [grid.draw_as_ink(data.train.x[[step.index]]), key]
     return lambda step: []
 
 

@@ -131,20 +131,24 @@ def test_the_formats_agree_and_people_see_short_numbers(perceptron):
     [
         ("train.init=random", "train.learning_rate=0.3", "train.iterations=20"),
         ("train=classic", "train.balance=true", "train.margin=0.5", "features.degree=2"),
+        ("train=classic", "train.tune.margin=[3,5]", "train.tune.init=[random,[1,2,3]]"),
+        ("dataset=file", "dataset.path=wide.svm", "train=classic", "train.epochs=2"),
         (*DIGITS, "train.iterations=30"),
         (*DIGITS, "train=classic", "train.jitter=1", "dataset.train_size=30", "train.epochs=2"),
     ],
 )
 @pytest.mark.system
 def test_each_line_follows_from_the_one_before_and_the_last_is_stored(perceptron, words):
+    sparse = (f"{n % 2} {n % 2 + 1}:1 {3 + n}:0.5 {50_000 - n}:2\n" for n in range(12))
+    Path("wide.svm").write_text("".join(sparse))
     run = perceptron(*words, *QUICK)
     lines = steps(perceptron)
     rate = 0.3 if "train.learning_rate=0.3" in words else 1
     x = np.array([[*line["x"], 1] for line in lines])
     t, z, update, w = (np.array([line[key] for line in lines]) for key in ("t", "z", "update", "w"))
     assert z[1:] == pytest.approx((w[:-1] * x[1:]).sum(axis=1))
-    assert np.diff(w, axis=0) == pytest.approx(((rate * t * update)[:, None] * x)[1:])
-    assert w[-1] == pytest.approx(stored_weights(run))
+    assert np.allclose(np.diff(w, axis=0), ((rate * t * update)[:, None] * x)[1:])
+    assert np.allclose(w[-1], stored_weights(run), rtol=1e-12)
 
 
 @pytest.mark.parametrize(("learner", "kept"), [("averaged", "the mean"), ("pocket", "the pocket")])

@@ -31,6 +31,12 @@ def lines(run: StoredRun) -> list[str]:
     return [*sorted(found), how]
 
 
+def chosen_values(run: StoredRun) -> dict[str, Any]:
+    """Returns the value that the run chose for each tuned key, as in `Result.tuned`."""
+    names = (name for name in run.params if name.startswith(tuning.PARAM_PREFIX))
+    return {name.removeprefix(tuning.PARAM_PREFIX): _value(run.params[name]) for name in names}
+
+
 def _value(param: str) -> Any:
     try:
         return json.loads(param)
