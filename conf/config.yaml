@@ -31,6 +31,7 @@ report:
   model: true          # store an MLflow model
   replay: false        # an animation of the training
   separability: false  # prove whether the two classes can be separated
+  figures: []          # functions in the plugin that draw the finished run
   metric: auto         # what a comparison chooses by: accuracy, balanced_accuracy, f1 or auc
   metrics: []          # functions f(y_true, y_pred) in the plugin; `metric` can name one
 
@@ -63,6 +64,7 @@ hydra:
         perceptron resume RUN [key=a,b]     finish a sweep, or grow it
         perceptron predict RUN FILE         write predictions as CSV
         perceptron report [RUN ...]         write one HTML page
+        perceptron plot RUN [NAME]          draw a plot as PDF, SVG or PNG
         perceptron export RUN FILE.zip      write a run or a sweep to one file
         perceptron import FILE.zip ...      add such files to the store
         perceptron verify PATH ...          rerun such files or stores, and change nothing

@@ -20,7 +20,7 @@ from pipeline.learners.steps import with_frame_for_each_update
 from pipeline.learners.training import Training, train, train_with_curve
 from pipeline.model import Model
 from pipeline.model.sparse import is_sparse
-from pipeline.plots import draw
+from pipeline.plots import draw, plugin_figures
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo, Stopwatch
@@ -125,6 +125,7 @@ def _in_silence() -> Iterator[None]:
 def load(config: Config, memo: Memo) -> Dataset:
     """Loads and splits the data, and raises any bad input before a run is opened."""
     tuning.check(config.train)
+    plugin_figures.check(config.report.figures)
     rows = sources.read(config.dataset, memo)
     data = memo.of(splitting.split, rows, config.dataset)
     needs_images = any(learner.needs_images for learner in tuning.candidates(config.train))

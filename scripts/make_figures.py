@@ -14,13 +14,13 @@ from pathlib import Path
 from PIL import Image
 
 DOCS = Path(__file__).parent.parent / "docs"
-STEP = re.compile(r"^\$ perceptron(.*)$|^!\[.*\]\((images/.+/.+)\)$", re.MULTILINE)
+STEP = re.compile(r"^\$ perceptron(.*)$|^!\[.*\]\((?:\.\./)?(images/.+/.+)\)$", re.MULTILINE)
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         made: dict[str, Path] = {}
-        for page in sorted(DOCS.glob("*.md")):
+        for page in sorted(DOCS.rglob("*.md")):
             for arguments, image in STEP.findall(page.read_text()):
                 if not image:
                     latest = arguments

@@ -20,6 +20,7 @@ SUBCOMMANDS = {
     "resume": "Run a sweep's failed and missing jobs. With key=a,b, also add new ones.",
     "predict": "Write the class and the score of each row of a file, as CSV.",
     "report": "Write one HTML page of a run, a sweep or several (by default the latest).",
+    "plot": "Draw a plot of a run or a sweep as PDF, SVG or PNG. With no NAME, list its plots.",
     "export": "Write a run or a sweep to one file, to hand over.",
     "import": "Add exported runs and sweeps to the store.",
     "verify": "Rerun exported files, or whole stores, and give a verdict. It changes nothing.",
@@ -80,6 +81,12 @@ def parser_of(name: str) -> Parser:
             add("runs", metavar="RUN", nargs="*", help=RUN)
             add("--out", metavar="FILE", help="by default one named after the run")
             add("--metric", metavar="NAME", help=METRIC)
+        case "plot":
+            add("run", metavar="RUN", help=RUN)
+            add("name", metavar="NAME", nargs="?", help="that of the stored file, without .png")
+            add("--out", metavar="FILE", help="ends in .pdf, .svg or .png; by default NAME.pdf")
+            add("--width", type=float, metavar="INCHES", help="by default 3.3, for one column")
+            add("--no-title", action="store_true", help="leave the heading to your caption")
         case "export":
             add("run", metavar="RUN", help=RUN)
             add("file", metavar="FILE.zip")

@@ -15,6 +15,7 @@ from pipeline.runtime.secrets import PASSWORD
 
 MAX_POINTS = 10_000  # on a learning curve
 ShortText = Annotated[Text, Field(max_length=200)]
+FunctionName = Annotated[str, Field(pattern=r"^\w{1,100}$")]
 
 
 class Features(Section):
@@ -38,10 +39,11 @@ class Report(Section):
     separability: Annotated[bool, Meaning.DISPLAY]
     metric: Annotated[str, Meaning.DISPLAY] = "auto"  # `validation.py` looks it up in the table
     metrics: Annotated[tuple[Text, ...], Meaning.DISPLAY] = ()  # functions in the plugin
+    figures: Annotated[tuple[FunctionName, ...], Meaning.DISPLAY] = ()
 
     @property
     def uses_plugin(self) -> bool:
-        return bool(self.metrics)
+        return bool(self.metrics or self.figures)
 
 
 class Config(Section):

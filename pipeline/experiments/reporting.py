@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from pipeline.experiments import comparing, describing
 from pipeline.experiments.sharing import redaction
-from pipeline.reports import charts
 from pipeline.reports.html import page
 from pipeline.reports.html.page import Featured, Page
 from pipeline.reports.text import run_summary
@@ -49,7 +48,7 @@ def _featured(store: Store, heading: str, run: StoredRun, room: int) -> Featured
     names = set(store.file_names(run))
     replay = page.REPLAY if page.REPLAY in names else page.REPLAY_PICTURE
     files, left_out = {}, []
-    for name in (name for name in (*charts.captions(), replay) if name in names):
+    for name in (*page.captions(names), *{replay} & names):
         content = store.read(run, name)
         if len(content) > room:
             left_out.append(name)

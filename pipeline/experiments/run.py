@@ -18,7 +18,9 @@ from pipeline.evaluation import separability
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.evaluation.result import Result
 from pipeline.experiments import describing
+from pipeline.experiments.finished_run import Run
 from pipeline.experiments.reproduce import run_checks
+from pipeline.plots import plugin_figures
 from pipeline.runs import contents, run_files
 from pipeline.runs.stored_run import KIND, LAUNCH, PARENT, VERDICT, VERIFIES, StoredRun
 from pipeline.runtime import interrupts, plugins, progress
@@ -81,6 +83,9 @@ def run(store: Store, job: Job, memo: Memo) -> tuple[StoredRun, Result]:
         if original:
             end |= _verdict(original, start | end, job.config, result)
         finished = replace(record | start | end, stored_status="FINISHED")
+        public = Run(finished, job.config, result)
+        figures = StoredRun(files=plugin_figures.png_files(job.config.report.figures, public))
+        finished, end = finished | figures, end | figures
         predictions = StoredPredictions(result.data.classes, result.evaluation.predictions)
         description = StoredRun(tags=describing.of_run(finished, predictions))
         _finish(store, job, finished, end | description)

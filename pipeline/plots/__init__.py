@@ -9,10 +9,10 @@ Matplotlib is slow to import, so this module imports it only when something is d
 """
 
 import pkgutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from pipeline.config import Report
 from pipeline.evaluation.result import Drawings, Result
@@ -25,6 +25,14 @@ if TYPE_CHECKING:
     from pipeline.plots.canvas import Drawing
 
 Subject = TypeVar("Subject")  # what is plotted: the result of a run, or the results of a sweep
+COLUMN_WIDTH = 3.3  # inches: one column of a paper that has two
+
+
+class PrintLayout(NamedTuple):
+    """How a plot is laid out for a paper, or for a phone."""
+
+    width: float = COLUMN_WIDTH
+    has_title: bool = True
 
 
 @dataclass(frozen=True)
@@ -68,11 +76,27 @@ class PlotTable(Generic[Subject]):
         """Returns one plot as a new Matplotlib figure, which the caller may change and save."""
         from pipeline.plots.style import plot_style
 
-        if name not in (names := self.names(subject)):
-            raise BadInput(f"There is no plot {name!r} here. Choose from: {', '.join(names)}.")
+        check_name(name, self.names(subject))
         with plot_style([run_name, *self.user_texts(subject)]):
             # With a memo of its own, the figure shares nothing with the plots of other jobs.
             return self.plots[name].describe(subject, Memo()).figure(run_name)
+
+    def printed(
+        self, subject: Subject, name: str, kind: str, layout: PrintLayout, dpi: int = 300
+    ) -> bytes:
+        """Returns one plot as a `pdf`, `svg` or `png` file, laid out for a paper or a phone."""
+        from pipeline.plots.printing import file_content
+        from pipeline.plots.style import plot_style
+
+        check_name(name, self.names(subject))
+        with plot_style(self.user_texts(subject), layout.width):
+            figure = self.plots[name].describe(subject, Memo()).printed(*layout)
+            return file_content(figure, kind, dpi)
+
+
+def check_name(name: str, names: Sequence[str]) -> None:
+    if name not in names:
+        raise BadInput(f"There is no plot {name!r} here. Choose from: {', '.join(names)}.")
 
 
 def lazy(function: str, package: str = __name__) -> Callable[..., Any]:

@@ -1,4 +1,4 @@
-"""How a plot describes itself, and the two ways of drawing that description.
+"""How a plot describes itself, and the ways of drawing that description.
 
 A `Drawing` is a canvas with marks on it. The canvas holds what is the same for many runs: the
 title, axes, ticks and legend. The marks are what one run adds.
@@ -6,6 +6,7 @@ title, axes, ticks and legend. The marks are what one run adds.
 - `Drawing.image` is the fast raster path. It draws the canvas once, keeps the pixels, and paints
   the marks of each run over a copy of them.
 - `Drawing.figure` returns an ordinary Matplotlib figure, in which every mark is a real artist.
+- `Drawing.printed` returns such a figure at the width of a column: see `printing.py`.
 
 Any Matplotlib artist can be a mark. Matplotlib's text and images are slow to draw, though, so
 `Label` and `Heatmap` stand in for them at a tenth of the cost.
@@ -25,11 +26,14 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import Colormap, Normalize
 from matplotlib.figure import Figure
+from matplotlib.text import Annotation
 from matplotlib.transforms import Transform
 from PIL import Image, ImageDraw, ImageFont
 
 from pipeline.model import Array, Model
-from pipeline.plots.style import FONT, GREY, font_file, font_with, label_text
+from pipeline.plots import printing
+from pipeline.plots.fonts import FONT, font_file, font_with
+from pipeline.plots.style import GREY, SCREEN_SIZE, label_text
 from pipeline.runtime.memo import Memo
 
 Box = tuple[float, float, float, float]  # left, bottom, width and height, as shares of the canvas
@@ -50,19 +54,20 @@ class Label:
     size: float = 12  # in points
     colour: str = "black"
     align: Literal["left", "center", "right"] = "center"
+    lift: float = 0  # how far the text stands above `y`, in multiples of its size
 
     def paint(self, renderer: Any, memo: Memo) -> None:
         size = renderer.points_to_pixels(self.size)
         rgba = memo.of(_render_text, self.text, size, self.colour, memo, keep=MAX_CACHED_LABELS)
         x, y = self.transform.transform((self.x, self.y))
+        y += self.lift * size
         left = x - {"left": 0, "center": 0.5, "right": 1}[self.align] * rgba.shape[1]
         renderer.draw_image(renderer.new_gc(), round(left), round(y) - len(rgba) // 2, rgba)
 
     def add_to(self, figure: Figure) -> None:
         style: dict[str, Any] = {"size": self.size, "color": self.colour, "ha": self.align}
-        figure.text(
-            self.x, self.y, self.text, transform=self.transform, va="center_baseline", **style
-        )
+        place = ((self.x, self.y), (0, self.lift), self.transform, "offset fontsize")
+        figure.add_artist(Annotation(self.text, *place, va="center_baseline", **style))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +96,7 @@ class Heatmap:
     def add_to(self, figure: Figure) -> None:
         self.ax.imshow(
             self.values,
-            self.colormap.copy(),
+            self.colormap.with_extremes(bad=(1, 1, 1, 0)),  # clear black gives grey edges in a PDF
             self.norm,
             aspect=self.ax.get_aspect(),
             interpolation="none",  # a PDF or an SVG then holds the cells themselves
@@ -104,13 +109,21 @@ ModelPanel = Callable[[Model], list[Mark]]  # returns a model's marks, on axes t
 
 
 class Canvas:
-    """A 16:9 figure with a title. A plot adds its axes, and whatever is the same in each run."""
+    """A figure with a title. A plot adds its axes, and whatever is the same in each run.
 
-    def __init__(self, title: str, dpi: int = 120) -> None:
-        self.figure = Figure(figsize=(32 / 3, 6), dpi=dpi)
-        self.figure.text(0.03, 0.908, title, size=17 if len(title) < 70 else 13, weight="bold")
+    The figure is 16:9, unless a plot needs a greater `height`, in inches, for a long list.
+    """
+
+    def __init__(self, title: str, dpi: int = 120, height: float = 0) -> None:
+        self.figure = Figure(figsize=(SCREEN_SIZE[0], max(height, SCREEN_SIZE[1])), dpi=dpi)
+        size = 17 if len(title) < 70 else 13
+        self.title = self.figure.text(0.03, self.below_top(0.552), title, size=size, weight="bold")
         self._agg: Any = FigureCanvasAgg(self.figure)
         self._background: Any = None
+
+    def below_top(self, inches: float) -> float:
+        """Returns the place that is so far below the top, as a share of the figure's height."""
+        return 1 - inches / self.figure.get_figheight()
 
     def axes(self, box: Box = WITH_LEGEND) -> Axes:
         return self.figure.add_axes(box)
@@ -159,10 +172,7 @@ class Drawing(NamedTuple):
 
     def figure(self, run_name: str) -> Figure:
         """Returns the canvas's own figure with the marks added. The canvas can't be reused."""
-        figure = self.canvas.figure
-        for mark in (*self.marks, *self._heading(run_name)):
-            if not isinstance(mark, Artist):
-                mark.add_to(figure)
+        figure = self._with_artists([*self.marks, *self._heading(run_name)])
         # Matplotlib makes ticks as late as it can, with the settings of that moment. They are
         # made now, and their size is fixed, so that the figure keeps our style wherever it goes.
         figure.draw_without_rendering()
@@ -170,10 +180,28 @@ class Drawing(NamedTuple):
             axis.set_tick_params(labelsize=axis.majorTicks[0].label1.get_fontsize())
         return figure
 
+    def printed(self, width: float, has_title: bool) -> Figure:
+        """Returns the canvas's own figure, laid out for a width in inches."""
+        figure = self._with_artists(self.marks)
+        self.canvas.title.remove()
+        heading = (self.canvas.title.get_text(), self.subtitle) if has_title else ("", "")
+        printing.lay_out(figure, width, *heading)
+        return figure
+
+    def _with_artists(self, marks: Sequence[Mark]) -> Figure:
+        for mark in marks:
+            if not isinstance(mark, Artist):
+                mark.add_to(self.canvas.figure)
+        return self.canvas.figure
+
     def _heading(self, run_name: str) -> list[Label]:
-        lines = ((label_text(run_name, 110), 0.969, 11), (self.subtitle, 0.871, 12))
+        lines = ((label_text(run_name, 110), 0.186, 11), (self.subtitle, 0.774, 12))
         place = self.canvas.figure.transFigure
-        return [Label(text, place, 0.03, y, size, GREY, "left") for text, y, size in lines if text]
+        return [
+            Label(text, place, 0.03, self.canvas.below_top(inches), size, GREY, "left")
+            for text, inches, size in lines
+            if text
+        ]
 
 
 def _render_text(text: str, size: float, colour: str, memo: Memo) -> Array:

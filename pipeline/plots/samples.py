@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, Normalize
-from matplotlib.transforms import offset_copy
 
 from pipeline.datasets.data import Dataset, Part, random_stream
 from pipeline.evaluation.result import Result
@@ -157,12 +156,8 @@ class ImageGrid:
         """Returns the lines of `text` as labels above the image with this index."""
         row, column = divmod(index, self.columns)
         x, y = (column + 0.5) * self.cell[1] - 0.5, row * self.cell[0] + self.above - 0.5
-        labels: list[Mark] = []
-        for height, line in enumerate(reversed(text.split("\n"))):
-            lift = size * (0.8 + 1.2 * height)
-            above = offset_copy(self.ax.transData, self.ax.get_figure(True), 0, lift, "points")
-            labels.append(Label(line, above, x, y, size))
-        return labels
+        lines = enumerate(reversed(text.split("\n")))
+        return [Label(line, self.ax.transData, x, y, size, lift=0.8 + 1.2 * n) for n, line in lines]
 
 
 def data_plot(run: Result, memo: Memo) -> Drawing:

@@ -15,7 +15,7 @@ from pipeline.learners.training import Point
 from pipeline.model import Array
 from pipeline.plots.canvas import FULL_WIDTH, Canvas, Drawing, Heatmap, Label, Mark
 from pipeline.plots.samples import DataInfo, ImageGrid, titled_canvas
-from pipeline.plots.style import GRID, LineStyle, colour, label_text, legend, marker
+from pipeline.plots.style import GRID, LineStyle, colour, is_narrow, label_text, legend, marker
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import counted
 
@@ -26,7 +26,7 @@ VALIDATION: LineStyle = {"color": "black", "linewidth": 1.8, "linestyle": "--"}
 FLOORS = (0, 0.4, 0.7, 0.9, 0.98)
 STRETCHED_TICKS = (0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.98, 0.99, 1)
 MAX_CLASSES_WITH_COUNTS = 12  # a larger confusion matrix has no room for its numbers
-MISTAKE_ROWS, MISTAKE_COLUMNS = 2, 8
+MAX_MISTAKES = 16
 
 CurvePanel = Callable[[Sequence[Point]], list[Mark]]  # returns a curve's marks
 
@@ -78,8 +78,10 @@ class AccuracyAxis(NamedTuple):
             ax.set_yticks([tick for tick in ticks if tick >= self.floor])
             label += "\n(stretched)" if is_small else " (stretched near 100%)"
             top = 1 + 0.02**2 * span
+        else:
+            ax.yaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], min_n_ticks=3))
         ax.set(ylim=(self.floor - 0.01 * span, top), ylabel=label)
-        ax.yaxis.set_major_formatter(_percent_tick)
+        ax.yaxis.set_major_formatter(percent_tick)
 
 
 def _stretch(accuracy: Array) -> Array:
@@ -90,7 +92,7 @@ def _unstretch(height: Array) -> Array:
     return np.asarray(1 + height * np.abs(height))
 
 
-def _percent_tick(share: float, position: float) -> str:
+def percent_tick(share: float, position: float) -> str:
     return f"{100 * share:.4g}%"
 
 
@@ -189,7 +191,8 @@ def _mistakes_canvas(info: DataInfo) -> tuple[Canvas, ImageGrid]:
     ax = canvas.axes(FULL_WIDTH)
     ax.set_xlabel("true class → predicted class, the most confident first")
     ax.set_ylabel(f"{info.tested_part} images")
-    return canvas, ImageGrid(ax, info.image_shape, MISTAKE_ROWS, MISTAKE_COLUMNS, captioned=True)
+    rows = 4 if is_narrow() else 2
+    return canvas, ImageGrid(ax, info.image_shape, rows, MAX_MISTAKES // rows, captioned=True)
 
 
 def mistakes(run: Result, memo: Memo) -> Drawing:
@@ -198,7 +201,7 @@ def mistakes(run: Result, memo: Memo) -> Drawing:
     canvas, grid = memo.of(_mistakes_canvas, info)
     wrong = np.flatnonzero(predicted != test.y)
     worst = wrong[np.argsort(-run.evaluation.score_gap[wrong], kind="stable")]
-    worst = worst[: MISTAKE_ROWS * MISTAKE_COLUMNS]
+    worst = worst[:MAX_MISTAKES]
     marks: list[Mark] = [grid.draw_as_ink(test.x[worst])]
     names = [label_text(name, 10) for name in info.classes]
     gap, size = (" ", 13) if max(map(len, names)) < 4 else ("\n", 10)

@@ -11,10 +11,9 @@ from pipeline.model.linear import Linear
 from pipeline.plots import pca, samples
 from pipeline.plots.canvas import FULL_WIDTH, Drawing, Mark
 from pipeline.plots.samples import ImageGrid, in_original_units
-from pipeline.plots.style import LineStyle, colour, label_text, point_style
+from pipeline.plots.style import LineStyle, colour, is_narrow, label_text, point_style
 from pipeline.runtime.memo import Memo
 
-IMAGES_PER_CLASS = 7
 PLANE: LineStyle = {"color": "black", "linewidth": 0.8}
 STAR: LineStyle = point_style(0) | {"color": "black", "marker": "*", "markersize": 16}
 
@@ -91,15 +90,15 @@ def _inseparable(data: Dataset, proof: Inseparable, features: str, is_2d: bool) 
 def _draw_mixed_images(ax: Axes, data: Dataset, mixes: list[tuple[Array, Array]]) -> list[Mark]:
     """Draws a line of images for each class. A mix is row indices and shares, the largest first."""
     assert data.encoding.image
-    x, columns = data.train.x, IMAGES_PER_CLASS + 1
+    x, columns = data.train.x, 4 if is_narrow() else 8  # the last column holds the mix
     grid = ImageGrid(ax, data.encoding.image, 2, columns, captioned=True)
     ax.set(xlabel="the largest shares of each mix, then the mix", ylabel="training images")
     images, captions = np.full((2 * columns, x.shape[1]), np.nan), []
     for k, (rows, shares) in enumerate(mixes):
-        for place, row in enumerate(rows[:IMAGES_PER_CLASS]):
+        for place, row in enumerate(rows[: columns - 1]):
             images[k * columns + place] = x[row]
             captions += grid.caption(k * columns + place, f"{shares[place]:.1%}")
-        last, name = k * columns + IMAGES_PER_CLASS, label_text(data.classes[k], 10)
+        last, name = (k + 1) * columns - 1, label_text(data.classes[k], 10)
         images[last] = shares @ x[rows]
         captions += grid.caption(last, f"the mix of {len(rows)}\nof class {name}", 10)
     return [grid.draw(images, np.nanmin(images), np.nanmax(images)), *captions]

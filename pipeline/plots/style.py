@@ -1,19 +1,18 @@
-"""The look that all plots share: colours, markers, fonts, legends and ticks."""
+"""The look that all plots share: colours, markers, legends and ticks."""
 
 import math
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import lru_cache
 from typing import Any
 
 import matplotlib.style
-from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
 
+from pipeline.plots.fonts import FONT, font_with, other_fonts
 from pipeline.runtime.text import shortened
 
 # These are Okabe and Ito's colours, which colour-blind readers can tell apart, and four dark or
@@ -24,20 +23,24 @@ COLOURS = (
 )
 MARKERS = "o^sDvP<>*Xp"
 GREY, GRID = "#555555", "#EEEEEE"
-FONT = "DejaVu Sans"
 MAX_LEGEND_ENTRIES = 14
-_DRAWING_LOCK = threading.RLock()  # Matplotlib's settings and fonts are shared by all threads
+SCREEN_SIZE = (32 / 3, 6)  # inches
+NARROW = 5  # inches. A printed plot that is narrower has fewer panels or images side by side
+DRAWING_LOCK = threading.RLock()  # Matplotlib's settings and fonts are shared by all threads
 
 LineStyle = dict[str, Any]  # the keyword arguments of a Matplotlib line
 LegendEntry = tuple[str, LineStyle]
 
 
 @contextmanager
-def plot_style(user_texts: Iterable[str]) -> Iterator[None]:
-    """Applies our Matplotlib settings, with fonts for all the characters in `user_texts`."""
-    fonts = {font_with(character) for character in set("".join(user_texts))} - {FONT, None}
+def plot_style(user_texts: Iterable[str], width: float | None = None) -> Iterator[None]:
+    """Applies our Matplotlib settings, with fonts for all the characters in `user_texts`.
+
+    `width` is the inches that the plot will be printed at, if it is not for a screen.
+    """
     settings = {
-        "font.family": [FONT, *sorted(map(str, fonts))],
+        "figure.figsize": (width or SCREEN_SIZE[0], SCREEN_SIZE[1]),
+        "font.family": [FONT, *other_fonts(user_texts), "sans-serif"],  # the last is for an SVG
         "font.size": 12,
         "text.parse_math": False,  # a `$` in the name of a class is a dollar sign
         "axes.spines.top": False,
@@ -45,8 +48,13 @@ def plot_style(user_texts: Iterable[str]) -> Iterator[None]:
         "legend.frameon": False,
         "legend.fontsize": 11,
     }
-    with _DRAWING_LOCK, matplotlib.style.context(["default", settings]):
+    with DRAWING_LOCK, matplotlib.style.context(["default", settings]):
         yield
+
+
+def is_narrow() -> bool:
+    """Returns whether the plot that is being described is for one column, or for a phone."""
+    return bool(matplotlib.rcParams["figure.figsize"][0] < NARROW)
 
 
 def colour(index: int) -> str:
@@ -98,37 +106,6 @@ def set_log_ticks(axis: Axis, low: float, high: float) -> None:
         ticks = [multiple * 10.0**power for power in powers for multiple in multiples]
         ticks = [tick for tick in ticks if low <= tick <= high]
         if len(ticks) >= 3:
-            axis.set_ticks(ticks[:: math.ceil(len(ticks) / 8)])
+            axis.set_ticks(ticks[:: math.ceil(len(ticks) / 7)])
             return
     axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], min_n_ticks=3))
-
-
-@lru_cache(maxsize=4096)
-def font_with(character: str) -> str | None:
-    """Returns the name of an installed font that has the character."""
-    if character.isascii():
-        return FONT
-    upright = [font for font in font_manager.fontManager.ttflist if font.style == "normal"]
-    for name in sorted({font.name for font in upright}, key=lambda name: (name != FONT, name)):
-        if "Last Resort" not in name and ord(character) in _characters(name):
-            return name
-    return None
-
-
-@lru_cache(maxsize=512)
-def font_file(font: str) -> str:
-    """Returns the file of the font's plainest face.
-
-    Matplotlib's own search would print a warning for each font that has no regular face.
-    """
-
-    def oddness(face: font_manager.FontEntry) -> tuple[bool, bool, int]:
-        weight = font_manager.weight_dict.get(str(face.weight)) or int(face.weight)
-        return face.style != "normal", face.stretch != "normal", abs(weight - 400)
-
-    return min((f for f in font_manager.fontManager.ttflist if f.name == font), key=oddness).fname
-
-
-@lru_cache(maxsize=512)
-def _characters(font: str) -> frozenset[int]:
-    return frozenset(font_manager.get_font(font_file(font)).get_charmap())

@@ -10,7 +10,7 @@ from pipeline.model.predictor import Support
 from pipeline.plots import pca, samples
 from pipeline.plots.canvas import FULL_WIDTH, Canvas, Drawing, Mark, ModelPanel
 from pipeline.plots.samples import DataInfo, ImageGrid
-from pipeline.plots.style import LineStyle, point_style
+from pipeline.plots.style import LineStyle, is_narrow, point_style
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import counted
 
@@ -73,7 +73,8 @@ def image_panel(ax: Axes, info: DataInfo, rows: int, columns: int) -> ModelPanel
 
 def _image_canvas(info: DataInfo) -> tuple[Canvas, ModelPanel]:
     canvas = samples.titled_canvas("The support vectors", info)
-    return canvas, image_panel(canvas.axes(FULL_WIDTH), info, ROWS, COLUMNS)
+    columns = 6 if is_narrow() else COLUMNS
+    return canvas, image_panel(canvas.axes(FULL_WIDTH), info, ROWS * COLUMNS // columns, columns)
 
 
 def _table_canvas(data: Dataset, projection: pca.Projection) -> tuple[Canvas, ModelPanel]:

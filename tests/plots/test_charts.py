@@ -2,13 +2,15 @@
 
 import numpy as np
 import pytest
+from matplotlib.text import Text
 
 from pipeline.reports import charts
 from pipeline.reports.charts import SWEEP_PLOTS, SweepResults, panels
 from pipeline.reports.charts.search import History
-from pipeline.runs.stored_run import TESTED_ON, VALIDATED_ON
+from pipeline.runs.stored_run import ROWS, TESTED_ON, VALIDATED_ON, StoredRun
 from tests.plots.looking import pixels, tick_labels
 from tests.reports.made_up import job, table
+from tests.support import artifacts, children
 
 RISING = [(0, 0.5), (100, 0.7), (200, 0.9)]
 
@@ -120,3 +122,71 @@ def test_the_plot_of_a_search_shows_the_scores_their_highest_and_the_shares():
         [[1, 0.6], [2, 0.8], [4, 0.8], [5, 0.9]],
     ]
     assert [bar.get_width() for bar in right.patches] == [0.75, 0.25]
+
+
+def test_the_rise_from_chance_is_in_sight_on_a_logarithmic_axis_too():
+    jobs = [scored({"train.epochs": str(end)}) for end in (200, 9000)]
+    curves = {jobs[0].id: [(0, 0.5), (200, 1.0)], jobs[1].id: [(0, 0.5), (900, 0.99), (9000, 1.0)]}
+    [ax] = axes(jobs, "learning_curves", lambda run, metric: curves[run])
+    x, y = ax.lines[0].get_xydata()[0]
+    assert ax.get_xscale() == "log"
+    assert ax.viewLim.contains(x, y)
+    assert (ax.xaxis.get_major_formatter()(x), y) == ("0", 0.5)
+
+
+def test_swept_values_that_lie_close_together_do_not_each_get_a_tick():
+    jobs = [scored({"train.margin": str(value)}) for value in (1.6, 1.63, 2, 4)]
+    assert "1.63" not in tick_labels(axes(jobs, "accuracy")[0].xaxis)
+
+
+def ranked(datasets):
+    """`kernel` wins everywhere, and the other two take turns."""
+    jobs = []
+    for n in range(datasets):
+        scores = {"kernel": 0.9 + n / 1000, "mlp": 0.7 + n % 2 / 10, "averaged": 0.75}
+        for name, score in scores.items():
+            params = {"dataset.name": "file", "dataset.path": f"{n}.csv", "train.name": name}
+            jobs.append(
+                scored(params, score) | StoredRun(tags={ROWS: str(n), "data_sha256": str(n)})
+            )
+    return SWEEP_PLOTS.figure(SweepResults(table(jobs), lambda *_: RISING), "ranks")
+
+
+def bars(figure):
+    return [tuple(line.get_xdata()) for line in figure.axes[0].lines if len(line.get_xdata()) == 2]
+
+
+def test_the_ranks_have_a_line_for_each_config_and_a_bar_for_those_that_do_not_differ():
+    figure = ranked(10)
+    assert [line.get_xdata()[0] for line in figure.axes[0].lines[:3]] == [1, 2.5, 2.5]
+    assert tick_labels(figure.axes[0].yaxis)[0] == "kernel"
+    assert bars(figure) == [pytest.approx((2.5, 2.5), abs=0.1)]
+
+
+def test_with_too_few_datasets_one_bar_joins_all_and_the_plot_says_why():
+    figure = ranked(2)
+    assert bars(figure) == [pytest.approx((1, 2.5), abs=0.1)]
+    assert any("too few for a test" in text.get_text() for text in figure.findobj(Text))
+
+
+def test_novikoffs_plot_leaves_out_what_the_theorem_does_not_cover():
+    def run(margin, stop_reason="converged", **params):
+        plain = {"train.init": "zeros", "train.margin": "0.0", "dataset.class_sep": str(margin)}
+        found = {"data/max_margin": margin, "data/mistake_bound": 64 / margin**2}
+        one = scored(plain | params, **found, **{"train/updates": 8 / margin})
+        return one | StoredRun(tags={"stop_reason": stop_reason})
+
+    jobs = [run(1), run(2), run(4, "epochs"), run(0.5, **{"train.init": "random"})]
+    bounds, converged, stopped = axes(jobs, "novikoff")[0].lines
+    assert bounds.get_xydata().tolist() == [[1, 64], [2, 16], [4, 4]]
+    assert converged.get_xydata().tolist() == [[1, 8], [2, 4]]
+    assert stopped.get_xydata().tolist() == [[4, 2]]
+
+
+@pytest.mark.system
+def test_the_recipe_for_novikoffs_bound_converges_below_it(perceptron):
+    sweep = perceptron("+experiment=novikoff", "report.model=false", "seed=0").id
+    assert (artifacts(sweep) / "novikoff.png").exists()
+    for run in children(sweep):
+        assert run.data.tags["stop_reason"] == "converged"
+        assert run.data.metrics["train/updates"] <= run.data.metrics["data/mistake_bound"]

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from matplotlib import rc_context
-from matplotlib.text import Text
+from matplotlib.text import Annotation, Text
 from sklearn.decomposition import PCA
 
 from pipeline.learners.training import Point
@@ -73,7 +73,7 @@ def test_the_pca_figure_holds_the_rows_and_the_mistakes(fruit):
 def test_the_confusion_figure_holds_the_counts_as_values_and_as_text(fruit):
     figure = RUN_PLOTS.figure(fruit, "confusion_matrix")
     assert np.array_equal(figure.axes[0].images[0].get_array(), fruit.evaluation.confusion)
-    written = {text.get_position(): text.get_text() for text in figure.texts}
+    written = {text.xy: text.get_text() for text in figure.findobj(Annotation)}
     for (row, column), count in np.ndenumerate(fruit.evaluation.confusion):
         assert written[column, row] == str(count)
 

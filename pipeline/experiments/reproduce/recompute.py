@@ -37,7 +37,7 @@ def recompute(store: Store, run: StoredRun, memo: Memo | None = None, **report: 
         raise BadInput(f"{name} is {run.status}, so it has no result. Choose another.")
     config = loading.config(store, run)
     way_out = f"`perceptron rerun {run.id[:8]}` says what has changed."
-    if stages.load(config, memo).sha256 != run.tags.get("data_sha256"):
+    if stages.load(_without_figures(config), memo).sha256 != run.tags.get("data_sha256"):
         raise BadInput(f"{name} was made from other data than its config gives now. {way_out}")
     found = from_config(config, memo, **report)
     if not _is_stored_model(store, run, found):
@@ -52,10 +52,15 @@ def from_config(config: Config, memo: Memo, **report: bool) -> Recomputed:
     """Runs the stages with only those parts of `report` that are asked for, and checks nothing."""
     lean = config.report.model_copy(update=NO_REPORT | report)
     config = config.model_copy(update={"report": lean})
-    stages.load(config, memo)  # bad input is raised here, as it is before a stored run
+    stages.load(_without_figures(config), memo)  # bad input is raised here, as for a stored run
     result = stages.run(config, memo)
     interrupts.check()
     return Recomputed(config, result)
+
+
+def _without_figures(config: Config) -> Config:
+    """No figure of a plugin is drawn here, so a plugin that only draws need not be given."""
+    return config.model_copy(update={"report": config.report.model_copy(update={"figures": ()})})
 
 
 def _is_stored_model(store: Store, run: StoredRun, found: Recomputed) -> bool:

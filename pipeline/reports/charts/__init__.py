@@ -41,6 +41,12 @@ SWEEP_PLOTS: PlotTable[SweepResults] = PlotTable(
             lazy("heat_maps:pair_margins"),
             lazy("heat_maps:has_margins"),
         ),
+        "ranks": Plot(
+            "The mean ranks over the datasets", lazy("ranks:plot"), lazy("ranks:applies")
+        ),
+        "novikoff": Plot(
+            "The updates and Novikoff's bound", lazy("novikoff:plot"), lazy("novikoff:applies")
+        ),
         "accuracy": Plot("The scores", lazy("scores:scores")),
         "search": Plot(
             "How the search went", lazy("scores:search"), lambda sweep: bool(sweep.search)

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import LogNorm, Normalize
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import FuncFormatter
 
 from pipeline.datasets.sources.mnist import class_name
 from pipeline.model import Array
 from pipeline.plots.canvas import Canvas, Drawing
-from pipeline.plots.style import label_text, set_log_ticks
+from pipeline.plots.scores import percent, percent_tick
+from pipeline.plots.style import is_narrow, label_text, set_log_ticks
 from pipeline.reports.charts import SweepResults, panels
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.comparison import Comparison
@@ -55,7 +56,7 @@ def two_numbers(sweep: SweepResults, memo: Memo) -> Drawing:
     assert found
     (y_key, ys), (x_key, xs) = found.values.items()
     canvas = Canvas(f"Scores over {label_text(y_key, 30)} and {label_text(x_key, 30)}")
-    axes = panels.add_panels(canvas, list(found.maps))
+    axes = panels.add_panels(canvas, list(found.maps), is_wide=True)
     for ax, rows in zip(axes, found.maps.values(), strict=True):
         name, grid = panels.score_names(sweep.table, rows)[0], np.full((len(ys), len(xs)), np.nan)
         for row in rows:
@@ -64,16 +65,19 @@ def two_numbers(sweep: SweepResults, memo: Memo) -> Drawing:
                 grid[cell] = row.mean(name)
         norm = Normalize()
         image = ax.imshow(grid, colormaps["cividis"], norm, aspect="auto", origin="lower")
-        if len(xs) * min(len(axes), 4) <= MAX_VALUES:  # the cells are wide enough for numbers
+        if len(xs) * (3 if is_narrow() else min(len(axes), 4)) <= MAX_VALUES:  # numbers fit in
             for (y, x), value in np.ndenumerate(grid):
-                text = f"{value:.1%}" if np.isfinite(value) else ""
-                colour = _text_colour(norm, value)
-                ax.text(x, y, text, ha="center", va="center", size=10, color=colour)
+                if np.isfinite(value):
+                    text = percent(value) if panels.is_rate(name) else f"{value:.3g}"
+                    colour = _text_colour(norm, value)
+                    ax.text(x, y, text, ha="center", va="center", size=11, color=colour)
         ax.set_xticks(range(len(xs)), [f"{value:g}" for value in xs])
         ax.set_yticks(range(len(ys)), [f"{value:g}" for value in ys])
         ax.set(xlabel=label_text(x_key, 30), ylabel=label_text(y_key, 30))
         ax.grid(False)
-        canvas.figure.colorbar(image, ax=ax, label=name, format=PercentFormatter(1))
+        canvas.figure.colorbar(
+            image, ax=ax, label=name, format=FuncFormatter(panels.score_format(name))
+        )
     return Drawing(canvas, "The mean over the runs of each config")
 
 
@@ -109,18 +113,27 @@ def _by_pair(table: Comparison, metric: str) -> Array:
     return grid
 
 
+def _cell_text(value: float, is_margin: bool) -> str:
+    """On a narrow page, a cell has room for four characters."""
+    if not np.isfinite(value):
+        return ""
+    if is_margin:
+        return f"{value:.2g}".removeprefix("0" if is_narrow() else "")
+    return percent(value).removesuffix("%")[:4].rstrip(".") if is_narrow() else percent(value, 2)
+
+
 def _pair_map(table: Comparison, title: str, metric: str) -> Drawing:
     grid, inseparable = _by_pair(table, metric), _by_pair(table, "data/separable") == 0
     is_margin, canvas = metric == MARGIN, Canvas(title)
-    norm, number_format = (LogNorm(), ".2g") if is_margin else (Normalize(), ".2%")
+    norm = LogNorm() if is_margin else Normalize()
     ax = canvas.axes((0.14, 0.11, 0.7, 0.73))
     image = ax.imshow(grid, colormaps["cividis"], norm, aspect="auto")
     for (y, x), value in np.ndenumerate(grid):
-        text, weight = format(value, number_format) if np.isfinite(value) else "", "normal"
+        text, weight = _cell_text(value, is_margin), "normal"
         if inseparable[y, x]:
-            text, weight = f"{text} ×".strip(), "bold"
+            text, weight = (text + ("\n×" if is_narrow() else " ×")).strip(), "bold"
         colour = _text_colour(norm, value)
-        ax.text(x, y, text, ha="center", va="center", size=9, color=colour, weight=weight)
+        ax.text(x, y, text, ha="center", va="center", size=11, color=colour, weight=weight)
     names = [class_name(table.rows[0].settings["dataset.source"], digit) for digit in range(10)]
     ax.set_xticks(range(10), names, size=9 if len(names[0]) > 1 else 12)
     ax.set_yticks(range(10), names)
@@ -129,7 +142,7 @@ def _pair_map(table: Comparison, title: str, metric: str) -> Drawing:
         image,
         cax=canvas.axes((0.86, 0.11, 0.02, 0.73)),
         label="margin" if is_margin else "test accuracy",
-        format="{x:g}" if is_margin else PercentFormatter(1),
+        format="{x:g}" if is_margin else FuncFormatter(percent_tick),
     )
     if is_margin:
         set_log_ticks(bar.ax.yaxis, *bar.ax.get_ylim())

@@ -3,12 +3,14 @@
 import math
 import textwrap
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from matplotlib.axes import Axes
 
+from pipeline.evaluation.metrics import METRICS
 from pipeline.plots.canvas import Canvas
-from pipeline.plots.style import GRID, label_text
+from pipeline.plots.scores import percent_tick
+from pipeline.plots.style import GRID, is_narrow, label_text
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.comparison import Comparison
 from pipeline.reports.comparison.rows import Row
@@ -89,16 +91,36 @@ def score_names(table: Comparison, rows: Sequence[Row]) -> list[str]:
     return found or ["train/accuracy"]
 
 
+def is_rate(name: str) -> bool:
+    """Returns whether a score such as `val/f1` is a share. A plugin's metric can be any number."""
+    return name.partition("/")[2] in METRICS
+
+
+def score_format(name: str) -> Callable[[float, float], str]:
+    """Returns the function that writes the ticks of a score's axis."""
+    return percent_tick if is_rate(name) else lambda value, _: f"{value:.6g}"
+
+
 def is_held_out(row: Row, name: str) -> bool:
     """Returns whether the row has this score, and not from training rows under another name."""
     return bool(row.spread(name)) and not row.is_scored_on_training(name)
 
 
-def add_panels(canvas: Canvas, titles: Sequence[str], share_y: bool = False) -> list[Axes]:
+def grid_shape(count: int, is_wide: bool = False) -> tuple[int, int]:
+    """Returns the rows and the columns of a grid. A narrow page has room for one wide panel."""
+    if is_narrow():
+        across = 1 if is_wide or count == 1 else 2
+        return math.ceil(count / across), across
+    down = 1 if count <= 3 else 2 if count <= 8 else 3
+    return down, math.ceil(count / down)
+
+
+def add_panels(
+    canvas: Canvas, titles: Sequence[str], share_y: bool = False, is_wide: bool = False
+) -> list[Axes]:
     """Adds a grid of axes to the canvas, one for each title."""
-    down = 1 if len(titles) <= 3 else 2 if len(titles) <= 8 else 3
-    across = math.ceil(len(titles) / down)
-    canvas.figure.set_layout_engine("constrained", rect=(0.015, 0.03, 0.97, 0.82))
+    down, across = grid_shape(len(titles), is_wide)
+    canvas.figure.set_layout_engine("constrained", rect=(0.015, 0.03, 0.97, canvas.below_top(1.08)))
     panels = list(canvas.figure.subplots(down, across, sharey=share_y, squeeze=False).ravel())
     for ax, title in zip(panels, titles, strict=False):
         size = 12 if len(title) <= 70 // across else 9

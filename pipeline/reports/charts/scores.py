@@ -14,9 +14,9 @@ from pipeline.plots.canvas import Canvas, Drawing
 from pipeline.plots.scores import AccuracyAxis
 from pipeline.plots.style import (
     COLOURS,
-    GRID,
     LineStyle,
     colour,
+    is_narrow,
     label_text,
     legend,
     marker,
@@ -80,15 +80,18 @@ def _suits_log_axis(values: Sequence[float]) -> bool:
     return unevenness(np.log(values)) <= unevenness(np.array(values))
 
 
-def _set_up_number_axis(ax: Axes, values: Sequence[float], key: str) -> None:
+def _set_up_axes(ax: Axes, values: Sequence[float], key: str, score: str) -> None:
+    """The ticks stand at the swept values themselves, if those are few, short and far apart."""
     if _suits_log_axis(values):
         ax.set_xscale("log")
         set_log_ticks(ax.xaxis, *ax.get_xlim())
         ax.xaxis.set_major_formatter("{x:g}")
-    if len(values) <= 8 and all(value == float(f"{value:.3g}") for value in values):
+    places = ax.xaxis.get_transform().transform(np.array(values))
+    are_apart = np.all(np.diff(places) >= np.ptp(places) / 12)
+    if len(values) <= 8 and are_apart and all(value == float(f"{value:.3g}") for value in values):
         ax.set_xticks(values, [f"{value:g}" for value in values])
     ax.set_xlabel(label_text(key, 40))
-    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.yaxis.set_major_formatter(panels.score_format(score))
 
 
 def _against_number(table: Comparison, key: str, line_names: Mapping[Row, str]) -> Drawing:
@@ -115,7 +118,7 @@ def _against_number(table: Comparison, key: str, line_names: Mapping[Row, str]) 
                 marker=marker(k),
                 capsize=3,
             )
-        _set_up_number_axis(ax, panels.numbers(rows, key), key)
+        _set_up_axes(ax, panels.numbers(rows, key), key, name)
         ax.set_ylabel(name)
     if len(names) > 1:
         entries = [
@@ -135,7 +138,7 @@ def _by_trial(table: Comparison) -> Drawing:
         x = [panels.number(row, key) for row in table.rows]
         for name in names:
             ax.plot(x, [row.mean(name) for row in table.rows], **_part_style(name), markersize=7)
-        _set_up_number_axis(ax, panels.numbers(table.rows, key), key)
+        _set_up_axes(ax, panels.numbers(table.rows, key), key, names[0])
     axes[0].set_ylabel(names[0].partition("/")[2])
     legend(axes[-1], [(name, _part_style(name)) for name in names])
     return Drawing(canvas, "One point for each trial")
@@ -147,11 +150,15 @@ def _part_style(name: str) -> LineStyle:
 
 def _by_config(table: Comparison) -> Drawing:
     """Shows the configs one below the other, so that their names can be read."""
-    canvas, datasets = Canvas("The score of each config"), panels.by_dataset(table)
-    named = panels.row_names(table)
+    datasets, named = panels.by_dataset(table), panels.row_names(table)
     names = list(dict.fromkeys(named.values()))
-    axes = panels.add_panels(canvas, list(datasets), share_y=True)
+    texts = [label_text(name, 50) for name in names] if len(names) <= MAX_NAMED_CONFIGS else []
+    is_wide = max(map(len, texts), default=0) > 20
+    down, _ = panels.grid_shape(len(datasets), is_wide)
+    canvas = Canvas("The score of each config", height=1.3 + down * (0.8 + 0.21 * len(texts)))
+    axes = panels.add_panels(canvas, list(datasets), share_y=True, is_wide=is_wide)
     parts: dict[str, str] = {}
+    ticks = (8 if len(axes) == 1 else 4) // (2 if is_narrow() else 1)
     for ax, rows in zip(axes, datasets.values(), strict=True):
         places = np.array([names.index(named[row]) for row in rows])
         shown = panels.score_names(table, rows)
@@ -161,16 +168,15 @@ def _by_config(table: Comparison) -> Drawing:
             means, reach = _means_and_errors(table, rows, name)
             y = places + 0.2 * (k - (len(shown) - 1) / 2)
             ax.errorbar(
-                means, y, xerr=reach, **_part_style(name), markersize=8 if len(names) < 15 else 4
+                means, y, xerr=reach, **_part_style(name), markersize=8 if len(names) < 15 else 6
             )
             parts[name.partition("/")[0]] = name
         ax.set_xlabel(shown[0].partition("/")[2].replace("_", " "))
-        ax.xaxis.set_major_locator(MaxNLocator(8 if len(axes) == 1 else 4, steps=[1, 2, 5, 10]))
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
-    if len(names) <= MAX_NAMED_CONFIGS:
-        axes[0].set_yticks(range(len(names)), [label_text(name, 50) for name in names])
-        for ax in axes:
-            ax.tick_params(axis="y", labelsize=min(11, 300 / len(names) / (1 + len(axes) // 4)))
+        ax.xaxis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
+        ax.xaxis.set_major_formatter(panels.score_format(shown[0]))
+    if texts:
+        lines = [textwrap.fill(text, 26) if is_narrow() else text for text in texts]
+        axes[0].set_yticks(range(len(names)), lines)
     else:
         axes[0].set_ylabel("row of the table")
     axes[0].set_ylim(len(names) - 0.4, -0.6)
@@ -217,23 +223,31 @@ def learning_curves(sweep: SweepResults, memo: Memo) -> Drawing:
 def _draw_curves(ax: Axes, lines: Sequence[tuple[Curves, LineStyle]]) -> None:
     ends = [max(run[-1][0] for run in runs) for runs, _ in lines] or [0]
     is_log = max(ends) >= 5 * min(ends) > 0  # a linear axis would leave short runs no room
+    # A logarithmic axis has no 0, so the start of training gets a place of its own on the left.
+    first = min((step for runs, _ in lines for run in runs for step, _ in run if step), default=1)
+    zero = first / max(2, (max(ends) / first) ** 0.2) if is_log else 0
     start = lowest = 1.0
     for runs, style in lines:
-        steps = np.unique([step for run in runs for step, _ in run if step or not is_log])
+        steps = np.unique([step for run in runs for step, _ in run])
         # A run that stopped early keeps its last accuracy.
         heights = np.array([np.interp(steps, *np.transpose(run)) for run in runs])
         mean, std = heights.mean(axis=0), heights.std(axis=0, ddof=int(len(runs) > 1))
+        steps = np.maximum(steps, zero)
         ax.plot(steps, mean, **style, markevery=[len(steps) - 1])
         top = np.minimum(mean + std, 1)
         ax.fill_between(steps, mean - std, top, color=style["color"], alpha=0.18, lw=0)
         start, lowest = min(start, mean[0]), min(lowest, mean[1:].min(initial=mean[-1]))
     if is_log:
         ax.set_xscale("log")
-        set_log_ticks(ax.xaxis, *ax.get_xlim())
+        set_log_ticks(ax.xaxis, 0.99 * first, ax.get_xlim()[1])
+        ax.set_xticks(
+            [zero, *(x for x in ax.get_xticks() if 0.99 * first <= x <= ax.get_xlim()[1])]
+        )
     else:
         ax.xaxis.set_major_locator(MaxNLocator(5))
     ax.set_xlabel("examples seen")
-    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+    short = EngFormatter(sep="")
+    ax.xaxis.set_major_formatter(lambda step, _: "0" if step == zero else short(step))
     AccuracyAxis.covering(start, lowest).apply(ax)
 
 
@@ -244,23 +258,23 @@ def search(sweep: SweepResults, memo: Memo) -> Drawing:
     canvas = Canvas(
         f"The search reached {history.scores[history.leader]:.4f} in trial {history.leader + 1}"
     )
-    ax = canvas.axes((0.09, 0.12, 0.55 if history.importance else 0.86, 0.68))
+    ax, *beside = panels.add_panels(canvas, [""] * (2 if history.importance else 1), is_wide=True)
     highest = history.highest()
     trials = [job + 1 for job in highest]
     ax.plot(trials, [history.scores[job] for job in highest], **point_style(0), label="a trial")
     ax.step(trials, list(highest.values()), colour(1), where="post", label="highest so far")
     ax.set(xlabel="trial", ylabel=history.metric)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    ax.grid(color=GRID)
     ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0.2)
     if history.importance:
         shares = dict(itertools.islice(history.importance.items(), MAX_SEARCHED_KEYS))
-        ax = canvas.axes((0.70, 0.12, 0.26, 0.68))
+        [ax] = beside
+        ax.grid(False)
         ax.barh(range(len(shares)), list(shares.values()), 0.4, color=colour(1))
         for row, (key, share) in enumerate(shares.items()):
             ax.text(0.02, row - 0.25, f"{label_text(key, 26)}  {share:.0%}", size=11)
         ax.set(xlim=(0, 1), ylim=(max(len(shares), 5) - 0.5, -0.7), yticks=[])
-        ax.set_title("How much each key mattered", size=12, loc="left")
+        ax.set_title("How much each key mattered", size=12)
         ax.set_xlabel("share of the score's variation")
         ax.xaxis.set_major_formatter(PercentFormatter(1))
     subtitle = f"{len(history.scores):,} finished trials. The highest score is partly luck."

@@ -1,7 +1,8 @@
 """The report: one HTML page that contains all that it shows, and may not fetch anything."""
 
 import base64
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from importlib import resources
@@ -54,12 +55,19 @@ class Page:
         table = self.summary.table
         page: str = jinja.from_string(source).render(
             page=self,
-            captions=charts.captions(),
+            captions=captions,
             summary=self.summary,
             grid=tables.grid(table, short=True) if table.rows and not self.is_one_run else [],
             version=__version__,
         )
         return page
+
+
+def captions(files: Collection[str]) -> dict[str, str]:
+    """Returns the caption of each picture among the files. A plugin's figures come after ours."""
+    ours = {name: caption for name, caption in charts.captions().items() if name in files}
+    others = [name for name in sorted(files) if re.fullmatch(r"\w+\.png", name)]
+    return ours | {name: name.removesuffix(".png") for name in others if name not in ours}
 
 
 def _base64(content: bytes) -> str:
