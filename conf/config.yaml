@@ -39,6 +39,7 @@ tracking:
   uri: null          # else MLFLOW_TRACKING_URI, else mlflow.db in this folder
   experiment: null   # else MLFLOW_EXPERIMENT_NAME, else perceptron-lab
   name: null         # else a name such as mnist-2v5-lesson-s0
+  tags: {}           # your own, as in tracking.tags.team=vision
 
 hydra:
   job:
@@ -71,7 +72,7 @@ hydra:
         perceptron ui [RUN]                 open the MLflow UI
 
       RUN is an id, the start of one, a name, or `last`. Each subcommand has its own --help.
-      Also: --plugin FILE.py (your own code, as in train=MyRule),
+      Also: --plugin FILE.py (your own loaders, steps, classifiers, metrics and figures),
       --version, --cfg job (show the config), --hydra-help (Hydra's other flags).
 
       Choose with group=option:

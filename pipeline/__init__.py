@@ -7,19 +7,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pipeline.api import load_model, results, run, sweep
+    from pipeline.api import BadInput, Run, Sweep, load_model, results, run, sweep
     from pipeline.estimators import KernelPerceptron, MultilayerPerceptron, Perceptron
 
 __version__ = "0.2.0"
 __all__ = [
+    "BadInput",
     "KernelPerceptron",
     "MultilayerPerceptron",
     "Perceptron",
+    "Run",
+    "Sweep",
     "load_model",
     "results",
     "run",
     "sweep",
 ]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
 
 
 def __getattr__(name: str) -> Any:

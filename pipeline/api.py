@@ -1,40 +1,65 @@
 """Tracked runs, sweeps and stored models, from Python. Threads may call these at once."""
 
+import functools
+import inspect
 import os
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from types import ModuleType
+from typing import Any, ParamSpec, TypeVar
 
-from pipeline.config import Config, Tracking
-from pipeline.experiments import comparing, predicting, single
+from pipeline.datasets import passed
+from pipeline.experiments import finished_sweep, predicting, single
 from pipeline.experiments.finished_run import Run
+from pipeline.experiments.finished_sweep import Sweep
 from pipeline.experiments.sweep import sweeps
 from pipeline.hydra_app import compose
 from pipeline.model import Model
-from pipeline.reports.comparison import labels
-from pipeline.runs.stored_run import ERROR, StoredRun
 from pipeline.runtime import plugins, progress, secrets
-from pipeline.runtime.errors import BadInput
-from pipeline.runtime.text import counted
-from pipeline.store import loading
-from pipeline.store.store import open_store
+from pipeline.runtime.errors import BadInput, Failure
+from pipeline.runtime.text import counted, listed, shortened
 from pipeline.validation import validate_tracking
 
-if TYPE_CHECKING:
-    from pandas import DataFrame
+__all__ = ["BadInput", "Run", "Sweep", "load_model", "results", "run", "sweep"]
+
+# A plugin is the path of a file, or a list of classes and functions.
+PluginArgument = str | os.PathLike[str] | Sequence[Callable[..., Any]] | None
+Arguments = ParamSpec("Arguments")
+Value = TypeVar("Value")
 
 
-@dataclass(frozen=True, eq=False)
-class Sweep:
-    id: str
-    jobs: "DataFrame"  # a row for each job: `run`, `status`, `error`, `tested_on`, params, results
-    table: "DataFrame"  # what `perceptron compare` shows
-    notes: list[str]  # what `perceptron compare` says under the table
+def _public(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
+    """Makes a wrong call BadInput, and leaves our own frames out of a failure's traceback."""
+    name, signature = f"pipeline.{function.__name__}", inspect.signature(function)
+    keywords = [key for key in signature.parameters if key != "overrides"]
+
+    @functools.wraps(function)
+    def checked(*arguments: Arguments.args, **named: Arguments.kwargs) -> Value:
+        for key in (key for key in named if key not in keywords):
+            is_setting = "overrides" in signature.parameters
+            hint = f' A setting is given as text, as in "{key}=…".' if is_setting else ""
+            raise BadInput(f"{name} has no argument {key}. It has {listed(keywords)}.{hint}")
+        try:
+            signature.bind(*arguments, **named)
+        except TypeError as error:
+            raise BadInput(f"{name} takes {listed(keywords)}: {error}.") from None
+        try:
+            return function(*arguments, **named)
+        except Failure as error:
+            if os.environ.get("HYDRA_FULL_ERROR") == "1":
+                raise
+            error.args = (str(error).replace("--plugin FILE.py", "plugin=…"), *error.args[1:])
+            raise error.with_traceback(None) from None
+
+    return checked
 
 
-def run(*overrides: str, plugin: str | None = None) -> Run:
+@_public
+def run(*overrides: str, data: Any = None, plugin: PluginArgument = None) -> Run:
     """Makes one tracked run, from the overrides that the command takes.
+
+    `data` is a data frame, `(X, y)` or `(X, y, X_test, y_test)`, and is stored with the run.
+    `plugin` is the path of a file, or a list of classes and functions.
 
     >>> result = run("dataset=xor", "features.degree=2", "report.plots=false")
     >>> result.metrics["test/accuracy"], result.model.predict([[0, 1], [1, 1]]).tolist()
@@ -42,19 +67,22 @@ def run(*overrides: str, plugin: str | None = None) -> Run:
     >>> load_model(result.id).sha256 == result.model.sha256
     True
     """
-    with _using_plugin(plugin):
-        composer = _composer("run", overrides)
+    with _composer("run", overrides, data, plugin) as composer:
         if composer.is_sweep or any(override.is_sweep_override() for override in composer.typed):
             raise BadInput("pipeline.run makes one run. For several, call pipeline.sweep.")
         with progress.progress_bar():
             done = single.run_request(composer, composer.request())
-    return Run(done.record, done.config, done.result)
+        if (given := plugins.current()) and not done.config.uses_plugin:
+            progress.tell(plugins.unused_advice(given))
+        return Run(done.record, done.config, done.result)
 
 
-def sweep(*overrides: str, plugin: str | None = None) -> Sweep:
+@_public
+def sweep(*overrides: str, data: Any = None, plugin: PluginArgument = None) -> Sweep:
     """Runs a grid or a search, from the overrides that `perceptron -m` takes.
 
-    Jobs that fail raise nothing. They give a warning, and have their `error` in `jobs`.
+    `data` and `plugin` are as for `run`. Jobs that fail raise nothing. They give a warning, and
+    have their `error` in `jobs`.
 
     >>> found = sweep("dataset=xor", "features.degree=1,2", "report.plots=false")
     >>> found.jobs[["features.degree", "test/accuracy"]].values.tolist()
@@ -62,33 +90,41 @@ def sweep(*overrides: str, plugin: str | None = None) -> Sweep:
     >>> results(found.id).table.equals(found.table)
     True
     """
-    with _using_plugin(plugin):
-        composer = _composer("sweep", overrides, "-m")
+    with _composer("sweep", overrides, data, plugin) as composer:
         request = composer.request()
         with progress.progress_bar():
             report = sweeps.run_request(composer, request)
-    if report.errors:
-        progress.tell(f"{counted(len(report.errors), 'job')} failed. See the `error` of `jobs`.")
-    return _results(report.sweep.id, request.tracking, report.errors)
+        if failed := len(report.errors):
+            progress.tell(f"{counted(failed, 'job')} failed. See the `error` of `jobs`.")
+        return finished_sweep.load(report.sweep.id, request.tracking, report.errors)
 
 
-def results(run: str | Run | Sweep, uri: str | None = None, experiment: str | None = None) -> Sweep:
+@_public
+def results(
+    run: str | Run | Sweep,
+    uri: str | None = None,
+    experiment: str | None = None,
+    plugin: PluginArgument = None,
+) -> Sweep:
     """Returns a stored sweep, named by its id, the start of that, its name, or `last`.
 
-    A single run is returned as a sweep of one job.
+    A single run is returned as a sweep of one job. Its figures need its `plugin`, if it had one.
     """
-    return _results(_name_of(run), validate_tracking({"uri": uri, "experiment": experiment}), {})
+    tracking = validate_tracking({"uri": uri, "experiment": experiment})
+    with _using_plugin(plugin, run):
+        return finished_sweep.load(_name_of(run), tracking, {})
 
 
+@_public
 def load_model(
     run: str | os.PathLike[str] | Run,
     uri: str | None = None,
     experiment: str | None = None,
-    plugin: str | None = None,
+    plugin: PluginArgument = None,
 ) -> Model:
     """Returns a run's model. Name the run as for `results`, or give the path of `weights.npz`."""
     tracking = validate_tracking({"uri": uri, "experiment": experiment})
-    with _using_plugin(plugin):
+    with _using_plugin(plugin, run):
         return predicting.model_of(_name_of(run), tracking)[0]
 
 
@@ -96,46 +132,48 @@ def _name_of(run: object) -> str:
     return run.id if isinstance(run, Run | Sweep) else str(run)
 
 
-def _using_plugin(path: str | None) -> AbstractContextManager[None]:
+def _using_plugin(given: object, run: object = None) -> AbstractContextManager[None]:
+    """Makes the plugin the current one. A `Run` or a `Sweep` brings the one that it was given."""
     secrets.forget()  # a call must not get the secrets that an earlier call was given
-    return plugins.using(plugins.Plugin.read(os.fspath(path)) if path else None)
+    if isinstance(given, ModuleType):
+        given = getattr(given, "__file__", given)
+    if given is None or (isinstance(given, str | list | tuple) and not given):
+        return plugins.using(run.plugin if isinstance(run, Run | Sweep) else None)
+    if isinstance(given, str | os.PathLike):
+        return plugins.using(plugins.Plugin.read(os.fspath(given)))
+    from pipeline.runtime import notebook
+
+    return plugins.using(notebook.plugin_of(given if isinstance(given, list | tuple) else [given]))
 
 
-def _composer(name: str, overrides: Sequence[str], *flags: str) -> compose.Composer:
-    if not all(isinstance(word, str) and word[:1] != "-" for word in overrides):
-        raise BadInput(
-            f'Give each override as its own argument, as in {name}("dataset=xor", "seed=3").'
-        )
-    return compose.Composer(compose.parse_flags([*flags, *overrides]))
+@contextmanager
+def _composer(
+    name: str, overrides: Sequence[str], data: Any, plugin: PluginArgument
+) -> Iterator[compose.Composer]:
+    """Gives the composer of a call of `run` or `sweep`, with its data and its plugin in place."""
+    for word in overrides:
+        if hasattr(word, "shape"):
+            raise BadInput(f"Give the data by name, as in {name}(data=frame) or data=(X, y).")
+        if not isinstance(word, str) or word[:1] == "-":
+            raise BadInput(
+                f'Give each override as its own argument, as in {name}("dataset=xor", "seed=3").'
+            )
+        if data is not None and word.lstrip("+").startswith(("dataset=", "dataset.sha256=")):
+            raise BadInput(f"data= is the dataset, so leave out {shortened(word)}.")
+    words = ["-m"] * (name == "sweep") + list(overrides)
+    with ExitStack() as stack:
+        stack.enter_context(_using_plugin(plugin))
+        if data is not None:
+            from pipeline.datasets.readers import objects
 
-
-def _results(word: str, tracking: Tracking, errors: Mapping[int, str]) -> Sweep:
-    from pandas import DataFrame
-
-    with open_store(tracking) as store:
-        found = comparing.find(store, word)
-        if found.is_sweep:
-            configs = [planned.config for planned in loading.plan(store, found)]
-        else:
-            configs = [loading.config(store, found)]
-        table = comparing.compare(store, [found])
-    jobs = table.sweeps[0].jobs if found.is_sweep else {0: found}
-    rows = [_job_row(config, jobs.get(n), errors.get(n)) for n, config in enumerate(configs)]
-    if found.is_imported:
-        for position, row in enumerate(rows):
-            row[labels.IMPORT_COLUMN] = labels.of_import([jobs.get(position, found)])
-    frame = DataFrame(rows).rename_axis("job")
-    return Sweep(found.id, frame, DataFrame(table.plain()), table.notes())
-
-
-def _job_row(config: Config, run: StoredRun | None, error: str | None) -> dict[str, Any]:
-    """Returns a job's row. Its params come from the config, because the store has only text."""
-    values = config.dotted()
-    if not run:
-        return {"run": None, "status": "MISSING", "error": error, "tested_on": None, **values}
-    head = {"run": run.id, "status": run.status, "error": run.tags.get(ERROR)}
-    head["tested_on"] = run.tested_on if run.finished else None
-    planned = config.params()  # a run also stores what was chosen for it, such as the label
-    chosen = {key: text for key, text in run.params.items() if planned.get(key) != text}
-    scores = dict(sorted(run.metrics.items())) if run.finished else {}
-    return head | values | chosen | scores | head  # a param of the user's may be named `status`
+            sha256 = stack.enter_context(
+                passed.holding(objects.to_bytes(objects.parts(data, "data")))
+            )
+            words += ["dataset=python", f"++dataset.sha256='{sha256}'"]
+        composer = compose.Composer(compose.parse_flags(words))
+        if data is not None or not isinstance(plugin, str | os.PathLike | None):
+            # No command line could give these, so the run records the call.
+            shown = [repr(secrets.without_secret(word)) for word in overrides]
+            shown += [f"{k}=…" for k, v in (("data", data), ("plugin", plugin)) if v is not None]
+            composer.flags.command = f"pipeline.{name}({', '.join(shown)})"
+        yield composer

@@ -129,6 +129,10 @@ def _explain(problem: Mapping[str, Any], path: list[str | int], plain: Any) -> B
         return _unknown_key(key, plain)
     if key == "dataset.path" and value is None:
         return BadInput("dataset=file needs a file: add dataset.path=…")
+    if key == "dataset.loader" and value is None:
+        return BadInput("dataset=plugin needs a function of your plugin: add dataset.loader=NAME.")
+    if key == "dataset.sha256" and kind == "missing":
+        return BadInput("dataset=python is for data= in pipeline.run. Use dataset=file or plugin.")
     if key == "dataset.pair" and kind != "value_error":
         return BadInput('dataset.pair should be two classes: 2v5, or "dataset.pair=[cat,dog]".')
     if kind == "missing" or value == "":

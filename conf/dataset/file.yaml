@@ -1,6 +1,7 @@
 # @package _global_
-# Your own data. A column is given by name, or by number from 1.
+# Your own data, from a file.
 defaults:
+  - shared/table
   - shared/grouping
   - _self_
   - override /train: averaged
@@ -10,23 +11,11 @@ dataset:
   path: null
   test_path: null     # a file to test on, in place of a split
   test_sheet: null    # the sheet of a workbook to test on
-  test_fraction: 0.2  # 0 trains on every row, and tests on the same rows
-  label: null         # by default a column named like a label, or a last one that stands out
-  pair: null          # two classes, the positive first; by default all are trained
-  drop: []            # columns to leave out
-  categorical: []     # columns to one-hot encode, although they hold numbers
-  scale: auto         # standard for tables, sparse for mostly zeros, pixels for images, or none
-  declared_categories: true  # a column that ARFF or Parquet declares as categories is just those
-  tick_boxes: true    # in a column of one value and gaps, the gaps are a category
-  tidy_classes: true  # + is the positive class beside -, and 1.000e+00 is named 1
   # Each of these is found by itself when null, and settles what a file leaves ambiguous.
-  missing: null       # the words that mean a missing value
-  keep_na: null       # columns in which NA is a value all the same
   encoding: null
   delimiter: null
   quote: null
   decimal: null
   header: null
   skip_rows: null
-  merge_case: null
   sheet: null

@@ -44,7 +44,7 @@ def parser_of(name: str) -> Parser:
         f"perceptron {name}",
         description=SUBCOMMANDS[name],
         epilog="tracking.uri=… and tracking.experiment=… choose the store and the experiment. "
-        "--plugin FILE.py gives the classifiers of runs that were made with one.",
+        "--plugin FILE.py gives the code of runs that were made with one.",
     )
     add = parser.add_argument
     match name:

@@ -24,6 +24,8 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
         terminal.say(f"It holds your data: {listed(done.data)}.")
     elif done.data:
         terminal.say(f"To rerun it, others need {listed(done.data)}, which --with-data adds.")
-    elif arguments.with_data:
+    elif arguments.with_data and not done.loaders:
         terminal.say("It read no file of yours, so there was no data to add.")
+    if done.loaders:
+        terminal.say(f"To rerun it, others need the plugin, and what {listed(done.loaders)} reads.")
     return 0

@@ -33,8 +33,7 @@ def print_run(done: "FinishedRun") -> int:
     run, plugin = done.record, plugins.current()
     sections = run_summary.of(run).sections
     if plugin and not done.config.uses_plugin:
-        unused = f"{plugin.path} was not used. Add train=sklearn train.estimator=YOUR_CLASS."
-        sections["Training"].append(unused)
+        sections["Training"].append(plugins.unused_advice(plugin))
     files = "Plots" if done.config.report.plots else "Files"
     terminal.fields(sections | {"Run": [f"{run.id}  {run.name}"], files: [done.place]})
     return 0

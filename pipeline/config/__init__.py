@@ -10,6 +10,7 @@ from pipeline.config import tuning
 from pipeline.config.data import DataConfig
 from pipeline.config.keys import Count, Meaning, Section, Seed, Text
 from pipeline.config.learner import Learner
+from pipeline.config.tags import Tags
 from pipeline.runtime.errors import PASSWORD_IN_CONFIG, BadInput
 from pipeline.runtime.secrets import PASSWORD
 
@@ -108,11 +109,12 @@ class Config(Section):
 
 
 class Tracking(Section):
-    """The store, the experiment and the name of a run. These are not part of its stored config."""
+    """The store, and the experiment, name and tags of a run. Its stored config lacks these."""
 
     uri: Annotated[Text | None, Meaning.LITERAL] = None
     experiment: Annotated[ShortText | None, Meaning.NAME] = None
     name: Annotated[ShortText | None, Meaning.NAME] = None
+    tags: Annotated[Tags, Meaning.NAME] = Field(default_factory=dict)
 
     @field_validator("uri")
     @classmethod

@@ -62,6 +62,9 @@ class DataConfig(Section):
         """What stands for the data in a run's name."""
         return self.name
 
+    def check(self) -> None:
+        """Raises BadInput if the keys don't fit the code in the plugin that they name."""
+
     def unsplit(self) -> Self:
         """Returns the config without the keys of the split. Jobs that agree in it share rows."""
         return self.model_copy(update=dict.fromkeys(self.keys_with(Meaning.SPLITS)))

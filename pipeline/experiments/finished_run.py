@@ -1,14 +1,20 @@
 """`Run`: a finished run, as `pipeline.run` returns it and as a plugin's figures receive it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from pipeline.config import Config
 from pipeline.evaluation.result import Result
 from pipeline.model import Model
+from pipeline.plots import RUN_PLOTS
+from pipeline.reports.html import notebook
+from pipeline.reports.text import run_summary
 from pipeline.runs.stored_run import StoredRun
+from pipeline.runtime import plugins
+from pipeline.runtime.errors import BadInput
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
     from pandas import DataFrame
 
 
@@ -19,6 +25,7 @@ class Run:
     record: StoredRun  # what the store holds
     config: Config
     result: Result  # what the stages computed, with the data
+    plugin: plugins.Plugin | None = field(default_factory=plugins.current)
 
     @property
     def id(self) -> str:
@@ -66,6 +73,26 @@ class Run:
         names = ["score"] if z.shape[1] == 1 else [f"score_{name}" for name in model.classes]
         classes = {"true": model.labels[test.true], "predicted": model.labels[test.predicted]}
         return DataFrame({"row": test.row, **classes, **dict(zip(names, z.T, strict=True))})
+
+    def figure(self, name: str = "") -> "Figure":
+        """Returns a plot, such as `pca`, as a new Matplotlib figure to change and save."""
+        with plugins.using(self.plugin):
+            names = RUN_PLOTS.names(self.result)
+            if name not in names:
+                raise BadInput(f"There is no plot {name!r} here. Choose from: {', '.join(names)}.")
+            return notebook.showing_itself(RUN_PLOTS.figure(self.result, name))
+
+    def steps(self, updates: bool = False, limit: int | None = None) -> "DataFrame":
+        """Returns the table of `perceptron steps`: a row for each example that a plane has seen.
+
+        `updates` keeps only the steps that changed the weights, and `limit` only the first so many.
+        """
+        from pipeline.experiments import steps
+
+        return steps.frame(self.record, self.config, self.result, updates, limit)
+
+    def _repr_html_(self) -> str:
+        return notebook.of_run(run_summary.of(self.record), self.record.files)
 
     def __repr__(self) -> str:
         rows = {"mixed": "test (not clean)"}.get(self.tested_on, self.tested_on)

@@ -8,7 +8,7 @@ from pipeline.reports.html import page
 from pipeline.reports.html.page import Featured, Page
 from pipeline.reports.text import run_summary
 from pipeline.runs.stored_run import StoredRun
-from pipeline.runtime import progress
+from pipeline.runtime import progress, provenance
 from pipeline.runtime.errors import BadInput
 from pipeline.store import loading
 from pipeline.store.store import Store
@@ -65,9 +65,10 @@ def _environment(store: Store, run: StoredRun) -> list[str]:
     except BadInput:  # the run was stopped at its very start
         return []
     start = "The sender claims that it" if run.is_imported else "It"
-    commit = f" at commit {str(found['commit'])[:8]}" if found.get("commit") else ""
-    edits = " with edits" if found.get("dirty") else ""
+    ours, project = provenance.described(found), provenance.described(found.get("project"))
+    commit = f" at {ours}" if ours else ""
     return [
-        f"{start} was run with Perceptron Lab {found.get('version')}{commit}{edits}, on Python "
+        f"{start} was run with Perceptron Lab {found.get('version')}{commit}, on Python "
         f"{found.get('python')} and {found.get('platform')}."
+        + (f" Its project was at {project}." if project else "")
     ]

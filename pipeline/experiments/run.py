@@ -23,9 +23,10 @@ from pipeline.experiments.reproduce import run_checks
 from pipeline.plots import plugin_figures
 from pipeline.runs import contents, run_files
 from pipeline.runs.stored_run import KIND, LAUNCH, PARENT, VERDICT, VERIFIES, StoredRun
-from pipeline.runtime import interrupts, plugins, progress
+from pipeline.runtime import interrupts, plugins, progress, provenance
 from pipeline.runtime.errors import Failure, Stopped, StoreFailure, describe
 from pipeline.runtime.memo import Memo
+from pipeline.runtime.provenance import Commit
 from pipeline.store import lifecycle, lookup
 from pipeline.store.store import Store
 
@@ -49,6 +50,7 @@ class Job:
     tags: Mapping[str, str] = field(default_factory=dict)
     proof: separability.Outcome | None = None  # set if the sweep has already tested separability
     plugin: plugins.Plugin | None = field(default_factory=plugins.current)
+    project: Commit | None = field(default_factory=provenance.project)  # the user's repository
 
 
 def run_with_hooks(
@@ -74,7 +76,9 @@ def run(store: Store, job: Job, memo: Memo) -> tuple[StoredRun, Result]:
     `start` and `end` are parts of a stored run, and `|` merges such parts.
     """
     with plugins.using(job.plugin):
-        start = contents.at_start(job.config, stages.load(job.config, memo))
+        start = contents.at_start(job.config, stages.load(job.config, memo), job.project)
+    if PARENT not in job.tags:  # a sweep stores the data of `data=` once, for all its jobs
+        start |= StoredRun(files=run_files.passed_files([job.config]))
     with store.guarded():
         original = _original(store, job)
     with _new_run(store, job, start) as record, plugins.using(job.plugin):

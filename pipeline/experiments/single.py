@@ -5,14 +5,15 @@ The store and `run.py` are slow to import, so they are imported only once the da
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pipeline import stages
 from pipeline.config import Config
 from pipeline.evaluation.result import Result
-from pipeline.hydra_app.compose import Composer, Request
+from pipeline.hydra_app.compose import Composer, Request, overrides
 from pipeline.hydra_app.launch.hooks import Hooks
 from pipeline.runtime.memo import Memo
+from pipeline.validation import validate_tracking
 
 if TYPE_CHECKING:
     from pipeline.runs.stored_run import StoredRun
@@ -36,8 +37,8 @@ def run_request(composer: Composer, request: Request) -> FinishedRun:
     from pipeline.store.store import open_store
 
     with open_store(request.tracking, create=True) as store:
-        name = request.tracking.name or config.run_name
-        job = Job(config, name, store.experiment_id(), composer.flags.command)
+        name, tags = request.tracking.name or config.run_name, request.tracking.tags
+        job = Job(config, name, store.experiment_id(), composer.flags.command, tags=tags)
         record, result = run_with_hooks(store, job, memo, hooks)
         return FinishedRun(config, record, result, store.place(record))
 
@@ -55,9 +56,19 @@ def start(
     from pipeline.experiments.run import Job, run_with_hooks
 
     hooks, memo = _prepare(composer, config)
+    tags = {**tags, **typed_tags(composer)}
     job = Job(config, name, experiment_id, composer.flags.command, rerun_of, tags)
     record, result = run_with_hooks(store, job, memo, hooks)
     return FinishedRun(config, record, result, store.place(record))
+
+
+def typed_tags(composer: Composer) -> dict[str, str]:
+    """Returns the `tracking.tags` that were typed after `rerun` or `resume`."""
+    plain: dict[str, Any] = {"tracking": {}}
+    for override in composer.typed:
+        if override.key_or_group.startswith("tracking.tags"):
+            overrides.apply(plain, override, literal=True)
+    return validate_tracking(plain["tracking"]).tags
 
 
 def _prepare(composer: Composer, config: Config) -> tuple[Hooks, Memo]:

@@ -10,11 +10,19 @@ from pipeline.datasets.data import Dataset
 from pipeline.evaluation import metrics, separability
 from pipeline.evaluation.result import Result
 from pipeline.runs import formats, mlflow_model, run_files, stored_run
-from pipeline.runs.stored_run import Curves, DatasetInput, StoredRun
-from pipeline.runtime import plugins
+from pipeline.runs.stored_run import COMMIT, DIRTY, Curves, DatasetInput, StoredRun
+from pipeline.runtime import plugins, provenance
+from pipeline.runtime.provenance import Commit
 
 
-def at_start(config: Config, data: Dataset) -> StoredRun:
+def origin(project: Commit | None) -> StoredRun:
+    """What a run or a sweep is made with. `project` is the state of the user's repository."""
+    environment = json.dumps(provenance.environment(project), indent=2).encode()
+    tags = {COMMIT: project.commit, DIRTY: json.dumps(project.dirty)} if project else {}
+    return StoredRun(tags=tags, files={run_files.ENVIRONMENT: environment})
+
+
+def at_start(config: Config, data: Dataset, project: Commit | None = None) -> StoredRun:
     """Enough to start the run again, should it be killed."""
     replayable = config.model_copy(update={"dataset": data.resolved_config})
     tags = {"data_sha256": data.sha256, stored_run.ROWS: data.rows_sha256}
@@ -28,7 +36,7 @@ def at_start(config: Config, data: Dataset) -> StoredRun:
         tags[stored_run.SPLIT] = data.split_note[:2000]
     if not config.uses_seed:
         tags[stored_run.SEEDLESS] = "true"
-    files = run_files.config_file(replayable) | run_files.environment_file()
+    files = run_files.config_file(replayable)
     if config.uses_plugin and (plugin := plugins.current()):
         tags[stored_run.PLUGIN], files[run_files.PLUGIN_COPY] = plugin.sha256, plugin.source
     if config.dataset.keys_with(Meaning.PATH):
@@ -36,7 +44,8 @@ def at_start(config: Config, data: Dataset) -> StoredRun:
     else:
         source = ("code", json.dumps({"tags": {"source": data.source}}))
     dataset = DatasetInput(data.name[:200], data.sha256[:32], *source)
-    return StoredRun(params=replayable.params(), tags=tags, files=files, dataset=dataset)
+    start = StoredRun(params=replayable.params(), tags=tags, files=files, dataset=dataset)
+    return start | origin(project)
 
 
 def at_end(config: Config, result: Result) -> StoredRun:

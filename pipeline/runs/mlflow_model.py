@@ -18,7 +18,9 @@ def files(model: Model, weights: bytes, plugin: plugins.Plugin | None = None) ->
     environment = provenance.environment()
     python, versions = environment["python"], environment["packages"]
     needed = ["mlflow", "numpy", "pandas", *model.packages]
-    requirements = [f"{name}=={versions[name]}" for name in needed]
+    pins = {name: versions[name] for name in needed}
+    pins |= provenance.requirements(plugin) if plugin else {}
+    requirements = [f"{name}=={version}" for name, version in pins.items()]
     flavour = {
         "loader_module": MODULE,
         "code": "code",
@@ -39,7 +41,7 @@ def files(model: Model, weights: bytes, plugin: plugins.Plugin | None = None) ->
         },
         "conda.yaml": {"dependencies": [f"python={python}", "pip", {"pip": requirements}]},
     }
-    own = {f"code/{plugins.module_name(plugin.sha256)}.py": plugin.source} if plugin else {}
+    own = {f"code/{name}": source for name, source in plugin.files().items()} if plugin else {}
     return {
         **own,
         **{

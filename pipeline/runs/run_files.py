@@ -6,7 +6,7 @@ import ntpath
 import os
 import posixpath
 import zipfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
@@ -19,9 +19,10 @@ import yaml
 from pipeline.config import Config
 from pipeline.config.file import File
 from pipeline.config.keys import Meaning, Section
+from pipeline.config.python import PassedData
+from pipeline.datasets import passed
 from pipeline.runs.formats import Format, ReadWeights
 from pipeline.runs.stored_run import FOLDER, StoredRun
-from pipeline.runtime import provenance
 from pipeline.runtime.errors import BadInput
 from pipeline.validation import validate
 
@@ -67,10 +68,6 @@ class DataFacts(Section):
 
 def config_file(config: Config) -> dict[str, bytes]:
     return {CONFIG: yaml.safe_dump(config.plain(), sort_keys=False, allow_unicode=True).encode()}
-
-
-def environment_file() -> dict[str, bytes]:
-    return {ENVIRONMENT: json.dumps(provenance.environment(), indent=2).encode()}
 
 
 def data_file(facts: DataFacts) -> dict[str, bytes]:
@@ -163,13 +160,25 @@ def data_facts(run: StoredRun) -> DataFacts | None:
         return DataFacts.model_validate(json.loads(content))
 
 
-PACKED = "with-data/"  # the folder among a run's files for data that an export has packed
+PACKED = "with-data/"  # the folder among a run's files for data that travels with it
+PASSED = "data.zip"
 
 
 def packed_name(path: str) -> str:
     """The name of packed data. The digest of its path keeps two files of one name apart."""
     digest = hashlib.sha256(path.encode(errors="replace")).hexdigest()[:12]
     return f"{PACKED}{digest}/{PureWindowsPath(path).name}"
+
+
+def passed_path(sha256: str) -> str:
+    """Data that was passed as `data=` is packed with its run, as if its file had this path."""
+    return f"{sha256}/{PASSED}"
+
+
+def passed_files(configs: Iterable[Config]) -> dict[str, bytes]:
+    """The files of the data that was passed as `data=` for these configs."""
+    found = {c.dataset.sha256: c.dataset for c in configs if isinstance(c.dataset, PassedData)}
+    return {packed_name(passed_path(key)): passed.file_of(data) for key, data in found.items()}
 
 
 def packed_among(files: Mapping[str, bytes]) -> dict[str, bytes]:

@@ -25,7 +25,7 @@ SPLIT = "perceptron.split"  # one sentence on how the rows were split, and why
 ROWS = "perceptron.rows"  # a digest of the source's rows, however they were prepared and split
 SEEDLESS = "perceptron.seedless"  # no seed would change the run
 AUTO_METRIC = "perceptron.auto_metric"  # what `report.metric=auto` means for its data
-PLUGIN = "perceptron.plugin"  # the digest of the user's file that it trained with
+PLUGIN = "perceptron.plugin"  # the digest of the user's file that it was made with
 # Old formats lack some of these. An imported run gets them from the rerun that confirms it.
 ABOUT_THE_SPLIT = (TESTED_ON, VALIDATED_ON, LEAKED, SPLIT)
 
@@ -47,7 +47,8 @@ VERIFIED = "perceptron.verified"  # on an imported run: the id of an identical r
 FOLDER = "perceptron.folder"  # where the store was, to find data that has moved with it
 ERROR = "error"
 USER = "mlflow.user"
-COMMIT = "mlflow.source.git.commit"
+COMMIT = "mlflow.source.git.commit"  # of the user's repository. Before format 3, it was ours
+DIRTY = "mlflow.source.git.dirty"  # whether that repository had changes
 DESCRIPTION = "mlflow.note.content"
 
 # This matches a run's id in text, whole or as its first eight digits, but not a fraction's digits.

@@ -1,62 +1,107 @@
-"""The user's own file of classifiers. It comes from `--plugin`, and never from a store."""
+"""The user's own code: loaders, steps, classifiers, metrics and figures.
+
+A plugin comes from `--plugin` or `plugin=`, and never from a store, whose configs hold only names.
+"""
 
 import hashlib
 import linecache
 import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib.machinery import ModuleSpec
 from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from pipeline.runtime import progress, secrets
+from pipeline.runtime import plugin_imports, progress, secrets
 from pipeline.runtime.errors import BadInput, Failure
+from pipeline.runtime.plugin_imports import OwnModules
 from pipeline.runtime.text import shortened
 
 
 @dataclass(frozen=True)
 class Plugin:
-    """A plugin's path and source. It is plain data, so that it can be sent to a worker."""
+    """A plugin's source, with all that a worker needs in order to run it."""
 
     path: str  # as typed
     source: bytes
+    folder: Path | None = None  # where its file is
+    modules: OwnModules = field(default_factory=dict, hash=False)  # of the user's, that it imports
+    objects: Mapping[str, Any] = field(default_factory=dict, compare=False)  # a notebook's globals
 
     @classmethod
     def read(cls, path: str) -> "Plugin":
+        """Reads the file, and the modules that it imports from its folder or the current one."""
+        file = Path(path).expanduser().absolute()
         try:
-            return cls(path, Path(path).expanduser().read_bytes())
+            source = file.read_bytes()
+            modules = plugin_imports.own_modules(source, [file.parent, Path.cwd()], file)
         except OSError as error:
             raise BadInput(f"Can't read the plugin {path}: {error.strerror}.") from None
+        return cls(path, source, file.parent, modules)
 
     @property
     def sha256(self) -> str:
-        """The source's digest. It ignores line endings, which Git may change."""
-        return hashlib.sha256(self.source.replace(b"\r\n", b"\n")).hexdigest()
+        return digest(self.source)
+
+    def files(self) -> dict[str, bytes]:
+        """Returns the files of a folder from which the plugin can be imported."""
+        own = {path: module.source for path, module in self.modules.items()}
+        return own | {f"{module_name(self.sha256)}.py": self.source}
+
+    def distributions(self) -> list[str]:
+        """Returns the names of the installed packages that the plugin imports."""
+        return plugin_imports.distributions(self.source, tuple(self.modules.items()))
 
     def module(self) -> ModuleType:
         """Returns the plugin as a module. As with an import, the file is run only once."""
         name = module_name(self.sha256)
-        if name not in sys.modules:
-            module = sys.modules[name] = ModuleType(name)
-            module.__file__ = self.path
-            try:
-                code = compile(self.source, self.path, "exec", dont_inherit=True)
-                lines = decode_source(self.source).splitlines(keepends=True)
-                linecache.cache[self.path] = (len(self.source), None, lines, self.path)
+        if getattr(sys.modules.get(name), "__plugin__", None) == self:
+            return sys.modules[name]
+        if self.modules and _OwnModuleFinder not in sys.meta_path:
+            sys.meta_path.insert(0, _OwnModuleFinder)
+        if self.folder and str(self.folder) not in sys.path:
+            sys.path.append(str(self.folder))  # for what it imports by a name that it computes
+        plugin_imports.forget_outdated(self.modules)
+        module = sys.modules[name] = ModuleType(name)
+        file = str(self.folder / Path(self.path).name) if self.folder else self.path
+        vars(module).update(self.objects, __file__=file, __plugin__=self)
+        token = _current.set(self)
+        try:
+            code = compile(self.source, self.path, "exec", dont_inherit=True)
+            lines = decode_source(self.source).splitlines(keepends=True)
+            linecache.cache[self.path] = (len(self.source), None, lines, self.path)
+            with redirect_stdout(sys.stderr):  # stdout may be CSV or JSON
                 exec(code, vars(module))
-            except BaseException as error:
-                del sys.modules[name]
-                if isinstance(error, KeyboardInterrupt):
-                    raise
-                raise BadInput(_error_message(error, self.path)) from None
-        return sys.modules[name]
+        except BaseException as error:
+            del sys.modules[name]
+            if isinstance(error, KeyboardInterrupt):
+                raise
+            raise BadInput(_error_message(error, self)) from None
+        finally:
+            _current.reset(token)
+        return module
 
 
 _current: ContextVar[Plugin | None] = ContextVar("plugin", default=None)
+
+
+class _OwnModuleFinder:
+    """Lets `import` find the current plugin's own modules."""
+
+    @staticmethod
+    def find_spec(name: str, *_: object) -> ModuleSpec | None:
+        plugin = current()
+        return plugin_imports.spec_among(plugin.modules, name) if plugin else None
+
+
+def digest(source: bytes) -> str:
+    """Returns a source's digest. It ignores line endings, which Git may change."""
+    return hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()
 
 
 def module_name(sha256: str) -> str:
@@ -98,8 +143,8 @@ def using(plugin: Plugin | None) -> Iterator[None]:
     try:
         yield
     except (Exception, SystemExit) as error:
-        if plugin and not isinstance(error, Failure) and _own_frames(error, plugin.path):
-            raise Failure(_error_message(error, plugin.path)) from error
+        if plugin and not isinstance(error, Failure) and _own_frames(error, plugin):
+            raise Failure(_error_message(error, plugin)) from error
         raise
     finally:
         _current.reset(token)
@@ -111,16 +156,24 @@ def tell_if_changed(sha256: str, what: str) -> None:
         progress.tell(f"{plugin.path} differs from the plugin that {what} was made with.")
 
 
-def _own_frames(error: BaseException, path: str) -> list[traceback.FrameSummary]:
-    """Returns the error's frames, starting at the first one in the user's file."""
+def unused_advice(plugin: Plugin) -> str:
+    return (
+        f"{plugin.path} was not used. Name what it defines in train, dataset.loader, "
+        "features.steps, report.metrics or report.figures."
+    )
+
+
+def _own_frames(error: BaseException, plugin: Plugin) -> list[traceback.FrameSummary]:
+    """Returns the error's frames, starting at the first one in the user's files."""
     frames = traceback.extract_tb(error.__traceback__)
-    return next((frames[n:] for n, frame in enumerate(frames) if frame.filename == path), [])
+    files = {plugin.path, *(module.file for module in plugin.modules.values())}
+    return next((frames[n:] for n, frame in enumerate(frames) if frame.filename in files), [])
 
 
-def _error_message(error: BaseException, path: str) -> str:
+def _error_message(error: BaseException, plugin: Plugin) -> str:
     lines = [
-        f"The plugin {path} failed.\nTraceback (most recent call last):\n",
-        *traceback.format_list(_own_frames(error, path)),
+        f"The plugin {plugin.path} failed.\nTraceback (most recent call last):\n",
+        *traceback.format_list(_own_frames(error, plugin)),
         *traceback.format_exception_only(error),
     ]
     return secrets.redact("".join(lines).rstrip())

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from pipeline.runs import formats
 from pipeline.runs.stored_run import ERROR, FOLDER, FORMAT, PROCESS, RERUN_OF, USER, StoredRun
-from pipeline.runtime import environ, interrupts, provenance
+from pipeline.runtime import environ, interrupts
 from pipeline.runtime.errors import BadInput, StoreFailure, describe
 from pipeline.runtime.processes import has_died, this_process, this_user
 from pipeline.store import backend
@@ -31,7 +31,6 @@ def create(
     started: int | None = None,
 ) -> StoredRun:
     """Returns a new RUNNING run. `started` is in milliseconds since 1970, and now by default."""
-    commit = provenance.environment()["commit"]
     common = {
         USER: this_user(),
         PROCESS: this_process(),
@@ -39,7 +38,6 @@ def create(
         FORMAT: str(formats.CURRENT.number),
         "mlflow.source.name": "perceptron",
         "mlflow.source.type": "LOCAL",
-        **({"mlflow.source.git.commit": commit} if commit else {}),
         **({RERUN_OF: rerun_of} if rerun_of else {}),
     }
     return store.create(experiment_id, name, _as_tags({**common, **tags}), started)

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 from platformdirs import user_cache_path
 
 from pipeline.config import Config
+from pipeline.config.python import PassedData
+from pipeline.datasets import passed
 from pipeline.runs import run_files, stored_secrets
 from pipeline.runs.run_files import CONFIG, ENVIRONMENT, PLAN, WEIGHTS, Planned
 from pipeline.runs.stored_run import PARENT, RERUN_OF, StoredRun
@@ -27,6 +29,7 @@ def config(store: Store, run: StoredRun) -> Config:
     """Returns a run's config for a rerun, with its choices explicit and its data's current path."""
     locate, weights = partial(_locate, store, run), partial(_sound_weights, store, run)
     found = run_files.config(_with_file(store, run, CONFIG), locate, weights)
+    offer_passed_data(store, run, found)
     return _secret_hider(store, run)(found)
 
 
@@ -40,6 +43,7 @@ def plan(store: Store, sweep: StoredRun) -> list[Planned]:
         for job in jobs:
             its_weights = partial(weights, _data_key(job))
             replayable = run_files.replayable(job["config"], sweep.format, its_weights, locate)
+            offer_passed_data(store, sweep, replayable)
             planned.append(Planned(without_secrets(replayable), job["rerun_of"]))
         return planned
 
@@ -160,12 +164,19 @@ def _locate(store: Store, run: StoredRun, path: str) -> str:
     return str(moved) if is_inside_store or not Path(path).exists() else path
 
 
+def offer_passed_data(store: Store, run: StoredRun, config: Config) -> None:
+    """Lets the config load the rows of its `data=`, which the run or its sweep has stored."""
+    if isinstance(config.dataset, PassedData):
+        path = run_files.passed_path(config.dataset.sha256)
+        passed.offer(config.dataset.sha256, partial(packed_data, store, run, path))
+
+
 def packed_data(store: Store, run: StoredRun, path: str) -> Path | None:
-    """Returns the path of data that was imported with a run. A server's data is cached here."""
-    owner = run
-    if run.is_imported and PARENT in run.tags:
+    """Returns the path of data that is stored with a run. A server's data is cached here."""
+    owner, is_passed = run, path.endswith(f"/{run_files.PASSED}")
+    if (run.is_imported or is_passed) and PARENT in run.tags:
         owner = lookup.by_id(store, run.tags[PARENT]) or run
-    if not owner.is_imported:
+    if not (owner.is_imported or is_passed):
         return None
     wanted, folder = run_files.packed_name(path), store.local_folder(owner)
     if not folder:

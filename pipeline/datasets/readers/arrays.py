@@ -45,7 +45,7 @@ def tables(file: str, arrays: Mapping[str, Array]) -> tuple[Table, Table | None]
         x, y = unused.pop(names[part, "x"]), unused.pop(names.get((part, "y"), "?"), None)
         if y is None:
             return x, None
-        y = y.argmax(axis=1) if _is_one_hot(y) else y.argmax(axis=0) if _is_one_hot(y.T) else y
+        y = y.argmax(axis=1) if is_one_hot(y) else y.argmax(axis=0) if is_one_hot(y.T) else y
         is_by_column = x.ndim > 1 and len(x) != y.size == x.shape[-1]  # as MATLAB's tools have it
         return np.moveaxis(x, -1, 0) if is_by_column else x, y.ravel()
 
@@ -107,7 +107,7 @@ def _table(file: str, x: Array, y: Array | None) -> Table:
     return replace(table, names=names, columns=columns, label=width)
 
 
-def _is_one_hot(y: Array) -> bool:
+def is_one_hot(y: Array) -> bool:
     if y.ndim != 2 or min(y.shape) < 2 or y.dtype.kind not in "biuf":
         return False
     return bool((y.sum(axis=1) == 1).all() and np.isin(y, (0, 1)).all())

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from pipeline.config.data import DataConfig, Gate, Mnist, MnistPair, Shapes, Synthetic
 from pipeline.config.file import File
+from pipeline.config.python import Loader, PassedData
 from pipeline.runtime.memo import Memo
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ SOURCES = {
     "mnist": Source(Mnist, _load_in("mnist")),
     "mnist_pair": Source(MnistPair, _load_in("mnist")),
     "file": Source(File, _load_in("file")),
+    "plugin": Source(Loader, _load_in("python")),
+    "python": Source(PassedData, _load_in("python")),
 }
 
 

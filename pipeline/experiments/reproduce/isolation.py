@@ -23,6 +23,7 @@ import psutil
 from pydantic import TypeAdapter
 
 from pipeline.config import Config
+from pipeline.datasets import passed
 from pipeline.experiments.reproduce import recheck
 from pipeline.experiments.reproduce.recheck import Outcome
 from pipeline.runs.stored_run import StoredRun
@@ -39,6 +40,7 @@ class Request(NamedTuple):
     run: StoredRun
     config: Config
     plugin: plugins.Plugin | None
+    passed_data: bytes  # the file of `data=`, if the run has one
     folder: Path  # the working folder during the check
     answer: Path  # the file to write the answer to
 
@@ -64,7 +66,8 @@ class CheckingProcess:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             # What a plugin writes is thrown away. Only a loader needs the user's own files.
             folder = Path.cwd() if config.dataset.uses_plugin else Path(scratch)
-            request = Request(run, config, plugin, folder, Path(scratch, ".answer.json"))
+            data = passed.file_of(config.dataset)
+            request = Request(run, config, plugin, data, folder, Path(scratch, ".answer.json"))
             try:
                 answer = self._ask(request)
             except TimeoutError:
@@ -169,7 +172,11 @@ def serve() -> None:
 
 def _answer(request: Request, memo: Memo) -> Outcome | str:
     try:
-        with chdir(request.folder), plugins.using(request.plugin):
+        with (
+            chdir(request.folder),
+            plugins.using(request.plugin),
+            passed.holding(request.passed_data),
+        ):
             outcome = recheck.check(request.run, request.config, memo)
         return outcome.model_copy(update={"causes": list(map(printable, outcome.causes))})
     except BaseException as error:  # a plugin may raise anything, even SystemExit

@@ -76,7 +76,9 @@ def compare(old: StoredRun, new: StoredRun, config: Config, result: Result) -> V
             _try_stored_classifier(old, model, model.predictor, result, verdict)
     verdict.causes += [*_metrics(old, new, names, exact), *_predictions(old, new, exact)]
     repairs = _reader_repairs(old, new)
-    changes = _changes_since(old) if verdict.causes and not repairs else []
+    if verdict.causes and "dataset.loader" in old.params and not _is_same_bytes(old, new):
+        verdict.causes.insert(0, f"the loader {old.params['dataset.loader']} returned other data")
+    changes = _changes_since(old, new) if verdict.causes and not repairs else []
     verdict.causes = [*repairs, *verdict.causes, *consistency.contradictions(old), *changes]
     return verdict
 
@@ -273,13 +275,13 @@ def _reader_repairs(old: StoredRun, new: StoredRun) -> list[str]:
     ]
 
 
-def _changes_since(old: StoredRun) -> list[str]:
+def _changes_since(old: StoredRun, new: StoredRun) -> list[str]:
     """Returns what has changed in the plugin, the code and the packages, as possible causes."""
     plugin = plugins.current()
     if plugin and old.tags.get(PLUGIN, plugin.sha256) != plugin.sha256:
         return [f"the plugin changed (digest {old.tags[PLUGIN][:8]}, now {plugin.sha256[:8]})"]
     try:
-        changes = provenance.changes(run_files.environment(old), provenance.environment())
+        changes = provenance.changes(run_files.environment(old), run_files.environment(new))
     except (ValueError, TypeError):
         return []
     return changes or ["the code, the packages and the platform are the same"]

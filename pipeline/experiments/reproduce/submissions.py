@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path, PureWindowsPath
 
 from pipeline.config import Config, Tracking
-from pipeline.datasets import sources, splitting
+from pipeline.datasets import passed, sources, splitting
 from pipeline.experiments.reproduce import run_checks, sweep_checks
 from pipeline.experiments.sharing import archive, limits
 from pipeline.reports.comparison import labels
@@ -48,6 +48,8 @@ class Submission:
 
         `also` has a further place for some of the stored paths, which is tried last.
         """
+        if sha256 := run.params.get("dataset.sha256"):  # its data was passed from Python
+            passed.offer(sha256, partial(self.brought, run, run_files.passed_path(sha256)))
         places = {path: self.places(run, path) for path in data_paths(run)}
         for path, found in places.items():
             if path in also and not self.brought(run, path):

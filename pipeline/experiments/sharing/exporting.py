@@ -25,6 +25,7 @@ class Exported:
     run: StoredRun
     jobs: int
     data: list[str]  # the names of the user's files that it was trained on, packed or not
+    loaders: list[str]  # the plugin's functions that gave its data, which can't be packed
 
 
 def export(store: Store, word: str, path: Path, with_data: bool = False) -> Exported:
@@ -49,9 +50,14 @@ def export(store: Store, word: str, path: Path, with_data: bool = False) -> Expo
             exported = as_exported(redaction.scrubbed(loaded, private), first_ids, run is head)
             add(replace(exported, files=_own_files(exported) | (data if run is head else {})))
     paths = {run.params.get(key, "null") for run in family for key in labels.PATHS} - {"null"}
-    return Exported(
-        head, len({job.tags[JOB] for job in jobs}), sorted(map(labels.file_name, paths))
-    )
+    names = sorted(map(labels.file_name, paths))
+    names += ["the rows of data="] * bool(_of_source(family, "python"))
+    loaders = sorted({run.params["dataset.loader"] for run in _of_source(family, "plugin")})
+    return Exported(head, len({job.tags[JOB] for job in jobs}), names, loaders)
+
+
+def _of_source(family: Sequence[StoredRun], name: str) -> list[StoredRun]:
+    return [run for run in family if run.params.get("dataset.name") == name]
 
 
 def as_exported(run: StoredRun, first_ids: links.IdMap, is_head: bool) -> StoredRun:
@@ -97,9 +103,10 @@ def _data(store: Store, family: Sequence[StoredRun]) -> dict[str, bytes]:
     """The data files to pack. Each is checked first, as a stored config could name any file."""
     from pipeline import stages
 
-    on_files = [run for run in family if run.params.get("dataset.name") == "file"]
+    on_files, on_passed = _of_source(family, "file"), _of_source(family, "python")
     distinct = {tuple(map(run.params.get, labels.PATHS)): run for run in on_files}
-    found: dict[str, bytes] = {}
+    by_digest = {run.params["dataset.sha256"]: run for run in on_passed}
+    found = run_files.passed_files(loading.config(store, run) for run in by_digest.values())
     memo = Memo()
     for paths, run in distinct.items():
         config = loading.config(store, run)

@@ -201,8 +201,6 @@ class _Writer:
             run |= StoredRun(tags={stored_run.TESTED_ON: "training"})
         lifecycle.fill(self.store, run, new)
         lifecycle.close(self.store, run, old.stored_status, ended=old.ended)
-        if stored_run.COMMIT in run.tags and stored_run.COMMIT not in old.tags:
-            self.store.untag(run, stored_run.COMMIT)
         self.store.untag(run, IMPORTING)
 
 

@@ -18,7 +18,7 @@ MAX_PARSED = {  # parsing takes many times a file's size
     **dict.fromkeys(("export.json", "run.json", "jobs.json", "search.json"), 64 * MIB),
     **dict.fromkeys(("summary.csv", "summary.md"), 64 * MIB),
 }
-ARCHIVES = (".npz", "skops.npy", "skops")  # a classifier is an archive within weights.npz
+ARCHIVES = (".npz", "skops.npy", "skops", "/data.zip")  # weights.npz may hold an archive
 MAX_DEPTH = 3
 MAX_NAME, MAX_NAME_PART = 1000, 255  # in bytes. File systems allow no longer part
 # RuntimeError is for a member with a password, and for JSON that is nested too deeply.

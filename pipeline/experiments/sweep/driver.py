@@ -13,6 +13,7 @@ from functools import cached_property, partial
 from pipeline import stages
 from pipeline.config import Config, tuning
 from pipeline.config.data import DataConfig
+from pipeline.config.tags import users_own
 from pipeline.evaluation import separability
 from pipeline.experiments import describing
 from pipeline.experiments.run import Job
@@ -25,7 +26,7 @@ from pipeline.hydra_app.launch.hooks import Hooks
 from pipeline.reports.comparison import labels
 from pipeline.runs.run_files import Planned
 from pipeline.runs.stored_run import ERROR, JOB, KIND, LAUNCH, PARENT, TRIALS, VERIFIES, StoredRun
-from pipeline.runtime import interrupts, progress
+from pipeline.runtime import interrupts, progress, provenance
 from pipeline.runtime.errors import Failure, Stopped, StoreFailure
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.secrets import PASSWORD, given
@@ -43,6 +44,7 @@ class Setup:
         # These are the choices that earlier jobs made for a file, by its unsplit config.
         self.earlier_choices: Mapping[DataConfig, Mapping[str, object]] = {}
         self.composer, self.first, self.memo = composer, first, Memo()
+        self.project = provenance.project()  # a worker may not see the user's repository
         self.batch_size = sweeper.max_batch_size(composer)
         self.hooks = Hooks(composer, is_sweep=True)
         self.hooks.prepare(first)
@@ -178,16 +180,18 @@ class Driver:
     def _tasks(self, indices: Sequence[int], names: Mapping[int, str]) -> list[Task]:
         hooks = self.setup.hooks if self.setup.hooks.wanted else None
         overrides = self._overrides(indices) if hooks else {}
-        common_tags = {KIND: "job", PARENT: self.sweep.id, LAUNCH: self.launch}
+        common_tags = users_own(self.sweep.tags)
+        common_tags |= {KIND: "job", PARENT: self.sweep.id, LAUNCH: self.launch}
         if VERIFIES in self.sweep.tags:
             common_tags[VERIFIES] = "true"
-        command = self.setup.composer.flags.command
+        command, project = self.setup.composer.flags.command, self.setup.project
         tasks, is_remote = [], not self.setup.launcher.on_this_machine
         for index in indices:
             config = self.setup.with_earlier_choices(self.plan[index].config)
             rerun_of = self.plan[index].rerun_of
             tags = common_tags | {JOB: str(index)}
-            job = Job(config, names[index], self.sweep.experiment_id, command, rerun_of, tags)
+            name, experiment_id = names[index], self.sweep.experiment_id
+            job = Job(config, name, experiment_id, command, rerun_of, tags, project=project)
             tasks.append(Task(job, hooks, overrides.get(index, ()), is_remote))
         return tasks
 

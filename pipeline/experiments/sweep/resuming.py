@@ -8,6 +8,7 @@ from pipeline import stages
 from pipeline.config import Config
 from pipeline.config.data import DataConfig
 from pipeline.config.file import File
+from pipeline.config.tags import users_own
 from pipeline.experiments import comparing, single
 from pipeline.experiments.sweep import sweeps
 from pipeline.experiments.sweep.driver import Driver, Setup
@@ -27,7 +28,7 @@ from pipeline.runs.stored_run import (
     VERIFIES,
     StoredRun,
 )
-from pipeline.runtime import interrupts, plugins
+from pipeline.runtime import interrupts, plugins, progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.processes import this_user
 from pipeline.runtime.text import listed, shortened
@@ -60,21 +61,27 @@ def resume(store: Store, reference: str, overrides: Sequence[str], force: bool =
             "`perceptron rerun`."
         )
     if run.finished:
-        return Resumed(run)
+        return _nothing_to_resume(run, composer)
     _check_can_take_over(run, force)
     experiment_id = store.usable(run.experiment_id)
     _tell_if_plugin_changed([run], f"run {run.id[:8]}")
     config = loading.config(store, run)  # a run keeps no checkpoints, so it starts over
     if run.stored_status == "RUNNING":
         lifecycle.close(store, run, "KILLED")
-    tags = {VERIFIES: "true"} if VERIFIES in run.tags else {}
+    tags = users_own(run.tags) | ({VERIFIES: "true"} if VERIFIES in run.tags else {})
     return Resumed(
         run, single.start(store, composer, config, run.name, experiment_id, run.id, tags)
     )
 
 
+def _nothing_to_resume(run: StoredRun, composer: Composer) -> Resumed:
+    if single.typed_tags(composer):
+        progress.tell("tracking.tags has no effect, as nothing is run. Add tags in the MLflow UI.")
+    return Resumed(run)
+
+
 def _resume_sweep(store: Store, composer: Composer, sweep: StoredRun, force: bool) -> Resumed:
-    version = _plan_version(store, sweep)
+    version, tags = _plan_version(store, sweep), single.typed_tags(composer)
     plan = loading.plan(store, sweep)
     before, trials = len(plan), None
     if TRIALS in sweep.tags:
@@ -85,13 +92,14 @@ def _resume_sweep(store: Store, composer: Composer, sweep: StoredRun, force: boo
     total = trials.search.trials if trials else len(plan)
     finished = _finished(store, sweep)
     if sweep.finished and len(finished) >= total:
-        return Resumed(sweep)
+        return _nothing_to_resume(sweep, composer)
     _check_can_take_over(sweep, force)
     store.experiment_for_jobs(sweep)
     _tell_if_plugin_changed(lookup.jobs(store, sweep).values(), f"sweep {sweep.id[:8]}")
 
     missing = [index for index in range(len(plan)) if index not in finished]
     first = trials.sample_config(composer) if trials and not plan else plan[0].config
+    loading.offer_passed_data(store, sweep, first)  # a search may have no plan yet
     setup = Setup(composer, store.uri, first)
     setup.earlier_choices = _choices_of_older_release(store, plan, finished)
     if setup.earlier_choices and not force:
@@ -108,7 +116,10 @@ def _resume_sweep(store: Store, composer: Composer, sweep: StoredRun, force: boo
                     f"Another command has just resumed {sweep.id[:8]}, so this one changed "
                     "nothing. Give it again when that has ended."
                 )
-            driver.sweep, driver.done, driver.total = sweep, len(finished), total
+            if tags:
+                lifecycle.log(store, sweep, tags=tags)
+            driver.sweep = sweep | StoredRun(tags=tags)
+            driver.done, driver.total = len(finished), total
             driver.new_launch()
             lifecycle.reopen(store, sweep)
             if total > before:

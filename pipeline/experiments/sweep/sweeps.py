@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.config import Config
-from pipeline.experiments import comparing, describing
+from pipeline.experiments import comparing, describing, single
 from pipeline.experiments.reproduce.run_checks import Verdict
 from pipeline.experiments.run import copy_files
 from pipeline.experiments.sweep import searches
@@ -16,7 +16,7 @@ from pipeline.hydra_app.launch import search
 from pipeline.reports import charts
 from pipeline.reports.charts.search import History
 from pipeline.reports.text.sweep_summary import SweepSummary
-from pipeline.runs import run_files
+from pipeline.runs import contents, run_files
 from pipeline.runs.run_files import Planned
 from pipeline.runs.stored_run import ERROR, KIND, TRIALS, VERIFIES, StoredRun
 from pipeline.runtime import interrupts, plugins, progress
@@ -44,13 +44,13 @@ def run_request(composer: Composer, request: Request) -> FinishedSweep:
     setup.check(request.configs)
     plugin = plugins.current()
     if plugin and not any(config.uses_plugin for config in request.configs):
-        progress.tell(f"No job uses {plugin.path}. Add train=sklearn train.estimator=YOUR_CLASS.")
+        progress.tell(plugins.unused_advice(plugin))
     name = f"{request.recipe}-sweep" if request.recipe else _name_for(request.configs)
     name = request.tracking.name or sweeper.study_name(composer) or name
     with open_store(request.tracking, create=True) as store:
         driver = Driver(store, setup, [] if trials else list(map(Planned, request.configs)))
         driver.overrides = {} if trials else dict(enumerate(request.words))
-        return _run(driver, name, store.experiment_id(), trials=trials)
+        return _run(driver, name, store.experiment_id(), None, request.tracking.tags, trials)
 
 
 def start(
@@ -66,6 +66,7 @@ def start(
     sweeper.refuse_search(composer)
     setup = Setup(composer, store.uri, plan[0].config)
     setup.check([planned.config for planned in plan])
+    tags = {**tags, **single.typed_tags(composer)}
     return _run(Driver(store, setup, plan), name, experiment_id, rerun_of, tags)
 
 
@@ -79,7 +80,10 @@ def _run(
 ) -> FinishedSweep:
     store, setup = driver.store, driver.setup
     tags = {KIND: "sweep", "command": setup.composer.flags.command, **(more_tags or {})}
-    files = run_files.plan_file(driver.plan) | run_files.environment_file()
+    origin = contents.origin(setup.project)
+    tags |= origin.tags
+    files = run_files.plan_file(driver.plan) | origin.files
+    files |= run_files.passed_files([setup.first, *(planned.config for planned in driver.plan)])
     if trials:
         tags[TRIALS] = str(trials.search.trials)
         files |= trials.search_file()

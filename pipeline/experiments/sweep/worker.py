@@ -9,12 +9,13 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from pipeline.config import Tracking
+from pipeline.config.python import PassedData
 from pipeline.experiments.run import Job, Rescued, run, run_with_hooks, stop_if_sweep_ended
 from pipeline.runs.stored_run import JOB, PARENT
 from pipeline.runtime import interrupts, progress
 from pipeline.runtime.errors import StoreFailure, describe
 from pipeline.runtime.memo import Memo
-from pipeline.store import settings
+from pipeline.store import loading, settings
 from pipeline.store.store import Store
 from pipeline.store.uris import uri_for
 
@@ -80,6 +81,8 @@ def work(uri: str | None, task: Task) -> Outcome:
             store = worker.store = worker.store or Store(uri or uri_for(Tracking()))
             if worker.store_failed:  # fail fast, so that not every job waits for the same outage
                 store.ping()
+            if isinstance(task.job.config.dataset, PassedData):
+                loading.offer_passed_data(store, store.get(task.job.tags[PARENT]), task.job.config)
             with _stopping_with_sweep(store, task.job) if task.is_remote else nullcontext():
                 outcome = attempt(store, worker.memo, task)
         except KeyboardInterrupt:

@@ -72,6 +72,8 @@ class Composer(Conf):
                 "tracking.name names the whole sweep, so it can't follow a value that is swept. "
                 "Give it one name."
             )
+        if any(tracking.tags != trackings[0].tags for tracking in trackings):
+            raise BadInput("A sweep and its jobs share their tracking.tags. Give each one value.")
         if self.is_search:
             sweeper.require_validation_part(configs)
         values = (o for o in self._stored_overrides() if not self.reader.for_hydra(o))

@@ -89,6 +89,7 @@ class JobValidator:
         while True:
             try:
                 config = validate(plain)
+                config.dataset.check()
                 tuning.check(config.train)
                 return config
             except KeyOfAnotherKind as error:

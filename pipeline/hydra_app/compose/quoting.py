@@ -21,9 +21,11 @@ def with_quotes(word: str, sweeping: bool = False) -> str:
     from pipeline.config.keys import Meaning  # `train=mlp --help` does not wait for these imports
     from pipeline.validation import keys_with
 
-    name = key.lstrip("+")
+    name = re.sub(r"(?<=^tracking\.tags)\..*", "", key.lstrip("+"))  # each tag is the user's text
     own_text = Meaning.PATH | Meaning.NAME | Meaning.NAMES | Meaning.LITERAL
     if name not in (*keys_with(own_text), *FOLDERS):
+        return word
+    if key.endswith("tracking.tags"):  # a whole dictionary
         return word
     if re.search(r"""(^|[\[,])\s*(['"]).*\2\s*($|[\],])""", value):  # quoted by the user
         return word

@@ -14,7 +14,7 @@ from pipeline.runtime.text import listed
 from pipeline.validation import keys_with
 
 PATHS = keys_with(Meaning.PATH)
-DATASET_NAMES = ("dataset.name", "dataset.source", "dataset.pair", "dataset.path")
+DATASET_NAMES = ("dataset.name", "dataset.source", "dataset.pair", "dataset.path", "dataset.loader")
 LEARNER_NAMES = ("train.name", "train.estimator")
 IMPORT_COLUMN = "imported"  # a column in CSV and JSON, whose values come from `of_import`
 SHOWN_WITHOUT_KEY = (*DATASET_NAMES, *LEARNER_NAMES, "run")
@@ -70,7 +70,8 @@ def label(settings: Mapping[str, Any], keys: Sequence[str] | None = None) -> str
 
 def of_dataset(params: Mapping[str, str]) -> str:
     """Returns a name such as `xor`, `mnist 2v5` or `sonar.csv`."""
-    name = params.get("dataset.path") or params.get("dataset.source") or params["dataset.name"]
+    own = params.get("dataset.path") or params.get("dataset.loader") or params.get("dataset.source")
+    name = own or {"python": "data"}.get(params["dataset.name"], params["dataset.name"])
     pair = params.get("dataset.pair", "null")
     return file_name(name) if pair == "null" else f"{file_name(name)} {shown('', pair)}"
 

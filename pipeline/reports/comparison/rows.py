@@ -297,7 +297,7 @@ def _versions(runs: Sequence[StoredRun]) -> dict[str, str]:
     That is the digest of the file's rows. For a run without that digest, the data counts as changed
     if an earlier run with the same keys had other data.
     """
-    files = [run for run in runs if run.params.get("dataset.name") == "file" and ROWS in run.tags]
+    files = [run for run in runs if "dataset.label" in run.params and ROWS in run.tags]
     versions = {run.id: run.tags[ROWS] for run in files}
     by_data = {run.tags.get("data_sha256"): run.tags[ROWS] for run in files}
     first: dict[object, str] = {}

@@ -1,0 +1,219 @@
+"""A user's own project: a loader, modules beside the plugin, the commit, packages and tags."""
+
+import json
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pipeline
+from pipeline import stages
+from pipeline.config.tags import users_own
+from pipeline.runtime import plugins, provenance
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.memo import Memo
+from tests.support import QUICK, ROOT, all_runs, artifacts, children, client, config, load
+
+LOADER = """
+import numpy as np
+
+def blobs(rows=40, shift=3.0):
+    print("loading")
+    y = np.arange(rows) % 2
+    return np.random.randn(rows, 2) + shift * y[:, None], np.array(["cat", "dog"])[y]
+
+def needy(folder):
+    raise OSError(folder)
+"""
+BLOBS = ("--plugin", "mine.py", "dataset=plugin", "dataset.loader=blobs")
+
+
+@pytest.fixture(autouse=True)
+def mine(folder, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    Path("mine.py").write_text(LOADER)
+
+
+def loaded(data, *words):
+    with plugins.using(plugins.Plugin("p.py", b"def rows(): return DATA", objects={"DATA": data})):
+        sys.modules.pop(plugins.module_name(plugins.current().sha256), None)
+        return stages.load(config("dataset=plugin", "dataset.loader=rows", *words), Memo())
+
+
+def test_a_frame_is_split_and_guarded_as_its_file_is():
+    rng = np.random.default_rng(0)
+    who = rng.permutation(np.repeat(np.arange(30), 6))
+    frame = pd.DataFrame({"id": range(180), "patient_id": [f"p{n}" for n in who]})
+    frame["size"] = (rng.normal(size=30)[who] * 5 + rng.normal(size=180)).round(3)
+    frame["label"] = np.array(["ill", "well"])[who % 2]
+    frame.to_csv("table.csv", index=False)
+    ours, of_file = loaded(frame), load("table.csv")
+    assert ours.sha256 == of_file.sha256
+    assert ours.resolved_config.group == "patient_id"
+    assert ours.encoding.columns == ["size"]
+
+
+def test_images_keep_their_shape_and_their_own_test_part():
+    x = np.random.default_rng(0).integers(0, 256, (30, 4, 5), np.uint8)
+    y = ["a", "b", "c"] * 10
+    data = loaded((x[:21], y[:21], x[21:], y[21:]))
+    assert data.encoding.image == [4, 5]
+    assert data.classes == ("a", "b", "c")
+    assert np.array_equal(data.test.x, x[21:].reshape(9, 20))
+
+
+@pytest.mark.parametrize(
+    ("data", "said"),
+    [
+        (None, "should be a data frame"),
+        ((np.eye(4), [0, 1, 0]), "4 rows but y has 3"),
+        ((np.eye(4), np.eye(4)[:2] + 1, [0, 1, 0, 1], [0, 1]), "not that of train_test_split"),
+        (([[1, 2], [3]], [0, 1]), "X in The result of rows can't be used"),
+        ((pd.DataFrame({"a": [1, 2], "k": [0, 1]}), pd.Series([0, 1], name="k")), "which is y"),
+    ],
+)
+def test_a_wrong_result_is_explained(data, said):
+    with pytest.raises(BadInput, match=f"(?i){said}"):
+        loaded(data)
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (BLOBS[2:], "Add --plugin"),
+        (BLOBS[:3], "add dataset.loader=NAME"),
+        ((*BLOBS, "dataset.params.row=3"), "It has rows, shift"),
+        ((*BLOBS[:3], "dataset.loader=needy"), "needs dataset.params.folder"),
+        ((*BLOBS, "dataset.delimiter=;"), "It is for dataset=file"),
+        (("dataset=python",), "is for data="),
+        (("tracking.tags.weights_sha256=0",), "set by the run"),
+        (("tracking.tags.mlflow.user=ada",), "set by the run"),
+        (("-m", "seed=0,1", "tracking.tags.s=${seed}"), "share their tracking.tags"),
+    ],
+)
+def test_bad_input_leaves_nothing_behind(words, said, command):
+    assert said in command(*words, status=2).err
+    assert not Path("mlflow.db").exists()
+
+
+def test_an_argument_applies_to_the_loaders_that_have_it():
+    from pipeline.hydra_app import compose
+
+    words = ["-m", "dataset=plugin", "dataset.loader=blobs,needy", "dataset.params.folder=x"]
+    with plugins.using(plugins.Plugin.read("mine.py")):
+        configs = compose.Composer(compose.parse_flags(words)).request().configs
+    assert [one.dataset.params for one in configs] == [{}, {"folder": "x"}]
+
+
+def test_a_rerun_names_a_loader_whose_result_changed(perceptron):
+    Path("shift.txt").write_text("3")
+    Path("mine.py").write_text(LOADER.replace("shift *", "int(open('shift.txt').read()) *"))
+    first = perceptron(*BLOBS, "dataset.params.rows=60", *QUICK)
+    assert "loading" not in first.out
+    assert "identical" in perceptron("rerun", first.id, *BLOBS[:2]).out
+    Path("shift.txt").write_text("4")
+    said = perceptron("rerun", first.id, *BLOBS[:2], status=1).out
+    assert "the loader blobs returned other data" in said
+
+
+def write_project(folder, value):
+    Path(folder, "parts").mkdir(parents=True, exist_ok=True)
+    Path(folder, "mine.py").write_text("def get():\n    import helper\n    return helper.VALUE")
+    Path(folder, "helper.py").write_text("import PIL\nfrom parts.values import VALUE")
+    Path(folder, "parts", "values.py").write_text(f"VALUE = {value}")
+    return plugins.Plugin.read(f"{folder}/mine.py")
+
+
+def test_each_plugin_gets_its_own_modules_as_they_were_read():
+    read = [write_project("a", 1), write_project("b", 2), write_project("a", 3)]
+    Path("b", "helper.py").unlink()  # as on a worker's machine
+    values = []
+    for plugin in read:
+        with plugins.using(plugin):
+            values.append(plugins.find("get")())
+    assert values == [1, 2, 3]
+
+
+def test_a_changed_module_is_named():
+    environments = []
+    for value in (1, 2):
+        with plugins.using(write_project("a", value)):
+            environments.append(provenance.environment())
+    [change] = provenance.changes(*environments)
+    assert "parts/values.py" in change
+    assert environments[0]["packages"]["pillow"] == metadata.version("pillow")
+
+
+def test_a_requirement_has_its_distributions_name_and_no_local_version(tmp_path):
+    info = tmp_path / "site" / "Fire_Wood-2.5.0+cpu.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text("Name: Fire_Wood\nVersion: 2.5.0+cpu\n")
+    (info / "RECORD").write_text("kindling/__init__.py,,\n")
+    (info / "top_level.txt").write_text("kindling\n")
+    sys.path.append(str(info.parent))
+    plugin = plugins.Plugin("p.py", b"import os, pipeline, absent\nfrom kindling import nn")
+    assert provenance.requirements(plugin) == {"fire-wood": "2.5.0"}
+    with plugins.using(plugin):
+        assert provenance.environment()["packages"]["fire-wood"] == "2.5.0+cpu"
+
+
+def git(*words):
+    author = ("-c", "user.name=Ada", "-c", "user.email=ada@example.org")
+    return subprocess.check_output(["git", *author, *words], text=True).strip()
+
+
+def test_a_run_records_the_users_commit_and_no_remote(perceptron):
+    git("init", "-q")
+    assert provenance.project() is None
+    git("remote", "add", "origin", "https://ada:hunter22@example.org/lab.git")
+    git("commit", "-q", "--allow-empty", "-m", "Start")
+    with plugins.using(plugins.Plugin.read("mine.py")):
+        assert provenance.project().dirty  # the commit lacks the plugin
+    git("add", "mine.py")
+    git("commit", "-qm", "Add the plugin")
+    sweep = perceptron("-m", *BLOBS, "seed=0,1", *QUICK)
+    commit = git("rev-parse", "HEAD")
+    for run in [client().get_run(sweep.id), *children(sweep.id)]:
+        assert run.data.tags["mlflow.source.git.commit"] == commit
+        assert run.data.tags["mlflow.source.git.dirty"] == "false"
+        stored = (artifacts(run.info.run_id) / "environment.json").read_text()
+        assert json.loads(stored)["project"] == {"commit": commit, "dirty": False}
+        assert "hunter22" not in stored + str(run.data.tags)
+    Path("mine.py").write_text(LOADER + "\n")
+    assert provenance.project() == (commit, True)
+
+
+def test_our_own_commit_is_never_the_users(perceptron, monkeypatch):
+    assert "mlflow.source.git.commit" not in pipeline.run(*QUICK).record.tags
+    monkeypatch.chdir(ROOT)
+    assert provenance.project() is None
+
+
+def test_tags_reach_sweeps_jobs_and_reruns(perceptron):
+    typed = ("tracking.tags.note=été, (draft)", "tracking.tags.team.size=3")
+    tags = {"note": "été, (draft)", "team.size": "3"}
+    sweep = perceptron("-m", "seed=0", *typed, *QUICK)
+    perceptron("resume", sweep.id, "seed=1", "tracking.tags.grown=yes")
+    found = {run.info.run_name[-2:]: users_own(run.data.tags) for run in all_runs()}
+    assert found == {"s0": tags, "s1": tags | {"grown": "yes"}, "ep": tags | {"grown": "yes"}}
+    again = perceptron("rerun", children(sweep.id)[0].info.run_id, "tracking.tags.why=check")
+    assert users_own(client().get_run(again.id).data.tags) == {"why": "check"}
+
+
+@pytest.mark.system
+def test_the_mlflow_model_has_the_plugins_modules_and_packages(perceptron, tmp_path):
+    Path("helper.py").write_text("import PIL\ndef rule(X): return (X[:, 0] > 0).astype(int)")
+    Path("mine.py").write_text(
+        "import helper\nclass Mine:\n    def fit(self, X, y): self.n = 1\n"
+        "    def predict(self, X): return helper.rule(X)"
+    )
+    run = perceptron("--plugin", "mine.py", "train=Mine", "report.plots=false")
+    [requirements] = Path("mlruns").rglob("requirements.txt")
+    assert f"pillow=={metadata.version('pillow')}" in requirements.read_text().split()
+    code = f"import mlflow; mlflow.pyfunc.load_model({str(requirements.parent.absolute())!r})"
+    subprocess.run([sys.executable, "-c", f"{code}.predict([[1, 0]])"], cwd=tmp_path, check=True)
+    assert "identical" in perceptron("rerun", run.id, "--plugin", "mine.py").out
