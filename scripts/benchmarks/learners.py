@@ -16,7 +16,13 @@ from pipeline.runtime.memo import Memo
 from scripts.benchmarks.timing import compare, header, mnist, row, scaled, timed
 
 MLP_ACCURACY = 0.977
-RUNS = ("train=kernel", "train=kernel features.deskew=true", "+experiment=mnist_99", "train=mlp")
+RUNS = (
+    "train=kernel",
+    "train=kernel features.deskew=true",
+    "+experiment=mnist_99",
+    "+experiment=mnist_jitter",
+    "train=mlp",
+)
 
 
 def beside_peers(rounds: int) -> None:

@@ -120,6 +120,7 @@ def test_the_bits_are_the_same_on_any_cpu_blas_and_thread_count(tmp_path):
         ("train=kernel", 0.983),
         ("train=kernel features.deskew=true", 0.989),
         ("+experiment=mnist_99", 0.9901),
+        ("+experiment=mnist_jitter", 0.9925),
         ("train=mlp", 0.98),
     ],
 )
