@@ -36,8 +36,11 @@ def find(store: Store, word: str, for_model: bool = False) -> StoredRun:
         return _latest(store, "run")
     if re.fullmatch(r"[0-9a-f]{32}", word) and (run := _named_by_id(store, word)):
         return run
-    found = store.search(Query(store.experiments(), name=word), SMALL_PAGE)
-    if re.fullmatch(r"[0-9a-f]{1,31}", word.lower()):
+    named = Query(store.experiments(), name=word)
+    found = store.search(named, SMALL_PAGE)
+    # A short name such as `a` means the run of that name, though many ids start with it.
+    is_name = len(word) < 8 and any(_visible(store, store.search(named, SMALL_PAGE)))
+    if re.fullmatch(r"[0-9a-f]{1,31}", word.lower()) and not is_name:
         starting = Query(store.experiments(everywhere=True), id_prefix=word.lower())
         found = itertools.chain(found, store.search(starting, SMALL_PAGE))
     matches = list(itertools.islice(_visible(store, found), MAX_LISTED + 1))

@@ -54,6 +54,12 @@ def test_an_edited_file_is_told_from_another_split(perceptron):
     assert "data/train_rows 48 → 40" in said
 
 
+def test_a_short_name_is_not_taken_for_the_start_of_an_id(perceptron):
+    old = perceptron(*MOONS).id
+    new = perceptron(*MOONS, f"tracking.name='{old[0]}'").id
+    assert f"New        {new[:8]}" in perceptron("diff", old, old[0]).out
+
+
 def test_jobs_are_matched_by_what_was_swept(perceptron):
     def sweep(*words):
         return perceptron("-m", "dataset=moons", *words, *QUICK).id

@@ -16,6 +16,10 @@ import numpy as np
 def hits(y_true, y_pred):
     return float(np.sum(y_true == y_pred))
 
+def blank(run):
+    from matplotlib.figure import Figure
+    return Figure()
+
 class Rule:
     def __init__(self, sign=1):
         self.sign = sign
@@ -81,3 +85,15 @@ def test_an_argument_that_was_left_at_its_default(perceptron):
     rows(perceptron, "a.zip", "--expect", "train.params.C=1", "--expect", "train=SVC")
     [row] = rows(perceptron, "a.zip", "--expect", "train.params.C=10", status=1)
     assert row["reason"].startswith("train.params.C is 1.0, and should be 10")
+
+
+def test_a_plugins_figure_is_not_needed_to_check_a_run(perceptron):
+    run = perceptron(*PLUGIN, "dataset=moons", "report.figures=[blank]").id
+    perceptron("export", run, "a.zip")
+    for words in ((), PLUGIN, ("--run-plugins",)):
+        assert rows(perceptron, "a.zip", *words)[0]["reason"] == ""
+    perceptron("rerun", run, "report.figures=[]")
+    perceptron("rerun", run, *PLUGIN)
+    assert "was 1 and" in reason_after(
+        perceptron, lambda r: r["metrics"].update({"test/f1": [[0, 1]]})
+    )

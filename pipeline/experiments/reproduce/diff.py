@@ -136,14 +136,14 @@ def _compare(store: Store, old: Job | None, new: Job | None, changes: Changes) -
         return JobPair(settings, *runs, state, changes.results[0])
 
     changes.results = run_diff.results(then, now)
+    if changes.results:
+        return JobPair(settings, *runs, DIFFERS, changes.results[0])
     for name, run, other in (("old", then.run, now.run), ("new", now.run, then.run)):
         if names := run_diff.only_in(run, other):
             changes.notes[f"Not compared, as only the {name} one has them: {listed(names, 4)}"] = (
                 None
             )
             is_same_task = False
-    if changes.results:
-        return JobPair(settings, *runs, DIFFERS, changes.results[0])
     if not now.config.train.is_exact:
         changes.notes[run_checks.JUDGED_ON_PREDICTIONS] = None
     return JobPair(settings, *runs, IDENTICAL if is_same_task else SAME_RESULTS)

@@ -56,8 +56,8 @@ def settings(old: Side, new: Side) -> dict[str, tuple[str, str]]:
     for key in labels.in_order(keys):
         kind = key.partition(".")[0] + ".name"
         is_implied = then.get(kind) != now.get(kind) and (key in then) != (key in now)
-        is_told = not is_implied or key in labels.SHOWN_WITHOUT_KEY
-        if is_told and then.get(key) != now.get(key):
+        is_chosen = key in labels.SHOWN_WITHOUT_KEY or key.count(".") > 1  # as an argument is
+        if (is_chosen or not is_implied) and then.get(key, "null") != now.get(key, "null"):
             found[key] = then.get(key, NOT_SET), now.get(key, NOT_SET)
     return found
 
