@@ -22,7 +22,7 @@ class Perceptron(Classifier):
     """A perceptron, or with more than two classes one for each against the rest.
 
     Nothing is scaled. Of two classes the later one is positive, and a score of exactly 0
-    predicts it.
+    predicts it. It takes SciPy's sparse matrices as they are, and gives the same bits for them.
 
     Parameters
     ----------
@@ -71,6 +71,7 @@ class Perceptron(Classifier):
 
     _learner_name = "classic"
     _predictor_class = Linear
+    _takes_sparse = True
 
     learning_rate: float = 1.0
     epochs: int = 10

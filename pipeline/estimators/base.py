@@ -12,13 +12,15 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from pipeline import learners
 from pipeline.config.learner import EpochLearner
 from pipeline.datasets.data import Examples
+from pipeline.estimators.sparse_rows import dense_if_it_fits, from_user
 from pipeline.learners.training import Checkpoint, checked_finite, train, train_with_curve
 from pipeline.model import Array
 from pipeline.model.predictor import Predictor, decide
+from pipeline.model.sparse import as_sparse, is_sparse
 from pipeline.validation import validate_section
 
 # The compiled code reads these types without a copy. Any other is converted to float64.
-ARRAY_FORMAT = {"dtype": [np.float64, np.float32, np.uint8], "order": "C"}
+ARRAY_FORMAT = {"dtype": [np.float64, np.float32, np.uint8], "order": "C", "accept_sparse": True}
 
 RandomState = int | np.random.RandomState | None
 
@@ -41,6 +43,7 @@ def _from_format_2(arrays: dict[str, Any]) -> dict[str, Any]:
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     _learner_name: ClassVar[str]  # a value of `train.name`
     _predictor_class: ClassVar[type[Predictor]]
+    _takes_sparse: ClassVar[bool] = False
     # These arguments may change between two calls of `partial_fit`.
     _may_change: ClassVar[set[str]] = {"epochs", "shuffle", "balance", "log_every"}
 
@@ -49,20 +52,21 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         """Trains from the start on the rows `X`, whose classes are `y`."""
         learner = self._learner()
-        X, y = validate_data(self, X, y, **ARRAY_FORMAT)
+        X, y = validate_data(self, self._rows(X), y, **ARRAY_FORMAT)
         check_classification_targets(y)
         examples = self._begin(learner, X, y, y)
         if learner.log_every:
             training = train_with_curve(self._trainer.checkpoints(), learner, examples, None)
             self.history_ = [{"step": point.step, **point.metrics} for point in training.curve]
             return self._end(training.last)
+        self._trainer.keeps_each_pass = not is_sparse(X)
         return self._end(train(self._trainer.checkpoints()).last)
 
     @available_if(_has_partial_fit)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Makes one more pass, over these rows. The first call needs all the `classes`."""
         learner, is_first = self._learner(), not hasattr(self, "n_iter_")
-        X, y = validate_data(self, X, y, reset=is_first, **ARRAY_FORMAT)
+        X, y = validate_data(self, self._rows(X), y, reset=is_first, **ARRAY_FORMAT)
         check_classification_targets(y)
         if is_first:
             if classes is None:
@@ -74,6 +78,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             changed = {key for key, _ in set(learner) - set(self._trainer.learner)}
             if changed := changed - self._may_change:
                 raise ValueError(f"{min(changed)} can't change during a training. Call fit.")
+            if is_sparse(self._trainer.state.examples.x):  # the first call chose the form
+                X = X if is_sparse(X) else as_sparse(X)
+            elif is_sparse(X):
+                X = dense_if_it_fits(X, "A training that began on dense rows")
             self._trainer.learner, self._trainer.state.examples = learner, self._examples(X, y)
         return self._end(self._one_pass())
 
@@ -87,6 +95,17 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Returns each row's class."""
         index = self._swap_if_binary(decide(self._scores(X)))
         return np.asarray(self.classes_[index])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _rows(self, X: Any) -> Any:
+        """Returns a sparse matrix as the learner takes it, and anything else as it is."""
+        if not is_sparse(X):
+            return X
+        return from_user(X) if self._takes_sparse else dense_if_it_fits(X, type(self).__name__)
 
     def __getstate__(self) -> dict[str, Any]:
         """Returns the attributes as plain data, so that a stored model names no class of ours."""
@@ -147,7 +166,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self, "n_iter_")
-        X = validate_data(self, X, reset=False, **ARRAY_FORMAT)
+        X = validate_data(self, self._rows(X), reset=False, **ARRAY_FORMAT)
         return checked_finite(self._predictor.scores(X))
 
     def _swap_if_binary(self, index: Array) -> Array:

@@ -80,6 +80,8 @@ class TrainingState(Protocol):
 class Trainer:
     """Makes passes over the data, until a pass makes no update or the epochs are used up."""
 
+    keeps_each_pass = True  # False saves copying the weights, if only the last checkpoint is used
+
     def __init__(
         self,
         learner: EpochLearner,
@@ -114,16 +116,14 @@ class Trainer:
                 report_progress(state.seen, planned)
         self.epoch += 1
 
-        if self.keep == "last":
-            self.kept = state.last()
-        elif self.keep == "average":
-            self.kept = state.average()  # type: ignore[attr-defined]
-        else:
-            self._keep_if_best(state.last())
-
+        reason = "max_epochs" if is_last else None
         if state.updates == updates_before:
-            return self._checkpoint("converged")
-        return self._checkpoint("max_epochs" if is_last else None)
+            reason = "converged"
+        if self.keep == "best":
+            self._keep_if_best(state.last())
+        elif reason or self.keeps_each_pass:
+            self.kept = getattr(state, self.keep)()  # `last` or `average`
+        return self._checkpoint(reason)
 
     def _keep_if_best(self, last: Predictor) -> None:
         """The pocket rule keeps the first weights that reach the highest training accuracy."""

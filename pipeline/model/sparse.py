@@ -38,15 +38,18 @@ def as_csr(x: Any) -> Matrix:
 
     Raises ValueError for an index outside the matrix, which compiled code would follow blindly.
     """
-    from scipy.sparse import csr_array
+    from scipy.sparse import csc_array, csr_array
 
+    if is_sparse(x) and x.format == "csc":
+        csc_array(x).check_format()
     rows = csr_array(x)
-    if rows.ndim != 2 or rows.shape[1] >= 2**31 - 2:
-        raise ValueError(f"Expected rows of fewer than 2**31 values, not {rows.shape}.")
+    if rows.ndim != 2 or max(rows.shape[1], rows.nnz) >= 2**31 - 2:
+        raise ValueError(
+            f"Expected a matrix of fewer than 2**31 columns and values, not {rows.shape}."
+        )
     rows.check_format()
-    if rows.nnz < 2**31:  # scikit-learn's solvers take only 32-bit indices
-        rows.indices = np.ascontiguousarray(rows.indices, np.int32)
-        rows.indptr = np.ascontiguousarray(rows.indptr, np.int32)
+    rows.indices = np.ascontiguousarray(rows.indices, np.int32)  # scikit-learn's solvers need these
+    rows.indptr = np.ascontiguousarray(rows.indptr, np.int32)
     return rows
 
 

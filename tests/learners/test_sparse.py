@@ -64,6 +64,19 @@ def test_every_checkpoint_has_the_same_bits(seed, width, n_classes, whole, name,
         assert stored.scores(rows).tobytes() == z
 
 
+@pytest.mark.parametrize("size", [1e-50, 1e-22, 1, 1e18, 1e50])
+@pytest.mark.parametrize("n_classes", [2, 17])
+def test_scores_that_float32_cannot_tell_from_zero_are_decided_exactly(size, n_classes):
+    """Tenths cancel but for rounding, and the sizes go beyond the range of float32."""
+    x, y = made_up(1, 200, 20, n_classes, whole=True)
+    learner = config("train=classic").train
+    expected, found = (
+        train(learner.checkpoints(Examples(m, y, 0.1 * size), n_classes, 0)).last.predictor
+        for m in (x * 0.1 * size, as_sparse(x * 0.1 * size))
+    )
+    assert found.direction.tobytes() == expected.direction.tobytes()
+
+
 def test_a_checkpoint_holds_nothing_for_columns_that_no_update_touched():
     x, y = made_up(0, 40, 20, 4)
     wide = sparse.csr_array(x)

@@ -330,10 +330,18 @@ def _emit_prefetch(builder: Any, address: Any) -> None:
 # The vector code of `fast_sparse.py`. It counts the values of an array as if that were flat.
 
 VECTOR = 4  # the number of floats that `add_vector` takes at once
+ROUGH_VECTOR = 16  # and that `rough_sums` takes, which is one cache line
 
 
 def _emit_address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
     return builder.gep(context.make_array(kind)(context, builder, array).data, [index])
+
+
+def _emit_repeated(value: Any, vector: Any, builder: Any) -> Any:
+    repeated = vector(None)
+    for n in range(vector.count):
+        repeated = builder.insert_element(repeated, value, ir.IntType(32)(n))
+    return repeated
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -356,10 +364,39 @@ def add_vector(_: Any, sums: Any, at: Any, factor: Any, w: Any, start: Any) -> A
             builder.bitcast(_emit_address(context, builder, kind, *place), vector.as_pointer())
             for kind, place in ((sums, values[:2]), (w, values[3:]))
         )
-        factors = vector(None)
-        for n in range(VECTOR):
-            factors = builder.insert_element(factors, values[2], ir.IntType(32)(n))
+        factors = _emit_repeated(values[2], vector, builder)
         products = builder.fmul(builder.load(weights, align=8), factors)
         builder.store(builder.fadd(builder.load(total, align=8), products), total, align=8)
 
     return numba.void(sums, numba.intp, numba.float64, w, numba.intp), emit
+
+
+@intrinsic(prefer_literal=True)  # type: ignore[untyped-decorator]
+def rough_sums(
+    _: Any, w: Any, k: Any, values: Any, columns: Any, start: Any, end: Any, z: Any, count: Any
+) -> Any:
+    """Sets `z[k : k + count]` to `values[start:end] @ w[columns[start:end], k : k + count]`."""
+    vector = ir.VectorType(ir.FloatType(), count.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> None:
+        def address(kind: Any, array: Any, index: Any) -> Any:
+            return _emit_address(context, builder, kind, array, index)
+
+        weights, first, row_values, row_columns, begin, stop, scores, _ = given
+        stride = builder.extract_value(context.make_array(w)(context, builder, weights).shape, 1)
+        stride = stride if vector.count > 1 else stride.type(1)
+        total = cgutils.alloca_once_value(builder, vector(None))
+        with cgutils.for_range(builder, stop, start=begin) as loop:
+            value = builder.load(address(values, row_values, loop.index))
+            column = builder.zext(
+                builder.load(address(columns, row_columns, loop.index)), stride.type
+            )
+            at = address(w, weights, builder.add(builder.mul(column, stride), first))
+            these = builder.load(builder.bitcast(at, vector.as_pointer()), align=4)
+            products = builder.fmul(these, _emit_repeated(value, vector, builder))
+            builder.store(builder.fadd(builder.load(total), products), total)
+        at = builder.bitcast(address(z, scores, first), vector.as_pointer())
+        builder.store(builder.load(total), at, align=4)
+
+    index = numba.intp
+    return numba.void(w, index, values, columns, index, index, z, count), emit

@@ -6,16 +6,22 @@ sum, or lane, that its column has in `fast.py`.
 The weights are kept by column, so that one reading of a row serves all the perceptrons. A column
 gets its row of weights, its slot, when an update first touches it. Until then it has slot 0, whose
 weights stay zero. So a pass, an average and a checkpoint cost nothing for the other columns.
+
+The rule asks only whether `t · z` is below the margin. A rough sum over a float32 copy of the
+weights, `rounded`, nearly always settles that, and is several times faster. The exact sum is
+computed only where the rough one is within its worst error of the margin.
 """
 
 from functools import cached_property
 
 import numpy as np
 
+from pipeline.datasets.data import Examples
 from pipeline.learners import compiling
 from pipeline.learners.compiling import WORK_PER_CALL, compiled, read_only
-from pipeline.learners.linear.fast import (  # the shared code's digest is 153a45f8
+from pipeline.learners.linear.fast import (  # the shared code's digest is 0e04b99e
     AHEAD,
+    ROUGH_VECTOR,
     VECTOR,
     CompiledLinear,
     LinearState,
@@ -23,21 +29,32 @@ from pipeline.learners.linear.fast import (  # the shared code's digest is 153a4
     inlined,
     needs_update,
     prefetch,
+    rough_sums,
 )
 from pipeline.model import Array
 from pipeline.model.linear import LANES, Linear
 from pipeline.model.sparse import Matrix, is_sparse
 
 Rows = tuple[Array, Array, Array]  # the stored values, their columns, and where each row starts
+Weights = tuple[Array, Array, Array, Array]  # `w`, `timed_updates`, `slots` and `rounded`
 BIAS_SLOT = 1
 
 
 class SparseLinearState(LinearState):
     """A `LinearState` whose `w` and `timed_updates` have a row for each slot."""
 
+    @property
+    def examples(self) -> Examples:
+        return self._examples
+
+    @examples.setter
+    def examples(self, examples: Examples) -> None:
+        x = _arrays(examples.x)
+        self._examples, self._rows = examples, (x, *round_rows(x, examples.bias))
+
     def _hold(self, weights: Array, averaging: bool) -> None:
         # The system provides the memory of these zeros only when it is first written to.
-        shape = (self.width + 1, _padded(self.perceptrons))
+        shape = (self.width + 1, _padded(self.perceptrons, VECTOR))
         self.w = compiling.aligned_zeros(shape, np.float64)
         self.timed_updates = compiling.aligned_zeros(shape, np.float64) if averaging else self.w[:0]
         columns = np.flatnonzero(weights[:, :-1].any(axis=0))
@@ -45,24 +62,24 @@ class SparseLinearState(LinearState):
         self.used = BIAS_SLOT + len(columns)  # the number of slots so far
         self.slots = np.zeros(self.width, np.uint32)
         self.slots[columns] = np.arange(BIAS_SLOT, self.used)
-        self.w[BIAS_SLOT : self.used, : self.perceptrons] = self._unscaled(weights[:, columns].T)
+        initial = self._unscaled(weights[:, columns].T)
+        self.w[BIAS_SLOT : self.used, : self.perceptrons] = initial
+        shape = (self.width, _padded(self.perceptrons, ROUGH_VECTOR))
+        self.rounded = compiling.aligned_zeros(shape, np.float32)
+        with np.errstate(over="ignore"):
+            self.rounded[columns, : self.perceptrons] = initial
+        self.largest = float(np.abs(initial).max())
         self.rows_per_call = _rows_per_call(self.examples.x, self.perceptrons)
 
     def _learn(self, first: int, count: int, rows: Array) -> None:
-        x, y, bias = _arrays(self.examples.x), self.examples.y, self.examples.bias
-        updates, self.used = learn(
-            self.w,
-            self.slots,
+        x, y, bias = self._rows, self.examples.y, self.examples.bias
+        weights, used, largest = (
+            (self.w, self.timed_updates, self.slots, self.rounded),
             self.used,
-            first,
-            count,
-            x,
-            bias,
-            y,
-            rows,
-            self.margin,
-            self.timed_updates,
-            self.seen,
+            self.largest,
+        )
+        updates, self.used, self.largest = learn(
+            weights, used, largest, first, count, x, bias, y, rows, self.margin, self.seen
         )
         self.updates += updates
 
@@ -95,8 +112,9 @@ class SparseLinear(Linear):
         return self._by_column(Linear(self.w, self.rate, self.unit).class_weights())
 
     def _by_column(self, w: Array) -> Array:
-        slots = np.where(self.slots < len(w), self.slots, 0)
-        return np.ascontiguousarray(w[:, : self.perceptrons]).take(slots, axis=0).T
+        weights = np.empty((len(self.slots), self.perceptrons))
+        lay_out(w, self.slots, weights)
+        return weights.T
 
     def scores(self, x: Matrix) -> Array:
         if not is_sparse(x):
@@ -113,13 +131,15 @@ class SparseLinear(Linear):
 
 def _arrays(x: Matrix) -> Rows:
     """Returns sparse rows as the compiled code takes them. Unsigned indices need no sign check."""
-    values = x.data if x.dtype == np.float32 else x.data.astype(np.float64, copy=False)
-    columns, starts = (read_only(a).view(f"u{a.itemsize}") for a in (x.indices, x.indptr))
+    values = x.data if x.dtype in (np.uint8, np.float32) else x.data.astype(np.float64, copy=False)
+    columns, starts = (
+        read_only(a.astype(np.int32, copy=False)).view(np.uint32) for a in (x.indices, x.indptr)
+    )
     return read_only(values), columns, starts
 
 
-def _padded(perceptrons: int) -> int:
-    return 1 if perceptrons == 1 else perceptrons + -perceptrons % VECTOR
+def _padded(perceptrons: int, vector: int) -> int:
+    return 1 if perceptrons == 1 else perceptrons + -perceptrons % vector
 
 
 def _rows_per_call(x: Matrix, perceptrons: int) -> int:
@@ -128,38 +148,44 @@ def _rows_per_call(x: Matrix, perceptrons: int) -> int:
 
 @compiled
 def learn(
-    w: Array,
-    slots: Array,
+    weights: Weights,
     used: int,
+    largest: float,
     first: int,
     count: int,
-    x: Rows,
+    rows: tuple[Rows, Array, Array],
     bias: float,
     y: Array,
     order: Array,
     margin: float,
-    timed_updates: Array,
     seen: int,
-) -> tuple[int, int]:
-    """Does what `fast.learn` does, for `count` perceptrons from `first` on, which is one or all.
+) -> tuple[int, int, float]:
+    """Does what `fast.learn` does, for the `count` perceptrons from `first` on.
 
-    Returns the number of updates, and the number of slots that are now `used`.
+    Returns the number of updates, the number of slots now `used`, and the `largest` weight so far.
     """
-    sums = np.empty(LANES * (1 if count == 1 else w.shape[1]))
+    (w, _, slots, rounded), (x, rough_values, sizes) = weights, rows
+    rough_x = rough_values, x[1], x[2]
+    estimates, sums = np.empty(rounded.shape[1], np.float32), np.empty(LANES)
     updates, last = 0, len(order) - 1
     for step in range(len(order)):
         i = order[step]
-        fetch(x, y, order[min(step + AHEAD, last)], order[min(step + 2 * AHEAD, last)])
-        dot(w, slots, first, x, bias, i, sums)  # sums[k] = w[first + k] · x[i]
-        for k in range(first, first + count):
-            t = 1.0 if y[i] == k else -1.0
-            if needs_update(t, sums[k - first], margin):
-                used = give_slots(slots, used, x, i)
-                add(w, slots, k, t, x, bias, i)  # w[k] += t · x[i]
-                updates += 1
-                if len(timed_updates):
-                    add(timed_updates, slots, k, t * (seen + step), x, bias, i)
-    return updates, used
+        soon, later = order[min(step + AHEAD, last)], order[min(step + 2 * AHEAD, last)]
+        fetch(rough_x, y, sizes, soon, later)
+        estimate(rounded, first, count, rough_x, i, estimates)
+        error = worst_error(x[2][i + 1] - x[2][i], sizes[i], largest)
+        for k in range(np.uint64(first), np.uint64(first + count)):
+            t = 1.0 if y[i] == np.int64(k) else -1.0
+            z = estimates[k] + w[BIAS_SLOT, k] * bias
+            if t * z - margin > error:  # the usual case: it is right, and clearly so
+                continue
+            if not margin - t * z > error:  # the estimate can't tell
+                lane_sums(w, slots, k, 1, x, bias, i, sums)
+                z = sums[0]  # w[k] · x[i]
+            if needs_update(t, z, margin):
+                used, size = update(weights, used, k, t, seen + step, x, bias, i)
+                largest, updates = max(largest, size), updates + 1
+    return updates, used, largest
 
 
 @compiled
@@ -167,43 +193,89 @@ def score(w: Array, slots: Array, x: Rows, bias: float, z: Array) -> None:
     """Fills `z[i, k]` with `w[k] · x[i]`, summed exactly as `learn` sums it."""
     sums = np.empty(LANES * w.shape[1])
     for i in range(len(z)):
-        dot(w, slots, 0, x, bias, i, sums)
+        if w.shape[1] == 1:  # a count that is known here compiles to faster code
+            lane_sums(w, slots, 0, 1, x, bias, i, sums)
+        else:
+            lane_sums(w, slots, 0, w.shape[1], x, bias, i, sums)
         for k in range(z.shape[1]):
             z[i, k] = sums[k]
 
 
+@compiled
+def lay_out(w: Array, slots: Array, by_column: Array) -> None:
+    for column in range(len(slots)):
+        slot = slot_of(w, slots, column)
+        for k in range(by_column.shape[1]):
+            by_column[column, k] = w[slot, k]
+
+
+@compiled
+def round_rows(x: Rows, bias: float) -> tuple[Array, Array]:
+    """Returns the values as float32, and for each row the sum of its inputs' sizes."""
+    values, _, starts = x
+    sizes = np.empty(len(starts) - 1)
+    for i in range(len(sizes)):
+        size = bias
+        for n in range(starts[i], starts[i + 1]):
+            size += abs(values[n])
+        sizes[i] = size
+    return np.asarray(values, np.float32), sizes
+
+
 @inlined
-def give_slots(slots: Array, used: int, x: Rows, i: int) -> int:
-    _, columns, starts = x
+def update(
+    weights: Weights, used: int, k: int, t: float, time: int, x: Rows, bias: float, i: int
+) -> tuple[int, float]:
+    """Adds `t · x[i]` to perceptron `k`. Returns the slots now `used`, and the largest weight."""
+    (w, timed_updates, slots, rounded), (values, columns, starts) = weights, x
+    w[BIAS_SLOT, k] += t * bias
+    largest = abs(w[BIAS_SLOT, k])
     for n in range(starts[i], starts[i + 1]):
-        slot = slots[columns[n]]
-        slots[columns[n]] = slot if slot else used
-        used += slot == 0
-    return used
+        column = columns[n]
+        is_new = slots[column] == 0
+        slots[column] = slot = np.uint32(slots[column] + is_new * used)
+        used += is_new
+        w[slot, k] = rounded[column, k] = weight = w[slot, k] + t * values[n]
+        largest = max(largest, abs(weight))
+    if len(timed_updates):
+        timed_updates[BIAS_SLOT, k] += t * time * bias
+        for n in range(starts[i], starts[i + 1]):
+            timed_updates[slots[columns[n]], k] += t * time * values[n]
+    return used, largest
 
 
 @inlined
-def add(w: Array, slots: Array, k: int, amount: float, x: Rows, bias: float, i: int) -> None:
+def estimate(rounded: Array, first: int, count: int, x: Rows, i: int, z: Array) -> None:
+    """Fills `z` with the scores of row `i` less the bias, all in float32."""
     values, columns, starts = x
-    for n in range(starts[i], starts[i + 1]):
-        w[slots[columns[n]], np.uint64(k)] += amount * values[n]
-    w[BIAS_SLOT, k] += amount * bias
+    start, end = np.int64(starts[i]), np.int64(starts[i + 1])
+    if len(z) == 1:
+        rough_sums(rounded, 0, values, columns, start, end, z, 1)
+    else:
+        for k in range(first - first % ROUGH_VECTOR, first + count, ROUGH_VECTOR):
+            rough_sums(rounded, k, values, columns, start, end, z, ROUGH_VECTOR)
 
 
 @inlined
-def dot(w: Array, slots: Array, first: int, x: Rows, bias: float, i: int, sums: Array) -> None:
-    """Leaves the scores of row `i` at the start of `sums`. A count of 1 compiles to less code."""
-    if len(sums) == LANES:
-        lane_sums(w, slots, first, 1, x, bias, i, sums)
-    else:
-        lane_sums(w, slots, 0, w.shape[1], x, bias, i, sums)
+def worst_error(length: int, size: float, largest: float) -> float:
+    """Returns a bound on the error of `estimate`, for a row of this `length` and `size`.
+
+    A product goes through at most `length + 2` roundings, each of which is off by at most 2⁻²⁴ of
+    `largest · size`. The bound is twice that, and allows for numbers too small for float32.
+    """
+    if not ((largest + 1) * (size + 1) < 1e37 and length < 2**22):
+        return np.inf
+    return (length + 4) * (2.0**-23 * (largest + 1e-30) * (size + 1e-30) + 1e-37)
 
 
 @inlined
 def lane_sums(
     w: Array, slots: Array, first: int, count: int, x: Rows, bias: float, i: int, sums: Array
 ) -> None:
-    """Sums in the order of `fast.py`: the lanes, folded in halves, the last columns, the bias."""
+    """Leaves the scores of row `i` at the start of `sums`: of perceptron `first`, or of all.
+
+    The order is that of `fast.py`: the lanes, folded in halves, the columns left over, the bias.
+    """
     values, columns, starts = x
     width = len(slots) - 1
     start, end = np.int64(starts[i]), np.int64(starts[i + 1])
@@ -242,12 +314,13 @@ def add_row(
 
 
 @inlined
-def fetch(x: Rows, y: Array, soon: int, later: int) -> None:
+def fetch(x: Rows, y: Array, sizes: Array, soon: int, later: int) -> None:
     """Asks the memory for the row that is needed `soon`, and for the place of a `later` one."""
     values, columns, starts = x
     prefetch(starts, later)
-    prefetch(y, later)
+    prefetch(y, soon)
+    prefetch(sizes, soon)
     start = np.int64(starts[soon])
-    for n in range(start, min(np.int64(starts[soon + 1]), start + 64) + 7, 8):
-        prefetch(values, n)
-        prefetch(columns, n)
+    for line in range(4):  # the processor fetches the rest of a long row by itself
+        prefetch(values, start + 16 * line)
+        prefetch(columns, start + 16 * line)
