@@ -98,7 +98,7 @@ def test_the_expected_file_is_known_by_its_content(command, inbox):
         "leak": UNEXPECTED,
         "two": UNEXPECTED,
     }
-    assert "fruit.csv with two.csv, is not the expected fruit.csv" in found["two"]["reason"]
+    assert "(fruit.csv with two.csv) is not the expected fruit.csv" in found["two"]["reason"]
     rows(command, inbox / "two.zip", *expecting(f"data={inbox.parent}/two.csv"), *data)
 
 

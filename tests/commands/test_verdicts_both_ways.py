@@ -1,11 +1,14 @@
 """Whatever a run can store gets the right verdict both ways, from `rerun` and from `verify`."""
 
+import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
+import pipeline
 from tests.exchange import edited, rows
-from tests.support import QUICK
+from tests.support import QUICK, ROOT
 
 pytestmark = pytest.mark.system
 
@@ -97,3 +100,41 @@ def test_a_plugins_figure_is_not_needed_to_check_a_run(perceptron):
     assert "was 1 and" in reason_after(
         perceptron, lambda r: r["metrics"].update({"test/f1": [[0, 1]]})
     )
+
+
+def test_data_from_python_with_a_rule_and_tags(perceptron):
+    fruit = pd.read_csv(file := ROOT / "examples/fruit.csv")
+    words = ("train=Rule", "dataset.pair=[apple,lemon]", "tracking.tags.group=7", *QUICK)
+    for name, table in {"a": fruit, "fewer": fruit[:-9]}.items():
+        run = pipeline.run(*words, data=table, plugin="mine.py").id
+        perceptron("export", run, f"{name}.zip", "--with-data")
+    task = ("--run-plugins", "--expect", f"data={file}")
+    found = rows(perceptron, "a.zip", "fewer.zip", *task, status=1)
+    assert [row["verdict"] for row in found] == ["identical", "not as expected"]
+    perceptron("rerun", run, *PLUGIN)
+    assert "identical" in perceptron("diff", run, "last").out
+
+    edited("a.zip", "x.zip", "data.zip", lambda content: content + b"more")
+    assert "was edited" in rows(perceptron, "x.zip", *task, status=2)[0]["reason"]
+
+
+def test_a_loader_and_the_modules_that_it_imports(perceptron):
+    fruit = Path(shutil.copy(ROOT / "examples/fruit.csv", "."))
+    Path("reading.py").write_text("from pandas import read_csv")
+    Path("mine.py").write_text(
+        "import reading\ndef fruit():\n    return reading.read_csv('fruit.csv')"
+    )
+    words = (*PLUGIN, "dataset=plugin", "dataset.loader=fruit", "report.plots=false")
+    perceptron("export", run := perceptron(*words).id, "a.zip")
+    perceptron(*words, "report.model=false")
+    Path("reading.py").rename("kept.py")
+    found = rows(perceptron, "a.zip", ".", "--run-plugins", "--expect", "data=fruit.csv", status=2)
+    assert [row["verdict"] for row in found] == ["identical", "identical", "can't be checked"]
+    assert "imports reading.py" in found[2]["reason"]
+
+    Path("kept.py").rename("reading.py")
+    fruit.write_text(fruit.read_text().replace("red", "green"))
+    assert (
+        "returned other data" in rows(perceptron, "a.zip", "--run-plugins", status=1)[0]["reason"]
+    )
+    assert "returned other data" in perceptron("rerun", run, *PLUGIN, status=1).out

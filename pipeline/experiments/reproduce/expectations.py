@@ -13,6 +13,7 @@ import yaml
 from pydantic import ValidationError
 
 from pipeline.config import Config, as_params, classes
+from pipeline.config.file import File, TableConfig
 from pipeline.config.keys import Meaning, Section
 from pipeline.datasets.sources import SOURCES
 from pipeline.experiments.reproduce import submissions
@@ -54,24 +55,27 @@ class Expectations:
     def check(self, run: StoredRun) -> tuple[list[str], dict[str, Path]]:
         """Returns what a loaded run fails, and the expected file for each of its data's paths."""
         unmet = list(self._unmet_values(run)) if self._values else []
-        files = self._matching_files(run) if self._files else {}
-        if self._files and not files:
-            used = [labels.file_name(path) for path in submissions.data_paths(run)]
-            found = " with ".join(used) or labels.of_dataset(run.params)
-            wanted = " with ".join(path.name for path in self._files)
-            unmet.append(f"its data, {shortened(found, 80)}, is not the expected {wanted}")
-        return unmet, files
-
-    def _matching_files(self, run: StoredRun) -> dict[str, Path]:
-        """Files match by what the run's config reads from them, and not by name or by bytes."""
+        if not self._files:
+            return unmet, {}
         paths = submissions.data_paths(run)
-        for files in product(self._files, repeat=len(paths)):
-            if set(files) == set(self._files):
-                places = {path: str(file) for path, file in zip(paths, files, strict=True)}
-                config = run_files.config(run, places.__getitem__)
-                if submissions.gives_data_of(run, config, self._memo):
-                    return dict(zip(paths, files, strict=True))
-        return {}
+        for files in product(self._files, repeat=len(paths) or len(self._files)):
+            if set(files) == set(self._files) and self._give_data_of(run, paths, files):
+                return unmet, dict(zip(paths, files, strict=False))
+        found = " with ".join(map(labels.file_name, paths)) or labels.of_dataset(run.params)
+        wanted = " with ".join(path.name for path in self._files)
+        return [*unmet, f"its data ({shortened(found, 80)}) is not the expected {wanted}"], {}
+
+    def _give_data_of(self, run: StoredRun, paths: Sequence[str], files: Sequence[Path]) -> bool:
+        """Files match by what the run's config reads from them, and not by name or by bytes."""
+        config = run_files.config(run, lambda path: str(files[paths.index(path)]))
+        if not isinstance(config.dataset, TableConfig):
+            return False
+        if not paths:  # its table came from Python, where it may have been read from these files
+            keys = {key: getattr(config.dataset, key) for key in TableConfig.model_fields}
+            path, test_path, *_ = *map(str, files), None
+            keys |= {"name": "file", "path": path, "test_path": test_path}
+            config = config.model_copy(update={"dataset": File.model_validate(keys)})
+        return submissions.gives_data_of(run, config, self._memo)
 
     def _unmet_values(self, run: StoredRun) -> Iterator[str]:
         config = run_files.config(run)  # it has the keys that are newer than the run, too

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PureWindowsPath
@@ -14,9 +14,12 @@ from pipeline.experiments.reproduce import run_checks, sweep_checks
 from pipeline.experiments.sharing import archive, limits
 from pipeline.reports.comparison import labels
 from pipeline.runs import run_files
+from pipeline.runs.run_files import PLUGIN_COPY
 from pipeline.runs.stored_run import StoredRun
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo
+from pipeline.runtime.plugin_imports import OwnModule
+from pipeline.runtime.plugins import Plugin
 from pipeline.runtime.text import shortened
 from pipeline.store import artifacts, loading, lookup, sqlite
 from pipeline.store.store import Store, open_store
@@ -68,6 +71,28 @@ class Submission:
         return next((one for one in configs if gives_data_of(run, one, memo)), config(0))
 
 
+def own_plugin(run: StoredRun) -> Plugin:
+    """Returns the plugin that a loaded run holds, with the author's modules that it imports."""
+    if PLUGIN_COPY not in run.files:
+        raise BadInput(f"Its {PLUGIN_COPY} is missing.")
+    modules = {}
+    for path, name in _plugin_modules(run).items():
+        if not run.model or name not in run.model:
+            raise BadInput(
+                f"Its plugin imports {shortened(path)}, of which only an MLflow model holds a "
+                "copy, and it has none. Ask for a run with report.model=true, or for a single file."
+            )
+        modules[path] = OwnModule(path, run.model[name])
+    return Plugin(PLUGIN_COPY, run.files[PLUGIN_COPY], modules=modules)
+
+
+def _plugin_modules(run: StoredRun) -> dict[str, str]:
+    """Returns the name that each module of the run's plugin has among its model's files."""
+    with suppress(BadInput):
+        return {p: f"code/{p}" for p in run_files.environment(run).get("plugin_modules", ())}
+    return {}
+
+
 def data_paths(run: StoredRun) -> list[str]:
     """Returns the paths of a loaded run's data files, as they were stored."""
     plain = run_files.plain_config(run).get("dataset", {})
@@ -117,6 +142,8 @@ def opened(path: Path) -> Iterator[Submission]:
 def _load(store: Store, run: StoredRun) -> StoredRun:
     names = sweep_checks.CHECKED_FILES if run.is_sweep else run_checks.CHECKED_FILES
     loaded = store.load(run, names)
+    if modules := _plugin_modules(loaded):
+        loaded = store.load(run, {*names, *modules.values()})
     if not loaded.files:  # reading one raises the error that says where they should be
         store.read(run, min(names))
     limits.checked_size(loaded.files)

@@ -201,10 +201,7 @@ class _Verifier:
     def _rerun(self, old: StoredRun, config: Config) -> Outcome:
         plugin = plugins.current()
         if PLUGIN in old.tags and self.options.run_plugins:
-            if PLUGIN_COPY not in old.files:
-                raise BadInput(f"Its {PLUGIN_COPY} is missing.")
-            own = plugins.Plugin(PLUGIN_COPY, old.files[PLUGIN_COPY])
-            return self.process.check(old, config, own)
+            return self.process.check(old, config, submissions.own_plugin(old))
         try:
             if self.options.time_limit:
                 return self.process.check(old, config, plugin)
