@@ -15,6 +15,7 @@ dataset:
   source: mnist      # mnist, fashion or sample; only the MNIST datasets use it
 
 features:
+  ngrams: 2          # free text: words, and runs of up to so many
   deskew: false      # images: shear each upright, and centre it
   degree: 1          # products of features up to this degree; 2 solves XOR
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from pipeline.config import Config, tuning
-from pipeline.datasets import sources, splitting, transforms
+from pipeline.datasets import preprocessing, sources, splitting, transforms
 from pipeline.datasets.data import Dataset, Rows
 from pipeline.evaluation import inner_folds, scoring, separability
 from pipeline.evaluation.predictions import Predictions
@@ -40,7 +40,7 @@ def run(
     """Runs all the stages. A sweep passes the `proof` of separability that its jobs share."""
     timed = Stopwatch(memo)
     with timed("load"):
-        rows = sources.read(config.dataset, memo)
+        rows = read(config, memo)
         data = memo.of(splitting.split, rows, config.dataset)
     tuned = {}
     if config.train.tune:
@@ -62,7 +62,7 @@ def fit(
     rows: Dataset, config: Config, timed: Stopwatch | None = None, with_curve: bool = False
 ) -> Fitted:
     """Fits the transforms and the learner to the training part of a run, or of one fold."""
-    timed, learner = timed or Stopwatch(Memo()), config.train
+    timed, learner = timed or Stopwatch(Memo()), config.train.for_data(rows.has_text)
     with timed("augment"):
         examples = timed.memo.of(transforms.augment, rows, config.features)
         examples = sparse_input.for_learner(examples, learner, len(rows.classes))
@@ -122,11 +122,17 @@ def _in_silence() -> Iterator[None]:
         yield
 
 
+def read(config: Config, memo: Memo) -> Rows:
+    """Returns the source's rows, with any free text set to be counted as `features.ngrams` says."""
+    rows = sources.read(config.dataset, memo)
+    return memo.of(preprocessing.with_ngrams, rows, config.features.ngrams)
+
+
 def load(config: Config, memo: Memo) -> Dataset:
     """Loads and splits the data, and raises any bad input before a run is opened."""
     tuning.check(config.train)
     plugin_figures.check(config.report.figures)
-    rows = sources.read(config.dataset, memo)
+    rows = read(config, memo)
     data = memo.of(splitting.split, rows, config.dataset)
     needs_images = any(learner.needs_images for learner in tuning.candidates(config.train))
     if needs_images and not transforms.image_shape(data, config.features):

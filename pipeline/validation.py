@@ -42,6 +42,8 @@ def validate(plain: Any) -> Config:
         raise _explain(problem, list(problem["loc"]), plain) from None
     metrics.check_plugin_names(config.report.metrics)
     metrics.check_choice("report.metric", config.report.metric, config.report.metrics)
+    if getattr(config.dataset, "text", ()) == ():  # otherwise only the data can tell
+        config = config.model_copy(update={"train": config.train.for_data(has_text=False)})
     return _with_tune_metric(config) if config.train.tune else config
 
 

@@ -32,6 +32,7 @@ def test_commands_run(page, perceptron):
 
 @with_blocks("python")
 def test_python_runs(page, perceptron):
+    shutil.copytree(ROOT / "examples", "examples")
     code = "".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 

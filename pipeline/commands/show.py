@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pipeline.commands import options, running, terminal
 from pipeline.experiments import comparing
 from pipeline.reports.comparison import labels
-from pipeline.reports.text import run_summary, weights
+from pipeline.reports.text import run_summary, weights, words
 from pipeline.runs.stored_run import PLUGIN, StoredRun
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted
@@ -27,7 +27,9 @@ def _print_run(store: Store, run: StoredRun) -> None:
     summary = run_summary.of(store.load(run, run_summary.FILES))
     _print_status(summary.status)
     name = f"{run.id}  {run.name}"
-    terminal.fields(summary.sections | {"Weights": _weights(store, run), "Run": [name]})
+    by_class = words.heaviest(summary.run)  # for free text, these take the place of the weights
+    learned = {words.HEAVIEST: by_class} if by_class else {"Weights": _weights(store, run)}
+    terminal.fields(summary.sections | learned | {"Run": [name]})
 
 
 def _weights(store: Store, run: StoredRun) -> list[str]:

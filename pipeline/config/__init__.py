@@ -25,12 +25,14 @@ class Features(Section):
     The code for the key `KEY` is in `model/transform_KEY.py`. At its default here, a key is off.
     """
 
+    # Free text is encoded with the other columns, before all these transforms: see model/text.py.
+    ngrams: Annotated[Count, Field(le=5)] = 2
     deskew: bool = False
     degree: Annotated[Count, Field(le=100)] = 1
 
     def in_use(self) -> dict[str, Any]:
         """Returns the keys that are switched on, with their values as plain data."""
-        return self.model_dump(mode="json", exclude_defaults=True)
+        return self.model_dump(mode="json", exclude_defaults=True, exclude={"ngrams"})
 
 
 class Report(Section):
@@ -75,6 +77,8 @@ class Config(Section):
             found["seed"] = "this learner draws no random numbers. dataset.seed changes the split"
         if "source" not in type(self.dataset).model_fields:
             found["dataset.source"] = "only the MNIST datasets have a source"
+        if "text" not in type(self.dataset).model_fields:
+            found["features.ngrams"] = "this dataset has no free text"
         return found
 
     @property
@@ -105,6 +109,8 @@ class Config(Section):
             f"{key}{value}" if type(value) in (int, float, str) else key
             for key, value in self.features.in_use().items()
         ]
+        if self.features.ngrams != Features().ngrams:
+            transforms.insert(0, f"ngrams{self.features.ngrams}")
         return "-".join([self.dataset.title, *transforms, self.train.title, f"s{self.seed}"])
 
 

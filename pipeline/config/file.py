@@ -53,6 +53,7 @@ class ColumnKeys(Section):
     pair: Annotated[tuple[Text, Text] | Text | None, Meaning.NAMES]
     drop: Annotated[Columns, Meaning.NAMES | Meaning.PREPARES]
     categorical: Annotated[Columns, Meaning.NAMES | Meaning.PREPARES]
+    text: Annotated[Columns | None, Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED] = ()
     scale: Annotated[
         Literal["auto", "standard", "sparse", "pixels", "none"],
         Meaning.SPLITS | Meaning.PREPARES | Meaning.GUESSED,
@@ -78,7 +79,7 @@ class ColumnKeys(Section):
     def _one_or_many(cls, value: Any) -> Any:
         return value if isinstance(value, list | tuple) else () if value is None else (value,)
 
-    @field_validator("missing", "keep_na", mode="before")
+    @field_validator("missing", "keep_na", "text", mode="before")
     @classmethod
     def _automatic_or_many(cls, value: Any) -> Any:
         return automatic_or_many(value)
@@ -156,7 +157,8 @@ class TableConfig(GroupKeys, ColumnKeys, DataConfig):
     def automatic(cls) -> dict[str, Any]:
         """Returns the keys that a run can choose by itself, each with the value that asks it to."""
         defaults = {key: cls.model_fields[key].default for key in cls.keys_with(Meaning.GUESSED)}
-        return defaults | {"group_neighbours": None}  # its default is for runs older than the key
+        # The defaults of these two are for runs that are older than the keys.
+        return defaults | {"group_neighbours": None, "text": None}
 
     def unsplit(self) -> Self:
         guessed = tuple(key for key in self.guessed if key != "scale")

@@ -128,6 +128,10 @@ class Learner(Section):
     def needs_images(self) -> bool:
         return False
 
+    def for_data(self, has_text: bool) -> Self:
+        """Returns the learner with values for the keys whose default depends on the data."""
+        return self
+
     @property
     def takes_sparse(self) -> bool:
         """Whether it learns from sparse rows as they are. If not, it is given dense ones."""

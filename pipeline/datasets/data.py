@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from pipeline.model.encoding import Encoding
 from pipeline.model.sparse import Matrix, is_sparse
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted
+
+if TYPE_CHECKING:
+    from pipeline.datasets.texts import Texts
 
 MAX_VALUES = 200_000_000  # rows × columns in memory: 1.6 GB as floats. MNIST has 55 million.
 
@@ -111,6 +114,7 @@ class Rows:
     exhaustive: bool = False  # no other rows can exist, so these serve as every part
     timeline: Timeline | None = None  # if given, the latest rows are held out
     needs_preprocessing: bool = False  # categories, gaps and scales are fitted on training rows
+    texts: "Texts | None" = None  # the columns of free text, for which `part.x` holds zeros
     choices: Mapping[str, Any] = field(default_factory=dict)  # the keys that loading chose
     notes: tuple[str, ...] = ()
     group_note: str = ""  # a clause that says which rows stay together, or why none do
@@ -136,6 +140,10 @@ class Dataset:
     leaked: int = 0  # how many test rows are also training rows, with `test_overlap=keep`
     split_note: str = ""  # one sentence on how the rows were split, and why
     test_note: str = ""  # what must be said beside the test score, or why there is none
+
+    @property
+    def has_text(self) -> bool:
+        return bool(self.encoding.text_columns)
 
     @cached_property
     def sha256(self) -> str:

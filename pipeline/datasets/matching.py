@@ -1,6 +1,7 @@
 """Lines up the columns of a test file, or of a file to predict on, with a model's columns."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -88,10 +89,10 @@ def class_indices(table: Table, position: int, classes: Sequence[str], encoding:
 
 
 def numbers(table: Table, encoding: Encoding, places: Places, way_out: str = "") -> Array:
-    """Returns the input of `Encoding.encode`."""
+    """Returns the input of `Encoding.encode`, but with zeros in place of free text."""
     columns, missing = [], frozenset(encoding.missing)
     for name, place in zip(encoding.columns, places, strict=True):
-        if place is None:
+        if place is None or name in encoding.text_columns:
             columns.append(np.zeros(len(table), np.uint8))
         elif name in encoding.categories:
             spelled, index = cells.spellings(table, place)
@@ -102,3 +103,16 @@ def numbers(table: Table, encoding: Encoding, places: Places, way_out: str = "")
         else:
             columns.append(cells.numbers(table, place, missing, way_out))
     return stacked(columns)
+
+
+def texts(table: Table, encoding: Encoding, places: Places) -> dict[str, Any]:
+    """Returns the cells of each column of free text, as Arrow text."""
+    found = {}
+    for name in encoding.text_columns:
+        if (place := places[encoding.columns.index(name)]) is None:
+            raise BadInput(f"{table.file} lacks the column of text, {listed([name])}.")
+        column = table.columns[place]
+        found[name] = (
+            column.distinct[0].take(column.distinct[1]) if column.is_typed else column.cells
+        )
+    return found

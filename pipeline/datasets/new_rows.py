@@ -60,9 +60,13 @@ def load(
             notes.append("The model knows pixels within 0–1, so these were divided by 255.")
     if encoding.fill and (gaps := np.count_nonzero(np.isnan(numbers))):
         notes.append(f"Filled in {counted(gaps, 'missing value')} from the training part.")
-    texts = {j: name for j, name in enumerate(encoding.columns) if name in encoding.categories}
-    if new := [name for j, name in texts.items() if (numbers[:, j] < 0).any()]:
+    nominal = {j: name for j, name in enumerate(encoding.columns) if name in encoding.categories}
+    if new := [name for j, name in nominal.items() if (numbers[:, j] < 0).any()]:
         notes.append(f"Values that training never saw count for nothing, in {listed(new)}.")
+    if encoding.text_columns:
+        numbers = numbers.astype(object)
+        for name, cells in matching.texts(table, encoding, places).items():
+            numbers[:, encoding.columns.index(name)] = cells.to_numpy(zero_copy_only=False)
     y = None if label is None else matching.class_indices(table, label, model.classes, encoding)
     kept = tuple(table.columns[table.position("--keep", name)] for name in keep)
     return NewRows(numbers, y, tuple(notes), kept)

@@ -1,17 +1,26 @@
-"""A file's categories, missing values and scales, all fitted on the training part alone."""
+"""A file's categories, gaps, scales and vocabularies, all fitted on the training part alone."""
 
 import math
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from pipeline.config import Features
 from pipeline.datasets.data import Part, Rows, blocks
 from pipeline.model import Array
 from pipeline.model.encoding import Encoding
+from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed, shortened
 
+if TYPE_CHECKING:
+    from pipeline.datasets.texts import Texts
+
 SPARSE = 0.25  # a column is sparse if no more than this share of it is not zero
+MAX_TERMS = 2**20  # in all the vocabularies together
+MAX_WEIGHTS = 2**24  # terms × classes, which is what a linear model holds: 134 MB
+ORDINARY_LENGTH = 0.5  # the typical length of the ordinary features, beside texts of length 1
 GAPS_TO_PANDAS = ("", "None", "NA", "N/A", "n/a", "null", "NULL", "nan", "NaN")
 
 
@@ -23,8 +32,18 @@ class Encoded:
     notes: list[str]
 
 
+def with_ngrams(rows: Rows, ngrams: int) -> Rows:
+    if rows.texts:
+        return replace(rows, texts=replace(rows.texts, ngrams=ngrams))
+    if ngrams != Features().ngrams and rows.needs_preprocessing:
+        progress.tell(f"features.ngrams has no effect: {rows.name} has no column of free text.")
+    return rows
+
+
 def fit(rows: Rows, parts: list[Part], scale: str) -> Encoded:
     """Encodes all the `parts` by what is fitted on the first, which is the training part."""
+    if rows.texts:
+        return _fit_with_texts(rows, rows.texts, parts, scale)
     encoding, notes = rows.encoding, []
     if encoding.categories:
         encoding, parts = _with_trained_categories(encoding, parts)
@@ -58,6 +77,53 @@ def fit(rows: Rows, parts: list[Part], scale: str) -> Encoded:
             notes.append(f"Filled in with the mean or the commonest value: {listed(at)}.")
         encoding, scale = _scaled(_with_statistics(encoding, x), x, scale, notes)
     return Encoded(encoding, [_encoded(part, encoding, rows.name) for part in parts], scale, notes)
+
+
+def _fit_with_texts(rows: Rows, texts: "Texts", parts: list[Part], scale: str) -> Encoded:
+    """Fits the ordinary columns as in any table, and puts the texts' features after theirs."""
+    from pipeline.model.text import side_by_side
+
+    names = rows.encoding.text_columns
+    if scale == "pixels":
+        raise BadInput(f"{rows.name} has free text, so it is not pixels. Leave out dataset.scale.")
+    is_ordinary = np.array([name not in names for name in rows.encoding.columns])
+    parts = [replace(part, x=part.x[:, is_ordinary]) for part in parts]
+    ordinary, factor = Encoded(rows.encoding.without_text(), parts, "none", []), 1.0
+    if is_ordinary.any():
+        ordinary = fit(replace(rows, encoding=ordinary.encoding, texts=None), parts, scale)
+        if scale != "none":  # each standardised or one-hot column adds 1 to a row's squared length
+            factor = ORDINARY_LENGTH / math.sqrt(is_ordinary.sum())
+
+    max_terms = min(MAX_TERMS, MAX_WEIGHTS // len(rows.classes)) // len(names)
+    vocabularies, features = texts.fitted([part.rows for part in parts], max_terms)
+    sizes = {name: len(found["texts_with_term"]) for name, found in vocabularies.items()}
+    if not any(sizes.values()):
+        raise BadInput(f"The training rows have no word in {listed(names)}. Check dataset.text.")
+    encoding = replace(
+        ordinary.encoding,
+        columns=rows.encoding.columns,
+        image=None,
+        text_columns=names,
+        vocabularies=vocabularies,
+        beside_text=factor,
+    )
+    with np.errstate(over="ignore"):
+        parts = [
+            replace(part, x=side_by_side(part.x.astype(np.float64) * factor, terms))
+            for part, terms in zip(ordinary.parts, features, strict=True)
+        ]
+    if not all(np.isfinite(part.x.data).all() for part in parts):
+        raise BadInput(f"{rows.name} has values too large to compute with. Correct or scale them.")
+
+    kinds = "words" if texts.ngrams == 1 else f"words and runs of up to {texts.ngrams} words"
+    columns = listed(
+        f"{shortened(name)} ({'the commonest ' * (size == max_terms)}{counted(size, 'term')})"
+        for name, size in sizes.items()
+    )
+    notes = [*ordinary.notes, f"Free text, as the TF-IDF of {kinds}: {columns}."]
+    if factor != 1:
+        notes.append(f"The other columns are multiplied by {factor:.3g}, so as not to drown it.")
+    return Encoded(encoding, parts, ordinary.scale if is_ordinary.any() else scale, notes)
 
 
 def _scaled(encoding: Encoding, x: Array, scale: str, notes: list[str]) -> tuple[Encoding, str]:

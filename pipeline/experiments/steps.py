@@ -96,7 +96,7 @@ def table(
         raise _changed(run, "was made from other data")
 
     examples = result.examples if result else memo.of(transforms.augment, data, config.features)
-    learner = config.train.with_values(tuning_summary.chosen_values(run))
+    learner = config.train.with_values(tuning_summary.chosen_values(run)).for_data(data.has_text)
     assert isinstance(learner, Plane)
     # Rounding may also have prevented an update, so a small training is recorded in full.
     only_updates = updates and seen > room // 10
@@ -168,7 +168,9 @@ def _rule(data: Dataset, learner: Plane) -> Iterator[str]:
     positive, negative = map(shortened, data.classes)
     yield f"t is +1 for the class {positive}, and -1 for {negative}."
     yield "z = w·x + bias, with the weights before the step. z ≥ 0 predicts +1."
-    cause = f"A mistake, or t·z < {written(learner.margin)}," if learner.margin else "A mistake"
+    cause = (
+        f"A mistake, or t·z < {written(float(learner.margin))}," if learner.margin else "A mistake"
+    )
     rate = "" if learner.learning_rate == 1 else f"{written(learner.learning_rate)}·"
     yield f"{cause} adds {rate}t·x to w, and {rate}t to the bias."
     if getattr(learner, "jitter", 0):

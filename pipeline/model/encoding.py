@@ -6,11 +6,14 @@ import unicodedata
 import warnings
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from .text import Vocabulary
 
 Array = NDArray[Any]
 
@@ -83,19 +86,47 @@ class Encoding:
     image: list[int] | None = None  # height and width
     white: float = 255.0  # the brightest raw pixel
     unit: float = 1.0  # the encoded value that stands for 1: pixels stay bytes, with unit 255
+    # The columns of free text. `fill`, `mean` and `scale` have entries only for the other columns.
+    text_columns: list[str] = field(default_factory=list)
+    vocabularies: dict[str, "Vocabulary"] = field(default_factory=dict)
+    beside_text: float = 1.0  # the other columns' features are multiplied by this
 
     @property
     def features(self) -> list[str]:
-        """The encoded columns' names: one for each number, and one for each category."""
-        return [
+        """The encoded columns' names: one for each number and category, and then for each term."""
+        names = [
             f"{name}={category}" if name in self.categories else name
-            for name in self.columns
+            for name in self.without_text().columns
             for category in self.categories.get(name, [""])
         ]
+        for name, vocabulary in self.vocabularies.items():
+            terms = vocabulary["terms"].split("\n") if vocabulary["terms"] else []
+            names += [f"{name}: {term}" for term in terms] if self.columns[1:] else terms
+        return names
 
-    def encode(self, numbers: Array) -> Array:
-        """Fills in, scales and one-hot encodes. A category comes as its index, or -1 if unknown."""
+    @property
+    def packages(self) -> tuple[str, ...]:
+        """The packages that encoding needs, beside NumPy and pandas."""
+        return ("pyarrow", "scipy") if self.text_columns else ()
+
+    def without_text(self) -> "Encoding":
+        """Returns the encoding of the ordinary columns alone."""
+        columns = [name for name in self.columns if name not in self.text_columns]
+        return replace(self, columns=columns, text_columns=[], vocabularies={})
+
+    def encode(self, numbers: Array) -> Any:
+        """Fills in, scales and one-hot encodes. A category comes as its index, or -1 if unknown.
+
+        With free text, `numbers` is an array of objects, and the result is a sparse matrix.
+        """
         x = numbers
+        if self.text_columns:
+            from . import text
+
+            is_text = np.array([name in self.text_columns for name in self.columns])
+            ordinary = self.without_text().encode(x[:, ~is_text].astype(np.float64))
+            terms = list(map(text.vectorised, x[:, is_text].T, self.vocabularies.values()))
+            return text.side_by_side(ordinary * self.beside_text, terms)
         if self.fill is not None and x.dtype.kind == "f" and np.isnan(x).any():
             x = np.where(np.isnan(x), self.fill, x)
         if self.mean is not None and self.scale is not None:
@@ -110,7 +141,10 @@ class Encoding:
         return np.ascontiguousarray(x)
 
     def numbers(self, rows: Any) -> Array:
-        """Returns the input of `encode`, from a data frame, an array or a list of rows."""
+        """Returns the input of `encode`, from a data frame, an array or a list of rows.
+
+        If the only column is free text, a list of texts will do.
+        """
         if hasattr(rows, "columns"):
             given = {comparable(name): name for name in rows.columns}
             given.update({name: name for name in rows.columns})
@@ -120,6 +154,8 @@ class Encoding:
             elif self.named:
                 raise ValueError(f"The column {self.columns[found.index(None)]} is missing.")
         x = rows
+        if self.text_columns:
+            return self._with_texts(np.asarray(x, dtype=object))
         if not hasattr(x, "columns"):
             x = np.asarray(x, dtype=object if self.categories else None)
         elif not self.categories and all(kind.kind in "biuf" for kind in set(x.dtypes)):
@@ -137,6 +173,21 @@ class Encoding:
         if self.image and self.white >= 128 and x.size and 0 < x.max() <= 1 and (x % 1).any():
             raise ValueError(f"Give pixels from 0 to {self.white:g}: the model scales them itself.")
         return x
+
+    def _with_texts(self, cells: Array) -> Array:
+        """Returns an array of objects: strings in the columns of free text, and else numbers."""
+        import pandas as pd
+
+        cells = cells.reshape(-1, 1) if cells.ndim < 2 and not self.columns[1:] else cells
+        if cells.shape[1:] != (len(self.columns),):
+            raise ValueError(f"Expected rows of {len(self.columns)} values, not {cells.shape}.")
+        x = np.where(pd.isna(cells), None, cells)  # type: ignore[call-overload]
+        for name, column in zip(self.columns, x.T, strict=True):
+            if name in self.text_columns:
+                column[:] = ["" if cell is None else str(cell) for cell in column]
+            else:
+                column[:] = self._column(name, column)
+        return np.asarray(x)
 
     def indices(self, values: Iterable[object], names: Sequence[str], is_label: bool) -> Array:
         """Returns each value's index among `names`: NaN for a gap, and -1 for an unknown value.

@@ -64,7 +64,9 @@ class Model:
     def packages(self) -> tuple[str, ...]:
         """The packages that the model needs in order to predict, beside NumPy."""
         of_transforms = (name for transform in self.transforms for name in transform.packages)
-        return tuple(dict.fromkeys([*self.predictor.packages, *of_transforms]))
+        return tuple(
+            dict.fromkeys([*self.encoding.packages, *self.predictor.packages, *of_transforms])
+        )
 
     @property
     def weights(self) -> Array:

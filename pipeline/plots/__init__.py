@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from pipeline.config import Report
+from pipeline.evaluation import texts
 from pipeline.evaluation.result import Drawings, Result
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo
@@ -106,7 +107,9 @@ def lazy(function: str, package: str = __name__) -> Callable[..., Any]:
 
 def _user_texts(run: Result) -> list[str]:
     data = run.data
-    return [data.name, data.encoding.label, *data.classes, *data.encoding.features]
+    # Drawn texts may have characters that training never saw.
+    quoted = [mistake.text for mistake in texts.worst_mistakes(run)] if run.rows.texts else []
+    return [data.name, data.encoding.label, *data.classes, *data.encoding.features, *quoted]
 
 
 RUN_PLOTS: PlotTable[Result] = PlotTable(
@@ -116,6 +119,8 @@ RUN_PLOTS: PlotTable[Result] = PlotTable(
         "boundary": Plot("The decision boundary", lazy("boundary:plot"), lazy("samples:is_2d")),
         "confusion_matrix": Plot("Which classes are taken for which", lazy("scores:confusion")),
         "mistakes": Plot("Mistakes", lazy("scores:mistakes"), lazy("samples:has_images")),
+        "mistaken_texts": Plot("Mistakes", lazy("texts:mistakes"), lazy("texts:has_mistakes")),
+        "words": Plot("The words that weigh most", lazy("texts:words"), lazy("texts:has_words")),
         "weights": Plot("The weights", lazy("weights:plot"), lazy("weights:applies")),
         "support_vectors": Plot(
             "Support vectors", lazy("support_vectors:plot"), lazy("support_vectors:applies")

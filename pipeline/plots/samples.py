@@ -107,14 +107,16 @@ def in_original_units(data: Dataset, x: Matrix, features: Array | slice = slice(
 
     `features` says which of the encoded features `x` holds.
     """
-    encoding, x = data.encoding, dense(x)
+    encoding, x = data.encoding.without_text(), dense(x)
     if encoding.mean is None or encoding.scale is None:
         return np.asarray(x, np.float64)
     sizes: int | list[int] = 1
     if encoding.categories:
         sizes = [len(encoding.categories.get(name, [""])) for name in encoding.columns]
-    scale, mean = (np.repeat(each, sizes)[features] for each in (encoding.scale, encoding.mean))
-    return np.asarray(x * scale + mean)
+    scale, mean = (np.repeat(each, sizes) for each in (encoding.scale, encoding.mean))
+    terms = (0, data.train.x.shape[1] - len(scale))  # those of free text come last, unscaled
+    scale = np.pad(scale / encoding.beside_text, terms, constant_values=1)
+    return np.asarray(x * scale[features] + np.pad(mean, terms)[features])
 
 
 def set_up_2d_axes(ax: Axes, data: Dataset) -> Array:

@@ -23,7 +23,9 @@ WITH_COLOUR_BAR: Box = (0.05, 0.1, 0.73, 0.73)
 
 
 def applies(run: Result) -> bool:
-    """On 2-D data, the plot of the boundary shows the weights instead."""
+    """The plot of the boundary shows the weights on 2-D data, and the plot of words on text."""
+    if run.data.has_text:
+        return False
     return not is_2d(run) and _feature_weights(run.data, run.model) is not None
 
 

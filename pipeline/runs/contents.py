@@ -9,7 +9,7 @@ from pipeline.config.keys import Meaning
 from pipeline.datasets.data import Dataset
 from pipeline.evaluation import metrics, separability
 from pipeline.evaluation.result import Result
-from pipeline.runs import formats, mlflow_model, run_files, stored_run
+from pipeline.runs import formats, mlflow_model, run_files, stored_run, text_files
 from pipeline.runs.stored_run import COMMIT, DIRTY, Curves, DatasetInput, StoredRun
 from pipeline.runtime import plugins, provenance
 from pipeline.runtime.provenance import Commit
@@ -24,7 +24,8 @@ def origin(project: Commit | None) -> StoredRun:
 
 def at_start(config: Config, data: Dataset, project: Commit | None = None) -> StoredRun:
     """Enough to start the run again, should it be killed."""
-    replayable = config.model_copy(update={"dataset": data.resolved_config})
+    learner = config.train.for_data(data.has_text)
+    replayable = config.model_copy(update={"dataset": data.resolved_config, "train": learner})
     tags = {"data_sha256": data.sha256, stored_run.ROWS: data.rows_sha256}
     tags[stored_run.FORMAT] = str(formats.CURRENT.number)
     tags[stored_run.TESTED_ON] = "training" if data.tested_on_training else "test"
@@ -54,6 +55,7 @@ def at_end(config: Config, result: Result) -> StoredRun:
         run_files.WEIGHTS: weights,
         run_files.PREDICTIONS: result.stored_predictions.to_bytes(),
         **run_files.data_file(_data_facts(result)),
+        **text_files.of(result),
         **result.drawings.files,
     }
     if result.proof:

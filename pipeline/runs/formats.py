@@ -188,6 +188,7 @@ _FORMAT_3 = replace(
     interval_rule=2,
     files=_FORMAT_2.files | {"data.json"},
     weights_arrays=_FORMAT_2.weights_arrays | {"transforms"},
+    encoding_fields=_FORMAT_2.encoding_fields | _names("", "text_columns vocabularies beside_text"),
     stores_undefined_as_zero=False,
     misreadings=(),
 )

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Literal
 
 import numpy as np
+import pyarrow.compute as pc
 
 from pipeline.datasets.readers.table import ANY_NUMBER, PATTERNS, Column, Table, is_number
 from pipeline.model import Array
@@ -24,6 +25,8 @@ def decimal_mark(file: str, columns: Sequence[Column], doubt_dots: bool) -> Lite
     for column in sorted(columns, key=lambda column: column.plain is not None):
         if column.plain is not None and not commas and (dots or not (doubtful or doubt_dots)):
             break  # the rest have no comma either
+        if column.plain is None and np.mean(np.asarray(pc.binary_length(column.cells)) > 32) > 0.5:
+            continue  # sentences are slow to look through, and too long for numbers
         dot, comma = (column.matches(PATTERNS[mark]) for mark in ".,")
         if 2 * np.count_nonzero(dot | comma) < np.count_nonzero(~column.among(NO_NUMBER)):
             continue

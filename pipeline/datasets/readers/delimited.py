@@ -5,6 +5,7 @@ import io
 import itertools
 import math
 import re
+from collections import deque
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from pipeline.config.file import Reading
-from pipeline.datasets.readers import cells, grid
+from pipeline.datasets.readers import cells, grid, plain_lines
 from pipeline.datasets.readers.table import Column, Table, check_shape, is_number
 from pipeline.model import Array
 from pipeline.model.encoding import Encoding
@@ -31,6 +32,7 @@ QUOTES = {"double": '"', "single": "'", "both": '"', "none": None}
 START, END = rf"(?<![^{MARKS}\s])", rf"(?![^{MARKS}\s])"  # the edges of a cell
 QUOTED = re.compile(rf"""{START}(?:"(?:[^"]|"")*+"|'((?:[^'\r\n]|'')*+)'){END}""")
 QUOTED_ROWS = re.compile(r'(?:"(?=[^"\r\n]*[,;\t])(?:[^"\r\n]|"")*+"\s*)++')
+PUNCTUATION = re.compile(r"[,;] (?=[^\W\d_])")  # as in a sentence
 HEAD_CHARACTERS = 2**22
 
 
@@ -71,6 +73,8 @@ class Dialect(NamedTuple):
 
 
 def read(file: str, text: str, reading: Reading, known: Encoding | None) -> Table:
+    if known and (plain := plain_lines.read(file, text, reading, known)):
+        return plain
     # A spreadsheet that opened a CSV as one column saves each whole row in quotes.
     if reading.quote != "none" and QUOTED_ROWS.fullmatch(text) and (not known or known.columns[1:]):
         text = "\n".join(line.strip()[1:-1].replace('""', '"') for line in text.splitlines())
@@ -114,14 +118,15 @@ def _rows(file: str, content: bytes, dialect: Dialect) -> Iterator[grid.Row]:
     elif delimiter == "tabs":
         lines, delimiter = (re.sub(r"\t[\t ]*", "\t", line.strip()) for line in lines), "\t"
     reader = csv.reader(lines, delimiter=delimiter, quotechar=QUOTES[quote], skipinitialspace=True)
-    before = 0
+    before, is_prose = 0, False
     try:
         for row in reader:
             spans = reader.line_num - before - 1
             if spans and is_guess:  # empty lines may lie between the rows
                 spans = max(1, len(re.findall(r"\n *[^\n ]", "".join(row))))
             swallowed = max(1, len(row) - 1) * spans  # so many delimiters would be whole rows
-            if spans and any(cell.count(delimiter) >= swallowed for cell in row):
+            is_suspect = spans and any(cell.count(delimiter) >= swallowed for cell in row)
+            if is_suspect and not (is_prose := is_prose or _is_quoted_prose(content, dialect)):
                 raise csv.Error
             if "".join(row).strip():
                 yield before + 1, row
@@ -132,6 +137,23 @@ def _rows(file: str, content: bytes, dialect: Dialect) -> Iterator[grid.Row]:
             f"{csv.field_size_limit():,} characters. Correct it, or if quotes are plain "
             "characters set dataset.quote=none."
         ) from None
+
+
+def _is_quoted_prose(content: bytes, dialect: Dialect) -> bool:
+    """Tells whether a file is mostly sentences, and has every quote where a CSV writer puts it.
+
+    Its cells may then hold line breaks and delimiters, which elsewhere betray an open quote.
+    """
+    delimiter, quote, _ = dialect
+    wide = len(content) - len(content.decode())  # scripts without spaces have wide characters
+    if delimiter in RUNS or content.count(b" ") + wide < content.count(delimiter.encode()):
+        return False
+    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=None)
+    try:
+        deque(csv.reader(lines, delimiter=delimiter, quotechar=QUOTES[quote], strict=True), 0)
+    except csv.Error:
+        return False
+    return content.count(str(QUOTES[quote]).encode()) > 2  # one pair may be two stray quotes
 
 
 def bulk(
@@ -239,5 +261,6 @@ def _tabs_align(head: str, skip_rows: int) -> bool:
 def _is_unsplit(cell: str, delimiter: str) -> bool:
     if is_number(cell):
         return False
-    others = any(mark in cell for mark in MARKS if mark != delimiter)
+    unpunctuated = PUNCTUATION.sub("", cell)
+    others = any(mark in unpunctuated for mark in MARKS if mark != delimiter)
     return others or (" " in cell and all(map(is_number, cell.split())))

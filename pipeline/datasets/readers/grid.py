@@ -141,6 +141,8 @@ def _has_header(file: str, head: Sequence[Row], known: Encoding | None) -> bool:
             return True
         if spelled & {comparable(name) for names in known.categories.values() for name in names}:
             return False
+        if known.text_columns and any(map(_is_sentence, words)):
+            return False
     if not rest:
         return not any(map(is_number, first))
     on_numbers: list[str] = []  # the first row's cells that stand above numbers
@@ -173,14 +175,18 @@ def _has_header(file: str, head: Sequence[Row], known: Encoding | None) -> bool:
         odd = ", ".join(first[:3])
     elif on_numbers or (repeated and len(repeated) > len(fresh) - unique):
         return False
-    elif not repeated:
-        return True
+    elif not repeated:  # a text and a label that is rare are no header
+        return not (len(first) == 2 and sum(map(_is_sentence, first)) == unique == 1)
     else:
         odd = fresh[0]
     raise BadInput(
         f"Is row {line} of {file} a header? It has {shortened(odd)}, but is otherwise like the "
         "data. Set dataset.header=true or dataset.header=false."
     )
+
+
+def _is_sentence(cell: str) -> bool:
+    return len(cell.split()) > 4 or (len(cell) > 9 and len(cell.encode()) > 2.5 * len(cell))
 
 
 def _counts_up(row: list[str]) -> int:

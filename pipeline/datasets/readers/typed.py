@@ -120,8 +120,11 @@ def _with_decimal_mark(values: list[Any], decimal: str) -> Iterator[Any]:
 
 
 def _text(values: Iterable[object]) -> Any:
-    spelled = [b"" if value is None else str(value).encode(errors="replace") for value in values]
-    return pc.utf8_trim_whitespace(pa.array(spelled, pa.string()))
+    spelled = ["" if value is None else str(value) for value in values]
+    try:
+        return pc.utf8_trim_whitespace(pa.array(spelled, pa.string()))
+    except UnicodeError:  # JSON can spell half of a character
+        return _text(text.encode(errors="replace").decode() for text in spelled)
 
 
 def _are_digit_codes(column: Column) -> bool:

@@ -7,8 +7,17 @@ import numpy as np
 
 from pipeline.config.file import TableConfig
 from pipeline.datasets.readers.table import Table
-from pipeline.datasets.roles import grouping, identifiers, label_column
-from pipeline.datasets.roles.identifiers import COUNTER, EMPTY, FEWEST_IDS, ID, UNIQUE, Verdict
+from pipeline.datasets.roles import free_text, grouping, identifiers, label_column
+from pipeline.datasets.roles.identifiers import (
+    COUNTER,
+    EMPTY,
+    FEWEST_IDS,
+    ID,
+    MANY,
+    UNIQUE,
+    Verdict,
+)
+from pipeline.runtime import shell
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed, shortened
 
@@ -20,6 +29,7 @@ class Roles:
     label: int
     features: list[int]
     categorical: set[int]  # the columns that `dataset.categorical` names
+    texts: list[int]  # the features that are free text
     left_out: list[int]  # the columns that are no features, apart from those of `dataset.drop`
     groups: list[int]  # rows with the same value in one of these stay together
     maybe_groups: list[int]  # left-out columns such as names, which group rows if those are related
@@ -34,10 +44,6 @@ def choose(table: Table, config: TableConfig, missing: Collection[str]) -> Roles
     categorical = {table.position("categorical", name) for name in config.categorical}
     groups = [table.position("group", name) for name in config.group_columns]
     time = table.position("time", config.time) if config.time else None
-    guessed = {}
-    if config.left_out is None or config.group == "auto":
-        guessed = {j: why for j in every if (why := identifiers.why_unused(table, j, missing))}
-        guessed = {j: why for j, why in guessed.items() if j not in categorical or why == EMPTY}
     if config.left_out is None:
         given = {j: "dataset.group" for j in groups if j not in categorical}
     else:
@@ -46,16 +52,26 @@ def choose(table: Table, config: TableConfig, missing: Collection[str]) -> Roles
         given = dict.fromkeys(listed_out - kept, "dataset.left_out")
     if time is not None:
         given[time] = "dataset.time"
-        guessed.pop(time, None)
+    label = table.position("label", config.label) if config.label else None
+    taken: dict[str, Collection[object]]
+    taken = {"drop": dropped, "categorical": categorical, "time": [time], "label": [label]}
+    texts = free_text.choose(table, config, taken, left_out=given)
+    given = {j: why for j, why in given.items() if j not in texts}
+    guessed = {}
+    if config.left_out is None or config.group == "auto":
+        rest = (j for j in every if j not in texts and j != time)
+        guessed = {j: why for j in rest if (why := identifiers.why_unused(table, j, missing))}
+        guessed = {j: why for j, why in guessed.items() if j not in categorical or why == EMPTY}
 
-    if config.label:
-        label = table.position("label", config.label)
-    else:
-        ruled_out = {*dropped, *groups, *given}
+    if label is None:
+        ruled_out = {*dropped, *groups, *given, *(texts if config.text else ())}
         unlikely = {j for j, why in guessed.items() if why != EMPTY and config.left_out is None}
         candidates = [j for j in every if j not in ruled_out]
-        label = label_column.find(table, candidates, unlikely, missing)
-    for key, named in {"drop": dropped, "group": groups, "time": [time]}.items():
+        if not candidates:
+            raise BadInput(f"No column of {table.file} is left for the label. Set dataset.label.")
+        label = label_column.find(table, candidates, {*unlikely, *texts}, missing)
+        texts = [j for j in texts if j != label or config.text]
+    for key, named in {"drop": dropped, "group": groups, "time": [time], "text": texts}.items():
         if label in named:
             raise BadInput(f"{table.title(label)} is the label, so take it out of dataset.{key}.")
     guessed.pop(label, None)
@@ -66,7 +82,7 @@ def choose(table: Table, config: TableConfig, missing: Collection[str]) -> Roles
     maybe_groups = []
     if config.group == "auto":
         maybe_groups = [j for j, why in guessed.items() if why != EMPTY]
-        known = {label, time, *guessed, *categorical}
+        known = {label, time, *guessed, *categorical, *texts}
         verdicts = _verdicts(table, label, [j for j in every if j not in known], guessed, missing)
         for j, verdict in verdicts.items():
             if verdict is not Verdict.UNCLEAR:
@@ -81,20 +97,21 @@ def choose(table: Table, config: TableConfig, missing: Collection[str]) -> Roles
     reasons = unused | dict.fromkeys(dropped, "dataset.drop")
     gone = listed(f"{table.title(j)} ({reasons[j]})" for j in sorted(reasons))
     features = [j for j in every if j != label and j not in reasons]
+    wordy = [j for j in sorted(reasons) if reasons[j] in (UNIQUE, MANY)]
     if not features:
         way_out = "Check dataset.drop and dataset.delimiter, or keep them with dataset.left_out=[]."
-        if UNIQUE in reasons.values():
-            way_out = (
-                "Free text is not learned from: turn it into numbers first, such as word counts."
-            )
+        if wordy:
+            key = shell.quoted(f"dataset.text={shortened(table.key(wordy[0]))}")
+            way_out = f"Names and codes are not taken for text. To learn from their words: {key}"
         raise BadInput(f"No feature of {table.file} is left without {gone}. {way_out}")
     notes = [f"Left out: {gone}."] if reasons else []
     if any(not why.startswith("dataset.") and why != EMPTY for why in reasons.values()):
         notes[0] += (
-            " To learn from such a column, name it in dataset.categorical, or list only the others "
-            "in dataset.left_out."
+            f" To learn from such a column, name it in {'dataset.text or ' * bool(wordy)}"
+            "dataset.categorical, or list only the others in dataset.left_out."
         )
-    return Roles(label, features, categorical, sorted(unused), groups, maybe_groups, time, notes)
+    left_out = sorted(unused)
+    return Roles(label, features, categorical, texts, left_out, groups, maybe_groups, time, notes)
 
 
 def _verdicts(

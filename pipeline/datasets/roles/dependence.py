@@ -58,17 +58,11 @@ def with_groups(
         lacking = [j for j in sorted({*ids, *chosen.groups}) if test and len(places[j]) == 1]
         if lacking and test_table:
             warnings.append(_unchecked(listed(map(table.title, lacking)), test_table, config))
-        together = config.group_copies
-        copies = np.arange(len(both)) if together is False else grouping.by_copy(both.x)
-        if together is None:
-            together = measurements.repeats_are_copies(both.x, copies)
-            if together and measurements.has_near_copies(both.x, copies):
-                together = "near"
-        if together == "near":
-            copies = grouping.by_near_copy(both.x)
+        together, copies = _copies(rows, both, config.group_copies)
         repeats = len(both) - np.count_nonzero(np.bincount(copies))
         if together and repeats:
-            related[f"{'near ' * (together == 'near')}copies of a row ({repeats:,})"] = copies
+            kind = f"{'near ' * (together == 'near')}copies of a {'text' if rows.texts else 'row'}"
+            related[f"{kind} ({repeats:,})"] = copies
         relatives = grouping.joined(list(related.values()))
         length, stretches = _stretches(rows, both, relatives, when, config.group_neighbours)
         if stretches is not None:
@@ -103,12 +97,39 @@ def with_groups(
         rows = replace(rows, timeline=Timeline(table.title(chosen.time), when[place], by_row))
     if test:
         test = replace(test, groups=None if groups is None else groups[len(part) :])
-        rows = _with_overlap_set_aside(rows, test, both, relatives, config)
+        rows = _with_overlap_set_aside(rows, test, relatives, config)
         if config.group != "none" and not rows.leaked:
             warnings += _nearness_warnings(rows)
     if warnings and rows.test and rows.leaked < len(rows.test):
         rows = replace(rows, test_note=" ".join([rows.test_note, *warnings]).strip())
     return rows
+
+
+def _copies(rows: Rows, both: Part, together: bool | str | None) -> tuple[bool | str, Array]:
+    """Returns the value for `dataset.group_copies`, which None leaves open, and its groups."""
+    if together is False:
+        return False, np.arange(len(both))
+    if rows.texts:
+        if together == "near":
+            raise BadInput(
+                "dataset.group_copies=near compares numbers, and not free text. Leave it out: "
+                "texts with the same words stay together anyway."
+            )
+        return True, grouping.by_text(rows.texts.copies(both.rows))
+    copies = grouping.by_copy(both.x)
+    if together is None:
+        together = measurements.repeats_are_copies(both.x, copies)
+        if together and measurements.has_near_copies(both.x, copies):
+            together = "near"
+    return together, grouping.by_near_copy(both.x) if together == "near" else copies
+
+
+def _equal_rows(rows: Rows, test: Part) -> Array:
+    """Returns, for the training rows and then the test rows, the first with the same features."""
+    x = np.concatenate([rows.part.x, test.x])
+    if rows.texts:
+        x = np.column_stack([x, *rows.texts.copies(np.concatenate([rows.part.rows, test.rows]))])
+    return grouping.by_copy(x)
 
 
 def _space(rows: Rows, x: Array) -> Space:
@@ -131,7 +152,7 @@ def _unchecked(names: str, test_table: Table, config: TableConfig) -> str:
 def _nearness_warnings(rows: Rows) -> list[str]:
     """Returns a warning if the test rows that are left lie suspiciously near to training rows."""
     part, test = rows.part, rows.test
-    if not test:
+    if not test or rows.texts:  # the ordinary columns alone don't tell how near two texts are
         return []
     space = _space(rows, np.concatenate([part.x, test.x]))
     groups = (each.rows if each.groups is None else each.groups for each in (part, test))
@@ -330,7 +351,7 @@ def _stretches(
 
 
 def _with_overlap_set_aside(
-    rows: Rows, test: Part, both: Part, relatives: Array | None, config: TableConfig
+    rows: Rows, test: Part, relatives: Array | None, config: TableConfig
 ) -> Rows:
     """Returns the rows without the test rows that share a copy or a group with training."""
     count = len(rows.part)
@@ -339,7 +360,7 @@ def _with_overlap_set_aside(
         is_seen = np.isin(relatives[count:], relatives[:count])
     note = ""
     if config.group == "none" or len(test) == count:
-        copies = grouping.by_copy(both.x)
+        copies = _equal_rows(rows, test)
         if np.array_equal(np.sort(copies[:count]), np.sort(copies[count:])):
             is_seen[:] = True  # whatever the keys say, the training file itself is no test
         elif config.group == "none" and (equal := np.count_nonzero(copies[count:] < count)):
@@ -365,7 +386,7 @@ def _with_overlap_counted(rows: Rows, test: Part) -> Rows:
     Stored runs are checked against this count, so the rule may never change.
     """
     x = rows.part.x
-    copies = grouping.by_copy(np.concatenate([x, test.x]))
+    copies = _equal_rows(rows, test)
     trained, tested = copies[: len(x)], copies[len(x) :]
     if not (shared := int(np.count_nonzero(tested < len(x)))):
         return rows
@@ -374,7 +395,7 @@ def _with_overlap_counted(rows: Rows, test: Part) -> Rows:
     is_natural = (
         max(values) <= 12 and possible <= len(x) and (different <= 16 or 2 * different >= possible)
     )
-    if is_natural and not np.array_equal(np.sort(trained), np.sort(tested)):
+    if is_natural and not rows.texts and not np.array_equal(np.sort(trained), np.sort(tested)):
         return rows
     note = f"The training file has {shared:,} of the {len(test):,} test rows"
     note += "." if shared == len(test) else ", which flatter the score."

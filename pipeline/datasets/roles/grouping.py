@@ -38,6 +38,20 @@ def by_copy(x: Array) -> Array:
     return found
 
 
+def by_text(columns: Sequence[Array]) -> Array:
+    """Returns groups in which the rows that have the same text in any column are together.
+
+    Each column numbers its texts, with -1 for an empty one, which is a copy of nothing. If common
+    texts such as "Re: hello" would chain a tenth of the rows, a copy must agree in all the columns.
+    """
+    count = len(columns[0])
+    own = np.arange(count)
+    groups = joined([by_copy(np.where(texts < 0, -1 - own, texts)[:, None]) for texts in columns])
+    if groups is not None and (len(columns) == 1 or largest(groups) <= max(20, count / 10)):
+        return groups
+    return np.where(np.max(columns, axis=0) < 0, own, by_copy(np.column_stack(columns)))
+
+
 def by_near_copy(x: Array) -> Array:
     """Returns a number for each row that is the same for its copies and its near copies."""
     from scipy.spatial import KDTree

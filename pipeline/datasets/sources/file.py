@@ -74,9 +74,10 @@ def from_table(
     missing = MISSING if config.missing is None else frozenset(map(canonical, config.missing))
     chosen = column_roles.choose(replace(table, image=_image(table)), config, missing)
     label, features = chosen.label, list(chosen.features)
-    texts = [j for j in features if j in chosen.categorical or cells.is_text(table, j, missing)]
-    keep_na = _keep_na(table, config, label, texts)
-    declared = [j for j in (*texts, label) if table.columns[j].is_declared_category]
+    ordinary = [j for j in features if j not in chosen.texts]
+    nominal = [j for j in ordinary if j in chosen.categorical or cells.is_text(table, j, missing)]
+    keep_na = _keep_na(table, config, label, nominal)
+    declared = [j for j in (*nominal, label) if table.columns[j].is_declared_category]
     gaps = {j: missing - {"na"} if j in keep_na else missing for j in (*features, label)}
     if config.missing is None or "missing" in config.guessed:  # a declared category is no gap
         gaps |= dict.fromkeys(declared, frozenset[str]())
@@ -85,11 +86,11 @@ def from_table(
     notes = [*table.notes, *chosen.notes, *notes]
     if keep_na:
         notes.append(f"NA is a value in {listed(map(table.title, keep_na))}: see dataset.missing.")
-    boxes = features if config.tick_boxes and not (table.image or table.sparse) else []
+    boxes = ordinary if config.tick_boxes and not (table.image or table.sparse) else []
     if boxes := [j for j in boxes if categories.is_tick_box(table, j, gaps[j])]:
         notes.append(f"Gaps are a category in {listed(map(table.title, boxes))}, as in a tick box.")
 
-    one_hot = {j: gaps[j] for j in sorted({*texts, *boxes})}
+    one_hot = {j: gaps[j] for j in sorted({*nominal, *boxes})}
     encoding = Encoding(
         columns=[table.names[j] for j in features],
         named=table.named,
@@ -101,6 +102,7 @@ def from_table(
         missing=sorted(missing | {""}),
         decimal=table.decimal,
         image=table.image,
+        text_columns=[table.names[j] for j in chosen.texts],
     )
     x = matching.numbers(table, encoding, list(features), IF_CATEGORIES)
     y = matching.class_indices(table, label, classes, encoding)
@@ -109,8 +111,11 @@ def from_table(
         categories.check_slips(table, label, part, classes)
 
     test, files = None, [layout.sha256, layout.sheet]
+    texts = [matching.texts(table, encoding, list(features))]
     if test_table := read_test(encoding):
-        test = _test_part(test_table, encoding, classes, config, notes)
+        places, test_label = matching.match(test_table, encoding, classes)
+        test = _test_part(test_table, places, test_label, encoding, classes, config, notes)
+        texts.append(matching.texts(test_table, encoding, places))
         test = replace(test, rows=test.rows + len(table))
         files += [test_table.sha256, digest(None, test.y, test.rows)]
     found = Rows(
@@ -123,6 +128,7 @@ def from_table(
         test=test,
         choices={
             "label": table.key(label),
+            "text": tuple(map(table.key, chosen.texts)),
             "left_out": tuple(map(table.key, chosen.left_out)),
             "missing": tuple(sorted(missing - {""})) if config.missing is None else config.missing,
             "keep_na": tuple(map(table.key, keep_na)),
@@ -130,6 +136,10 @@ def from_table(
         },
         notes=tuple(notes),
     )
+    if chosen.texts:
+        from pipeline.datasets.texts import Texts  # this imports SciPy, which is slow
+
+        found = replace(found, texts=Texts.of(texts))
     return dependence.with_groups(found, table, test_table, chosen, config, missing)
 
 
@@ -181,11 +191,11 @@ def _layout(table: Table) -> Layout:
     return Layout(**dict(table.reading), sha256=table.sha256[:16], names_sha256=names)
 
 
-def _keep_na(table: Table, config: TableConfig, label: int, texts: Collection[int]) -> list[int]:
+def _keep_na(table: Table, config: TableConfig, label: int, nominal: Collection[int]) -> list[int]:
     """Returns the columns in which NA is a value."""
     if config.keep_na is not None or config.missing is not None:
         return [table.position("keep_na", name) for name in config.keep_na or ()]
-    columns = sorted({*texts, label} if cells.is_text(table, label) else texts)
+    columns = sorted({*nominal, label} if cells.is_text(table, label) else nominal)
     guessed = [j for j in columns if not table.columns[j].is_declared_category]
     return [j for j in guessed if categories.na_is_a_value(table, j, is_label=j == label)]
 
@@ -202,12 +212,13 @@ def _labelled(table: Table, x: Array, y: Array, label: int, noun: str, notes: li
 
 def _test_part(
     table: Table,
+    places: matching.Places,
+    label: int | None,
     encoding: Encoding,
     classes: tuple[str, ...],
     config: TableConfig,
     notes: list[str],
 ) -> Part:
-    places, label = matching.match(table, encoding, classes)
     y = None if label is None else matching.class_indices(table, label, classes, encoding)
     if label is None or y is None or np.isnan(y).all():
         spare = [j for j in range(len(table.names)) if j != label and j not in places]

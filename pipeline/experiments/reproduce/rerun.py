@@ -9,6 +9,7 @@ from pipeline.experiments.reproduce import job_groups, run_checks
 from pipeline.experiments.reproduce.job_groups import DIFFERS, IDENTICAL, JobGroups, JobPair
 from pipeline.experiments.sweep import sweeps
 from pipeline.hydra_app import compose
+from pipeline.runs import text_files
 from pipeline.runs.run_files import DATA, PROOF, Planned
 from pipeline.runs.stored_run import ABOUT_THE_SPLIT, RERUN_OF, SPLIT, VERIFIED, VERIFIES, StoredRun
 from pipeline.runtime.errors import BadInput
@@ -101,7 +102,9 @@ def _mark_verified(store: Store, reruns: Sequence[tuple[StoredRun, StoredRun]]) 
         unchecked = (imported.metrics.keys() & new.unchecked) - run_checks.PCA.keys()
         if not imported.is_unverified or new.causes or unchecked:
             continue
-        notes = {DATA, PROOF}.intersection(store.file_names(imported), store.file_names(new))
+        notes = {DATA, PROOF, *text_files.ALL}.intersection(
+            store.file_names(imported), store.file_names(new)
+        )
         store.write(imported.artifact_uri, {name: store.read(new, name) for name in notes})
         split = {tag: new.tags[tag] for tag in ABOUT_THE_SPLIT if tag in new.tags}
         lifecycle.log(store, imported, tags={SPLIT: "", **split, VERIFIED: new.id})

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
+from pipeline import stages
 from pipeline.config import Config, Tracking
-from pipeline.datasets import passed, sources, splitting
+from pipeline.datasets import passed, splitting
 from pipeline.experiments.reproduce import run_checks, sweep_checks
 from pipeline.experiments.sharing import archive, limits
 from pipeline.reports.comparison import labels
@@ -103,7 +104,7 @@ def data_paths(run: StoredRun) -> list[str]:
 def gives_data_of(run: StoredRun, config: Config, memo: Memo) -> bool:
     """Returns whether the config's files hold the run's data. No learner is needed for that."""
     try:
-        data = memo.of(splitting.split, sources.read(config.dataset, memo), config.dataset)
+        data = memo.of(splitting.split, stages.read(config, memo), config.dataset)
     except BadInput:
         return False
     return data.sha256 == run.tags.get("data_sha256")

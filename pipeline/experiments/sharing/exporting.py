@@ -10,7 +10,7 @@ from pipeline.config.file import File
 from pipeline.experiments import comparing
 from pipeline.experiments.sharing import archive, limits, links, redaction
 from pipeline.reports.comparison import labels
-from pipeline.runs import run_files
+from pipeline.runs import run_files, text_files
 from pipeline.runs.stored_run import IMPORTING, JOB, KIND, PARENT, StoredRun
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
@@ -26,6 +26,7 @@ class Exported:
     jobs: int
     data: list[str]  # the names of the user's files that it was trained on, packed or not
     loaders: list[str]  # the plugin's functions that gave its data, which can't be packed
+    has_text: bool  # it was trained on free text
 
 
 def export(store: Store, word: str, path: Path, with_data: bool = False) -> Exported:
@@ -48,12 +49,14 @@ def export(store: Store, word: str, path: Path, with_data: bool = False) -> Expo
                 loaded = store.load(run)
                 _check_complete(store, loaded)
             exported = as_exported(redaction.scrubbed(loaded, private), first_ids, run is head)
-            add(replace(exported, files=_own_files(exported) | (data if run is head else {})))
+            files = _own_files(exported, with_data) | (data if run is head else {})
+            add(replace(exported, files=files))
     paths = {run.params.get(key, "null") for run in family for key in labels.PATHS} - {"null"}
     names = sorted(map(labels.file_name, paths))
     names += ["the rows of data="] * bool(_of_source(family, "python"))
     loaders = sorted({run.params["dataset.loader"] for run in _of_source(family, "plugin")})
-    return Exported(head, len({job.tags[JOB] for job in jobs}), names, loaders)
+    has_text = any(run.params.get("dataset.text", "[]") != "[]" for run in family)
+    return Exported(head, len({job.tags[JOB] for job in jobs}), names, loaders, has_text)
 
 
 def _of_source(family: Sequence[StoredRun], name: str) -> list[StoredRun]:
@@ -71,12 +74,12 @@ def as_exported(run: StoredRun, first_ids: links.IdMap, is_head: bool) -> Stored
     )
 
 
-def _own_files(run: StoredRun) -> dict[str, bytes]:
-    files = {}
+def _own_files(run: StoredRun, with_data: bool) -> dict[str, bytes]:
+    files, private = {}, () if with_data else text_files.QUOTING
     for name, content in run.files.items():
         if limits.passes_for_a_model(name):
             progress.tell(f"Left out {shortened(name)}: MLflow could run it as a model.")
-        elif not name.startswith(run_files.PACKED):
+        elif not name.startswith(run_files.PACKED) and name not in private:
             files[name] = content
     return files
 

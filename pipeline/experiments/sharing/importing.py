@@ -15,7 +15,7 @@ from pipeline.experiments.sharing.archive import Archive
 from pipeline.model import Model
 from pipeline.reports.comparison import comparison
 from pipeline.reports.text import description
-from pipeline.runs import mlflow_model, run_files, stored_run
+from pipeline.runs import mlflow_model, run_files, stored_run, text_files
 from pipeline.runs.run_files import PLAN, PREDICTIONS, WEIGHTS
 from pipeline.runs.stored_run import (
     ABOUT_THE_SPLIT,
@@ -123,7 +123,7 @@ def _facts(run: StoredRun) -> dict[str, object]:
 
     def is_made_again(name: str) -> bool:
         is_summary = run.is_sweep and (name.startswith("summary.") or name.endswith(".png"))
-        return is_summary or name in (run_files.DATA, run_files.PROOF)
+        return is_summary or name in (run_files.DATA, run_files.PROOF, *text_files.ALL)
 
     tags = [key for key in run.tags if redaction.is_fact(key) and key not in ABOUT_THE_SPLIT]
     files = [n for n in run.files if not (is_made_again(n) or limits.passes_for_a_model(n))]

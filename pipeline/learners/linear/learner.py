@@ -4,7 +4,7 @@ Checking the default config imports this file, so NumPy and Numba are imported i
 """
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from pipeline.model import Array
     from pipeline.model.predictor import Predictor
 
+TEXT_MARGIN = 2.0  # for rows of length 1. docs/guides/text.md says how it was chosen
 NAME_BY_KEEP = {"last": "classic", "average": "averaged", "best": "pocket"}
 
 Weight = Annotated[float, Field(strict=True, allow_inf_nan=False)]
@@ -32,13 +33,17 @@ class LinearLearner(Learner):
     """The keys of the perceptron rule, which all four learners share."""
 
     learning_rate: Positive
-    margin: Amount
+    margin: Annotated[Amount | Literal["auto"], should_be("auto, or a number from 0 on")]
     init: Init
     init_scale: Positive
 
     @property
     def takes_sparse(self) -> bool:
         return True
+
+    def for_data(self, has_text: bool) -> Self:
+        margin = TEXT_MARGIN if has_text else 0.0
+        return self.model_copy(update={"margin": margin}) if self.margin == "auto" else self
 
     def ineffective_keys(self) -> dict[str, str]:
         start = "at zero" if self.init == "zeros" else "as train.init lists them"
@@ -79,10 +84,10 @@ class LinearLearner(Learner):
                 weights = normal(random_stream(seed, "init"), weights.shape) * self.init_scale
         elif isinstance(self.init, tuple):
             if factor := common_denominator(examples, self.init, rate):
-                return ExactState(examples, self.init, rate, self.margin, averaging, factor)
+                return ExactState(examples, self.init, rate, float(self.margin), averaging, factor)
             weights[0] = self.init
         state = SparseLinearState if is_sparse(examples.x) else LinearState
-        return state(examples, weights, rate, self.margin, averaging)
+        return state(examples, weights, rate, float(self.margin), averaging)
 
     def measure(self, predictor: "Predictor", z: "Array", y: "Array") -> dict[str, float]:
         return perceptron_curves(predictor, z, y)

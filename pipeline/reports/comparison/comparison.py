@@ -60,7 +60,8 @@ class SweepJobs:
 
     @cached_property
     def swept_keys(self) -> list[str]:
-        return labels.varying([rows.config_settings(params) for params in self.plan])
+        plan = labels.with_one_automatic_margin(self.plan)
+        return labels.varying([rows.config_settings(params) for params in plan])
 
     def config_at(self, position: int) -> frozenset[tuple[str, str]]:
         """Returns a value that is equal for jobs that differ only in their seeds."""
@@ -309,6 +310,8 @@ def _with_common_keys(
         configs |= {job.id: sweep.plan[n] for n, job in sweep.jobs.items() if n < len(sweep.plan)}
     newer = {key for run in runs for key in configs.get(run.id, {}).keys() - run.params.keys()}
     runs = [rows.with_todays_keys(run, configs.get(run.id, run.params)) for run in runs]
+    common = labels.with_one_automatic_margin([run.params for run in runs])
+    runs = [replace(run, params=dict(params)) for run, params in zip(runs, common, strict=True)]
     newer = {k for k in newer if k.startswith("dataset.") and not has_meaning(k, Meaning.RECORDED)}
     if newer:
         newer -= {key for sweep in sweeps for key in sweep.swept_keys}

@@ -9,6 +9,7 @@ from typing import Any
 from pipeline.config import Config, Features
 from pipeline.config.keys import Meaning
 from pipeline.evaluation import metrics
+from pipeline.learners.linear.learner import TEXT_MARGIN
 from pipeline.runs.stored_run import StoredRun
 from pipeline.runtime.text import listed
 from pipeline.validation import keys_with
@@ -111,6 +112,21 @@ def first_few(names: Iterable[str]) -> str:
 def is_linear(params: Mapping[str, str]) -> bool:
     """Returns whether the learner follows the linear rule. No other learner has both keys."""
     return "train.init" in params and "train.margin" in params
+
+
+def has_automatic_margin(params: Mapping[str, str]) -> bool:
+    """Returns whether the margin is the one that `train.margin=auto` gives on the run's data."""
+    by_text = {"[]": "0.0", "null": "auto"}  # in a sweep's plan, null leaves the text open
+    automatic = by_text.get(params.get("dataset.text", "[]"), str(TEXT_MARGIN))
+    return params.get("train.margin") in ("auto", automatic)
+
+
+def with_one_automatic_margin(configs: Sequence[Mapping[str, str]]) -> list[Mapping[str, str]]:
+    """Returns the params with the margin `auto`, if the margins differ only because of that."""
+    linear = list(filter(is_linear, configs))
+    if len({p["train.margin"] for p in linear}) < 2 or not all(map(has_automatic_margin, linear)):
+        return list(configs)
+    return [{**p, "train.margin": "auto"} if is_linear(p) else p for p in configs]
 
 
 def is_plain_rule(params: Mapping[str, str]) -> bool:

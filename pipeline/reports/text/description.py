@@ -10,7 +10,7 @@ import hashlib
 import re
 from collections.abc import Callable, Mapping, Sequence
 
-from pipeline.reports.text import tables
+from pipeline.reports.text import tables, words
 from pipeline.reports.text.run_summary import RunSummary, Status, typed_commands
 from pipeline.reports.text.sweep_summary import SweepSummary
 from pipeline.runs.stored_run import DESCRIPTION, PARENT, RERUN_OF, RUN_ID, StoredRun
@@ -44,7 +44,7 @@ def of_run(summary: RunSummary) -> str:
     def blocks(max_lines: int) -> list[str]:
         sections = {
             heading: f"**{heading}** " + "\n".join(_first_lines(lines, max_lines))
-            for heading, lines in summary.sections.items()
+            for heading, lines in words.without_quotes(summary.sections).items()
         }
         return [
             *_rerun(run, summary.status, max_lines),

@@ -15,13 +15,13 @@ from pipeline.config import Features, as_params
 from pipeline.evaluation import metrics
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.reports.comparison import labels
-from pipeline.reports.text import tuning_summary
+from pipeline.reports.text import tuning_summary, words
 from pipeline.runs import run_files, stored_run
 from pipeline.runs.run_files import DATA, PREDICTIONS, PROOF, DataFacts
 from pipeline.runs.stored_run import ERROR, RERUN_OF, VERDICT, StoredRun
 from pipeline.runtime.text import counted, listed, shortened
 
-FILES = (DATA, PREDICTIONS, PROOF)  # a run must be loaded with these files, if it has them
+FILES = (DATA, PREDICTIONS, PROOF, *words.FILES)  # a run must be loaded with those that it has
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,7 @@ def of(run: StoredRun, predictions: StoredPredictions | None = None) -> RunSumma
                 "Validation": _validation(run),
                 "Test": _test(run, facts.test_note if facts else "", predictions),
                 "Separable?": _separability(run, n_classes),
+                **words.sections(run),
             }
     filled = {name: list(filter(None, lines)) for name, lines in sections.items() if any(lines)}
     return RunSummary(run, status(run), filled)

@@ -161,7 +161,7 @@ def test_whole_measurements_are_kept(column):
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        ((AB, [f"see you at {n} then" for n in COUNT]), "Free text is not learned from"),
+        (([f"Anna Berg{n}" for n in COUNT], AB), "Names and codes are not taken for text"),
         (([*(1000 + COUNT[:59] ** 2), "12O4"], X, AB), "12O4 is not a number"),
         ((["-", *X[1:]], ["-", *AB[1:]]), "row 2, column 2"),
         (([*X[1:], 99.5], [*AB[1:], "Total"]), "row 61, column 2"),
@@ -172,7 +172,7 @@ def test_whole_measurements_are_kept(column):
     ],
 )
 def test_the_real_cause_is_named(columns, message):
-    names = ["label", "b"] if "Free" in message else [*"abc"[: len(columns) - 1], "label"]
+    names = [*"abc"[: len(columns) - 1], "label"]
     with pytest.raises(BadInput, match=message):
         table(*columns, header=",".join(names))
 
@@ -221,7 +221,6 @@ def test_every_way_to_predict_takes_gaps_as_training_did():
             (f"label_first{end}", "dataset.label")
             for end in (".csv", "_counts.csv", "_gaps.data", "_noheader.data")
         ),
-        ("messages.tsv", "Free text"),
         ("units_row.csv", "row 2"),
         ("../tables/mushrooms.csv", "type or habitat"),
         ("../tables/glass.data", (214, 9, 6)),
