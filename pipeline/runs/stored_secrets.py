@@ -77,7 +77,7 @@ def _overrides(run: StoredRun) -> list[tuple[str, str]]:
 
 def parsed(text: str) -> Any:
     """Returns the list, true, false or null that a param spells, or else the text itself."""
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         if not isinstance(value := json.loads(text), str | float | dict):
             return value
     return text

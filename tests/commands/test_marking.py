@@ -159,6 +159,16 @@ def test_csv_has_every_param_as_text_and_none_takes_the_place_of_the_verdict(com
     assert row["student"] == "'=1+1"
 
 
+@pytest.mark.parametrize("form", ["table", "csv"])
+def test_damaged_params_spoil_no_other_row(command, inbox, form):
+    def damage(run):
+        run["params"] = dict.fromkeys([*run["params"], "train.tune.margin"], "[" * 5000)
+
+    files = edited(inbox / "ana.zip", "x.zip", "run.json", damage), inbox / "leak.zip"
+    assert "identical" in command("verify", *files, "--format", form, status=1).out
+
+
+@pytest.mark.system
 def test_copies_of_a_run_are_pointed_out_and_equal_configs_are_not(perceptron, inbox):
     shutil.copy(inbox / "ana.zip", ".")
     Path("in").mkdir()
