@@ -26,7 +26,7 @@ SUBCOMMANDS = {
     "verify": "Rerun exported files, or whole stores, and give a verdict. It changes nothing.",
     "ui": "Start the MLflow UI, and open it on a run or sweep (by default the latest).",
 }
-RUN = "a run's id, the start of one, its name, `last`, or SWEEP:best"
+RUN = "a run's id, the start of one, its name, `last`, or SWEEP:best[:DATASET]"
 METRIC = f"{', '.join(CHOICES)} or a plugin's; by default the runs' report.metric"
 FORMATS = ["table", "csv", "json"]
 
@@ -63,6 +63,8 @@ def parser_of(name: str) -> Parser:
         case "compare":
             add("--format", choices=[*FORMATS, "markdown", "latex"], default="table")
             add("--metric", metavar="NAME", help=METRIC)
+            add("--columns", metavar="NAME,…", help="add stored results, as in train/updates,f1")
+            add("--digits", metavar="N", type=int, choices=range(16), help="decimals; by default 4")
             add("runs", metavar="RUN", nargs="*", help=RUN)
         case "rerun":
             add("run", metavar="RUN", help=RUN)

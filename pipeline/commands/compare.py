@@ -2,10 +2,12 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 from pipeline.commands import options, terminal
 from pipeline.experiments import comparing
-from pipeline.reports.text import tables
+from pipeline.reports.text import latex, latex_text, tables
 from pipeline.runtime.errors import BadInput
 from pipeline.store import lookup
 from pipeline.store.store import open_store
@@ -22,16 +24,29 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     if not table.rows:
         raise BadInput("Nothing there has finished. `perceptron resume RUN` goes on with it.")
 
+    if arguments.columns is not None:
+        table = table.with_columns([word.strip() for word in arguments.columns.split(",")])
+    if (digits := arguments.digits) is not None:
+        table = replace(table, digits=digits)
+
     if arguments.format == "markdown":
         print(tables.markdown(table), end="")
     elif arguments.format == "latex":
-        print(tables.latex(table), end="")
+        print(text := latex.of(table), end="")
+        if latex_text.definitions(text):
+            terminal.warn(latex_text.NEEDS_FONT)
     elif arguments.format == "table":
-        terminal.table(tables.texts(table))
-        for note in table.notes():
-            terminal.say(note)
+        terminal.comparison(table, table.verdicts(), [*table.details(), *table.caveats()])
     else:
-        terminal.data(table.plain(), arguments.format)
+        terminal.data([_rounded(line, digits) for line in table.plain()], arguments.format)
         for note in table.notes():
             terminal.warn(note)
     return 0
+
+
+def _rounded(line: dict[str, Any], digits: int | None) -> dict[str, Any]:
+    """Rounds the results. A p-value keeps its digits, as rounding could take it across 5%."""
+    if digits is None:
+        return line
+    results = [key for key in line if key.endswith(("_mean", "_std", "_low", "_high"))]
+    return line | {key: round(line[key], digits) for key in results if line[key] is not None}

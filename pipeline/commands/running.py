@@ -60,14 +60,8 @@ def print_sweep(done: "FinishedSweep", words: Sequence[str]) -> int:
 
 
 def print_comparison(summary: "SweepSummary") -> None:
-    """Prints a sweep's table, and what follows from it."""
-    from pipeline.reports.text import tables
-
-    if summary.table.rows:
-        terminal.table(tables.texts(summary.table))
-        terminal.say()
-    for line in (*summary.verdicts, *summary.test_scores, *summary.notes):
-        terminal.say(line)
+    """Prints a sweep's answer, its table, and the details."""
+    terminal.comparison(summary.table, summary.verdicts, [*summary.test_scores, *summary.notes])
 
 
 def _resume_command(run_id: str, words: Sequence[str]) -> str:

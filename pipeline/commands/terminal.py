@@ -9,7 +9,7 @@ import textwrap
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich import progress as bars
@@ -21,6 +21,10 @@ from pipeline.runtime import progress
 from pipeline.runtime.secrets import redact
 from pipeline.runtime.text import as_csv, printable
 
+if TYPE_CHECKING:
+    from pipeline.reports.comparison.comparison import Comparison
+
+FILE_WIDTH = 100  # of a comparison's table, if it does not go to a terminal
 INDENT = 11  # the width of the headings that `fields` prints
 
 
@@ -54,12 +58,30 @@ def table(cells: Sequence[Sequence[str]]) -> None:
     header, *body = ([printable(cell) for cell in line] for line in cells)
     if sum(max(map(len, column)) + 2 for column in zip(header, *body, strict=True)) > console.width:
         header = [re.sub(r"(?<=[./])| ", "\n", name, count=1) for name in header]
+    console.print(_grid(header, body))
+
+
+def comparison(found: "Comparison", verdicts: Sequence[str], notes: Sequence[str]) -> None:
+    """Prints the answer, then the table in as many blocks of columns as it needs, then the rest."""
+    from pipeline.reports.text import tables
+
+    for line in (*verdicts, *[""] * bool(verdicts)):
+        say(line)
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else FILE_WIDTH
+    for header, *body in tables.for_terminal(found, width) if found.rows else ():
+        Console(width=10_000).print(_grid(header, body))
+        say()
+    for line in notes:
+        say(line)
+
+
+def _grid(header: Sequence[str], body: Sequence[Sequence[str]]) -> Table:
     grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in header:
         grid.add_column(Text(name), overflow="fold")
     for line in body:
         grid.add_row(*map(Text, line))
-    console.print(grid)
+    return grid
 
 
 def data(lines: Sequence[Mapping[str, Any]], form: str) -> None:

@@ -38,18 +38,6 @@ def for_markdown(text: str) -> str:
     return re.sub(r"([\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", printable(text))
 
 
-LATEX = {
-    **{mark: rf"\{mark}" for mark in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": "$<$", ">": "$>$", "|": "$|$", "±": r"$\pm$", "*": "{*}", "[": "{[}", "]": "{]}"},
-}
-
-
-def for_latex(text: str) -> str:
-    """Escapes text for LaTeX, which would read a leading `[` or `*` as part of a line break."""
-    return "".join(LATEX.get(character, character) for character in printable(text))
-
-
 def as_csv(lines: Sequence[Mapping[str, Any]]) -> str:
     file = io.StringIO()
     writer = csv.writer(file, lineterminator="\n")

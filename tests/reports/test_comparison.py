@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import pipeline
 from pipeline.reports.comparison.comparison import RATE_CANNOT_MATTER, UNEVEN, tabulate
-from pipeline.reports.text import tables
+from pipeline.reports.text import latex, tables
 from pipeline.runtime.progress import Notice
 from pipeline.runtime.text import as_csv
 from tests.reports.made_up import job, simulated, table
@@ -44,25 +44,27 @@ def save(rows=300, **how):
 @pytest.mark.parametrize(
     ("a", "b", "said"),
     [
-        ((0.80, 0.801, 0.802), (0.90, 0.901, 0.902), "Best: [b]"),
-        ((0.80, 0.95), (0.90, 0.91), "No clear winner: [b]"),
-        ((0.9,) * 5, (0.901,) * 5, "No clear winner: [b]"),  # less than one row
+        ((0.80, 0.801, 0.802), (0.90, 0.901, 0.902), "Best: b,"),
+        ((0.80, 0.95), (0.90, 0.91), "No clear winner: b did best"),
+        ((0.9,) * 5, (0.901,) * 5, "No clear winner: b did best"),  # less than one row
         ((0.80, 0.90), (0.90, 0.80), "A tie at"),
-        ((0.5,), (0.9,), "No clear winner: [b]"),
+        ((0.5,), (0.9,), "No clear winner: b did best"),
     ],
 )
 def test_only_a_real_lead_on_the_validation_part_wins(a, b, said):
     found = table(two(a, b))
-    [note] = found.notes()
-    assert note.startswith(said) and ("one seed" in note) == (len(a) == 1)
+    [note] = found.verdicts()
+    assert note.startswith(said)
+    assert ("One seed" in found.details()[-1]) == (len(a) == 1)
     is_best = said.startswith("Best")
     assert [row["best"] for row in found.plain()] == [False, is_best]
-    assert ("**" in tables.markdown(found), "textbf" in tables.latex(found)) == (is_best, is_best)
+    assert ("**" in tables.markdown(found), "textbf" in latex.of(found)) == (is_best, is_best)
 
 
 def test_a_tie_says_why_a_far_lower_score_is_not_ruled_out():
-    [note] = table([*two([1], [1]), *runs({"train.name": "c"}, [0.5])]).notes()
-    assert note.startswith("A tie") and "[c]. One seed is too few" in note
+    verdict, detail = table([*two([1], [1]), *runs({"train.name": "c"}, [0.5])]).notes()
+    assert verdict == "A tie at 100% accuracy: a, b."
+    assert "c. One seed is too few" in detail
 
 
 def test_the_test_set_never_chooses():
@@ -120,7 +122,7 @@ def test_a_changed_file_is_another_dataset():
 
 def test_no_winner_is_made_by_deleting_its_bad_seeds():
     found = table(two((0.8, 0.8, 0.8, 0.8), (0.9, 0.9, 0.9, 0.1)), deleted=[7])
-    assert "lack jobs" in found.notes()[0] and "1 deleted" in found.notes()[1]
+    assert "lack jobs" in found.notes()[0] and "1 deleted" in found.caveats()[0]
     assert not any(row["best"] for row in found.plain()) and "3 of 4" in tables.markdown(found)
 
 
@@ -147,7 +149,7 @@ def far_apart(**how):
 def test_folds_do_not_stand_in_for_seeds_where_all_start_from_the_same_weights(params, wins):
     jobs, stored = far_apart(folds=5)
     jobs[0].params.update(params)
-    [note] = table(jobs, stored).notes()
+    note = " ".join(table(jobs, stored).notes())
     assert note.startswith("Best") == wins
     assert wins or ("initial weights" in note and "dataset.folds" not in note)
 
@@ -181,13 +183,13 @@ def test_fewer_training_rows_do_not_widen_the_interval_of_equal_folds():
 def test_an_argument_that_only_one_config_sets_is_in_its_label():
     svc = {"train.name": "sklearn", "train.estimator": "SVC"}
     found = table([*runs(svc, [0.5]), *runs(svc | {"train.params.C": "10"}, [0.6])])
-    assert [found.config(row) for row in found.rows] == ["sklearn", "C=10"]
+    assert [found.config(row) for row in found.rows] == ["SVC", "C=10"]
 
 
-def test_the_verdicts_stay_out_of_the_latex_caption():
-    lines = tables.latex(table(crossed())).splitlines()
-    [caption] = [line for line in lines if line.startswith(r"\caption")]
-    assert "Best" not in caption and sum("Best" in line for line in lines) == 2
+def test_the_verdicts_stay_out_of_the_latex_float():
+    comments, _, table_float = latex.of(table(crossed())).partition(r"\begin{table}")
+    assert "is best" not in table_float
+    assert sum(line.startswith("% On ") for line in comments.splitlines()) == 2
 
 
 def test_users_text_stays_text_and_labels_are_short():
@@ -201,8 +203,8 @@ def test_users_text_stays_text_and_labels_are_short():
     )
     assert "\n'=1+1," in as_csv(found.plain())
     assert r"| a\|\<b\> | b.csv |" in tables.markdown(found)
-    assert r"50\%\_\textbackslash{}x & a.csv" in tables.latex(found)
-    assert "null" not in tables.latex(found) + tables.markdown(found)
+    assert r"50\%\_\textbackslash{}x & a.csv" in latex.of(found)
+    assert "null" not in latex.of(found) + tables.markdown(found)
 
 
 def crossed(shift=0):
@@ -217,7 +219,7 @@ def crossed(shift=0):
 
 
 def test_several_datasets_stand_against_the_configs():
-    assert [line[::2] for line in tables.texts(table(crossed(1)))[:4]] == [
+    assert [[cell.text for cell in line[::2]] for line in tables.grid(table(crossed(1)))[:4]] == [
         ["dataset", "lesson"],
         ["synthetic 1v0", "0.5000 ± 0.0000"],
         ["synthetic 1v0", "0.5000 ± 0.0000"],
@@ -278,7 +280,7 @@ def test_no_config_wins_by_a_leak_that_its_rival_was_kept_from(perceptron):
     words = ("train=sklearn", "train.estimator=KNeighborsClassifier", "train.params.n_neighbors=1")
     words += ("dataset.group=[]", "dataset.group_neighbours=0")  # or the twins would be found
     said = perceptron("-m", *FILE, *words, "dataset.folds=5", "dataset.drop=[],[jitter]").out
-    assert "No clear winner: [drop=none]" in said and "twins" in said
+    assert "No clear winner: drop=none" in said and "twins" in said
 
 
 def test_a_job_that_is_named_beside_its_sweep_counts_once(perceptron):

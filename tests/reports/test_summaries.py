@@ -15,7 +15,8 @@ import pipeline
 from pipeline import stages
 from pipeline.evaluation import metrics
 from pipeline.evaluation.predictions import StoredPredictions
-from pipeline.reports.comparison.comparison import RATE_CANNOT_MATTER, RESTS_ON_IMPORTS
+from pipeline.reports.comparison.comparison import RATE_CANNOT_MATTER
+from pipeline.reports.comparison.wording import RESTS_ON_IMPORTS
 from pipeline.reports.text import run_summary
 from pipeline.runs import contents
 from pipeline.runs.run_files import PREDICTIONS
@@ -166,7 +167,7 @@ def test_a_sweep_that_grew_after_a_move_has_one_dataset_and_both_commands(
     monkeypatch.chdir(folder.parent)
     monkeypatch.chdir(folder.rename(folder.with_name("renamed")))
     said = perceptron("resume", sweep, "train=lesson,pocket", "seed=0,1")
-    assert "dataset" not in said.out.splitlines()[0]
+    assert said.out.splitlines()[2].split()[:2] == ["train", "examples"]
     assert [(row["train.name"], row["n"]) for row in compared(perceptron)] == [
         ("lesson", 2),
         ("pocket", 2),
@@ -224,7 +225,7 @@ def test_the_rate_is_said_not_to_matter_only_for_the_linear_learner(perceptron, 
     words = ("train=averaged,mlp", "train.hidden=4", "train.epochs=2")
     said = perceptron("-m", *words, f"train.learning_rate=0.1,{rate}", *QUICK, status=status)
     [line] = [line for line in said.out.splitlines() if RATE_CANNOT_MATTER in line]
-    assert line.startswith("For [averaged] only.")
+    assert line.startswith("For averaged only.")
 
 
 def test_an_imported_sweep_is_marked_everywhere_until_it_is_verified(

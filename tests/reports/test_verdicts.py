@@ -41,11 +41,9 @@ def test_a_named_run_that_failed_after_it_was_scored_gets_no_row(perceptron):
 def test_an_old_run_competes_with_one_that_is_made_today_with_the_same_command(command):
     shutil.unpack_archive(ROOT / "tests/stores/format-2.tar.gz", filter="data")
     words = ("dataset=file", "dataset.path=fruit.csv", "dataset.val_fraction=0.2", "train=kernel")
-    header, *_, verdict = command("compare", "fruit", command(*words, *QUICK).id).out.splitlines()[
-        :5
-    ]
-    assert "dataset" not in header
-    assert "val/accuracy 1.0000 (run" in verdict
+    verdict, _, *table = command("compare", "fruit", command(*words, *QUICK).id).out.splitlines()
+    assert "dataset" not in "".join(table[:2])
+    assert "100% accuracy" in verdict
 
 
 @pytest.mark.parametrize("changed", ["nothing", "the data", "the held-out rows", "the seed"])

@@ -180,7 +180,7 @@ def test_a_report_sorts_replays_fits_a_phone_and_asks_for_nothing(perceptron, pa
     page.on("request", lambda request: asked.append(request.url))
     page.set_viewport_size({"width": 375, "height": 700})
     page.goto(Path("a.html").absolute().as_uri())
-    in_sight(page.get_by_text("Best: [kernel]"))
+    in_sight(page.get_by_text("Best: kernel"))
     assert page.evaluate("document.documentElement.scrollWidth") == 375
     assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
     for order in (["kernel", "averaged"], ["averaged", "kernel"]):

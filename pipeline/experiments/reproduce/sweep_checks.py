@@ -17,13 +17,13 @@ from pipeline.config.keys import Meaning
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.experiments.reproduce import consistency
 from pipeline.reports.comparison import comparison, labels
-from pipeline.reports.comparison.comparison import Comparison, SweepJobs
+from pipeline.reports.comparison.comparison import SweepJobs
 from pipeline.reports.comparison.rows import Row, is_by_position
 from pipeline.runs import formats, run_files
 from pipeline.runs.run_files import PLAN, SEARCH_RESULTS, SUMMARY_CSV, SUMMARY_MARKDOWN
 from pipeline.runs.stored_run import StoredRun, attempt_per_job
 from pipeline.runtime.errors import BadInput
-from pipeline.runtime.text import counted, for_markdown, for_spreadsheet, listed, shortened
+from pipeline.runtime.text import counted, for_spreadsheet, listed, shortened
 from pipeline.validation import has_meaning, validate
 
 CHECKED_FILES = (PLAN, SUMMARY_CSV, SUMMARY_MARKDOWN, SEARCH_RESULTS)
@@ -139,7 +139,7 @@ def _summary(sweep: SweepJobs, predictions: Mapping[str, StoredPredictions]) -> 
                 yield f"{cell} is {shortened(then)}, but its jobs give {shortened(now)}"
                 return
     markdown = files[SUMMARY_MARKDOWN].decode(errors="replace")
-    if not _shows_scores(markdown, lines) or (table and not _names_winners(markdown, table)):
+    if not _shows_scores(markdown, lines) or (table and not table.wording.is_true_to(markdown)):
         yield f"its {SUMMARY_MARKDOWN} is not what its jobs give"
     if SEARCH_RESULTS in files and not _names_leading_trial(files[SEARCH_RESULTS], sweep):
         yield f"its {SEARCH_RESULTS} is not of its leading trial"
@@ -214,16 +214,6 @@ def _rounded(cell: str) -> str:
         return f"{float(cell):.4f}"
     except ValueError:
         return cell
-
-
-def _names_winners(markdown: str, table: Comparison) -> bool:
-    """Returns whether the Markdown says "Best" once for each winner, and of no other config."""
-    winners = [ranking.winner for ranking in table.rankings if ranking.winner]
-    named = re.findall(r"Best: \\\[(.*?)\\\]", markdown)
-    losers = {for_markdown(table.config(row)) for row in table.rows}
-    losers -= {for_markdown(table.config(row)) for row in winners}
-    times = len(re.findall(r"(?:^|\. )Best: ", markdown, re.MULTILINE))
-    return times == len(winners) and not losers.intersection(named)
 
 
 def _names_leading_trial(content: bytes, sweep: SweepJobs) -> bool:

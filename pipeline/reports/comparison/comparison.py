@@ -11,8 +11,10 @@ from pipeline.reports.comparison import labels, ranks, rows, statistics, verdict
 from pipeline.reports.comparison.ranks import Ranks
 from pipeline.reports.comparison.rows import PredictionsById, Row
 from pipeline.reports.comparison.verdicts import Ranking
+from pipeline.reports.comparison.wording import Wording
 from pipeline.runs.stored_run import PARENT, SPLIT, StoredRun
-from pipeline.runtime.text import counted, listed
+from pipeline.runtime.errors import BadInput
+from pipeline.runtime.text import counted, listed, shortened
 from pipeline.validation import has_meaning
 
 RATE = "train.learning_rate"
@@ -29,7 +31,8 @@ REWARDS_ERRORS = (
     "Higher counts as better, but errors raise {}. If it is a loss, return its negative."
 )
 UNVERIFIED_MARK = "†"
-RESTS_ON_IMPORTS = "This rests on imported results that are not verified."
+SEEN = "train/examples_seen"
+UPDATES = ("train/updates", "data/mistake_bound")
 SEPARABILITY = ("data/separable", "data/max_margin")
 
 
@@ -63,6 +66,15 @@ class SweepJobs:
         plan = labels.with_one_automatic_margin(self.plan)
         return labels.varying([rows.config_settings(params) for params in plan])
 
+    def configs_without_result(self) -> list[list[int]]:
+        """Returns the positions of the jobs of each config that has no finished job."""
+        found = defaultdict(list)
+        for position in self.unfinished:
+            found[self.config_at(position)].append(position)
+        for position in self.finished if found else ():
+            found.pop(self.config_at(position), None)
+        return list(found.values())
+
     def config_at(self, position: int) -> frozenset[tuple[str, str]]:
         """Returns a value that is equal for jobs that differ only in their seeds."""
         return frozenset(rows.config_settings(self.plan[position]).items())
@@ -78,6 +90,34 @@ class Comparison:
     sweeps: Sequence[SweepJobs]
     predictions: PredictionsById
     test_note_by_id: Mapping[str, str]  # what must be said beside each run's test score
+    columns: Sequence[str] = ()  # further stored results that the user has asked for
+    digits: int = 4  # the decimals of a score
+
+    def with_columns(self, words: Sequence[str]) -> "Comparison":
+        """Adds stored results. A word such as `f1` stands for all that end in it."""
+        runs = [run for row in self.rows for run in row.runs]
+        stored = {name for run in runs for name in run.metrics}
+        stored |= {key for run in runs for key in run.params if key.startswith("tuned.")}
+        columns = []
+        for word in words:
+            found = [name for name in stored if word in (name, name.partition("/")[2])]
+            if not found:
+                choices = listed(sorted(stored), 60)
+                raise BadInput(f"No run has stored {shortened(word)}. Choose from: {choices}.")
+            columns += sorted(found, key=lambda name: (name.startswith("test/"), name))
+        return replace(self, columns=columns)
+
+    @cached_property
+    def absent(self) -> dict[Row, str]:
+        """A row without runs for each config that has no finished job, with what became of it."""
+        found = {}
+        for sweep in self.sweeps:
+            for positions in sweep.configs_without_result():
+                settings = rows.config_settings(labels.without_guesses(sweep.plan[positions[0]]))
+                states = [sweep.state(position) for position in positions]
+                row = Row(settings, [], unfinished=len(positions))
+                found[row] = "failed" if "failed" in states else states[0]
+        return found
 
     @cached_property
     def config_keys(self) -> list[str]:
@@ -113,13 +153,25 @@ class Comparison:
             if self.has(name) or any(row.is_undefined(name) for row in self.rows)
         ]
 
+    @cached_property
+    def more_results(self) -> list[str]:
+        """The user's columns and, if an accuracy is the same in every row, the updates."""
+        accuracies = [f"{part}/accuracy" for part in ("train", "val", "test")]
+        spreads = [{row.spread(name) for row in self.rows} for name in accuracies]
+        means = [{round(one.mean, 12) if one else None for one in found} for found in spreads]
+        is_level = len(self.rows) > 1 and any(
+            len(found) == 1 and None not in found for found in means
+        )
+        updates = filter(self.has, UPDATES if is_level and self.has(UPDATES[0]) else ())
+        return list(dict.fromkeys([*updates, *self.columns]))
+
     def has(self, metric: str) -> bool:
         return any(metric in run.metrics for row in self.rows for run in row.runs)
 
     def label(self, row: Row, keys: Sequence[str] | None = None) -> str:
         """Returns a row's name, made from `keys` or else from all the keys that vary."""
         chosen = self.keys if keys is None else keys
-        return labels.label(row.settings, chosen) or row.settings.get("train.name", "all")
+        return labels.label(row.settings, chosen) or labels.of_learner(row.settings) or "all"
 
     def config(self, row: Row) -> str:
         """Returns the name that tells a row from the other rows on its dataset."""
@@ -131,27 +183,48 @@ class Comparison:
 
     def dataset(self, ranking: Ranking) -> str:
         """Returns the name that tells a ranking's dataset from the other datasets."""
-        named = (*self.config_keys, *labels.DATASET_NAMES)
+        return self.dataset_of(ranking.rows[0])
+
+    def dataset_of(self, row: Row) -> str:
+        keys = self._keys_by_dataset.get(labels.of_dataset(row.settings), [])
+        return labels.of_dataset_with(row.settings, keys)
+
+    @cached_property
+    def _keys_by_dataset(self) -> dict[str, list[str]]:
+        """For each name of a dataset, the keys that tell apart the datasets that have that name."""
+        named, alike = (*self.config_keys, *labels.DATASET_NAMES), defaultdict(list)
+        for row in (*self.rows, *self.absent):
+            alike[labels.of_dataset(row.settings)].append(row)
         others = [key for key in self.keys if key not in named]
-        return labels.of_dataset_with(ranking.rows[0].settings, others)
+        return {
+            name: [
+                key
+                for key in others
+                if len({r.settings[key] for r in found if key in r.settings}) > 1
+            ]
+            for name, found in alike.items()
+        }
+
+    @cached_property
+    def wording(self) -> Wording:
+        return Wording(self.rankings, self.ranks, self.predictions, self.config, self.dataset_of)
 
     def verdicts(self) -> list[str]:
-        """Returns the verdicts. Each names its datasets, unless it holds for all of them."""
-        datasets = defaultdict(list)
-        for ranking in self.rankings:
-            if len(ranking.rows) > 1:
-                text = verdicts.in_words(ranking, self.config)
-                if ranking.leader and any(row.is_unverified for row in ranking.rows):
-                    text += f" {RESTS_ON_IMPORTS}"
-                datasets[text, ranking.leader].append(self.dataset(ranking))
-        return [
-            text if len(names) == len(self.rankings) else f"On {labels.first_few(names)}. {text}"
-            for (text, _), names in datasets.items()
-        ]
+        """Returns the answer in one sentence and, over several datasets, a line for each."""
+        if len(self.rows) > len(self.rankings):
+            return self.wording.answer()
+        data_keys = [key for key in self.keys if key not in self.config_keys]
+        has_other_rows = not all(has_meaning(key, Meaning.SPLITS) for key in data_keys)
+        is_asked = has_other_rows and "run" not in self.keys
+        return self.wording.hardest_and_easiest() if is_asked else []
+
+    def details(self) -> list[str]:
+        """Returns the numbers behind the verdicts, and what would settle those that are open."""
+        return self.wording.details(self.digits)
 
     def notes(self) -> list[str]:
-        """Returns the verdicts and the caveats, which stand under the table."""
-        return [*self.verdicts(), *self.caveats()]
+        """Returns all that is said about the table, the answer first."""
+        return [*self.verdicts(), *self.details(), *self.caveats()]
 
     def caveats(self) -> list[str]:
         """Returns what a reader of the table must know besides the verdicts."""
@@ -188,8 +261,7 @@ class Comparison:
             elif len(whole) < len(chosen) == sum(len(ranking.rows) for ranking in whole):
                 found.append(f"On {labels.first_few(map(self.dataset, whole))}. {note}")
             else:
-                names = (f"[{self.label(row)}]" for row in chosen)
-                found.append(f"For {labels.first_few(names)}. {note}")
+                found.append(f"For {labels.first_few(map(self.label, chosen))}. {note}")
         return found
 
     def _unverified_note(self) -> list[str]:
@@ -223,7 +295,7 @@ class Comparison:
         if len(unaffected) == len(self.rows) and not unfinished:
             return [RATE_CANNOT_MATTER]
         keys = [key for key in self.keys if key.startswith("train.") and key != RATE]
-        names = dict.fromkeys(f"[{self.label(row, keys)}]" for row in unaffected)
+        names = dict.fromkeys(self.label(row, keys) for row in unaffected)
         return [f"For {labels.first_few(names)} only. {RATE_CANNOT_MATTER}"]
 
     def plain(self) -> list[dict[str, Any]]:
@@ -237,9 +309,14 @@ class Comparison:
 
     def _plain(self, row: Row, facts: list[str]) -> dict[str, Any]:
         line: dict[str, Any] = {key: row.settings.get(key) for key in self.keys}
-        line |= {"examples_seen": row.mean("train/examples_seen"), "n": len(row.runs)}
+        line |= {"examples_seen": row.mean(SEEN), "n": len(row.runs)}
         for name in self.metrics:
             line[f"{name}_mean"], line[f"{name}_std"] = row.spread(name) or (None, None)
+        for name in self.more_results:
+            if self.has(name):
+                line[f"{name}_mean"], line[f"{name}_std"] = row.spread(name) or (None, None)
+            else:
+                line[name] = row.choices(name) or None
         line |= {fact: (row.spread(fact) or [None])[0] for fact in facts}
         for name in self.metrics:
             line[f"{name}_low"], line[f"{name}_high"] = self.interval(row, name) or (None, None)
@@ -353,12 +430,8 @@ def _missing_jobs_note(sweep: SweepJobs) -> str:
         f"Left out: {len(sweep.unfinished):,} of the {counted(len(sweep.plan), 'job')} of "
         f"{sweep.run.id[:8]} ({which})."
     )
-    present, keys = {sweep.config_at(position) for position in sweep.finished}, sweep.swept_keys
-    absent = dict.fromkeys(
-        f"[{labels.label(sweep.plan[position], keys)}]"
-        for position in sweep.unfinished
-        if sweep.config_at(position) not in present
-    )
+    keys, configs = sweep.swept_keys, sweep.configs_without_result()
+    absent = dict.fromkeys(labels.label(sweep.plan[positions[0]], keys) for positions in configs)
     return f"{text} No job finished for {labels.first_few(absent)}." if absent and keys else text
 
 

@@ -1,5 +1,6 @@
 """Which keys tell configs apart, and the short names of configs and jobs made from them."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -7,12 +8,13 @@ from pathlib import PureWindowsPath
 from typing import Any
 
 from pipeline.config import Config, Features
+from pipeline.config.file import File
 from pipeline.config.keys import Meaning
 from pipeline.evaluation import metrics
 from pipeline.learners.linear.learner import TEXT_MARGIN
 from pipeline.runs.stored_run import StoredRun
 from pipeline.runtime.text import listed
-from pipeline.validation import keys_with
+from pipeline.validation import has_meaning, keys_with
 
 PATHS = keys_with(Meaning.PATH)
 DATASET_NAMES = ("dataset.name", "dataset.source", "dataset.pair", "dataset.path", "dataset.loader")
@@ -21,7 +23,9 @@ IMPORT_COLUMN = "imported"  # a column in CSV and JSON, whose values come from `
 SHOWN_WITHOUT_KEY = (*DATASET_NAMES, *LEARNER_NAMES, "run")
 # A single run's name shows these keys of its data.
 DATA_KEYS = (*DATASET_NAMES, *(f"features.{key}" for key in Features.model_fields))
-MAX_LENGTH = 48  # the longest name of a job, not counting its seed
+MAX_LENGTH = 120  # the longest name of a job, not counting its seed
+# Only some configs have these keys, and lacking one is a setting too.
+OPTIONAL = re.compile(r"(train|features|dataset)\.(params|tune)\.|train\.plugin$")
 
 
 def varying(settings: Sequence[Mapping[str, Any]], within_kinds: bool = True) -> list[str]:
@@ -30,18 +34,32 @@ def varying(settings: Sequence[Mapping[str, Any]], within_kinds: bool = True) ->
     Each learner and each dataset brings its own defaults. With `within_kinds`, a key counts only
     if it differs between two configs of the same learner, or of the same dataset.
     """
+    settings = [without_guesses(one) for one in settings]
+    optional = {key for one in settings for key in one if OPTIONAL.match(key)}
     values = defaultdict(set)
-    arguments = {key for one in settings for key in one if key.startswith("train.params.")}
     for one in settings:
-        left_out = dict.fromkeys(arguments if "train.estimator" in one else (), "")
-        for key, value in {**left_out, **one}.items():
+        for key, value in {**dict.fromkeys(optional, ""), **one}.items():
             section, _, field = key.partition(".")
-            is_implied = (within_kinds or key == "train.keep") and field != "name"
-            values[key, one.get(f"{section}.name") if is_implied else None].add(str(value))
+            kind = [one.get(f"{section}.name")]
+            if section == "train" and field != "estimator":
+                kind.append(one.get("train.estimator"))
+            is_implied = (
+                within_kinds or key == "train.keep" or key in optional
+            ) and field != "name"
+            if not has_meaning(key, Meaning.RECORDED):
+                values[key, tuple(kind) if is_implied else None].add(str(value))
     keys = {key for (key, _), seen in values.items() if len(seen) > 1}
     if "train.name" in keys and any("train.estimator" in one for one in settings):
         keys.add("train.estimator")
     return in_order(keys)
+
+
+def without_guesses(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the params with each choice that a run made for its data set back to automatic."""
+    guessed = params.get("dataset.guessed", ())
+    keys = json.loads(guessed) if isinstance(guessed, str) else guessed
+    automatic = {f"dataset.{key}": File.automatic().get(key) or "null" for key in keys}
+    return {key: automatic.get(key, value) for key, value in params.items()}
 
 
 def in_order(keys: set[str]) -> list[str]:
@@ -63,10 +81,20 @@ def label(settings: Mapping[str, Any], keys: Sequence[str] | None = None) -> str
     for key, value in settings.items():
         text = shown(key, str(value), digits=3)
         if key not in SHOWN_WITHOUT_KEY:
-            words.append(f"{key if key == 'dataset.seed' else key.rpartition('.')[2]}={text}")
+            words.append(f"{short_key(key)}={text}")
         elif key != "train.name" or "train.estimator" not in settings:
             words.append(text)
     return " ".join(words)
+
+
+def short_key(key: str) -> str:
+    """Returns the end of a key, with as much before it as keeps its meaning.
+
+    >>> [short_key(key) for key in ("train.margin", "train.tune.params.C", "dataset.seed")]
+    ['margin', 'tune.C', 'dataset.seed']
+    """
+    field = key.rpartition(".")[2]
+    return key if key == "dataset.seed" else f"tune.{field}" if ".tune." in key else field
 
 
 def of_dataset(params: Mapping[str, str]) -> str:
@@ -138,10 +166,8 @@ def is_plain_rule(params: Mapping[str, str]) -> bool:
 
 def shown(key: str, value: str, digits: int = 6) -> str:
     """Returns a param as people read it. Long numbers, which a search proposes, are rounded."""
-    if value in ("null", "None") and key.startswith("features."):
-        return "off"
     if value in ("null", "None"):
-        return {"dataset.train_size": "all", "dataset.pair": "all"}.get(key, "default")
+        return _null_in_words(key)
     if key in PATHS:
         return file_name(value)
     if value.startswith("[") and value.endswith("]"):
@@ -150,6 +176,16 @@ def shown(key: str, value: str, digits: int = 6) -> str:
         return f"{float(value):.{digits}g}" if len(value) > 12 and "." in value else value
     except ValueError:
         return value
+
+
+def _null_in_words(key: str) -> str:
+    if ".params." in key:  # an argument of a class or a function
+        return "None"
+    if key.startswith("features."):
+        return "off"
+    if key in ("dataset.train_size", "dataset.pair"):
+        return "all"
+    return "none" if key in (*PATHS, "dataset.time", "dataset.test_sheet") else "auto"
 
 
 def file_name(path: str) -> str:
@@ -185,18 +221,22 @@ def _name_by_swept_values(
     for key in others:
         if key in values:
             value = shown(key, values[key], digits=3)
-            words.append(_short_key(key, others) + (value if value[:1].isdigit() else f"-{value}"))
+            words.append(
+                _key_in_job_name(key, others) + (value if value[:1].isdigit() else f"-{value}")
+            )
     # A command line would take a name that contains `=` for a setting.
-    swept = re.sub(r"[^\w.-]+", "_", "-".join(words or [config.train.title]).replace("e+", "e"))
-    return f"{swept[:MAX_LENGTH]}-s{config.seed}"
+    words = [re.sub(r"[^\w.-]+", "_", word.replace("e+", "e")) for word in words]
+    while len("-".join(words)) > MAX_LENGTH:  # a value that was cut would read as another
+        words.remove(max(words, key=len))
+    return f"{'-'.join(words or [config.train.title])}-s{config.seed}"
 
 
-def _short_key(key: str, keys: Sequence[str]) -> str:
+def _key_in_job_name(key: str, keys: Sequence[str]) -> str:
     """Returns the last word of a key, or its whole field if another key ends in that word.
 
-    >>> _short_key("train.learning_rate", [])
+    >>> _key_in_job_name("train.learning_rate", [])
     'rate'
-    >>> _short_key("dataset.val_fraction", ["dataset.test_fraction"])
+    >>> _key_in_job_name("dataset.val_fraction", ["dataset.test_fraction"])
     'val_fraction'
     """
     if key == "dataset.seed":

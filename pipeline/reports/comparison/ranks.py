@@ -7,10 +7,11 @@ validation scores count, as in the verdict on one dataset.
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
+from scipy.special import ndtri
 
 from pipeline.model import Array
 from pipeline.reports.comparison.rows import Row
@@ -29,6 +30,7 @@ class Ranks:
     ranked: list[Ranking]  # the datasets that the mean ranks are taken over
     left_out: list[Ranking]  # the datasets that lack a result. They count against every lead
     independent: int  # the number of ranked datasets, if variations of the same rows count as one
+    leads: dict[str, Array] = field(default_factory=dict)  # the leader's over each, as tested
 
     @property
     def needed(self) -> int:
@@ -53,6 +55,16 @@ class Ranks:
 
     def differ(self, a: str, b: str) -> bool:
         return self.p_values.get(frozenset((a, b)), 1) < LEVEL
+
+    def datasets_to_settle(self, rival: str) -> int | None:
+        """Returns how many datasets would find a lead like this one with a power of 80%."""
+        leads, pairs = self.leads[rival], math.comb(len(self.mean_ranks), 2)
+        ranks, signs = midranks(np.abs(leads[leads != 0])), np.sign(leads[leads != 0])
+        if signs @ ranks <= 0:
+            return None
+        z = signs @ ranks / math.sqrt(ranks @ ranks)  # it grows with the root of their number
+        needed = float(ndtri(1 - LEVEL / pairs / 2) + ndtri(0.8))
+        return math.ceil(len(leads) * (needed / float(z)) ** 2)
 
     def cliques(self) -> list[list[str]]:
         """Returns the bars of a critical-difference diagram.
@@ -90,7 +102,7 @@ def of(rankings: Sequence[Ranking], name_of: Callable[[Row], str]) -> Ranks | No
     mean_ranks = np.mean(by_source, axis=0).round(DECIMALS)
     order = np.argsort(mean_ranks, kind="stable").tolist()
 
-    p_values = {}
+    p_values, of_leader = {}, {}
     if len(by_source) >= datasets_needed(len(names)):
         # The results that are missing may be those that a config would have lost by the most.
         whole = [s for s, source in zip(usable, sources, strict=True) if len(s) == len(source)]
@@ -98,6 +110,8 @@ def of(rankings: Sequence[Ranking], name_of: Callable[[Row], str]) -> Ranks | No
         lost = np.full(len(sources) - len(whole), -math.inf)
         for a, b in itertools.combinations(order, 2):
             leads = np.concatenate([(means[:, a] - means[:, b]).round(DECIMALS), lost])
+            if a == order[0]:
+                of_leader[names[b]] = leads
             is_ahead = mean_ranks[a] < mean_ranks[b]
             p_values[frozenset((names[a], names[b]))] = signed_rank_test(leads) if is_ahead else 1
     return Ranks(
@@ -106,6 +120,7 @@ def of(rankings: Sequence[Ranking], name_of: Callable[[Row], str]) -> Ranks | No
         ranked=list(scores),
         left_out=[ranking for ranking in rankings if ranking not in scores],
         independent=len(by_source),
+        leads=of_leader,
     )
 
 

@@ -1,6 +1,5 @@
 """A row of a comparison: the runs of one config."""
 
-import json
 import math
 import re
 import statistics
@@ -10,7 +9,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from pipeline.config import is_config_key
-from pipeline.config.file import File
 from pipeline.config.keys import Meaning
 from pipeline.evaluation.metrics import METRICS
 from pipeline.evaluation.predictions import Predictions, StoredPredictions
@@ -35,7 +33,11 @@ class Spread(NamedTuple):
     std: float | None  # the sample standard deviation, which a single run does not have
 
     def __str__(self) -> str:
-        return f"{self.mean:.4f}" + ("" if self.std is None else f" ± {self.std:.4f}")
+        return self.text(4)
+
+    def text(self, decimals: int, separator: str = "") -> str:
+        form = f"{separator}.{decimals}f" if abs(self.mean) < 1e15 else ".3g"
+        return " ± ".join(format(number, form) for number in self if number is not None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +55,16 @@ class Row:
     def mean(self, metric: str) -> float:
         spread = self.spread(metric)
         return spread.mean if spread else math.nan
+
+    def is_count(self, name: str) -> bool:
+        """Returns whether a result counts something, such as updates, and so needs no decimals."""
+        is_score = name.startswith(("val/", "test/")) or name.endswith(("accuracy", "loss"))
+        return not is_score and all(float(r.metrics.get(name, 0)).is_integer() for r in self.runs)
+
+    def choices(self, name: str) -> str:
+        """Returns the values that the runs chose for a param such as `tuned.margin`."""
+        values = dict.fromkeys(run.params[name] for run in self.runs if name in run.params)
+        return ", ".join(labels.shown(name, value) for value in values)
 
     @property
     def tested_on(self) -> str:
@@ -226,12 +238,9 @@ def typed_settings(run: StoredRun) -> dict[str, str]:
     """Returns the run's config as it was typed, without the choices that the run made itself."""
     params = {
         key: value
-        for key, value in run.params.items()
+        for key, value in labels.without_guesses(run.params).items()
         if is_config_key(key) and not has_meaning(key, Meaning.RECORDED)
     }
-    for key in json.loads(run.params.get("dataset.guessed", "[]")):
-        if f"dataset.{key}" in params:
-            params[f"dataset.{key}"] = File.automatic().get(key) or "null"
     if PLUGIN in run.tags:  # the plugin's code is a part of the learner
         params["train.plugin"] = run.tags[PLUGIN][:8]
     return params

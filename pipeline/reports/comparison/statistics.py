@@ -120,8 +120,8 @@ def differences(a: Sequence[RunScore], others: Sequence[Sequence[RunScore]]) -> 
     """
     lowest, highest = a[0].bounds
     widest = highest - lowest
-    leads = [_lead(a, b) for b in others]
-    uncorrected = [max(test.p_value(lead.value) for test in lead.tests) for lead in leads]
+    leads = [lead(a, b) for b in others]
+    uncorrected = [max(test.p_value(one.value) for test in one.tests) for one in leads]
     found, divisor, p_value = {}, len(leads), 0.0
     for step, place in enumerate(sorted(range(len(leads)), key=uncorrected.__getitem__)):
         value, tests, covers_seeds = leads[place]
@@ -134,7 +134,7 @@ def differences(a: Sequence[RunScore], others: Sequence[Sequence[RunScore]]) -> 
     return [found[place] for place in range(len(leads))]
 
 
-def _lead(a: Sequence[RunScore], b: Sequence[RunScore]) -> Lead:
+def lead(a: Sequence[RunScore], b: Sequence[RunScore]) -> Lead:
     """Returns the lead of `a` over `b`. If they share splits, only those splits count."""
     shared = {run.split for run in a} & {run.split for run in b}
     if shared:
@@ -184,7 +184,7 @@ def _row_half_widths(runs: Sequence[RunScore]) -> tuple[float, float]:
     rows, largest = _row_variance(runs, [])
     if runs[0].measurement:
         # Allowing for one more error keeps the interval of a perfect score from being empty.
-        error = float(np.abs(_mean_effects(runs)).max()) * runs[0].rows / _held_out_rows(runs[0])
+        error = float(np.abs(_mean_effects(runs)).max()) * runs[0].rows / held_out_rows(runs[:1])
         rows, largest = rows._replace(value=rows.value + error**2), max(largest, error)
     jackknife = TTest([rows], largest).half_width(LEVEL)
     return max(below, jackknife), max(above, jackknife)
@@ -353,9 +353,14 @@ def _mean_effects(runs: Sequence[RunScore]) -> Array:
     return _ratio(np.nansum(effects, axis=0), np.isfinite(effects).sum(axis=0))
 
 
-def _held_out_rows(run: RunScore) -> int:
-    """Returns the number of different rows that the run held out."""
-    return len(np.unique(run.predictions.row)) if run.predictions else round(run.rows)
+def held_out_rows(runs: Sequence[RunScore]) -> int:
+    """Returns the number of different rows that the runs held out."""
+    by_source = defaultdict(list)
+    for run in runs:
+        if not run.predictions:
+            return round(run.rows)
+        by_source[run.source].append(run.predictions.row)
+    return sum(len(np.unique(np.concatenate(rows))) for rows in by_source.values())
 
 
 def _jackknife_gradient(metric: Metric, counts: Array) -> Array:

@@ -1,18 +1,17 @@
 """Which config leads on the validation data, and whether the lead is more than luck."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from pipeline.evaluation import metrics
 from pipeline.reports.comparison import labels, statistics
-from pipeline.reports.comparison.rows import PredictionsById, Row, starts_at_random
+from pipeline.reports.comparison.rows import PredictionsById, Row
 from pipeline.reports.comparison.statistics import Difference, RunScore
 from pipeline.runs.run_files import PREDICTIONS
 from pipeline.runs.stored_run import AUTO_METRIC, PLUGIN
-from pipeline.runtime.text import counted
 
 SCORED_BY = "scored_by"  # a tag that is never stored, on a run that has just been scored again
 NO_VALIDATION = (
@@ -40,6 +39,23 @@ class Ranking:
     def winner(self) -> Row | None:
         is_clear = self.leads and all(lead.is_clear for lead in self.leads.values())
         return self.leader if is_clear and not self.no_winner_reason else None
+
+    @property
+    def rivals(self) -> list[Row]:
+        """The configs that can't be told from the leader, the closest first."""
+        return [row for row, lead in self.leads.items() if not lead.is_clear]
+
+    @property
+    def rival(self) -> Row:
+        """The config that a verdict sets against the leader."""
+        return (self.rivals or list(self.leads))[0]
+
+    @property
+    def tied(self) -> list[Row]:
+        """The other configs that have the leader's score."""
+        name = f"val/{self.metric}"
+        top = self.leader.mean(name) if self.leader else math.nan
+        return [row for row in self.rivals if abs(row.mean(name) - top) < 1e-12]
 
     @property
     def hides_rare_class(self) -> bool:
@@ -144,53 +160,3 @@ def _grouped_share(scores: Sequence[RunScore]) -> float:
         _, sizes = np.unique(fold.group, return_counts=True)
         shares.append(sizes[sizes > 1].sum() / sizes.sum())
     return float(np.mean(shares)) if shares else math.nan
-
-
-def in_words(ranking: Ranking, label: Callable[[Row], str]) -> str:
-    """Returns the verdict on two or more configs. `label` gives the name of a config."""
-    leader, name = ranking.leader, f"val/{ranking.metric}"
-    if not leader:
-        return ranking.no_winner_reason
-
-    def names(rows: Sequence[Row]) -> str:
-        return labels.first_few(f"[{label(row)}]" for row in rows)
-
-    def lead_over(row: Row) -> str:
-        lead = ranking.leads[row]
-        return f"{lead.value:.4f} (95% interval {lead.low:.4f} to {lead.high:.4f})"
-
-    score = f"{name} {leader.spread(name)} (run {leader.leading_run(ranking.metric).id[:8]})"
-    second = next(iter(ranking.leads))
-    if ranking.winner:
-        return (
-            f"Best: {names([leader])}, with {score}. It is ahead of the next, {names([second])}, "
-            f"by {lead_over(second)}, which is more than luck explains."
-        )
-    rivals = [row for row, lead in ranking.leads.items() if not lead.is_clear]
-    start = f"No clear winner: {names([leader])} leads with {score}"
-    if not rivals:
-        lead = f"{lead_over(second)} over {names([second])}"
-        return f"{start}, by {lead}, but {ranking.no_winner_reason}."
-    tied = [row for row in rivals if abs(row.mean(name) - leader.mean(name)) < 1e-12]
-    if tied:
-        rest = [row for row in rivals if row not in tied]
-        close = f" These can't be told from them: {names(rest)}." if rest else ""
-        if any(ranking.leads[row].p_value is None for row in rest):
-            close += ' One seed is too few for that: sweep them with "seed=range(5)".'
-        return f"A tie at {score}: {names([leader, *tied])}.{close}"
-    if ranking.leads[rivals[0]].p_value is None:
-        needs_seeds = any(starts_at_random(row.settings) for row in (leader, rivals[0]))
-        luck, way = ("initial weights", "") if needs_seeds else ("seed", "add dataset.folds=5, or ")
-        return (
-            f"{start}, by {lead_over(rivals[0])} over {names(rivals[:1])}. That interval leaves "
-            f"out the luck of the {luck}, which one seed can't show: {way}sweep the leading "
-            'configs with "seed=range(5)".'
-        )
-    more = " More seeds would measure that luck better." if 1 < len(leader.runs) < 5 else ""
-    which = names(rivals)
-    if len(rivals) > 4:
-        which = f"{counted(len(rivals), 'other')}: {which}"
-    return (
-        f"{start}, but can't be told from {which}. Its lead over {names(rivals[:1])} is "
-        f"{lead_over(rivals[0])}, which could be luck.{more}"
-    )

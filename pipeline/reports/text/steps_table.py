@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from pipeline.model import Array
+from pipeline.reports.text.latex_text import definitions, for_latex
 from pipeline.reports.text.tables import markdown_table
 from pipeline.runtime.decimals import SHOWN_DIGITS, written
-from pipeline.runtime.text import for_latex, for_markdown, shortened
+from pipeline.runtime.text import for_markdown, shortened
 
 COLUMNS = ["step", "row", "x", "t", "z", "update", "w"]  # of CSV, JSON and the data frame
 MAX_FEATURES = 8  # with more, a table for people leaves out x and w
@@ -79,6 +80,7 @@ def as_latex(table: StepsTable) -> str:
         lines += [rf"\begin{{tabular}}{{{'r' * len(cells[0])}}}", r"\hline", header, r"\hline"]
         lines += [*body[first : first + LATEX_ROWS], r"\hline", r"\end{tabular}\par\medskip"]
     text = [rf"{for_latex(note)}\par" for note in notes]
+    text[:0] = definitions("".join(text))
     return "\n".join([*lines, r"\end{center}", r"\begin{flushleft}", *text, "\\end{flushleft}\n"])
 
 

@@ -27,9 +27,9 @@ class SweepSummary:
     statuses: list[Status]  # one for each of the runs
     table: Comparison
     question: str
-    verdicts: list[str]
+    verdicts: list[str]  # the answer in one sentence, and then a line for each dataset
     test_scores: list[str]
-    notes: list[str]  # how the rows were split, which jobs are missing, and other caveats
+    notes: list[str]  # the numbers behind the verdicts, advice, and caveats such as missing jobs
     searches: list[str]
     failures: list[str]
     commands: list[str]  # in the order in which they were typed
@@ -70,7 +70,7 @@ def of(
         question=_question(table) if table.rows else "There is no result",
         verdicts=table.verdicts(),
         test_scores=test_scores,
-        notes=[note for note in notes if not any(note in line for line in test_scores)],
+        notes=[*table.details(), *(n for n in notes if not any(n in line for line in test_scores))],
         searches=searches,
         failures=failures,
         commands=run_summary.typed_commands(sorted(runs_and_jobs, key=lambda run: run.started)),
@@ -124,7 +124,7 @@ def _test_scores(table: Comparison) -> list[str]:
 
 def _test_score(table: Comparison, ranking: Ranking, row: Row) -> str:
     name, title = f"test/{ranking.metric}", labels.of_metric(ranking.metric)
-    who = f"[{table.config(row)}]" if len(table.rows) > 1 else labels.of_learner(row.settings)
+    who = table.config(row) if len(table.rows) > 1 else labels.of_learner(row.settings)
     where = f" of {table.dataset(ranking)}" if table.rankings[1:] else ""
     score = f"{title} {row.spread(name)}"
     if len(row.runs) > 1:

@@ -1,23 +1,25 @@
-"""A comparison laid out for people: as a grid of cells, as Markdown, or as LaTeX."""
+"""A comparison laid out for people: as a grid of cells, for a terminal, or as Markdown."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Sequence
+
+from rich.cells import cell_len
 
 from pipeline.reports.comparison import labels
-from pipeline.reports.comparison.comparison import UNVERIFIED_MARK, Comparison
+from pipeline.reports.comparison.comparison import SEEN, UNVERIFIED_MARK, Comparison
 from pipeline.reports.comparison.rows import Row
-from pipeline.runtime.text import for_latex, for_markdown, listed
+from pipeline.reports.text import layout
+from pipeline.reports.text.layout import Cell as Cell
+from pipeline.reports.text.layout import Grid as Grid
+from pipeline.runtime.text import for_markdown, printable
 
 MAX_ACROSS = 8  # the most configs, or datasets, that stand side by side
-
-
-class Cell(NamedTuple):
-    text: str
-    is_best: bool = False  # whether the cell holds the deciding score of a clear winner
-    number: float | None = None  # the value to sort by
-
-
-Grid = list[list[Cell]]  # the first line is the header
+MEAN_RANK = "mean rank"
+HEADINGS = {
+    SEEN: "examples seen",
+    "train/updates": "updates",
+    "data/mistake_bound": "Novikoff's bound",
+}
 
 
 def grid(table: Comparison, short: bool = False) -> Grid:
@@ -25,24 +27,35 @@ def grid(table: Comparison, short: bool = False) -> Grid:
 
     With `short`, the headings leave out the sections of the keys.
     """
-    configs = list(dict.fromkeys(map(table.config, table.rows)))
-    is_crossed = 1 < len(table.rankings) < len(table.rows) and "run" not in table.keys
-    names_differ = all(len(set(map(table.config, c.rows))) == len(c.rows) for c in table.rankings)
-    if is_crossed and names_differ and min(len(configs), len(table.rankings)) <= MAX_ACROSS:
-        return _datasets_against_configs(table, configs)
-    return _line_for_each_config(table, short)
+    lines = datasets_against_configs(table)
+    if lines and len(lines[0]) - 2 <= MAX_ACROSS:
+        return lines
+    if lines and len(table.rankings) <= MAX_ACROSS:
+        return [list(column) for column in zip(*lines, strict=True)]
+    return line_for_each_config(table, short)
 
 
-def _score(table: Comparison, row: Row, name: str) -> Cell:
+def _result(table: Comparison, row: Row, name: str) -> Cell:
+    """Returns the cell of any stored result."""
     spread = row.spread(name)
     if not spread:
-        return Cell("undefined" if row.is_undefined(name) else "")
+        return Cell("undefined" if row.is_undefined(name) else row.choices(name))
+    text = spread.text(table.digits)
+    if name == SEEN:
+        return Cell(f"{spread.mean:,.0f}", number=spread.mean)
+    if row.is_count(name):
+        text = spread.text(0 if spread.mean % 1 == 0 and not spread.std else 1, ",")
     mark = " *" if row.is_scored_on_training(name) else ""
     if row.is_unverified:
         mark += f" {UNVERIFIED_MARK}"
     ranking = table.ranking_by_row[row]
     is_best = row is ranking.winner and name == f"val/{ranking.metric}"
-    return Cell(f"{spread}{mark}", is_best, spread.mean)
+    return Cell(text + mark, is_best, spread.mean)
+
+
+def _result_heading(table: Comparison, name: str) -> str:
+    """Returns a result's name in words, unless the user has asked for it by its stored name."""
+    return name if name in table.columns else HEADINGS.get(name, name)
 
 
 def _count(row: Row) -> str:
@@ -51,64 +64,106 @@ def _count(row: Row) -> str:
     return f"{finished} of {finished + row.unfinished}" if row.unfinished else str(finished)
 
 
-def _line_for_each_config(table: Comparison, short: bool) -> Grid:
-    has_proofs = table.has("data/separable")
-    names = [_heading(key, table.keys) for key in table.keys] if short else table.keys
-    header = [*names, "examples seen", "n", *table.metrics] + (["separable"] if has_proofs else [])
-    lines = [list(map(Cell, header))]
+def name_columns(table: Comparison) -> list[str]:
+    """Returns the keys that have a column. A classifier's name stands in that of the learner."""
+    return [k for k in table.keys if k != "train.estimator" or "train.name" not in table.keys]
+
+
+def line_for_each_config(table: Comparison, short: bool) -> Grid:
+    keys, has_proofs = name_columns(table), table.has("data/separable")
+    results = [n for n in dict.fromkeys((*table.metrics, *table.more_results)) if n != SEEN]
+    header = [_heading(key, keys) if short else key.removesuffix(".name") for key in keys]
+    header += [_result_heading(table, SEEN), "n", *(_result_heading(table, n) for n in results)]
+    lines = [list(map(Cell, header + ["separable"] * has_proofs))]
+
+    def names(row: Row) -> list[Cell]:
+        values = {**row.settings, "train.name": labels.of_learner(row.settings)}
+        return [Cell(labels.shown(key, values.get(key, ""))) for key in keys]
+
     for row in table.rows:
-        line = [Cell(labels.shown(key, row.settings.get(key, ""))) for key in table.keys]
-        seen = row.mean("train/examples_seen")
-        line += [Cell(f"{seen:,.0f}", number=seen), Cell(_count(row), number=len(row.runs))]
-        line += [_score(table, row, name) for name in table.metrics]
-        if has_proofs:
-            answer = {1.0: "yes", 0.0: "no"}.get(row.mean("data/separable"), "")
-            margin = row.spread("data/max_margin")
-            line.append(Cell(f"{answer}, margin {margin.mean:.3g}" if margin else answer))
-        lines.append(line)
+        line = [*names(row), _result(table, row, SEEN), Cell(_count(row), number=len(row.runs))]
+        line += [_result(table, row, name) for name in results]
+        lines.append(line + [_separable(row)] * has_proofs)
+    for row, state in table.absent.items():
+        if state == "failed":
+            line = [*names(row), Cell(""), Cell(_count(row), number=0), Cell(state)]
+            lines.append((line + [Cell("")] * len(lines[0]))[: len(lines[0])])
     return lines
+
+
+def _separable(row: Row) -> Cell:
+    """The cell sorts by the margin, with `no` below any margin."""
+    answer, number = {1.0: ("yes", 0), 0.0: ("no", -1)}.get(row.mean("data/separable"), ("", None))
+    if margin := row.spread("data/max_margin"):
+        return Cell(f"{answer}, margin {margin.mean:.3g}", number=margin.mean)
+    return Cell(answer, number=number)
 
 
 def _heading(key: str, keys: Sequence[str]) -> str:
     """Returns a key without its section, unless another key would then look the same."""
     words = {"train.name": "learner", "dataset.name": "dataset", "dataset.path": "file"}
-    field = key.rpartition(".")[2]
-    is_unique = sum(other.rpartition(".")[2] == field for other in keys) == 1
+    field = labels.short_key(key)
+    is_unique = sum(labels.short_key(other) == field for other in keys) == 1
     return words.get(key, field.replace("_", " ") if is_unique else key)
 
 
-def _datasets_against_configs(table: Comparison, configs: list[str]) -> Grid:
-    """Each dataset gets a line of validation scores, which choose, and a line of test scores."""
-    counts = set(map(_count, table.rows))
+def datasets_against_configs(table: Comparison) -> Grid | None:
+    """Each dataset gets a line of validation scores, which choose, and a line of test scores.
+
+    Returns None unless several datasets have several configs, and each has a name of its own.
+    """
+    datasets: dict[str, dict[str, Row]] = defaultdict(dict)
+    for row in (*table.rows, *table.absent):
+        datasets[table.dataset_of(row)].setdefault(table.config(row), row)
+    placed = [row for rows in datasets.values() for row in rows.values()]
+    is_crossed = 1 < len(table.rankings) < len(placed) and "run" not in table.keys
+    if not is_crossed or not set(table.rows) <= set(placed):
+        return None
+    configs, counts = list(dict.fromkeys(map(table.config, placed))), set(map(_count, table.rows))
     corner = f"score, n = {_count(table.rows[0])}" if len(counts) == 1 else "score"
     lines = [list(map(Cell, ["dataset", corner, *configs]))]
 
-    def score(row: Row | None, name: str) -> Cell:
-        cell = _score(table, row, name) if row else Cell("")
-        if row and cell.text and len(counts) > 1:
-            return cell._replace(text=f"{cell.text} (n = {_count(row)})")
-        return cell
+    def cell(row: Row | None, name: str) -> Cell:
+        if not row or row in table.absent:
+            return Cell(table.absent[row] if row else "")
+        found = _result(table, row, name)
+        if found.text and len(counts) > 1 and name.startswith(("val/", "test/")):
+            return found._replace(text=f"{found.text} (n = {_count(row)})")
+        return found
 
-    for ranking in table.rankings:
-        rows = {table.config(row): row for row in ranking.rows}
-        for name in (f"val/{ranking.metric}", f"test/{ranking.metric}"):
-            cells = [score(rows.get(config), name) for config in configs]
-            if any(cell.text for cell in cells):
-                lines.append([Cell(table.dataset(ranking)), Cell(name), *cells])
-    if len(configs) > MAX_ACROSS:
-        return [list(column) for column in zip(*lines, strict=True)]
+    for dataset, rows in datasets.items():
+        finished = [row for row in rows.values() if row not in table.absent]
+        for name in _results_on(table, finished):
+            cells = [cell(rows.get(config), name) for config in configs]
+            if not finished or any(_result(table, row, name).text for row in finished):
+                lines.append([Cell(dataset), Cell(_result_heading(table, name)), *cells])
+    if ranks := table.ranks:
+        means = {
+            name: Cell(f"{r:.2f}", name == ranks.winner, r) for name, r in ranks.mean_ranks.items()
+        }
+        lines.append([Cell("all"), Cell(MEAN_RANK), *(means.get(c, Cell("")) for c in configs)])
     return lines
 
 
-def texts(table: Comparison) -> list[list[str]]:
-    return [[cell.text for cell in line] for line in grid(table)]
+def _results_on(table: Comparison, rows: Sequence[Row]) -> list[str]:
+    """Returns the names of the results to show for the rows of one dataset."""
+    if not rows:
+        return [f"test/{table.rankings[0].metric}"]
+    metric = table.ranking_by_row[rows[0]].metric
+    seen_differs = len({_result(table, row, SEEN).text for row in rows}) > 1
+    names = [f"val/{metric}", f"test/{metric}", *[SEEN] * seen_differs, *table.more_results]
+    return list(dict.fromkeys(names))
 
 
-def _marked_up(table: Comparison, escape: Callable[[str], str], bold: str) -> list[list[str]]:
-    return [
-        [bold % escape(cell.text) if cell.is_best else escape(cell.text) for cell in line]
-        for line in grid(table, short=True)
-    ]
+def for_terminal(table: Comparison, width: int) -> list[list[list[str]]]:
+    """Returns blocks of columns that fit the width. A cell may have several lines."""
+    whole = [[cell._replace(text=printable(cell.text)) for cell in line] for line in grid(table)]
+    forms = [whole, layout.broken(whole, layout.BETWEEN_WORDS)]
+    forms.append(layout.broken(whole, layout.BETWEEN_WORDS, layout.BEFORE_SPREAD))
+    corner = whole[0][1].text.startswith("score") and whole[0][0].text == "dataset"
+    names = 2 if corner else max(len(name_columns(table)), 1)
+    blocks = layout.fitted(forms, width, names, cell_len, gap=2)
+    return [[[cell.text for cell in line] for line in block] for block in blocks]
 
 
 def markdown_table(cells: Sequence[Sequence[str]]) -> str:
@@ -118,32 +173,9 @@ def markdown_table(cells: Sequence[Sequence[str]]) -> str:
 
 
 def markdown(table: Comparison) -> str:
-    cells = _marked_up(table, for_markdown, "**%s**")
-    return "\n\n".join([markdown_table(cells), *map(for_markdown, table.notes())]) + "\n"
-
-
-def latex(table: Comparison) -> str:
-    """Returns LaTeX that needs no package. The notes stand below: a long caption overflows TeX."""
-    cells = _marked_up(table, for_latex, r"\textbf{%s}")
-    header, *body = (" & ".join(line) + r" \\" for line in cells)
-    columns = "l" * len(cells[0])
-    lines = [
-        *(r"\begin{table}", r"\centering\footnotesize\setlength{\tabcolsep}{4pt}"),
-        rf"\caption{{{for_latex(_caption(table))}}}",
-        *(rf"\begin{{tabular}}{{{columns}}}", r"\hline", header, r"\hline", *body, r"\hline"),
-        r"\end{tabular}",
-        *(rf"\par\smallskip\raggedright {for_latex(note)}" for note in table.notes()),
-        r"\end{table}",
+    cells = [
+        [("**%s**" if cell.is_best else "%s") % for_markdown(cell.text) for cell in line]
+        for line in grid(table, short=True)
     ]
-    return "\n".join(lines).replace(UNVERIFIED_MARK, r"\dag{}") + "\n"
-
-
-def _caption(table: Comparison) -> str:
-    datasets = listed(dict.fromkeys(labels.of_dataset(row.settings) for row in table.rows), 3)
-    caption = f"Scores on {datasets}"
-    if any(row.runs[1:] for row in table.rows):
-        caption += ": mean ± standard deviation over n runs"
-    folds, *others = {row.settings.get("dataset.folds", "0") for row in table.rows}
-    if folds != "0" and not others:
-        caption += f". Validation is by {folds}-fold cross-validation"
-    return caption + "."
+    after = map(for_markdown, [*table.details(), *table.caveats()])
+    return "\n\n".join([*map(for_markdown, table.verdicts()), markdown_table(cells), *after]) + "\n"

@@ -1,0 +1,238 @@
+"""What a comparison says first, what it advises, and what its table shows."""
+
+import json
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from pipeline.hydra_app import compose
+from pipeline.reports.comparison import labels
+from pipeline.reports.comparison.comparison import tabulate
+from pipeline.reports.text import tables
+from pipeline.runs.stored_run import SEEDLESS
+from pipeline.runtime.errors import BadInput
+from tests.reports.made_up import job, simulated, table
+from tests.reports.test_comparison import runs, two
+from tests.reports.test_ranks import ahead, on_files
+from tests.support import QUICK, ROOT, children
+
+
+def texts(found):
+    return [[cell.text for cell in line] for line in tables.grid(found)]
+
+
+def test_the_answer_is_one_sentence_with_no_id_and_no_interval():
+    jobs = two([0.88], [0.85], **{SEEDLESS: "true"})
+    assert table(jobs).verdicts() == [
+        "No clear winner: a did best, 88% accuracy against 85% for b, but on 800 validation rows "
+        "that could be chance."
+    ]
+
+
+def test_several_datasets_get_one_answer_and_a_line_each():
+    first, *lines = table(on_files([[0.9, 0.5], [0.8, 0.81], [0.7, 0.7], [0.9, 0.8]])).verdicts()
+    assert first == (
+        "No clear winner overall: a did best, with a mean rank of 1.38 against 1.62 for b, but 4 "
+        "datasets are too few to tell."
+    )
+    assert lines[:3] == [
+        "On 0.csv, a is best, 90% accuracy against 50% for b.",
+        "On 1.csv, b leads, 81% accuracy against 80% for a, but on 800 rows that could be chance.",
+        "On 2.csv, a tie at 70% accuracy: a, b.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("claim", "is_true"),
+    [("", True), ("On 0.csv, b is best, 1%.", False), ("Best overall: b, with", False)],
+)
+def test_a_stored_summary_may_claim_only_the_true_winners(claim, is_true):
+    found = table(on_files(ahead(6) - [0, 0.2]))
+    assert found.wording.is_true_to(tables.markdown(found) + claim) == is_true
+
+
+@pytest.mark.parametrize(
+    ("errors", "said"),
+    [
+        (
+            (0.1, 0.5, 0.02),
+            "Hardest: 1.csv, with 50% test accuracy; easiest: 2.csv, with 98%.",
+        ),
+        ((0.1, 0.11), "with 90%, but that could be chance."),
+        ((0, 0), "No dataset is harder than another: each has 100% test accuracy."),
+    ],
+)
+def test_a_sweep_over_datasets_alone_names_the_hardest_and_the_easiest(errors, said):
+    [verdict] = table(on_files([[error] for error in errors])).verdicts()
+    assert verdict.endswith(said)
+
+
+def advice(random, lead=0.25, **how):
+    found = table(*simulated(random, [lead, 0], **how))
+    return "" if found.rankings[0].winner else found.details()[-1]
+
+
+@pytest.mark.parametrize("how", [{"seeds": 3}, {"folds": 5}, {"seeds": 2, "folds": 5}], ids=str)
+def test_seeds_that_change_nothing_are_never_advised(how):
+    random = np.random.default_rng(0)
+    said = [advice(random, luck=0, **how) for _ in range(8)]
+    assert any("should settle it" in text for text in said)
+    assert [text for text in said if "seed" in text] == []
+
+
+def test_seeds_are_advised_where_they_are_the_doubt():
+    jobs = two([0.80, 0.84], [0.70, 0.74])
+    for run in jobs:
+        run.metrics["data/train_rows"] = 10**6
+    assert "but with 2 seeds that could be chance" in table(jobs).verdicts()[0]
+    assert table(jobs).details()[-1] == 'If the lead is real, "seed=range(5)" should settle it.'
+
+
+def test_many_seeds_are_said_not_to_be_the_doubt():
+    said = advice(np.random.default_rng(1), lead=0.1, seeds=20, folds=5, luck=0.1)
+    assert said.startswith("The doubt comes from the rows, and hardly from the seeds.")
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(
+    "how",
+    [{"seeds": 2, "luck": 0, "rows": 300}, {"seeds": 2, "luck": 0.2, "rows": 3000}],
+    ids=["rows", "seeds"],
+)
+def test_following_the_advice_mostly_settles_a_real_lead(how):
+    random, settled = np.random.default_rng(0), []
+    while len(settled) < 40:
+        jobs, stored = simulated(random, [0.4, 0], **how)
+        for run in jobs:  # with so few training rows, folds would add no rows
+            run.metrics["data/train_rows"] = 1
+        said = table(jobs, stored).details()[-1]
+        if "should settle it" in said:
+            data, seeds = re.search(r"([\d.]+) times", said), re.search(r"range\((\d+)", said)
+            more = {"rows": round(how["rows"] * float(data[1] if data else 1))}
+            more["seeds"] = int(seeds[1]) if seeds else how["seeds"]
+            settled.append(not advice(random, 0.4, **how | more))
+    assert np.mean(settled) >= 0.7
+
+
+def with_updates(accuracies):
+    results = ({"train/updates": 10 * n + 5, "data/mistake_bound": 1234} for n in range(2))
+    return [
+        job({"train.margin": str(n)}, {"train/accuracy": score, "test/accuracy": score} | more)
+        for n, (score, more) in enumerate(zip(accuracies, results, strict=True))
+    ]
+
+
+def test_the_updates_are_shown_where_the_accuracies_are_equal():
+    assert [line[-2:] for line in texts(table(with_updates([1, 1])))] == [
+        ["updates", "Novikoff's bound"],
+        ["5", "1,234"],
+        ["15", "1,234"],
+    ]
+    assert "updates" not in texts(table(with_updates([1, 0.9])))[0]
+
+
+def test_any_stored_result_can_be_a_column():
+    jobs = with_updates([1, 0.9])
+    jobs[0].params["tuned.epochs"] = "3"
+    found = table(jobs).with_columns(["updates", "tuned.epochs"])
+    assert [line[-2:] for line in texts(found)] == [
+        ["train/updates", "tuned.epochs"],
+        ["5", "3"],
+        ["15", ""],
+    ]
+    assert [line["train/updates_mean"] for line in found.plain()] == [5, 15]
+    with pytest.raises(BadInput, match=r"No run has stored update\. Choose from: .*train/updates"):
+        found.with_columns(["update"])
+
+
+def test_the_command_takes_columns_and_digits(perceptron):
+    perceptron("-m", "dataset=moons", "train=classic,averaged", "train.epochs=2", *QUICK)
+    flags = ("compare", "--columns", "f1,train/loss", "--digits", "2")
+    assert not re.search(r"\d\.\d{3}", perceptron(*flags).out)
+    [row, _] = json.loads(perceptron(*flags, "--format", "json").out)
+    assert row["test/f1_mean"] == round(row["test/f1_mean"], 2)
+    assert "invalid choice" in perceptron("compare", "--digits", "-1", status=2).err
+
+
+def test_examples_seen_stand_under_the_datasets_where_they_differ():
+    jobs = on_files(ahead(2))
+    jobs[0].metrics["train/examples_seen"] = 5000
+    seen = [line for line in texts(table(jobs)) if line[1] == "examples seen"]
+    assert seen == [["0.csv", "examples seen", "5,000", "200"]]
+
+
+def test_a_config_that_failed_is_marked_in_the_table():
+    crossed = texts(table(on_files([[0.9, np.nan], [0.8, 0.7], [np.nan, np.nan]])))
+    assert crossed[1] == ["0.csv", "val/accuracy", "0.9000", "failed"]
+    assert crossed[-1] == ["2.csv", "test/accuracy", "failed", "failed"]
+    assert texts(table(on_files([[0.9, np.nan]])))[-1] == ["b", "", "0 of 1", "failed", ""]
+
+
+@pytest.mark.parametrize("width", [60, 100])
+@pytest.mark.parametrize("datasets", [1, 5])
+def test_a_table_fits_the_terminal_and_breaks_no_word(datasets, width):
+    jobs = on_files(ahead(datasets, 6), lambda n: {"dataset.path": f"a_rather_long_name_{n}.csv"})
+    again = [replace(run, params=run.params | {"seed": "1"}) for run in jobs]
+    found = table([*jobs, *again])
+    words = set()
+    for block in tables.for_terminal(found, width):
+        columns = ["\n".join(column).split("\n") for column in zip(*block, strict=True)]
+        assert sum(max(map(len, column)) + 2 for column in columns) - 2 <= width
+        words |= {word for column in columns for text in column for word in text.split()}
+    assert words == {word for line in texts(found) for text in line for word in text.split()}
+
+
+def configs(words):
+    return compose.Composer(compose.parse_flags(["-m", *words.split()])).request().configs
+
+
+@pytest.mark.parametrize(
+    ("words", "names"),
+    [
+        ("train=averaged,SVC,NuSVC", ["averaged", "SVC", "NuSVC"]),
+        (
+            "train=averaged,SVC train.tune.margin=[0,1] train.tune.params.C=[1,2]",
+            ["averaged", "SVC"],
+        ),
+        ("train=averaged train.tune.margin=[0,1],[2,3]", ["tune.margin=0,1", "tune.margin=2,3"]),
+        (
+            "train=DecisionTreeClassifier train.params.max_depth=2,null",
+            ["max_depth=2", "max_depth=None"],
+        ),
+    ],
+)
+def test_a_config_is_named_by_what_was_swept(words, names):
+    params = [config.params() for config in configs(words)]
+    jobs = [job(one | {"tuned.margin": str(n)}, {}) for n, one in enumerate(params)]
+    found = table(jobs)
+    assert list(map(found.config, found.rows)) == names
+
+
+def test_a_tuned_run_is_told_from_one_that_is_not():
+    [plain], [tuned] = runs({}, [0.5]), runs({"train.tune.margin": "[0, 1]"}, [0.6])
+    found = tabulate([], [plain, tuned], {})
+    assert list(map(found.shared_name, found.rows)) == ["lesson", "tune.margin=0,1"]
+
+
+def test_no_value_is_cut_in_a_jobs_name():
+    files = "a_file_with_a_very_long_name.csv,another_file_with_a_long_name.csv"
+    words = f"dataset=file dataset.path={files} train=LogisticRegression,SVC train.params.C=0.01,1"
+    assert labels.of_jobs(configs(words))[0].endswith("LogisticRegression-C0.01-s0")
+
+
+def test_each_dataset_has_a_best_run_and_keeps_its_name_in_a_rerun(perceptron):
+    lines = (ROOT / "examples/fruit.csv").read_text("utf-8").splitlines()
+    header = ",".join([*lines[0].split(",")[:-1], "class"])
+    for name, rows in {"a.csv": lines, "b.csv": [header, *lines[5:]]}.items():
+        Path(name).write_text("\n".join(rows), "utf-8")
+    words = ("dataset=file", "dataset.path=a.csv,b.csv", "dataset.val_fraction=0.3", *QUICK)
+    sweep = perceptron("-m", *words, "train=averaged").id
+    [row] = json.loads(perceptron("compare", "last:best:b", "--format", "json").out)
+    [expected] = [run for run in children(sweep) if run.data.params["dataset.path"][-5] == "b"]
+    assert row["run"] == expected.info.run_id
+    assert "Choose from: a.csv, b.csv" in perceptron("compare", "last:best:c", status=2).err
+    rerun = perceptron("rerun", sweep).id
+    assert "label" not in perceptron("compare", rerun, "--format", "csv").out
