@@ -17,6 +17,8 @@ dataset:
 features:
   ngrams: 2          # free text: words, and runs of up to so many
   deskew: false      # images: shear each upright, and centre it
+  steps: []          # scikit-learn's transformers or the plugin's, as in "features.steps=[PCA]"
+  params: {}         # their arguments, as in features.params.PCA.n_components=20
   degree: 1          # products of features up to this degree; 2 solves XOR
 
 train:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pipeline.config import Config, tuning
+from pipeline.config import Config, steps, tuning
 from pipeline.datasets import preprocessing, sources, splitting, transforms
 from pipeline.datasets.data import Dataset, Rows
 from pipeline.evaluation import inner_folds, scoring, separability
@@ -50,12 +50,18 @@ def run(
     with timed("evaluate"):
         folds = cross_validate(rows, config)
         evaluation = evaluate(training, data, examples, folds, config.report.metrics)
-        if config.report.separability and not proof:
+        if config.report.separability and (not proof or config.features.uses_seed):
             proof = memo.of(separability.decide, examples.train)
     result = Result(rows, data, examples, model, training, evaluation, proof, timed.seconds, tuned)
     with timed("plot"):
         drawings = draw(result, config.report, name or config.run_name, memo)
     return replace(result, drawings=drawings)
+
+
+def augment(data: Dataset, config: Config, memo: Memo) -> transforms.Augmented:
+    """Fits and applies the transforms. Unless they draw random numbers, all seeds share them."""
+    seed = config.seed if config.features.uses_seed else 0
+    return memo.of(transforms.augment, data, config.features, seed)
 
 
 def fit(
@@ -64,7 +70,7 @@ def fit(
     """Fits the transforms and the learner to the training part of a run, or of one fold."""
     timed, learner = timed or Stopwatch(Memo()), config.train.for_data(rows.has_text)
     with timed("augment"):
-        examples = timed.memo.of(transforms.augment, rows, config.features)
+        examples = augment(rows, config, timed.memo)
         examples = sparse_input.for_learner(examples, learner, len(rows.classes))
     with timed("train"):
         checkpoints = learner.checkpoints(examples.train, len(rows.classes), config.seed)
@@ -131,6 +137,7 @@ def read(config: Config, memo: Memo) -> Rows:
 def load(config: Config, memo: Memo) -> Dataset:
     """Loads and splits the data, and raises any bad input before a run is opened."""
     tuning.check(config.train)
+    steps.check(config.features)
     plugin_figures.check(config.report.figures)
     rows = read(config, memo)
     data = memo.of(splitting.split, rows, config.dataset)
@@ -149,14 +156,14 @@ def load(config: Config, memo: Memo) -> Dataset:
         sparse_input.check(config.train, [data.train, data.val, data.test], len(data.classes))
     config.train.check_data(
         len(data.classes),
-        lambda: memo.of(transforms.augment, data, config.features).train.x.shape[1],
+        lambda: augment(data, config, memo).train.x.shape[1],
     )
     if config.report.separability:
-        separability.check_applies(data, width)
+        separability.check_applies(data, width or augment(data, config, memo).train.x.shape[1])
     return data
 
 
 def prove(config: Config, memo: Memo) -> separability.Outcome:
     """Returns the proof of separability alone. A sweep finds it once for each dataset."""
-    examples = memo.of(transforms.augment, load(config, memo), config.features)
+    examples = augment(load(config, memo), config, memo)
     return memo.of(separability.decide, examples.train)

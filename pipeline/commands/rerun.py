@@ -44,7 +44,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     identical = [
         c for c, job in zip(configs, done.jobs.pairs, strict=True) if job.state == IDENTICAL
     ]
-    is_exact = all(config.train.is_exact for config in identical)
+    is_exact = all(config.is_exact for config in identical)
     if len(identical) == len(configs):
         what = (
             "the model, the results and the curves"

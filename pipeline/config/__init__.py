@@ -6,10 +6,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
-from pipeline.config import tuning
+from pipeline.config import steps, tuning
 from pipeline.config.data import DataConfig
 from pipeline.config.keys import Count, Meaning, Section, Seed, Text
 from pipeline.config.learner import Learner
+from pipeline.config.steps import Arguments, Names
 from pipeline.config.tags import Tags
 from pipeline.runtime.errors import PASSWORD_IN_CONFIG, BadInput
 from pipeline.runtime.secrets import PASSWORD
@@ -28,11 +29,30 @@ class Features(Section):
     # Free text is encoded with the other columns, before all these transforms: see model/text.py.
     ngrams: Annotated[Count, Field(le=5)] = 2
     deskew: bool = False
+    steps: Names = ()
     degree: Annotated[Count, Field(le=100)] = 1
+    # These two belong to `steps`, and are no transforms.
+    params: Arguments = Field(default_factory=dict)
+    in_plugin: Names = ()  # those that are the plugin's, though scikit-learn has their names
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
+
+    def unused_keys(self) -> list[str]:
+        return [key for key in ("params", "in_plugin") if not getattr(self, key)]
+
+    @property
+    def uses_plugin(self) -> bool:
+        return any(step.uses_plugin for step in steps.of(self))
+
+    @property
+    def uses_seed(self) -> bool:
+        return any(step.uses_seed for step in steps.of(self))
 
     def in_use(self) -> dict[str, Any]:
         """Returns the keys that are switched on, with their values as plain data."""
-        return self.model_dump(mode="json", exclude_defaults=True, exclude={"ngrams"})
+        others = {"ngrams", "params", "in_plugin"}
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=others)
 
 
 class Report(Section):
@@ -84,7 +104,12 @@ class Config(Section):
     @property
     def uses_seed(self) -> bool:
         """Whether `seed` can change the result."""
-        return any(candidate.uses_seed for candidate in tuning.candidates(self.train))
+        return self.features.uses_seed or any(c.uses_seed for c in tuning.candidates(self.train))
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether every machine gives the same bits, which only our own code promises."""
+        return self.train.is_exact and not self.features.steps
 
     @property
     def uses_plugin(self) -> bool:
@@ -109,6 +134,7 @@ class Config(Section):
             f"{key}{value}" if type(value) in (int, float, str) else key
             for key, value in self.features.in_use().items()
         ]
+        transforms = ["-".join(self.features.steps) if t == "steps" else t for t in transforms]
         if self.features.ngrams != Features().ngrams:
             transforms.insert(0, f"ngrams{self.features.ngrams}")
         return "-".join([self.dataset.title, *transforms, self.train.title, f"s{self.seed}"])

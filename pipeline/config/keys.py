@@ -4,7 +4,15 @@ from enum import Flag, auto
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+)
 
 
 class Meaning(Flag):
@@ -70,6 +78,15 @@ class Section(BaseModel):
             for key, field in cls.model_fields.items()
             if any(isinstance(note, Meaning) and note & meaning for note in field.metadata)
         ]
+
+    @model_serializer(mode="wrap")
+    def _without_unused_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unused = self.unused_keys()
+        return {key: value for key, value in dump(self).items() if key not in unused}
+
+    def unused_keys(self) -> list[str]:
+        """The keys that a stored config omits, because the section has no use for them."""
+        return []
 
     def ineffective_keys(self) -> dict[str, str]:
         """The keys that the section's other values leave without effect, each with the reason.

@@ -10,12 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     Field,
-    SerializerFunctionWrapHandler,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
     field_validator,
-    model_serializer,
 )
 
 from pipeline.config.keys import Count, Meaning, Section, Text, Whole
@@ -84,13 +82,7 @@ class Learner(Section):
                 )
         return _nested(dict(sorted(lists.items()))) or None
 
-    @model_serializer(mode="wrap")
-    def _without_unused_keys(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        unused = self.unused_keys()
-        return {key: value for key, value in dump(self).items() if key not in unused}
-
     def unused_keys(self) -> list[str]:
-        """Returns the keys that a stored config omits, because this learner has no use for them."""
         return [] if self.tune else ["tune", "tune_folds", "tune_metric"]
 
     def __hash__(self) -> int:

@@ -18,7 +18,7 @@ Choice = dict[str, Any]  # a value for each tuned key, such as `margin` or `para
 MAX_CANDIDATES = 1000
 PARAM_PREFIX = "tuned."  # a run stores its choice for `train.KEY` as the param `tuned.KEY`
 # These keys say which learner it is, so they are swept and not tuned.
-NOT_TUNABLE = (*Learner.model_fields, "estimator", "in_plugin", "params")
+NOT_TUNABLE = (*Learner.model_fields, "estimator", "in_plugin", "one_vs_rest", "params")
 
 
 def check(learner: Learner) -> None:

@@ -8,9 +8,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from pipeline.config import Features
+from pipeline.datasets import steps
 from pipeline.datasets.data import Dataset, Examples, Part, check_dense, check_size
 from pipeline.model.sparse import is_sparse
 from pipeline.model.transform import Inputs, Transform, apply_all, feature_unit, unfitted
+from pipeline.model.transform_steps import Steps
 from pipeline.runtime.errors import BadInput
 
 
@@ -23,12 +25,20 @@ class Augmented(NamedTuple):
     transforms: tuple[Transform, ...]
 
 
-def augment(data: Dataset, features: Features) -> Augmented:
-    checked_width(data, features)
-    fitted, x = [], data.train.x
+def augment(data: Dataset, features: Features, seed: int) -> Augmented:
+    """`seed` is for the steps that draw random numbers."""
+    fitted: list[Transform] = []
+    x = data.train.x
     for transform in unfitted(features.in_use(), data.encoding):
-        fitted.append(replace(transform, learned=transform.learn(transform.given(x), data.train.y)))
-        x = apply_all(fitted[-1:], x)
+        _checked_width(transform, data, x.shape[1], is_sparse(x))
+        if isinstance(transform, Steps):
+            transform, x = steps.fit(transform, x, data, features, seed)
+        else:
+            transform = replace(
+                transform, learned=transform.learn(transform.given(x), data.train.y)
+            )
+            x = apply_all([transform], x)
+        fitted.append(transform)
     bias = feature_unit(fitted, data.encoding)
 
     def held_out(part: Part) -> Examples:
@@ -45,23 +55,32 @@ def image_shape(data: Dataset, features: Features) -> Sequence[int] | None:
     return (transforms[-1].outputs if transforms else Inputs.of(data.encoding)).image
 
 
-def checked_width(data: Dataset, features: Features) -> int:
+def checked_width(data: Dataset, features: Features) -> int | None:
     """Returns the number of features that `augment` would make, without making them.
 
     Refuses a transform that does not suit the data, or whose features would not fit in memory.
+    Only fitting tells what `features.steps` make, so with those it returns None.
     """
-    rows = len(data.train) + len(data.test) + len(data.val or ())
     width: int = data.train.x.shape[1]
     stays_sparse = is_sparse(data.train.x)
     for transform in unfitted(features.in_use(), data.encoding):
-        try:
-            transform.check(data.name)
-        except ValueError as error:
-            raise BadInput(str(error)) from None
-        key = f"features.{transform.key}={transform.setting}"
-        if stays_sparse and not transform.takes_sparse:
-            check_dense(key, rows, width, "Leave it out.")
-            stays_sparse = False
-        width = transform.width(width)
-        check_size(key, 1 if stays_sparse else rows, width, transform.if_too_wide)
+        if isinstance(transform, Steps):
+            return None
+        width = _checked_width(transform, data, width, stays_sparse)
+        stays_sparse &= transform.takes_sparse
+    return width
+
+
+def _checked_width(transform: Transform, data: Dataset, width: int, are_sparse: bool) -> int:
+    """Checks one transform, whose inputs have this `width`. Returns that of its outputs."""
+    try:
+        transform.check(data.name)
+    except ValueError as error:
+        raise BadInput(str(error)) from None
+    rows = len(data.train) + len(data.test) + len(data.val or ())
+    key = f"features.{transform.key}={transform.setting}"
+    if are_sparse and not transform.takes_sparse:
+        check_dense(key, rows, width, "Leave it out.")
+    stays_sparse, width = are_sparse and transform.takes_sparse, transform.width(width)
+    check_size(key, 1 if stays_sparse else rows, width, transform.if_too_wide)
     return width

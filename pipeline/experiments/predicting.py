@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 
 from pipeline.config import Tracking
 from pipeline.config.file import Layout, Reading
+from pipeline.external import loading as external
 from pipeline.learners.kernel.learner import StoredSupportVectors
-from pipeline.learners.sklearn import classifiers
 from pipeline.model import Array, Model
 from pipeline.model.kernel import SupportVectors
-from pipeline.model.sklearn_predictor import SklearnPredictor
 from pipeline.runtime import plugins
 from pipeline.runtime.errors import BadInput
 
@@ -36,14 +35,16 @@ def model_of(word: str, tracking: Tracking) -> tuple[Model, "StoredRun | None"]:
     model, run = _read_model(word, tracking)
     if isinstance(model.predictor, SupportVectors):
         model = replace(model, predictor=StoredSupportVectors(**vars(model.predictor)))
-    if isinstance(model.predictor, SklearnPredictor):
-        what = f"Run {run.id[:8]}" if run else word
-        try:
-            classifiers.load(model.predictor, what)
-        except BadInput:
-            raise
-        except ValueError as error:
-            raise BadInput(f"{what} can't be used. {error}") from None
+    what = f"Run {run.id[:8]}" if run else word
+    try:
+        with plugins.using(
+            plugins.current()
+        ):  # an error in the plugin's `load` keeps its traceback
+            external.load(model, what)
+    except BadInput:
+        raise
+    except ValueError as error:
+        raise BadInput(f"{what} can't be used. {error}") from None
     return model, run
 
 

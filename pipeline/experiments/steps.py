@@ -11,7 +11,6 @@ import numpy as np
 
 from pipeline import stages
 from pipeline.config import Config
-from pipeline.datasets import transforms
 from pipeline.datasets.data import Dataset, Examples
 from pipeline.evaluation.result import Result
 from pipeline.learners.linear.learner import Lesson, LinearEpochLearner
@@ -95,7 +94,7 @@ def table(
     if data.sha256 != run.tags.get("data_sha256"):
         raise _changed(run, "was made from other data")
 
-    examples = result.examples if result else memo.of(transforms.augment, data, config.features)
+    examples = result.examples if result else stages.augment(data, config, memo)
     learner = config.train.with_values(tuning_summary.chosen_values(run)).for_data(data.has_text)
     assert isinstance(learner, Plane)
     # Rounding may also have prevented an update, so a small training is recorded in full.

@@ -6,13 +6,14 @@ import json
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .encoding import Array, Encoding, canonical
+from .estimator import StoredEstimator
 from .kernel import SupportVectors
 from .linear import Linear
 from .network import Network
@@ -67,6 +68,17 @@ class Model:
         return tuple(
             dict.fromkeys([*self.encoding.packages, *self.predictor.packages, *of_transforms])
         )
+
+    @property
+    def estimators(self) -> list[StoredEstimator]:
+        """The steps and the classifier that come from scikit-learn or from the plugin."""
+        steps = [step for transform in self.transforms for step in transform.estimators]
+        return [*steps, self.predictor] if isinstance(self.predictor, StoredEstimator) else steps
+
+    @property
+    def why_not_stored(self) -> str:
+        """Why a stored copy of this model can't predict, or else ""."""
+        return next(filter(None, (one.why_not_stored for one in self.estimators)), "")
 
     @property
     def weights(self) -> Array:
@@ -127,7 +139,7 @@ class Model:
         return {
             f"features.{transform.key}.{name}": array
             for transform in self.transforms
-            for name, array in transform.learned.items()
+            for name, array in transform.arrays().items()
         }
 
     def to_bytes(self) -> bytes:
@@ -193,4 +205,4 @@ def _stored_transforms(stored: Mapping[str, Array], encoding: Encoding) -> Itera
         transform.check("the model's data")
         prefix = f"features.{transform.key}."
         names = [name for name in stored if name.startswith(prefix)]
-        yield replace(transform, learned={n.removeprefix(prefix): stored[n] for n in names})
+        yield transform.from_arrays({name.removeprefix(prefix): stored[name] for name in names})

@@ -11,12 +11,13 @@ A run that uses the transform then has the key in its name.
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from importlib.util import find_spec
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 from .encoding import Array, Encoding
+from .estimator import StoredEstimator
 from .sparse import Matrix, dense, is_sparse, with_values
 
 
@@ -35,7 +36,7 @@ class Inputs(NamedTuple):
 class Transform(ABC):
     """A step from rows to features. It is fitted anew on each training part and each fold.
 
-    A model stores the key, the setting and the learned arrays, so a subclass adds no fields.
+    A model stores the key, the setting and the learned arrays, and by default nothing else.
     """
 
     packages: ClassVar[tuple[str, ...]] = ()  # the packages that `apply` needs, beside NumPy
@@ -70,6 +71,18 @@ class Transform(ABC):
 
         `x` is read-only here and in `learn`, because the jobs of a sweep share it.
         """
+
+    def arrays(self) -> Mapping[str, Array]:
+        """Returns what a model stores of the fitted transform, which `from_arrays` reads."""
+        return self.learned
+
+    def from_arrays(self, arrays: Mapping[str, Array]) -> Self:
+        return replace(self, learned=arrays)
+
+    @property
+    def estimators(self) -> Sequence[StoredEstimator]:
+        """Any fitted transformers of scikit-learn or of the plugin that it holds."""
+        return ()
 
     def width(self, columns: int) -> int:
         """Returns the number of features that it makes. Before fitting, an upper bound will do."""

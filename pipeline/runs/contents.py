@@ -11,7 +11,7 @@ from pipeline.evaluation import metrics, separability
 from pipeline.evaluation.result import Result
 from pipeline.runs import formats, mlflow_model, run_files, stored_run, text_files
 from pipeline.runs.stored_run import COMMIT, DIRTY, Curves, DatasetInput, StoredRun
-from pipeline.runtime import plugins, provenance
+from pipeline.runtime import plugins, progress, provenance
 from pipeline.runtime.provenance import Commit
 
 
@@ -65,8 +65,13 @@ def at_end(config: Config, result: Result) -> StoredRun:
         "stop_reason": str(result.training.last.stop_reason),
         stored_run.AUTO_METRIC: metrics.automatic(result.rows.part.y),
     }
+    if getattr(result.model.predictor, "members", None):
+        tags[stored_run.ONE_VS_REST] = "true"
     model = None
-    if config.report.model:
+    if reason := result.model.why_not_stored:
+        tags[stored_run.NO_MODEL] = reason
+        progress.tell(f"The run has no stored model, so it can't predict later. {reason}")
+    elif config.report.model:
         plugin = plugins.current() if config.uses_plugin else None
         model = mlflow_model.files(result.model, weights, plugin)
     tuned = as_params({"tuned": result.tuned})

@@ -186,6 +186,7 @@ _FORMAT_3 = replace(
     number=3,
     release="0.3.0",
     interval_rule=2,
+    tags=_FORMAT_2.tags | {"perceptron.one_vs_rest"},
     files=_FORMAT_2.files | {"data.json"},
     weights_arrays=_FORMAT_2.weights_arrays | {"transforms"},
     encoding_fields=_FORMAT_2.encoding_fields | _names("", "text_columns vocabularies beside_text"),

@@ -26,6 +26,8 @@ ROWS = "perceptron.rows"  # a digest of the source's rows, however they were pre
 SEEDLESS = "perceptron.seedless"  # no seed would change the run
 AUTO_METRIC = "perceptron.auto_metric"  # what `report.metric=auto` means for its data
 PLUGIN = "perceptron.plugin"  # the digest of the user's file that it was made with
+NO_MODEL = "perceptron.no_model"  # why its model could not be stored
+ONE_VS_REST = "perceptron.one_vs_rest"  # a two-class classifier was trained for each class
 # Old formats lack some of these. An imported run gets them from the rerun that confirms it.
 ABOUT_THE_SPLIT = (TESTED_ON, VALIDATED_ON, LEAKED, SPLIT)
 

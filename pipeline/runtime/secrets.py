@@ -15,7 +15,7 @@ from urllib.parse import unquote
 
 MASK = "***"
 SHORTEST = 6  # a shorter secret is hidden only where it stands as a whole word
-PREFIX = "PERCEPTRON_SECRET_"  # `model/sklearn_predictor.py` has it too, as it stands alone
+PREFIX = "PERCEPTRON_SECRET_"  # `model/estimator.py` has it too, as it stands alone
 PASSWORD = re.compile(r"(://[^/:\s]*:)([^\s]+)(@)")  # in a URI
 ENV_REFERENCE = re.compile(r"""\$\{\s*oc\.env:\s*['"]?(\w+)[^{}]*\}""")
 # A token may stand in place of a URI's login, after `Bearer`, or after `?key=`.

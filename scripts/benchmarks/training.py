@@ -124,7 +124,7 @@ def limit(rounds: int) -> None:
 def proving(rounds: int) -> None:
     header("work", "beside", "ours", "theirs", "ratio")
     for pair in ("1v0", "2v5", "4v9"):
-        examples = transforms.augment(mnist(pair), Features(degree=1)).train
+        examples = transforms.augment(mnist(pair), Features(degree=1), 0).train
         t = np.where(examples.y == 0, 1.0, -1.0)[:, None]
         rows = sparse.csr_array(-t * np.column_stack([examples.x / 255, np.ones(len(t))]))
 

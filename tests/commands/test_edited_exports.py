@@ -175,7 +175,7 @@ def test_an_edited_summary_differs_and_is_made_again_by_import(perceptron, made)
 
 
 def test_a_model_that_another_scikit_learn_stored_is_named_as_not_checked(perceptron, monkeypatch):
-    from pipeline.learners.sklearn import classifiers
+    from pipeline.external import loading
 
     def fails(*_):
         raise ValueError("another layout")
@@ -188,7 +188,7 @@ def test_a_model_that_another_scikit_learn_stored_is_named_as_not_checked(percep
         "environment.json",
         lambda e: e["packages"].update({"scikit-learn": "9.9"}),
     )
-    monkeypatch.setattr(classifiers, "load", fails)
+    monkeypatch.setattr(loading, "load", fails)
     [row] = rows(perceptron, "x.zip")
     assert row["verdict"] == "identical"
     assert (

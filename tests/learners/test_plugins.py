@@ -15,8 +15,10 @@ from sklearn.datasets import make_blobs
 from pipeline import MultilayerPerceptron
 from pipeline.cli import main
 from pipeline.datasets.data import Examples
-from pipeline.learners.sklearn import classifiers
+from pipeline.external import loading
 from pipeline.learners.sklearn.learner import SklearnLearner
+from pipeline.model import Model
+from pipeline.model.encoding import Encoding
 from pipeline.model.predictor import decide
 from pipeline.model.sklearn_predictor import SklearnPredictor
 from pipeline.runtime import plugins
@@ -46,6 +48,10 @@ X, Y = make_blobs(60, centers=[[-1, 0], [1, 1]], random_state=0)
 
 def plugin(source):
     return plugins.Plugin("mine.py", (BASE + source).encode())
+
+
+def load(predictor):
+    loading.load(Model(Encoding(["a", "b"]), ("yes", "no"), predictor), "it")
 
 
 def trained(source, name="Mine", seed=0, **params):
@@ -98,7 +104,7 @@ def test_what_is_stored_loads_and_predicts(source):
     last = trained(source, **({"side": -1} if "side" in source else {}))[-1].predictor
     stored = SklearnPredictor.from_arrays(last.arrays() | {"classes": np.arange(2)}, 1.0)
     with plugins.using(plugin(source)):
-        classifiers.load(stored, "it")
+        load(stored)
     assert np.array_equal(stored.scores(X), last.scores(X))
     assert b'"pipeline.' not in last.stored  # no module of ours, which could move
     is_turned = "side" in source and "side, sign" not in source
@@ -128,13 +134,22 @@ def test_a_class_may_have_a_name_in_lower_case():
             "def fit(s, X, y): s.f = lambda X: X[:, 0] > 0\n def predict(s, X): return s.f(X)",
             "Its f can't be stored",
         ),
+    ],
+)
+def test_what_would_not_predict_as_it_scored_is_not_stored(body, message):
+    assert message in trained(f"class Mine(Plane):\n {body}")[-1].predictor.why_not_stored
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
         ("def predict(s, X): return np.sign(X @ s.w)", r"gave -1.0, but.*2 \* y - 1"),
         ("def predict(s, X): return 1", "one for each row"),
         ("def decision_function(s, X): return np.zeros((2, len(X)))", r"shape \(2, 60\)"),
         ("def decision_function(s, X): return X[:, 0] * np.nan", "gave NaN"),
     ],
 )
-def test_what_would_not_predict_as_it_scored_fails_with_advice(body, message):
+def test_a_wrong_output_fails_with_advice(body, message):
     with pytest.raises((Failure, ValueError), match=message):
         trained(f"class Mine(Plane):\n {body}")
 
@@ -145,7 +160,7 @@ def test_a_stored_classifier_may_not_name_what_the_plugin_only_imports(monkeypat
     forged = SklearnPredictor(skops.io.dumps(subprocess.Popen), 2, 1.0, given.sha256)
     monkeypatch.undo()
     with plugins.using(given), pytest.raises(ValueError, match="Popen, which is not safe"):
-        classifiers.load(forged, "it")
+        load(forged)
 
 
 STEPS = """

@@ -20,7 +20,7 @@ from sklearn.utils import all_estimators
 import pipeline
 from pipeline.datasets.data import Examples
 from pipeline.learners.sklearn.learner import SklearnLearner
-from pipeline.model import sklearn_predictor
+from pipeline.model import estimator
 from pipeline.model.predictor import decide
 from pipeline.model.sklearn_predictor import SklearnPredictor
 from pipeline.runtime.errors import BadInput
@@ -82,10 +82,10 @@ def test_boosting_is_stored_with_any_arguments(words, perceptron):
         assert "identical" in perceptron("rerun", "last").out
 
 
-def test_a_model_that_would_not_load_fails_its_run(perceptron, monkeypatch):
-    monkeypatch.setattr(sklearn_predictor, "TRUSTED", re.compile("nothing"))
-    said = perceptron("train=sklearn", "train.estimator=DecisionTreeClassifier", *QUICK, status=1)
-    assert "A stored copy of DecisionTreeClassifier does not predict" in said.err
+def test_a_model_that_would_not_load_is_not_stored(monkeypatch):
+    monkeypatch.setattr(estimator, "TRUSTED", re.compile("nothing"))
+    reason = result("train=DecisionTreeClassifier").model.why_not_stored
+    assert "A stored copy of DecisionTreeClassifier does not predict" in reason
 
 
 def test_only_the_stored_model_is_checked_and_not_those_of_folds(perceptron, monkeypatch):

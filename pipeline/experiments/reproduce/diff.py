@@ -144,7 +144,7 @@ def _compare(store: Store, old: Job | None, new: Job | None, changes: Changes) -
                 None
             )
             is_same_task = False
-    if not now.config.train.is_exact:
+    if not now.config.is_exact:
         changes.notes[run_checks.JUDGED_ON_PREDICTIONS] = None
     return JobPair(settings, *runs, IDENTICAL if is_same_task else SAME_RESULTS)
 

@@ -29,7 +29,7 @@ def check(old: StoredRun, config: Config, memo: Memo) -> Outcome:
     verdict = run_checks.compare(old, new, config, result)
     # The docs say that `verify` draws no plots, so it does not list their PCA variances.
     unchecked = [text for text in verdict.unchecked if text not in run_checks.PCA]
-    remarks = [] if config.train.is_exact else [ON_PREDICTIONS]
+    remarks = [] if config.is_exact else [ON_PREDICTIONS]
     remarks += not_checked([*unchecked, *consistency.unchecked_claims(old)])
     remarks += new.leak_warnings  # an old run may not have counted the rows that leak
     return Outcome(

@@ -67,7 +67,7 @@ def _is_stored_model(store: Store, run: StoredRun, found: Recomputed) -> bool:
     """Only our own learners promise the same bits, so the others are judged on predictions."""
     if found.result.model.sha256 == run.tags.get("weights_sha256"):
         return True
-    if not found.config.train.is_exact:
+    if not found.config.is_exact:
         with suppress(ValueError, KeyError):
             stored = StoredPredictions.from_bytes(store.read(run, PREDICTIONS)).parts
             computed = found.result.evaluation.predictions.items()

@@ -18,9 +18,8 @@ from pipeline.config import Config
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.evaluation.result import Result
 from pipeline.experiments.reproduce import consistency
-from pipeline.learners.sklearn import classifiers
+from pipeline.external import loading
 from pipeline.model import Array, Model
-from pipeline.model.sklearn_predictor import SklearnPredictor
 from pipeline.reports.comparison import labels
 from pipeline.runs import formats, run_files
 from pipeline.runs.run_files import DATA, PREDICTIONS, WEIGHTS
@@ -65,15 +64,15 @@ class Verdict:
 
 def compare(old: StoredRun, new: StoredRun, config: Config, result: Result) -> Verdict:
     """`old` is loaded with `CHECKED_FILES`. `new` is what `config` and its `result` would store."""
-    exact = config.train.is_exact
+    exact = config.is_exact
     names, not_computed = _metrics_to_compare(old, new)
     verdict = Verdict(unchecked=not_computed)
     verdict.causes += [*_tags(old, new, exact), *_tuned(old, new), *_data_facts(old, new)]
     if run_files.sound_weights(old):
         model = Model.from_bytes(old.files[WEIGHTS])
         verdict.causes += _weights(old, new, model, result.model, exact)
-        if isinstance(model.predictor, SklearnPredictor):
-            _try_stored_classifier(old, model, model.predictor, result, verdict)
+        if not exact and not model.why_not_stored:
+            _try_stored_model(old, model, result, verdict)
     verdict.causes += [*_metrics(old, new, names, exact), *_predictions(old, new, exact)]
     repairs = _reader_repairs(old, new)
     if verdict.causes and "dataset.loader" in old.params and not _is_same_bytes(old, new):
@@ -157,6 +156,7 @@ def _weights(
     names = stored.keys() | old.format.weights_arrays
     if not exact:
         names -= new_model.predictor.arrays().keys()
+        names -= {name for name in names if name.startswith("features.steps.")}
     for name in sorted(names - {"format_version", "encoding", "classes", "columns"}):
         if not np.array_equal(stored.get(name, ()), computed.get(name, ())):
             change = _first_change(stored.get(name), computed.get(name))
@@ -164,19 +164,17 @@ def _weights(
             return
 
 
-def _try_stored_classifier(
-    old: StoredRun, model: Model, classifier: SklearnPredictor, result: Result, verdict: Verdict
-) -> None:
+def _try_stored_model(old: StoredRun, model: Model, result: Result, verdict: Verdict) -> None:
     """Its numbers may differ in the last bit from machine to machine, so its predictions count."""
     if model.sha256 != old.tags.get("weights_sha256"):
         return  # `consistency` reports that, and a model that was swapped is not loaded
     try:
-        classifiers.load(classifier, "the original")  # with no id, a sweep is told only once
+        loading.load(model, "the original")  # with no id, a sweep is told only once
         changed = np.count_nonzero(
             model.classify(result.data.test.x)[0] != result.evaluation.predicted
         )
     except Exception as error:  # other code made it, and so it may break in any way
-        if versions := _package_changes(old, classifier.packages):
+        if versions := _package_changes(old, model.packages):
             verdict.unchecked.append(f"its stored model, which does not load here: {versions}")
         else:
             verdict.causes.append(f"its stored model does not predict ({describe(error)})")

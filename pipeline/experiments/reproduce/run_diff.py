@@ -122,7 +122,7 @@ def _environment(run: StoredRun) -> dict[str, str]:
 
 def results(old: Side, new: Side) -> list[str]:
     """Returns what differs between the results of two finished runs, the scores first."""
-    is_exact = old.config.train.is_exact and new.config.train.is_exact
+    is_exact = old.config.is_exact and new.config.is_exact
     names = _result_names(old.run) & _result_names(new.run)
     found, curves = [], []
     for name in sorted(names, key=lambda n: (not n.endswith("t/accuracy"), n[:3] == "tra", n)):

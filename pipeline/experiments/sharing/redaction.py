@@ -185,7 +185,7 @@ def _values_without(stored: Sequence[StoredSecret], key: str, value: Any) -> Any
 
 
 def _weights_without_secrets(run: StoredRun, by_argument: Mapping[str, str]) -> bytes:
-    from pipeline.learners.sklearn.storing import without_secrets
+    from pipeline.external.storing import without_secrets
 
     run_files.model(run)  # it refuses weights that were swapped, which must not get a new digest
     with np.load(io.BytesIO(run.files[run_files.WEIGHTS]), allow_pickle=False) as stored:

@@ -33,7 +33,10 @@ def settle_classifier(plain: dict[str, Any], command: Sequence[Override]) -> Non
         return
     train.pop("in_plugin", None)
     if not plugins.current() or not (own := classes.of_plugin("classifier").get(name)):
+        if train.get("one_vs_rest") == "auto":  # scikit-learn's classifiers know many classes
+            del train["one_vs_rest"]
         return
+    train.setdefault("one_vs_rest", "auto")
     if classes.is_in_both(name, "classifier"):
         train["in_plugin"] = True
     if classes.takes_any_argument(own):
@@ -42,6 +45,14 @@ def settle_classifier(plain: dict[str, Any], command: Sequence[Override]) -> Non
         for section in (train, train.get("tune")):
             if isinstance(section, dict) and isinstance(params := section.get("params"), dict):
                 section["params"] = {key: params[key] for key in params if key not in foreign}
+
+
+def settle_steps(plain: dict[str, Any]) -> None:
+    """Records which of the steps that a command has just named are the plugin's."""
+    features = plain.get("features")
+    if isinstance(features, dict) and isinstance(steps := features.get("steps"), str | list):
+        names = [steps] if isinstance(steps, str) else list(map(str, steps))
+        features["in_plugin"] = [name for name in names if classes.is_in_both(name, "transformer")]
 
 
 def _named_arguments(command: Sequence[Override]) -> set[str]:

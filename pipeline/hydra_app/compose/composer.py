@@ -103,6 +103,7 @@ class Composer(Conf):
             interpolated = [key for key, value in flatten(plain).items() if "${" in repr(value)]
             plain = self._masked(*self._resolved(plain, overrides, number), interpolated)
         class_names.settle_classifier(plain, self._all_overrides)
+        class_names.settle_steps(plain)
         return plain
 
     @cached_property
@@ -194,6 +195,8 @@ class Composer(Conf):
                         put(plain, key, value)
                 if any(o.key_or_group == "train.estimator" for o in overrides):
                     class_names.settle_classifier(plain, self.typed)
+                if any(o.key_or_group == "features.steps" for o in overrides):
+                    class_names.settle_steps(plain)
                 configs.append(validator.validate(plain))
         validator.refuse_unused_keys(configs, among=list(typed))
         _tell_ineffective(typed, configs)

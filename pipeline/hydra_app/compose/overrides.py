@@ -8,7 +8,7 @@ from typing import Any
 
 from hydra.core.override_parser.types import Override, RangeSweep
 
-from pipeline.config import Config, flatten, tuning
+from pipeline.config import Config, flatten, steps, tuning
 from pipeline.hydra_app.compose import ranges
 from pipeline.runtime.errors import BadInput, KeyOfAnotherKind
 from pipeline.runtime.text import shortened
@@ -91,6 +91,7 @@ class JobValidator:
                 config = validate(plain)
                 config.dataset.check()
                 tuning.check(config.train)
+                steps.check(config.features)
                 return config
             except KeyOfAnotherKind as error:
                 section, _, name = error.key.rpartition(".")

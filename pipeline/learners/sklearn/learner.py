@@ -1,39 +1,29 @@
 """`train=sklearn`: one of scikit-learn's classifiers, or one from the user's plugin."""
 
 import copy
-import random
 import re
-import sys
-import threading
-import warnings
 from collections.abc import Iterator
-from concurrent.futures import Future, wait
-from contextlib import contextmanager, redirect_stdout
-from contextvars import copy_context
+from contextlib import suppress
 from functools import partial
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, PrivateAttr, field_validator, model_validator
 
 from pipeline.config import MAX_POINTS, classes
 from pipeline.config.keys import Text
-from pipeline.config.learner import Learner
+from pipeline.config.learner import Learner, should_be
 from pipeline.datasets.data import Examples, random_stream
-from pipeline.learners.sklearn import classifiers
-from pipeline.learners.sklearn.storing import TrainedClassifier
+from pipeline.external.running import estimator_code, fit_interruptibly, reload_plugin
+from pipeline.external.storing import Storing, checked_rows
+from pipeline.learners.sklearn import one_vs_rest
 from pipeline.learners.training import Checkpoint, report_progress
 from pipeline.model import Array
-from pipeline.model.sklearn_predictor import (
-    SecretNeeded,
-    SklearnPredictor,
-    accepts_sparse,
-    placeholder,
-    with_secrets,
-)
+from pipeline.model.estimator import accepts_sparse, placeholder, with_secrets
+from pipeline.model.predictor import decide
+from pipeline.model.sklearn_predictor import SklearnPredictor
 from pipeline.runtime import plugins, progress, secrets
 from pipeline.runtime.errors import BadInput
-from pipeline.runtime.threads import Shared
 
 # Any of these arguments gives the number of calls of `partial_fit`.
 EPOCH_ARGUMENTS = (
@@ -50,10 +40,6 @@ EPOCH_ARGUMENTS = (
     "n_iterations",
 )
 PASSES = 10  # the number of calls for a class that has none of those arguments
-WARNING_TO_TELL = (
-    r"(?s)(?!The fitted attributes)"  # the user can do nothing about those
-    r".*(ignor|deprecated|no effect|not (be )?used|only used|inconsistent values)"
-)
 
 SVMS = ("SVC", "NuSVC")
 SGD = ("SGDClassifier", "Perceptron")
@@ -81,6 +67,7 @@ class SklearnLearner(Learner):
 
     estimator: Text
     params: dict[str, Any] = Field(default_factory=dict)
+    one_vs_rest: Annotated[bool | Literal["auto"], should_be("auto, true or false")] = False
     in_plugin: bool = False  # the plugin's class is meant, though scikit-learn has one of its name
 
     _stored_secrets: dict[str, str] = PrivateAttr(default_factory=dict)
@@ -91,7 +78,8 @@ class SklearnLearner(Learner):
         return classes.plain_arguments(params, "train.params")
 
     def unused_keys(self) -> list[str]:
-        return [*super().unused_keys(), *([] if self.in_plugin else ["in_plugin"])]
+        switched_off = [key for key in ("one_vs_rest", "in_plugin") if not getattr(self, key)]
+        return [*super().unused_keys(), *switched_off]
 
     @model_validator(mode="after")
     def _without_secrets(self) -> Self:
@@ -166,7 +154,7 @@ class SklearnLearner(Learner):
 
     @property
     def takes_sparse(self) -> bool:
-        with _classifier_code(0, 0):
+        with estimator_code(0, 0):
             return accepts_sparse(self._build(0))
 
     def ineffective_keys(self) -> dict[str, str]:
@@ -184,7 +172,7 @@ class SklearnLearner(Learner):
     def check(self) -> None:
         for key in self.params.keys() & classes.SEEDS:
             raise BadInput(f"A classifier's {key} is the run's seed: set seed in its place.")
-        with _classifier_code(0, 0):
+        with estimator_code(0, 0):
             estimator = self._build(0)
         passes = self._passes(estimator)
         if self.log_every and not passes:
@@ -220,39 +208,53 @@ class SklearnLearner(Learner):
         return next(((key, given[key]) for key in EPOCH_ARGUMENTS if key in given), (None, PASSES))
 
     def checkpoints(self, examples: Examples, n_classes: int, seed: int) -> Iterator[Checkpoint]:
-        plugin, params = self.plugin.sha256 if self.plugin else "", self._real_params()
+        plugin, unit = self.plugin.sha256 if self.plugin else "", examples.bias
         for name, secret in self._stored_secrets.items():
             secrets.give(f"{name}_as_stored", secret)  # so that errors hide it
-        with _classifier_code(seed, 0):
-            if plugin:
-                classifiers.reload_plugin()
-            estimator = self._build(seed)
-        x = examples.x.astype(np.float64) / examples.bias
-        y = 1 - examples.y if n_classes == 2 else examples.y.copy()
-        if passes := self._passes(estimator):
-            for epoch in self._make_passes(estimator, x, y, n_classes, seed):
-                if epoch < passes:
-                    snapshot = copy.deepcopy(estimator)
-                    now = SklearnPredictor(snapshot, n_classes, examples.bias, plugin)
-                    yield Checkpoint(epoch, epoch * len(y), None, now)
+        with estimator_code(seed, 0):
+            module = reload_plugin() if plugin else None
+            passes = self._passes(self._build(seed))
+        x = examples.x.astype(np.float64) / unit
+        y = (1 - examples.y if n_classes == 2 else examples.y).astype(np.int64)
+        train = partial(self._train, x, seed)
+        if n_classes == 2 or not self.one_vs_rest:
+            training = train(y, n_classes)
+        elif self.one_vs_rest is True:
+            training = one_vs_rest.for_each_class(train, y, n_classes)
         else:
-            with _classifier_code(seed, 1):
-                _fit(estimator, x, y)
-        trained = TrainedClassifier(
-            estimator,
-            n_classes,
-            examples,
-            plugin,
-            classes.seeded(self._factory, params, seed),
-            self.known_secrets(),
-            partial(_classifier_code, seed, 0),
-        )
+            training = one_vs_rest.if_needed(train, y, n_classes, x)
+        for epoch, estimator in enumerate(training, 1):
+            if epoch < passes and (snapshot := _snapshot(estimator)) is not None:
+                now = SklearnPredictor(snapshot, n_classes, unit, plugin)
+                yield Checkpoint(epoch, epoch * len(y), None, now)
+
+        rows = checked_rows(examples.x)
+
+        def outputs(classifier: Any) -> Array:
+            z = SklearnPredictor(classifier, n_classes, unit, plugin).scores(rows)
+            return np.column_stack([decide(z), z])
+
+        arguments = classes.seeded(self._factory, self._real_params(), seed)
+        store = Storing(outputs, seed, plugin, module, arguments, self.known_secrets())
+        trained = SklearnPredictor(estimator, n_classes, unit, plugin, store)
         position, reason = (passes, "max_epochs") if passes else (1, "fitted")
         yield Checkpoint(position, position * len(y), None, trained, reason)
 
+    def _train(self, x: Array, seed: int, y: Array, n_classes: int) -> Iterator[Any]:
+        """Trains a new classifier, and yields it after its `fit`, or after each of its passes."""
+        with estimator_code(seed, 0):
+            estimator = self._build(seed)
+        if self._passes(estimator):
+            yield from self._make_passes(estimator, x, y, n_classes, seed)
+            return
+        with estimator_code(seed, 1):
+            # With one against the rest, the same rows are needed again, and `fit` may change them.
+            _fit(estimator, x.copy() if self.one_vs_rest else x, y.copy())
+        yield estimator
+
     def _make_passes(
         self, estimator: Any, x: Array, y: Array, n_classes: int, seed: int
-    ) -> Iterator[int]:
+    ) -> Iterator[Any]:
         passes, stream = self._passes(estimator), random_stream(seed, "order")
         if hasattr(estimator, "fit") and not self._epoch_argument(estimator)[0]:
             progress.tell(
@@ -265,10 +267,17 @@ class SklearnLearner(Learner):
             order = stream.permutation(len(y))
             if self.params.get("shuffle") is False:
                 order.sort()
-            with _classifier_code(seed, epoch):
+            with estimator_code(seed, epoch):
                 estimator.partial_fit(x[order], y[order], **more)
             report_progress(epoch, passes)
-            yield epoch
+            yield estimator
+
+
+def _snapshot(estimator: Any) -> Any:
+    """Returns a copy for the learning curve, or None if the classifier can't be copied."""
+    with suppress(Exception):  # it may hold a lock or an open file
+        return copy.deepcopy(estimator)
+    return None
 
 
 def _replaces_fit(kind: type) -> bool:
@@ -277,59 +286,8 @@ def _replaces_fit(kind: type) -> bool:
     return methods == {"fit"}
 
 
-@contextmanager
-def _warnings_as_notices() -> Iterator[None]:
-    """The command hides libraries' warnings, but the user must hear of an ignored argument."""
-
-    def show(message: Warning | str, category: type[Warning], *more: Any) -> None:
-        text = secrets.redact(str(message))
-        is_about_arguments = re.match(WARNING_TO_TELL, text, re.IGNORECASE)
-        if category in (UserWarning, FutureWarning) and is_about_arguments:
-            progress.tell(f"The classifier warns: {' '.join(text.split())}")
-        else:
-            usual(message if text == str(message) else text, category, *more)
-
-    with warnings.catch_warnings():
-        usual, warnings.showwarning = warnings.showwarning, show  # type: ignore[assignment]
-        for category in (UserWarning, FutureWarning):
-            warnings.filterwarnings("always", WARNING_TO_TELL, category, module=r"(?!pipeline\.)")
-        yield
-
-
-_telling_warnings = Shared(_warnings_as_notices)
-
-
-@contextmanager
-def _classifier_code(seed: int, step: int) -> Iterator[None]:
-    """Surrounds a classifier's own code. It seeds the global generators, and prints to stderr."""
-    before = random.getstate(), np.random.get_state()
-    random.seed(f"{seed} {step}")
-    np.random.seed([seed, step])
-    try:
-        with redirect_stdout(sys.stderr), _telling_warnings:
-            yield
-    except SecretNeeded as error:
-        raise BadInput(str(error)) from None
-    finally:
-        random.setstate(before[0])
-        np.random.set_state(before[1])
-
-
 def _fit(estimator: Any, x: Array, y: Array) -> None:
-    """Calls `fit` in a thread, because compiled solvers don't react to Ctrl-C."""
-    done: Future[object] = Future()
-
-    def fit() -> None:
-        try:
-            done.set_result(estimator.fit(x, y))
-        except BaseException as error:
-            done.set_exception(error)
-
-    # The context has the command's secrets, which the classifier's warnings must not show.
-    threading.Thread(target=copy_context().run, args=[fit], daemon=True).start()
-    while not wait([done], timeout=0.2).done:
-        progress.report(progress.TRAINING, 0, None)
-    done.result()
+    fit_interruptibly(estimator, x, y, progress.TRAINING)
     limit = getattr(estimator, "max_iter", None)
     used = np.array(getattr(estimator, "n_iter_", 0), float).max(initial=0)
     if isinstance(limit, int) and 0 < limit <= used:

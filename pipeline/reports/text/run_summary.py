@@ -58,6 +58,7 @@ def of(run: StoredRun, predictions: StoredPredictions | None = None) -> RunSumma
                 "Training": _training(run, n_classes),
                 "Validation": _validation(run),
                 "Test": _test(run, facts.test_note if facts else "", predictions),
+                "Model": [_missing_model(run)],
                 "Separable?": _separability(run, n_classes),
                 **words.sections(run),
             }
@@ -170,6 +171,8 @@ def _training(run: StoredRun, n_classes: int | None) -> list[str]:
         work += f", {counted(last['train/updates'], 'update')}"
     if labels.is_linear(run.params) and n_classes and n_classes > 2:
         work += f" over {n_classes} perceptrons"
+    if stored_run.ONE_VS_REST in run.tags:
+        work += ", once for each class against the rest"
     if stop_reason == "converged":
         work += "; the last pass made none"
     if "train/support_vectors" in last:
@@ -179,6 +182,11 @@ def _training(run: StoredRun, n_classes: int | None) -> list[str]:
         shown = sorted({round(share * (len(curve) - 1)) for share in (0, 0.1, 0.3, 0.6, 1)})
         lines.append("accuracy " + " → ".join(f"{curve[point]:.4f}" for point in shown))
     return lines
+
+
+def _missing_model(run: StoredRun) -> str:
+    reason = shortened(run.tags.get(stored_run.NO_MODEL, ""), 600)
+    return reason and f"This run has no stored model, so it can't predict. {reason}"
 
 
 def _validation(run: StoredRun) -> list[str]:

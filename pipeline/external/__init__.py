@@ -1,0 +1,1 @@
+"""Running, storing and loading estimators that are not ours: scikit-learn's, and the plugin's."""
