@@ -89,7 +89,7 @@ def table(
         fewer = f", or only the {made:,} updates with --updates" if made <= room else ""
         raise BadInput(
             f"That table would have {count:,} lines of {counted(width, 'feature')}, and at most "
-            f"{room:,} fit. Ask for the first few with --limit 20{fewer}."
+            f"{room:,} fit. Ask for the first few with --limit {min(20, room)}{fewer}."
         )
     if data.sha256 != run.tags.get("data_sha256"):
         raise _changed(run, "was made from other data")
@@ -123,7 +123,7 @@ def table(
     shown = np.flatnonzero(is_update | (not updates))[:count]
     by_hand = ((z >= 0) != (t > 0)) | (t * z < learner.margin)
     warnings = [
-        *weights.scaling_notes(data.encoding),
+        *weights.scaling_notes(data.encoding, examples.transforms),
         *_rounding_notes(step[by_hand != is_update], learner, width),
     ]
     columns = {"step": step, "position": position, "row": data.train.rows[index] + 1}

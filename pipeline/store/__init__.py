@@ -8,6 +8,7 @@ imported only where they are needed.
 
 import logging
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -26,6 +27,8 @@ RETRY_DEFAULTS = {  # a request is tried again for about 30 seconds
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
 }
 
+# MLflow imports tqdm, which in a notebook asks for ipywidgets, though none of its bars is shown.
+warnings.filterwarnings("ignore", "IProgress not found")
 
 _lock = threading.RLock()
 _levels: list[int] = []  # the logging level that each open `settings` block will restore

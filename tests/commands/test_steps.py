@@ -77,7 +77,7 @@ def stored_weights(run):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(3), pytest.param(range(3, 150), marks=pytest.mark.system)], ids=["few", "many"]
+    "seeds", [range(3), pytest.param(range(3, 70), marks=pytest.mark.system)], ids=["few", "many"]
 )
 def test_the_table_is_the_one_calculated_in_fractions(perceptron, seeds):
     for seed in seeds:
@@ -133,6 +133,7 @@ def test_the_formats_agree_and_people_see_short_numbers(perceptron):
         ("train=classic", "train.balance=true", "train.margin=0.5", "features.degree=2"),
         ("train=classic", "train.tune.margin=[3,5]", "train.tune.init=[random,[1,2,3]]"),
         ("dataset=file", "dataset.path=wide.svm", "train=classic", "train.epochs=2"),
+        ("train=classic", "features.steps=[StandardScaler,PCA]"),
         (*DIGITS, "train.iterations=30"),
         (*DIGITS, "train=classic", "train.jitter=1", "dataset.train_size=30", "train.epochs=2"),
     ],

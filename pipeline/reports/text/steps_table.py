@@ -4,19 +4,19 @@ import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 from pipeline.model import Array
-from pipeline.reports.text.latex_text import definitions, for_latex
+from pipeline.reports.text import latex, layout
+from pipeline.reports.text.latex_text import definitions, for_latex, width_of
 from pipeline.reports.text.tables import markdown_table
 from pipeline.runtime.decimals import SHOWN_DIGITS, written
 from pipeline.runtime.text import for_markdown, shortened
 
 COLUMNS = ["step", "row", "x", "t", "z", "update", "w"]  # of CSV, JSON and the data frame
 MAX_FEATURES = 8  # with more, a table for people leaves out x and w
-LATEX_ROWS = 40  # a tabular can't cross the end of a page, so each holds at most this many
-# The width of a digit at each size, and of the text in LaTeX's article class, in points.
-LATEX_SIZES, LATEX_WIDTH = {"small": 4.7, "footnotesize": 4.3, "scriptsize": 4.0, "tiny": 3.4}, 345
+LATEX_ROWS = 48  # on one page. A tabular can't go on to the next, so a long table has several
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,15 +70,23 @@ def as_markdown(table: StepsTable) -> str:
 
 
 def as_latex(table: StepsTable) -> str:
-    """Returns LaTeX that needs no package, in the largest size at which it fits the page."""
+    """Returns LaTeX that needs no package. If it is too wide, the weights get their own table."""
     cells, notes = _for_people(table)
-    digits = sum(max(map(len, column)) + 1.5 for column in zip(*cells, strict=True))
-    size = next((s for s, digit in LATEX_SIZES.items() if digits * digit <= LATEX_WIDTH), "tiny")
-    header, *body = (" & ".join(map(_latex_cell, line)) + r" \\" for line in cells)
-    lines = [rf"\begin{{center}}\{size}\setlength{{\tabcolsep}}{{0.3em}}"]
-    for first in range(0, len(body), LATEX_ROWS):
-        lines += [rf"\begin{{tabular}}{{{'r' * len(cells[0])}}}", r"\hline", header, r"\hline"]
-        lines += [*body[first : first + LATEX_ROWS], r"\hline", r"\end{tabular}\par\medskip"]
+
+    def blocks(columns: Sequence[int]) -> list[layout.Grid]:
+        grid = [[layout.Cell(line[column]) for column in columns] for line in cells]
+        return layout.fitted([grid], latex.TEXT_WIDTH - latex.GAP, 1, _latex_width, latex.GAP)
+
+    columns, first_weight = range(len(cells[0])), cells[0].index("update") + 1
+    if len(found := blocks(columns)) > 1:
+        found = blocks(columns[:first_weight]) + blocks([0, *columns[first_weight:]])
+    lines = [rf"\begin{{center}}\footnotesize\setlength{{\tabcolsep}}{{{latex.GAP / 2}pt}}"]
+    rows = LATEX_ROWS // len(found)
+    for first, block in product(range(1, len(cells), rows), found):
+        part = [block[0], *block[first : first + rows]]
+        header, *body = (" & ".join(_latex_cell(c.text) for c in line) + r" \\" for line in part)
+        lines += [rf"\begin{{tabular}}{{{'r' * len(block[0])}}}", r"\hline", header, r"\hline"]
+        lines += [*body, r"\hline", r"\end{tabular}\par\medskip"]
     text = [rf"{for_latex(note)}\par" for note in notes]
     text[:0] = definitions("".join(text))
     return "\n".join([*lines, r"\end{center}", r"\begin{flushleft}", *text, "\\end{flushleft}\n"])
@@ -91,6 +99,10 @@ FORMATS = {
     "csv": as_csv,
     "json": as_json,
 }
+
+
+def _latex_width(text: str) -> float:
+    return width_of(text.replace("-", "+"))  # a minus sign is as wide as a plus
 
 
 def _latex_cell(text: str) -> str:
@@ -122,6 +134,7 @@ def _for_people(table: StepsTable) -> tuple[list[list[str]], list[str]]:
         cells.append(["start", *[""] * (len(inputs) + 5), *numbers(table.start)])
         pairs = zip(inputs, table.names, strict=True)
         legend = ", ".join(f"{symbol} is {shortened(name)}" for symbol, name in pairs) + "."
+        legend = "" if inputs == list(table.names) else legend
     else:
         legend = f"x and w are left out, as there are {len(table.names):,} features. "
         legend += "The formats csv and json have them."
@@ -130,4 +143,4 @@ def _for_people(table: StepsTable) -> tuple[list[list[str]], list[str]]:
         outcome = [f"{t:+}", z, "yes" if table.update[n] else "no"]
         cells.append([*place, *numbers(table.x[n]), *outcome, *numbers(table.w[n])])
     rounding = [f"Long numbers are shown to {SHOWN_DIGITS} digits."] * is_rounded
-    return cells, [" ".join([legend, *rounding]), *table.notes]
+    return cells, list(filter(None, [legend, *rounding, *table.notes]))

@@ -1,7 +1,7 @@
 """A linear model's weights in words: all of them by name if there are few, or else the largest."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -35,7 +35,7 @@ def lines(model: Model) -> list[str]:
             found.append(f"These are {MAX_CLASSES} of the {len(weights):,} classes.")
     if width > MAX_IN_FULL:
         found.insert(0, f"The {LARGEST} largest of {width:,}, and the bias:")
-    return [*found, *scaling_notes(model.encoding)]
+    return [*found, *scaling_notes(model.encoding, model.transforms)]
 
 
 def _by_name(weights: Array, names: Sequence[str]) -> str:
@@ -47,11 +47,14 @@ def _by_name(weights: Array, names: Sequence[str]) -> str:
     return ", ".join(f"{name} = {written(weight)}" for name, weight in pairs)
 
 
-def scaling_notes(encoding: Encoding) -> list[str]:
+def scaling_notes(encoding: Encoding, transforms: Sequence[Transform]) -> Iterator[str]:
     """Says if the inputs of the weights are other numbers than those in the user's data."""
     if any(encoding.mean or ()) or any(scale != 1 for scale in encoding.scale or ()):
-        return ["The inputs are standardised. With dataset.scale=none they are the data's own."]
-    return [f"The inputs are pixels, divided by {encoding.unit:g}."] if encoding.unit != 1 else []
+        yield "The inputs are standardised. With dataset.scale=none they are the data's own."
+    elif encoding.unit != 1:
+        yield f"The inputs are pixels, divided by {encoding.unit:g}."
+    if keys := [f"features.{transform.key}" for transform in transforms]:
+        yield f"The features are made from the inputs by {' and '.join(keys)}."
 
 
 def feature_names(encoding: Encoding, transforms: Sequence[Transform], width: int) -> list[str]:
