@@ -1,14 +1,17 @@
 """Whatever a run can store gets the right verdict both ways, from `rerun` and from `verify`."""
 
+import io
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import pipeline
-from tests.exchange import edited, rows
-from tests.support import QUICK, ROOT
+from pipeline.runtime.progress import Notice
+from tests.exchange import edited, other_weights, rows
+from tests.support import QUICK, ROOT, client
 
 pytestmark = pytest.mark.system
 
@@ -22,6 +25,19 @@ def hits(y_true, y_pred):
 def blank(run):
     from matplotlib.figure import Figure
     return Figure()
+
+class Halved:
+    def fit(self, X, y=None):
+        return self
+    def transform(self, X):
+        return X / 2
+
+class Unstorable:
+    def fit(self, X, y):
+        w = X.T @ (2 * y - 1)
+        self.decide = lambda X: (X @ w >= 0).astype(int)
+    def predict(self, X):
+        return self.decide(X)
 
 class Rule:
     def __init__(self, sign=1):
@@ -138,3 +154,59 @@ def test_a_loader_and_the_modules_that_it_imports(perceptron):
         "returned other data" in rows(perceptron, "a.zip", "--run-plugins", status=1)[0]["reason"]
     )
     assert "returned other data" in perceptron("rerun", run, *PLUGIN, status=1).out
+
+
+def raise_score(run):
+    run["metrics"]["test/accuracy"] = [[0, 0.999]]
+
+
+def test_steps(perceptron):
+    steps = ("features.steps=[PCA,Halved]", "features.params.PCA.n_components=1")
+    run = exported(perceptron, *PLUGIN, "dataset=moons", "train=averaged", *steps)
+    rows(perceptron, "a.zip", "--run-plugins", *(w for step in steps for w in ("--expect", step)))
+    rows(perceptron, "a.zip", "--expect", "features.steps=[Halved,PCA]", status=1)
+    rows(perceptron, edited("a.zip", "x.zip", "weights.npz", other_weights), *PLUGIN, status=1)
+    assert "identical" in perceptron("diff", run, perceptron("rerun", run, *PLUGIN).id).out
+    Path("mine.py").write_text(SOURCE.replace("X / 2", "X * 0"))
+    with pytest.warns(Notice, match="differs from the plugin"):
+        assert "the plugin changed" in perceptron("rerun", run, *PLUGIN, status=1).out
+
+
+@pytest.mark.filterwarnings("ignore:The run has no stored model")
+def test_a_run_with_no_stored_model(perceptron):
+    run = exported(perceptron, *PLUGIN, "dataset=moons", "train=Unstorable")
+    assert "perceptron.no_model" in client().get_run(run).data.tags
+    rows(perceptron, "a.zip", "--run-plugins")
+    assert "identical" in perceptron("diff", run, perceptron("rerun", run, *PLUGIN).id).out
+    assert "was 0.999" in reason_after(perceptron, raise_score, *PLUGIN)
+    Path("mine.py").write_text(SOURCE.replace("X @ w >= 0", "X @ w < 0"))
+    perceptron("rerun", run, *PLUGIN, status=1)
+
+
+def test_text_beside_a_table(perceptron):
+    words, stream = (
+        ["the", "a", "film", "plot", "cast", "was", "is", "so", "very", "quite", "story", "end"],
+        np.random.RandomState(0),
+    )
+    lines = [
+        f"{' '.join(stream.choice(words, 9))} {verdict},{verdict}"
+        for verdict in ["fine", "dull"] * 40
+    ]
+    Path("reviews.csv").write_text("\n".join(["review,label", *lines]))
+    shutil.copy(ROOT / "examples/fruit.csv", ".")
+    sweep = perceptron("-m", "dataset=file", "dataset.path=fruit.csv,reviews.csv", *QUICK).id
+    assert perceptron("diff", sweep, perceptron("rerun", sweep).id).out.startswith(
+        "All 2 jobs are identical"
+    )
+    exported(perceptron, "dataset=file", "dataset.path=reviews.csv")
+    rows(perceptron, "a.zip", "--expect", "data=reviews.csv", "--expect", "train.margin=auto")
+
+    def rename_a_word(content):
+        arrays, file = dict(np.load(io.BytesIO(content))), io.BytesIO()
+        arrays["encoding"] = np.array(arrays["encoding"].item().replace(b"film", b"fila"))
+        np.savez(file, **arrays)
+        return file.getvalue()
+
+    [row] = rows(perceptron, edited("a.zip", "x.zip", "weights.npz", rename_a_word), status=1)
+    assert "vocabularies" in row["reason"]
+    assert len(row["reason"]) < 600

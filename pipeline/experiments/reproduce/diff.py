@@ -98,7 +98,8 @@ def _jobs(store: Store, run: StoredRun) -> list[Job]:
         configs, runs = [loading.config(store, run)], {0: run}
     if not configs:
         raise BadInput(f"The sweep {run.id[:8]} has no job yet.")
-    return [Job(one, job_groups.settings_of(one), runs.get(n)) for n, one in enumerate(configs)]
+    jobs = ((config, runs.get(position)) for position, config in enumerate(configs))
+    return [Job(config, job_groups.settings_of(config, job), job) for config, job in jobs]
 
 
 def _matched(

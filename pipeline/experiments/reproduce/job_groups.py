@@ -36,9 +36,11 @@ class JobPair:
     reason: str = ""  # what to say of a job whose scores show no change
 
 
-def settings_of(config: Config) -> dict[str, str]:
+def settings_of(config: Config, run: StoredRun | None) -> dict[str, str]:
     """Returns a job's settings as they were typed, with files and the learner by their names."""
     typed = rows.typed_settings(StoredRun(params=config.params()))
+    if run and typed.get("train.margin") == "auto":  # a rerun's plan has the number in its place
+        typed["train.margin"] = run.params.get("train.margin", "auto")
     typed["train.name"] = labels.of_learner(typed)
     typed.pop("train.estimator", None)
     return {k: labels.file_name(v) if k in labels.PATHS else v for k, v in typed.items()}
@@ -50,6 +52,8 @@ def swept_keys(jobs: Sequence[Settings]) -> set[str]:
     for key in {key for job in jobs for key in job}:
         kinds = KINDS.get(key.partition(".")[0], ())
         kinds = kinds[: kinds.index(key)] if key in kinds else kinds
+        if key == "train.margin":  # the automatic one depends on the data
+            kinds = (*kinds, *KINDS["dataset"], "dataset.text")
         for job in jobs:
             values[key, tuple(map(job.get, kinds))].add(job.get(key))
     return {key for (key, _), seen in values.items() if len(seen) > 1}

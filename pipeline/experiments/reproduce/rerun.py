@@ -86,11 +86,12 @@ def rerun(store: Store, reference: str, overrides: Sequence[str], tracking: Trac
 def _job_groups(
     plan: Sequence[Planned], reruns: Sequence[tuple[StoredRun, StoredRun]]
 ) -> JobGroups:
-    settings, pairs = [job_groups.settings_of(job.config) for job in plan], []
-    for of_job, (old, new) in zip(settings, reruns, strict=True):
+    pairs = []
+    for job, (old, new) in zip(plan, reruns, strict=True):
         state = NOT_FINISHED if not new.finished else DIFFERS if new.causes else IDENTICAL
-        pairs.append(JobPair(of_job, old, new, state, next(iter(new.causes), "")))
-    return JobGroups(pairs, job_groups.swept_keys(settings))
+        settings = job_groups.settings_of(job.config, old)
+        pairs.append(JobPair(settings, old, new, state, next(iter(new.causes), "")))
+    return JobGroups(pairs, job_groups.swept_keys([pair.settings for pair in pairs]))
 
 
 def _mark_verified(store: Store, reruns: Sequence[tuple[StoredRun, StoredRun]]) -> None:
