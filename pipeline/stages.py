@@ -73,7 +73,8 @@ def fit(
         examples = augment(rows, config, timed.memo)
         examples = sparse_input.for_learner(examples, learner, len(rows.classes))
     with timed("train"):
-        checkpoints = learner.checkpoints(examples.train, len(rows.classes), config.seed)
+        begin = learner.checkpoints if with_curve else learner.checkpoints_without_curve
+        checkpoints = begin(examples.train, len(rows.classes), config.seed)
         if with_curve:
             training = train_with_curve(
                 checkpoints, learner, examples.train, examples.val, config.report.replay

@@ -120,6 +120,12 @@ class Learner(Section):
     def needs_images(self) -> bool:
         return False
 
+    def checkpoints_without_curve(
+        self, examples: "Examples", n_classes: int, seed: int
+    ) -> Iterator["Checkpoint"]:
+        """Trains as `checkpoints` does, but only the last checkpoint needs to hold its weights."""
+        return self.checkpoints(examples, n_classes, seed)
+
     def for_data(self, has_text: bool) -> Self:
         """Returns the learner with values for the keys whose default depends on the data."""
         return self

@@ -1,5 +1,6 @@
 """What a run on free text shows: the terms that weigh most, and the worst mistakes."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from pipeline.model import Array, Model
 TERMS_PER_CLASS = 15
 MISTAKES = 20
 MAX_CHARACTERS = 500  # of each mistaken text
+# A space between two characters of Chinese, Japanese or Thai is ours, and is not shown.
+UNSPACED = re.compile("(?<=[\u0e00-\u0eff\u3040-\u9fff]) (?=[\u0e00-\u0eff\u3040-\u9fff])")
 
 
 class Mistake(NamedTuple):
@@ -35,7 +38,7 @@ def heaviest_terms(model: Model, weights: Array) -> dict[str, dict[str, float]]:
         least = np.partition(row, -min(TERMS_PER_CLASS, len(row)))[-TERMS_PER_CLASS:].min()
         columns = np.flatnonzero((row >= least) & (row > 0))
         columns = columns[np.argsort(-row[columns], kind="stable")][:TERMS_PER_CLASS]
-        found[name] = {names[j]: float(row[j]) for j in columns}
+        found[name] = {UNSPACED.sub("", names[j]): float(row[j]) for j in columns}
     return found
 
 

@@ -101,7 +101,8 @@ class Encoding:
         ]
         for name, vocabulary in self.vocabularies.items():
             terms = vocabulary["terms"].split("\n") if vocabulary["terms"] else []
-            names += [f"{name}: {term}" for term in terms] if self.columns[1:] else terms
+            before = f"{name}: " if self.text_columns[1:] else ""
+            names += [f'{before}"{term}"' for term in terms] if self.columns[1:] else terms
         return names
 
     @property

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from pipeline.config import Report
-from pipeline.evaluation import texts
 from pipeline.evaluation.result import Drawings, Result
+from pipeline.evaluation.texts import worst_mistakes
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo
 
@@ -108,7 +108,7 @@ def lazy(function: str, package: str = __name__) -> Callable[..., Any]:
 def _user_texts(run: Result) -> list[str]:
     data = run.data
     # Drawn texts may have characters that training never saw.
-    quoted = [mistake.text for mistake in texts.worst_mistakes(run)] if run.rows.texts else []
+    quoted = [mistake.text for mistake in worst_mistakes(run)] if run.rows.texts else []
     return [data.name, data.encoding.label, *data.classes, *data.encoding.features, *quoted]
 
 

@@ -1,9 +1,11 @@
 """From raw texts to a trained model, beside scikit-learn and fastText, and on a million texts."""
 
-import itertools
+import json
 import os
+import subprocess
+import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,11 +27,18 @@ from pipeline.datasets.readers import typed
 from pipeline.datasets.sources import file
 from pipeline.hydra_app import compose
 from pipeline.model import Model
-from scripts.benchmarks.timing import PERCEPTRON, command, compare, header, row, timed
+from scripts.benchmarks.timing import PERCEPTRON, Measure, command, compare, header, row, timed
 
 # fastText is much slower with its defaults, which are 100 dimensions and two million buckets.
 FASTTEXT_SHAPES = ({"dim": 10, "lr": 0.5}, {"dim": 10, "lr": 1.0}, {"dim": 30, "lr": 1.0})
 FASTTEXT_PASSES = (2, 3, 5, 8, 12, 18, 25, 40)
+FASTTEXT = """
+import json, sys, time, fasttext
+keys = json.loads(sys.argv[1]) | {"wordNgrams": 2, "bucket": 200_000, "thread": 1, "verbose": 0}
+start = time.perf_counter()
+model = fasttext.train_supervised("train", **keys)
+print(time.perf_counter() - start, model.test("test")[1])
+"""
 SAME_ACCURACY = 0.005  # a peer that is this much less accurate counts as equal
 
 
@@ -69,7 +78,7 @@ def beside_peers(rounds: int) -> None:
             beside = f"`TfidfVectorizer` and `LinearSVC`, to {score:.4f}"
             compare(work, beside, timed(ours), timed(partial(peer.fit, texts, labels)), rounds)
             beside, theirs = _quickest_fasttext(train, test, accuracy, Path(folder))
-            compare("the same", beside, timed(ours), timed(theirs), rounds)
+            compare("the same", beside, timed(ours), theirs, rounds)
 
 
 def _train(texts: list[str], labels: list[str], config: Config) -> Model:
@@ -80,36 +89,39 @@ def _train(texts: list[str], labels: list[str], config: Config) -> Model:
     return stages.fit(splitting.split(rows, config.dataset), config).model
 
 
-def _quickest_fasttext(
-    train: Any, test: Any, accuracy: float, folder: Path
-) -> tuple[str, Callable[[], object]]:
+def _quickest_fasttext(train: Any, test: Any, accuracy: float, folder: Path) -> tuple[str, Measure]:
     """Returns the quickest setting that reaches the accuracy, or else the most accurate one.
 
     The peer is tuned on the test part, and gets its file ready-made, with punctuation set apart.
     """
-    import fasttext
-
     for name, part in (("train", train), ("test", test)):
         texts = part.text.str.lower().str.replace(r"([^\w\s])", r" \1 ", regex=True)
         lines = ("__label__" + part.label + " " + texts.str.split().str.join(" ")).sample(
             frac=1, random_state=0
         )
         (folder / name).write_text("\n".join(lines) + "\n", encoding="utf-8")
-    fixed = {"wordNgrams": 2, "bucket": 200_000, "thread": 1, "verbose": 0}
     tried = []
     for shape in FASTTEXT_SHAPES:
         for passes in FASTTEXT_PASSES:
             keys = shape | {"epoch": passes}
-            fit, models = partial(fasttext.train_supervised, str(folder / "train"), **keys), []
-            fit = partial(fit, **fixed)
-            seconds = timed(lambda: models.append(fit()))()  # noqa: B023 (it is called at once)
-            score = models[0].test(str(folder / "test"))[1]
+            seconds, score = _fasttext(folder, keys)
             shortfall = max(0, accuracy - SAME_ACCURACY - score)
-            settings = ", ".join(itertools.starmap("{} {}".format, keys.items()))
-            tried.append((shortfall, seconds, f"fastText ({settings}), to {score:.4f}", fit))
+            tried.append((shortfall, seconds, score, keys))
             if not shortfall:
                 break
-    return min(tried, key=lambda entry: entry[:2])[2:]
+    *_, score, keys = min(tried, key=lambda entry: entry[:2])
+    settings = ", ".join(f"{key} {value}" for key, value in keys.items())
+    return f"fastText ({settings}), to {score:.4f}", lambda: _fasttext(folder, keys)[0]
+
+
+def _fasttext(folder: Path, keys: dict[str, float]) -> tuple[float, float]:
+    """Returns the seconds of training, and the test accuracy.
+
+    On one thread, fastText 0.9.3 ends in NaN if it is trained repeatedly in one process.
+    """
+    said = subprocess.check_output([sys.executable, "-c", FASTTEXT, json.dumps(keys)], cwd=folder)
+    seconds, score = map(float, said.split())
+    return seconds, score
 
 
 def growth(rounds: int) -> None:

@@ -17,9 +17,13 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 
 import pipeline
+from pipeline import stages
+from pipeline.evaluation.texts import class_weights, heaviest_terms
+from pipeline.runtime.memo import Memo
 from pipeline.runtime.progress import Notice
+from pipeline.validation import validate
 from tests.datasets.support import measured, write
-from tests.datasets.test_text import Y, sentences
+from tests.datasets.test_text import CHINESE, Y, letters, sentences
 from tests.support import (
     QUICK,
     SHARED,
@@ -92,6 +96,30 @@ def test_a_list_of_texts_from_python_is_text(perceptron):
     assert run.model.predict(["Superb!"]).tolist() == ["good"]
 
 
+def test_a_config_from_before_text_was_learned_from_still_leaves_it_out():
+    write(sentences(), measured(120), Y, header="a,b,label")
+    stored = config(
+        *REVIEWS, "dataset.left_out=[a]", "dataset.group=none", "train.margin=0"
+    ).plain()
+    del stored["dataset"]["text"], stored["features"]["ngrams"]
+    assert stages.load(validate(stored), Memo()).encoding.features == ["b"]
+    stored["dataset"]["left_out"] = []
+    assert stages.load(validate(stored), Memo()).encoding.categories.keys() == {"a"}
+
+
+def test_chinese_terms_are_shown_without_spaces():
+    terms = {"good": "好看", "bad": "无聊"}
+    write(
+        [f"{a}{terms[y]}" for a, y in zip(letters(CHINESE, 8), Y, strict=True)], Y, header="a,label"
+    )
+    run = result(*REVIEWS)
+    assert set(list(heaviest_terms(run.model, class_weights(run))["good"])[:3]) == {
+        "好",
+        "看",
+        "好看",
+    }
+
+
 def test_words_and_mistakes_are_shown_as_text(perceptron, reviews):
     run = perceptron(*reviews, *QUICK).id
     shown = perceptron("show", run).out
@@ -105,7 +133,7 @@ def test_words_and_mistakes_are_shown_as_text(perceptron, reviews):
 
 @pytest.mark.system
 def test_mistakes_stay_text_in_pages_and_plots_and_travel_only_with_the_data(perceptron, reviews):
-    run = perceptron(*reviews).id
+    run = children(perceptron("-m", *reviews, "seed=0,1").id)[0].info.run_id
     assert {"words.png", "mistaken_texts.png"} <= {path.name for path in artifacts(run).iterdir()}
     perceptron("report", run, "--out", "page.html")
     page = Path("page.html").read_text(encoding="utf-8")

@@ -134,6 +134,13 @@ class LinearEpochLearner(LinearLearner, EpochLearner):
     def uses_seed(self) -> bool:
         return self.shuffle or self.init == "random"
 
+    def checkpoints_without_curve(
+        self, examples: "Examples", n_classes: int, seed: int
+    ) -> Iterator["Checkpoint"]:
+        trainer = self.begin(examples, n_classes, seed)
+        trainer.keeps_each_pass = False
+        return trainer.checkpoints()
+
     def begin(self, examples: "Examples", n_classes: int, seed: int) -> "Trainer":
         from pipeline.learners.training import Trainer
 
