@@ -3,7 +3,7 @@
 import itertools
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import yaml
@@ -17,8 +17,8 @@ from pipeline.reports.comparison.comparison import Comparison, SweepJobs
 from pipeline.reports.text import description, run_summary, sweep_summary, tables
 from pipeline.reports.text.sweep_summary import SweepSummary
 from pipeline.runs import run_files
-from pipeline.runs.run_files import SEARCH_RESULTS, SUMMARY_CSV, SUMMARY_MARKDOWN
-from pipeline.runs.stored_run import DESCRIPTION, RERUN_OF, TRIALS, StoredRun
+from pipeline.runs.run_files import SEARCH_RESULTS, SUMMARY_CSV, SUMMARY_MARKDOWN, Planned
+from pipeline.runs.stored_run import DESCRIPTION, RERUN_OF, TRIALS, VALIDATED_ON, StoredRun
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import as_csv
 from pipeline.store import lifecycle, lookup, views
@@ -56,13 +56,47 @@ def original(store: Store, run: StoredRun) -> StoredRun | None:
 def of_sweep(store: Store, summary: SweepSummary) -> tuple[dict[str, str], dict[str, str]]:
     """Saves the views of a sweep's jobs. Returns its description as a tag, and the views' links."""
     [sweep], table = summary.runs, summary.table
-    jobs = list(table.sweeps[0].jobs.values())
-    varied = labels.varying([job.params for job in jobs]) if table.keys else []
-    # A path also varies if its folder was moved between two jobs, which is not worth a column.
-    keys = [key for key in varied if key not in labels.PATHS or key in table.keys] or ["seed"]
-    metric = table.rankings[0].metric if table.rankings else "accuracy"
-    links = views.of_jobs(store, sweep, _interleaved(jobs), keys, metric)
+    jobs, plan = table.sweeps[0].jobs, table.sweeps[0].plan
+    metric = table.rankings[0].metric if table.rankings else None
+    links = _save_views(store, sweep, plan, list(jobs.values()), metric)
     return {DESCRIPTION: description.of_sweep(summary, links)}, links
+
+
+def of_new_sweep(store: Store, sweep: StoredRun, plan: Sequence[Planned]) -> dict[str, str]:
+    """Saves the views in which jobs will appear. Returns the sweep's description, as a tag."""
+    links = _save_views(store, sweep, [job.config.params() for job in plan], [], None)
+    return {DESCRIPTION: description.of_run(run_summary.of(sweep), links)}
+
+
+def _save_views(
+    store: Store,
+    sweep: StoredRun,
+    plan: Sequence[Mapping[str, str]],
+    jobs: Sequence[StoredRun],
+    metric: str | None,
+) -> dict[str, str]:
+    """Returns the links to the views. The experiment's description gets them too."""
+    keys = labels.varying(plan) or ["seed"]
+    links = views.of_jobs(store, sweep, _interleaved(jobs), plan, keys, _scores(plan, jobs, metric))
+    old = store.backend.experiment_tag(sweep.experiment_id, DESCRIPTION) or ""
+    new = description.of_experiment(old, sweep, next(iter(links.values())))
+    if new != old:
+        store.backend.tag_experiment(sweep.experiment_id, DESCRIPTION, new)
+    return links
+
+
+def _scores(
+    plan: Sequence[Mapping[str, str]], jobs: Sequence[StoredRun], metric: str | None
+) -> list[str]:
+    """Returns the scores that get a column, which has no room to say "of the training rows"."""
+    if not metric:  # no job has finished, so only the plan can tell
+        keys = ("dataset.folds", "dataset.val_fraction")
+        has_validation = any(float(job.get(key, 0)) for job in plan for key in keys)
+        return ["val/accuracy"] * has_validation + ["train/accuracy"]
+    names = [] if any(VALIDATED_ON in job.tags for job in jobs) else [f"val/{metric}"]
+    has_test = not any(job.tested_on_training for job in jobs)
+    names.append(f"test/{metric}" if has_test else "train/accuracy")
+    return [name for name in names if any(name in job.metrics for job in jobs)]
 
 
 def _interleaved(jobs: Sequence[StoredRun]) -> list[StoredRun]:
@@ -136,8 +170,9 @@ def _renew_files(store: Store, sweep: StoredRun, table: Comparison) -> None:
     names, files = store.file_names(sweep), summary_files(table)
     stored = {name: store.read(sweep, name) for name in files if name in names}
     if files != stored or sweep.is_imported:
-        has_plots = any(name.endswith(".png") for name in names)
-        store.write(sweep.artifact_uri, files | (plots(store, table) if has_plots else {}))
+        if any(name.endswith(".png") for name in names):
+            files |= plots(store, table)
+        store.write(sweep.artifact_uri, files)
 
 
 def _update_tags(store: Store, run: StoredRun, tags: dict[str, str]) -> None:

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 Subject = TypeVar("Subject")  # what is plotted: the result of a run, or the results of a sweep
 COLUMN_WIDTH = 3.3  # inches: one column of a paper that has two
+PHONE_DPI = 220  # a column's width is then two pixels for each of a phone's
 
 
 class PrintLayout(NamedTuple):
@@ -93,6 +94,13 @@ class PlotTable(Generic[Subject]):
         with plot_style(self.user_texts(subject), layout.width):
             figure = self.plots[name].describe(subject, Memo()).printed(*layout)
             return file_content(figure, kind, dpi)
+
+    def phone_files(self, subject: Subject) -> dict[str, bytes]:
+        """Returns the same files as `png_files`, laid out for a narrow screen."""
+        return {
+            f"{name}.png": self.printed(subject, name, "png", PrintLayout(), PHONE_DPI)
+            for name in self.names(subject)
+        }
 
 
 def check_name(name: str, names: Sequence[str]) -> None:

@@ -52,8 +52,11 @@ def _separable(
         height = data.train.x[rows] @ projection.components[0] / data.encoding.unit
         ax.plot(distance[rows], height, **point_style(k), markersize=size, alpha=alpha)
     ax.axvline(0, **PLANE)
-    ax.set(xlabel="distance from the separating plane", ylabel="principal component 1")
-    samples.class_legend(ax, data, ("the plane", PLANE))
+    ax.set(
+        xlabel="distance from the proof's plane, which is not the model's",
+        ylabel="principal component 1",
+    )
+    samples.class_legend(ax, data, ("the proof's plane", PLANE))
     claim = f"lie on their own side, by {proof.margin:.3g} or more"
     return Drawing(canvas, f"All {len(distance):,} training rows {claim}")
 

@@ -65,6 +65,8 @@ class Backend(Protocol):
     def create_experiment(self, name: str, location: str | None, tags: Mapping[str, str]) -> None:
         """Does nothing if the name is taken, as another command may have been faster."""
 
+    def experiment_tag(self, experiment_id: str, key: str) -> str | None: ...
+
     def tag_experiment(self, experiment_id: str, key: str, value: str) -> None: ...
 
     def create_run(

@@ -66,6 +66,10 @@ class MlflowBackend:
             if not self.experiment_named(name):
                 raise
 
+    def experiment_tag(self, experiment_id: str, key: str) -> str | None:
+        tags: dict[str, str] = _call(lambda: self._client.get_experiment(experiment_id)).tags
+        return tags.get(key)
+
     def tag_experiment(self, experiment_id: str, key: str, value: str) -> None:
         _call(lambda: self._client.set_experiment_tag(experiment_id, key, value))
 

@@ -107,6 +107,10 @@ class SqliteBackend:
 
         self._transaction(create)
 
+    def experiment_tag(self, experiment_id: str, key: str) -> str | None:
+        query = "SELECT value FROM experiment_tags WHERE experiment_id = ? AND key = ?"
+        return next((row[0] for row in self._select(query, experiment_id, key)), None)
+
     def tag_experiment(self, experiment_id: str, key: str, value: str) -> None:
         row = {"experiment_id": experiment_id, "key": key, "value": value}
         self._transaction(lambda db: _insert(db, "experiment_tags", row, on_conflict="REPLACE"))

@@ -5,15 +5,19 @@ not document its format, so a test in a real browser guards it.
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pipeline.runs.stored_run import PARENT, VALIDATED_ON, StoredRun
+from pipeline.runs.stored_run import PARENT, StoredRun
 from pipeline.store.store import Store
 
 NOT_TRACES = "workflowType=machine_learning"  # without it, a new browser shows LLM traces
 FIRST_PAGE = f"#/experiments?{NOT_TRACES}"
+CHARTS = "&compareRunsMode=CHART"
 MAX_SHOWN = 100  # a view loads no more runs until it is asked to, and its charts show only those
+
+# This order favours no score. Ordered by their start, MLflow would fold the jobs under their sweep.
+LATEST_FIRST = {"orderByKey": "attributes.end_time"}
 
 
 def of_run(experiment_id: str, run_id: str, tab: str = "") -> str:
@@ -21,34 +25,41 @@ def of_run(experiment_id: str, run_id: str, tab: str = "") -> str:
 
 
 def of_jobs(
-    store: Store, sweep: StoredRun, jobs: Sequence[StoredRun], keys: Sequence[str], metric: str
+    store: Store,
+    sweep: StoredRun,
+    jobs: Sequence[StoredRun],
+    params: Sequence[Mapping[str, str]],
+    keys: Sequence[str],
+    scores: Sequence[str],
 ) -> dict[str, str]:
     """Saves the views of a sweep's jobs, and returns their links by what each shows.
 
-    `jobs` has one run for each job. If they are too many, the first of them are shown.
+    `jobs` has one run for each job. If they are too many, the first of them are shown. `params`
+    are those of every job, started or not, and `keys` and `scores` get a column each.
     """
     in_sweep, shown = f"tags.{PARENT} = '{sweep.id}'", jobs[:MAX_SHOWN]
-    view = _view(jobs, keys, metric)
+    view = _view(params, keys, scores)
     # A job that was resumed has several runs, of which at most one has finished.
     finished = view | {"searchFilter": f"{in_sweep} and attributes.status = 'FINISHED'"}
-    shows_all = len(jobs) <= MAX_SHOWN and all(job.finished for job in jobs)
-    if shows_all or sweep.stored_status == "RUNNING":
-        if not shows_all:  # more are to come, and the highest scores must not be the ones shown
-            finished["orderByKey"] = "attributes.start_time"
+    if sweep.status == "RUNNING":  # more jobs are to come, so the view can't list their ids
+        alive = f"{in_sweep} and attributes.status != 'KILLED' and attributes.status != 'FAILED'"
+        link = _saved(store, sweep, "sweep", view | LATEST_FIRST | {"searchFilter": alive})
+        part = "" if len(params) <= MAX_SHOWN else f" (the latest {MAX_SHOWN})"
+        return {f"Jobs{part}": link, f"Charts{part}": link + CHARTS}
+    if len(jobs) <= MAX_SHOWN and all(job.finished for job in jobs):
         link = _saved(store, sweep, "sweep", finished)
-        part = "" if len(jobs) <= MAX_SHOWN else f" (the latest {MAX_SHOWN})"
-        return {f"Jobs{part}": link, f"Charts{part}": f"{link}&compareRunsMode=CHART"}
+        return {"Jobs": link, "Charts": link + CHARTS}
 
     ids = ", ".join(f"'{job.id}'" for job in shown)
     link = _saved(store, sweep, "sweep", view | {"searchFilter": f"attributes.run_id IN ({ids})"})
     if len(jobs) <= MAX_SHOWN:
-        return {"Jobs": link, "Charts": f"{link}&compareRunsMode=CHART"}
+        return {"Jobs": link, "Charts": link + CHARTS}
     part = f"({len(shown)} of {len(jobs):,}, evenly from each config)"
     return {
         f"Jobs {part}": link,
-        "Charts of those": f"{link}&compareRunsMode=CHART",
+        "Charts of those": link + CHARTS,
         f"All finished jobs ({MAX_SHOWN} at a time)": _saved(
-            store, sweep, "all", finished | {"orderByKey": "attributes.start_time"}
+            store, sweep, "all", finished | LATEST_FIRST
         ),
     }
 
@@ -61,13 +72,10 @@ def _saved(store: Store, sweep: StoredRun, kind: str, view: dict[str, Any]) -> s
     return f"#/experiments/{sweep.experiment_id}/runs?{NOT_TRACES}&viewStateShareKey={key}"
 
 
-def _view(jobs: Sequence[StoredRun], keys: Sequence[str], metric: str) -> dict[str, Any]:
+def _view(
+    params: Sequence[Mapping[str, str]], keys: Sequence[str], scores: Sequence[str]
+) -> dict[str, Any]:
     """Returns a view with a column for each of `keys`, the scores, and two charts."""
-    # A column has no room to say that some of its scores are of the training rows.
-    names = [] if any(VALIDATED_ON in job.tags for job in jobs) else [f"val/{metric}"]
-    has_test = not any(job.tested_on_training for job in jobs)
-    names.append(f"test/{metric}" if has_test else "train/accuracy")
-    scores = [name for name in names if any(name in job.metrics for job in jobs)]
     shown = {"deleted": False, "isGenerated": False}
     chart = {"metricSectionId": "sweep", **shown}
     curve: dict[str, Any] = {
@@ -81,7 +89,7 @@ def _view(jobs: Sequence[StoredRun], keys: Sequence[str], metric: str) -> dict[s
         "runsCountToCompare": MAX_SHOWN,
     }
     # The chart leaves out every run that lacks one of its params.
-    shared = [key for key in keys if all(key in job.params for job in jobs)]
+    shared = [key for key in keys if all(key in one for one in params)]
     return {
         "selectedColumns": [
             *(f"params.`{key}`" for key in keys),

@@ -161,6 +161,16 @@ def test_a_large_sweep_shows_as_many_jobs_of_the_weak_config_and_says_so(percept
     assert shown == {"0": 50, "1": 50} and "100 of 160" in tags[NOTE]
 
 
+def test_an_experiment_links_to_its_latest_sweeps_and_keeps_what_people_wrote():
+    text = "My notes."
+    for n in (*range(12), 5):
+        sweep = StoredRun(id=f"{n:08}", name=f"[{n}]")
+        text = description.of_experiment(text, sweep, f"#/experiments/1/runs?key={sweep.id}")
+    shown = [int(n) for n in re.findall(r"\[\\\[(\d+)", text)]
+    assert shown == [5, 11, 10, 9, 8, 7, 6, 4, 3, 2]
+    assert description.written_by_people(text) == "My notes."
+
+
 def test_another_program_on_the_usual_port_is_not_taken_for_mlflow(monkeypatch):
     class AirPlay(BaseHTTPRequestHandler):
         def do_GET(self):

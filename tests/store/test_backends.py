@@ -109,6 +109,8 @@ def test_both_backends_store_the_same_rows_and_files(empty_store, folder, monkey
             store.untag(run, "gone")
             store.untag(run, "perceptron.request")
             store.backend.tag_experiment(run.experiment_id, "view", "{}")
+            assert store.backend.experiment_tag(run.experiment_id, "view") == "{}"
+            assert store.backend.experiment_tag(run.experiment_id, "absent") is None
             lifecycle.close(store, run)
             lifecycle.reopen(store, run)
             store.delete(run)

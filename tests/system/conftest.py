@@ -1,4 +1,4 @@
-"""An MLflow server on PostgreSQL, Ray and Slurm. They need root, and only loopback."""
+"""An MLflow server on PostgreSQL, Ray and Slurm, which need root and only loopback; a browser."""
 
 import inspect
 import itertools
@@ -155,3 +155,15 @@ def slurm(only_loopback, monkeypatch):
         stack.enter_context(started("/usr/sbin/slurmd", "-D", "-N", "localhost", **UNHEARD))
         wait_for(lambda: subprocess.getoutput("sinfo -h -o %t") == "idle")
         yield
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        quiet = ["--disable-background-networking", "--disable-component-update"]
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
+        yield browser.new_page(viewport={"width": 2000, "height": 1200})
+        browser.close()

@@ -62,6 +62,10 @@ SWEEP_PLOTS: PlotTable[SweepResults] = PlotTable(
 )
 
 
+# These plots show a whole sweep at a glance, so a report has them before its table.
+OVERVIEWS = ("pairs_accuracy.png", "pairs_margin.png", "ranks.png", "novikoff.png")
+
+
 def captions() -> dict[str, str]:
     """Returns the caption of every plot of a sweep or a run, by file name, in a report's order."""
     return SWEEP_PLOTS.captions() | RUN_PLOTS.captions()

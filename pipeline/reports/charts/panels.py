@@ -120,7 +120,7 @@ def add_panels(
 ) -> list[Axes]:
     """Adds a grid of axes to the canvas, one for each title."""
     down, across = grid_shape(len(titles), is_wide)
-    canvas.figure.set_layout_engine("constrained", rect=(0.015, 0.03, 0.97, canvas.below_top(1.08)))
+    canvas.figure.set_layout_engine("constrained", rect=(0.015, 0.03, 0.97, canvas.below_top(1.14)))
     panels = list(canvas.figure.subplots(down, across, sharey=share_y, squeeze=False).ravel())
     for ax, title in zip(panels, titles, strict=False):
         size = 12 if len(title) <= 70 // across else 9

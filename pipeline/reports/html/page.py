@@ -3,7 +3,7 @@
 import base64
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from importlib import resources
 
@@ -13,6 +13,7 @@ from pipeline import __version__
 from pipeline.config import is_config_key
 from pipeline.reports import charts
 from pipeline.reports.comparison import labels
+from pipeline.reports.comparison.comparison import Comparison
 from pipeline.reports.text import tables
 from pipeline.reports.text.run_summary import RunSummary
 from pipeline.reports.text.sweep_summary import SweepSummary
@@ -30,6 +31,7 @@ class Featured:
     summary: RunSummary
     files: Mapping[str, bytes]
     left_out: Sequence[str]  # files that would make the page too large
+    phone_plots: Mapping[str, bytes] = field(default_factory=dict)  # for a narrow screen
 
     def settings(self) -> list[str]:
         """Returns the config as `key=value` texts. Other params may have been added by anyone."""
@@ -42,6 +44,7 @@ class Page:
     summary: SweepSummary
     is_one_run: bool  # then the page has no table, and the featured run is the whole result
     plots: Mapping[str, bytes]
+    phone_plots: Mapping[str, bytes]  # the same plots, for a narrow screen
     featured: Sequence[Featured]
     commands: Sequence[str]
     environments: Sequence[str]
@@ -53,14 +56,41 @@ class Page:
         jinja.filters |= {"text": printable, "base64": _base64, "day": _day}
         source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
         table = self.summary.table
+        grid, deciding = _results(table) if table.rows and not self.is_one_run else ([], None)
+        overviews = {name: png for name, png in self.plots.items() if name in charts.OVERVIEWS}
         page: str = jinja.from_string(source).render(
             page=self,
             captions=captions,
             summary=self.summary,
-            grid=tables.grid(table, short=True) if table.rows and not self.is_one_run else [],
+            grid=grid,
+            deciding=deciding,
+            overviews=overviews,
+            other_plots={n: png for n, png in self.plots.items() if n not in overviews},
             version=__version__,
         )
         return page
+
+
+def _results(table: Comparison) -> tuple[tables.Grid, int | None]:
+    """Returns the table, with the column that decides as its first of numbers, and that column.
+
+    Over several datasets, it is the column of the config that has the best mean rank.
+    """
+    header, *body = tables.grid(table, short=True)
+    if body[0][0].text.startswith("score") and header[0].text == "dataset":
+        # The configs are lines here, and a second line of headings must not be sorted among them.
+        pairs = zip(header[1:], body.pop(0)[1:], strict=True)
+        header = [tables.Cell("config"), *(tables.Cell(f"{a.text} {b.text}") for a, b in pairs)]
+    headings, metric = [cell.text for cell in header], table.rankings[0].metric
+    wanted = [table.ranks.leader] if table.ranks else []
+    wanted += [f"all {tables.MEAN_RANK}", f"val/{metric}", f"test/{metric}"]
+    numeric = [n for n in range(len(header)) if any(line[n].number is not None for line in body)]
+    deciding = next((n for name in wanted for n in numeric if headings[n] == name), None)
+    if deciding is None:
+        return [header, *body], None
+    for line in (header, *body):
+        line.insert(numeric[0], line.pop(deciding))
+    return [header, *body], numeric[0]
 
 
 def captions(files: Collection[str]) -> dict[str, str]:
