@@ -53,7 +53,7 @@ def test_only_one_module_reaches_past_the_public_api():
         source = file.read_text(encoding="utf-8")
         assert not re.search(r"client\._", source), file
         for node in ast.walk(ast.parse(source)):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("mlflow"):
+            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("mlflow"):
                 assert node.module in PUBLIC, file
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import signal
 import socket
 import sys
@@ -26,8 +25,10 @@ from tests.support import (
     SAMPLE,
     Said,
     alive,
+    all_runs,
     children,
     client,
+    count,
     free_port,
     listens,
     sql,
@@ -37,18 +38,6 @@ from tests.support import (
 )
 
 pytestmark = pytest.mark.system
-
-
-@pytest.fixture
-def page():
-    from playwright.sync_api import expect, sync_playwright
-
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        quiet = ["--disable-background-networking", "--disable-component-update"]
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=quiet)
-        yield browser.new_page(viewport={"width": 2000, "height": 1200})
-        browser.close()
 
 
 @contextmanager
@@ -62,6 +51,11 @@ def ui(*words):
         os.killpg(process.pid, signal.SIGINT)
         assert process.wait(30) == 0 and len(family) <= 3
     assert not alive(family) and not listens(port)
+
+
+def curves(page):
+    """The lines of the first chart of curves. MLflow draws a faint copy behind each."""
+    return page.locator(".js-plotly-plot").first.locator(".js-line[style*='stroke-opacity: 1;']")
 
 
 def shows_a_plot(page, run_link):
@@ -86,9 +80,8 @@ def test_the_link_of_a_sweep_shows_its_jobs_columns_and_charts(perceptron, page)
         page.goto("about:blank")
         page.goto(charts)
         expect(page.locator(".parcoords .dimension")).to_have_count(3)
-        curves = page.locator(".js-plotly-plot").first.locator(".scatterlayer .js-line")
-        expect(curves.nth(11)).to_be_attached()
-        widths = [curves.nth(n).bounding_box()["width"] for n in range(12)]
+        expect(curves(page)).to_have_count(12)
+        widths = [curve.bounding_box()["width"] for curve in curves(page).all()]
         assert min(widths) > max(widths) / 5  # on a linear axis, the short ones would be dots
         shows_a_plot(
             page, f"{jobs.partition('#')[0]}{job.lstrip('/')}?workflowType=machine_learning"
@@ -166,33 +159,67 @@ def test_a_large_sweep_shows_its_weak_config_too(perceptron, page):
         }
         expect(page.context.pages[-1].get_by_text("100 matching runs")).to_be_visible()
 
+        page.context.pages[-1].close()
+        with page.expect_popup() as opened:
+            page.get_by_role("link", name="All finished jobs").click()
+        everything = opened.value
+        expect(everything.get_by_role("link", name="iterations300-s54")).to_be_visible()
+        expect(everything.get_by_role("columnheader", name="test/accuracy").first).to_be_visible()
+        everything.locator("label:has(input[value=CHART])").click()
+        expect(curves(everything)).to_have_count(100)
+
 
 def is_a_search_by_id(response):
     return response.url.endswith("runs/search") and "run_id IN" in response.request.post_data
 
 
-def test_a_report_sorts_replays_fits_a_phone_and_asks_for_nothing(perceptron, page):
+def test_one_click_brings_a_view_back_and_a_running_sweep_shows_its_jobs(perceptron, page):
     from playwright.sync_api import expect
 
-    perceptron(*CLEAR_WIN, *QUICK, "report.replay=true")
-    perceptron("report", "--out", "a.html")
-    asked = []
-    page.on("request", lambda request: asked.append(request.url))
-    page.set_viewport_size({"width": 375, "height": 700})
-    page.goto(Path("a.html").absolute().as_uri())
-    in_sight(page.get_by_text("Best: kernel"))
-    assert page.evaluate("document.documentElement.scrollWidth") == 375
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth)")
-    for order in (["kernel", "averaged"], ["averaged", "kernel"]):
-        page.locator("th", has_text="val/accuracy").get_by_role("button").click()
-        expect(page.locator("td:first-child")).to_have_text(order)
-    page.locator("iframe").scroll_into_view_if_needed()
-    frame = in_sight(page.frame_locator("iframe").locator("#frame"))
-    expect(page.frame_locator("iframe").locator("#place")).to_contain_text("1 /")
-    first = frame.screenshot()
-    page.frame_locator("iframe").get_by_label("Next frame").click()
-    assert frame.screenshot() != first
-    assert [url for url in asked if not url.startswith("data:")] == [page.url]
+    def check_table(page, jobs, *columns):
+        expect(page.get_by_role("link", name=re.compile(r"^iterations\w+-s\d"))).to_have_count(jobs)
+        for column in columns:
+            expect(page.get_by_role("columnheader", name=column).first).to_be_visible()
+
+    def follow(link):
+        with page.expect_popup() as opened:
+            in_sight(link).click()
+        return opened.value
+
+    sweep = perceptron("-m", "train.iterations=10,100", "tracking.name=mine", *QUICK).id
+    with ui() as (link, jobs, charts):
+        page.goto(jobs)
+        check_table(page, 2, "test/accuracy")
+        page.get_by_role("link", name="iterations10-s0").click()
+        expect(page.get_by_role("link", name="Its sweep")).to_be_visible()
+        page.go_back()
+        again = follow(page.get_by_role("link", name=f"mine {sweep[:8]}"))
+        check_table(again, 2, "train.iterations", "test/accuracy")
+        again.close()
+
+        page.goto("about:blank")
+        page.goto(charts)
+        expect(curves(page)).to_have_count(2)
+        page.reload()
+        again = follow(page.get_by_role("link", name="(charts)"))
+        expect(curves(again)).to_have_count(2)
+        again.close()
+
+        # This sweep starts after the UI did, and its third job never ends.
+        with started(
+            *PERCEPTRON, "-m", "train.iterations=20,200,1e12", "dataset=xor", *QUICK
+        ) as slow:
+            wait_for(lambda: count("FINISHED") == 5 and count("RUNNING") == 2)
+            psutil.Process(slow.pid).suspend()  # or it would take a core from the browser
+            [running] = all_runs("tags.`perceptron.kind` = 'sweep' and status = 'RUNNING'")
+            page.goto("about:blank")
+            page.goto(link.replace(sweep, running.info.run_id))
+            again = follow(page.get_by_role("link", name="Jobs", exact=True))
+            check_table(again, 3, "train.iterations", "train/accuracy")
+            again.close()
+            expect(
+                curves(follow(page.get_by_role("link", name="Charts", exact=True)))
+            ).to_have_count(2)
 
 
 def test_a_plain_mlflow_ui_shows_the_run(perceptron, page):

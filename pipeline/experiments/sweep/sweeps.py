@@ -91,7 +91,8 @@ def _run(
         with interrupts.deferred():
             driver.sweep = lifecycle.create(store, experiment_id, name, tags, rerun_of)
             store.write(driver.sweep.artifact_uri, files)
-            lifecycle.log(store, driver.sweep, tags=describing.of_run(driver.sweep))
+            described = describing.of_new_sweep(store, driver.sweep, driver.plan)
+            lifecycle.log(store, driver.sweep, tags=described)
         if trials:
             trials.run(driver, {})
         else:

@@ -18,6 +18,7 @@ from pipeline.runtime.text import counted, printable, shortened
 from pipeline.store import views
 
 MAX_LENGTH = 7600  # MLflow allows 8,000 characters, and links may grow when a run is imported
+MAX_EXPERIMENT_LENGTH, MAX_SWEEPS = 5000, 10  # of an experiment's description
 MAX_LINES = 40  # in each list, and in the table
 GENERATED = re.compile(r"<!-- perceptron -->\n\n(.*?)\n\n<!-- (\w{8}) -->", re.DOTALL)
 MARKUP = re.compile(r"[\\`<>|&~$@]|:(?=\S)|(?<=www)\.|\.(?=\.\.)", re.IGNORECASE)
@@ -35,9 +36,9 @@ def escaped(text: str) -> str:
     return re.sub(r"([*\[\]]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", text)
 
 
-def of_run(summary: RunSummary) -> str:
-    run = summary.run
-    links = {"Plots and files": views.of_run(run.experiment_id, run.id, "/artifacts")}
+def of_run(summary: RunSummary, view_links: Mapping[str, str] | None = None) -> str:
+    run, links = summary.run, dict(view_links or {})
+    links["Plots and files"] = views.of_run(run.experiment_id, run.id, "/artifacts")
     if PARENT in run.tags:
         links["Its sweep"] = views.of_run(run.experiment_id, run.tags[PARENT])
 
@@ -79,6 +80,27 @@ def of_sweep(summary: SweepSummary, view_links: Mapping[str, str]) -> str:
         ]
 
     return _description(sweep, status, blocks)
+
+
+def of_experiment(old: str, sweep: StoredRun, jobs_link: str) -> str:
+    """Returns an experiment's description, with links to this sweep's views and to earlier ones.
+
+    MLflow forgets a view after Back or a reload. This line stays in sight above the table.
+    """
+    start, separator = "Scores and charts, also after Back or a reload: ", " &middot; "
+    name = f"{_escaped_within(sweep.name, 24)} {sweep.id[:8]}"
+    entries = [f"[{name}]({jobs_link}) [&#40;charts&#41;]({jobs_link}{views.CHARTS})"]
+    before, after = "", f"\n\n{old}" if old else ""
+    if ours := _intact_part(old):
+        before, after = old[: ours.start()], old[ours.end() :]
+        entries += [e for e in ours[1].removeprefix(start).split(separator) if jobs_link not in e]
+    whole = before + _between_comments(start + separator.join(entries[:MAX_SWEEPS])) + after
+    return whole if len(whole) <= MAX_EXPERIMENT_LENGTH else old
+
+
+def _intact_part(old: str) -> re.Match[str] | None:
+    """Returns the generated part of a description, unless someone has edited it."""
+    return next((found for found in GENERATED.finditer(old) if _digest(found[1]) == found[2]), None)
 
 
 def _rerun(run: StoredRun, status: Status, max_lines: int) -> list[str]:
@@ -147,8 +169,7 @@ def _description(run: StoredRun, status: Status, blocks: Callable[[int], list[st
     origin = f"**{escaped(status.origin)}**" if status.origin else ""
     before = after = ""
     old = run.tags.get(DESCRIPTION, "")
-    ours = next((found for found in GENERATED.finditer(old) if _digest(found[1]) == found[2]), None)
-    if ours:
+    if ours := _intact_part(old):
         before, after = old[: ours.start()], old[ours.end() :]
     elif old:
         after = f"\n\n---\n\n*Written or edited earlier:*\n\n{old}"

@@ -305,6 +305,10 @@ def _separable(run: StoredRun, proof: Mapping[str, float]) -> list[str]:
         answer += f" The widest margin is {run.metrics['data/max_margin']:.4g}."
     elif "margin" in proof:
         answer += f" Its margin is at least {proof['margin']:.4g}."
+    if (accuracy := run.metrics.get("train/accuracy", 1)) < 1:
+        answer += (
+            f" It is another boundary than this run's, whose accuracy there is {accuracy:.4f}."
+        )
     if (bound := run.metrics.get("data/mistake_bound")) is None:
         return [answer]
     most = f"{bound:,.0f}" if bound < 1e15 else f"{bound:.3g}"
