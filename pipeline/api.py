@@ -24,6 +24,7 @@ __all__ = ["BadInput", "Run", "Sweep", "load_model", "results", "run", "sweep"]
 
 # A plugin is the path of a file, or a list of classes and functions.
 PluginArgument = str | os.PathLike[str] | Sequence[Callable[..., Any]] | None
+Folder = str | os.PathLike[str] | None
 Arguments = ParamSpec("Arguments")
 Value = TypeVar("Value")
 
@@ -55,11 +56,14 @@ def _public(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
 
 
 @_public
-def run(*overrides: str, data: Any = None, plugin: PluginArgument = None) -> Run:
+def run(
+    *overrides: str, data: Any = None, plugin: PluginArgument = None, config_dir: Folder = None
+) -> Run:
     """Makes one tracked run, from the overrides that the command takes.
 
     `data` is a data frame, `(X, y)` or `(X, y, X_test, y_test)`, and is stored with the run.
-    `plugin` is the path of a file, or a list of classes and functions.
+    `plugin` is the path of a file, or a list of classes and functions. `config_dir` is a folder of
+    your own configs, as for `--config-dir`.
 
     >>> result = run("dataset=xor", "features.degree=2", "report.plots=false")
     >>> result.metrics["test/accuracy"], result.model.predict([[0, 1], [1, 1]]).tolist()
@@ -67,7 +71,7 @@ def run(*overrides: str, data: Any = None, plugin: PluginArgument = None) -> Run
     >>> load_model(result.id).sha256 == result.model.sha256
     True
     """
-    with _composer("run", overrides, data, plugin) as composer:
+    with _composer("run", overrides, data, plugin, config_dir) as composer:
         if composer.is_sweep or any(override.is_sweep_override() for override in composer.typed):
             raise BadInput("pipeline.run makes one run. For several, call pipeline.sweep.")
         with progress.progress_bar():
@@ -78,10 +82,12 @@ def run(*overrides: str, data: Any = None, plugin: PluginArgument = None) -> Run
 
 
 @_public
-def sweep(*overrides: str, data: Any = None, plugin: PluginArgument = None) -> Sweep:
+def sweep(
+    *overrides: str, data: Any = None, plugin: PluginArgument = None, config_dir: Folder = None
+) -> Sweep:
     """Runs a grid or a search, from the overrides that `perceptron -m` takes.
 
-    `data` and `plugin` are as for `run`. Jobs that fail raise nothing. They give a warning, and
+    The other arguments are as for `run`. Jobs that fail raise nothing. They give a warning, and
     have their `error` in `jobs`.
 
     >>> found = sweep("dataset=xor", "features.degree=1,2", "report.plots=false")
@@ -90,7 +96,7 @@ def sweep(*overrides: str, data: Any = None, plugin: PluginArgument = None) -> S
     >>> results(found.id).table.equals(found.table)
     True
     """
-    with _composer("sweep", overrides, data, plugin) as composer:
+    with _composer("sweep", overrides, data, plugin, config_dir) as composer:
         request = composer.request()
         with progress.progress_bar():
             report = sweeps.run_request(composer, request)
@@ -148,7 +154,7 @@ def _using_plugin(given: object, run: object = None) -> AbstractContextManager[N
 
 @contextmanager
 def _composer(
-    name: str, overrides: Sequence[str], data: Any, plugin: PluginArgument
+    name: str, overrides: Sequence[str], data: Any, plugin: PluginArgument, config_dir: Folder
 ) -> Iterator[compose.Composer]:
     """Gives the composer of a call of `run` or `sweep`, with its data and its plugin in place."""
     for word in overrides:
@@ -161,6 +167,7 @@ def _composer(
         if data is not None and word.lstrip("+").startswith(("dataset=", "dataset.sha256=")):
             raise BadInput(f"data= is the dataset, so leave out {shortened(word)}.")
     words = ["-m"] * (name == "sweep") + list(overrides)
+    words += [f"--config-dir={config_dir}"] if config_dir else []
     with ExitStack() as stack:
         stack.enter_context(_using_plugin(plugin))
         if data is not None:
@@ -169,11 +176,14 @@ def _composer(
             sha256 = stack.enter_context(
                 passed.holding(objects.to_bytes(objects.parts(data, "data")))
             )
+            if isinstance(data, tuple | list) and data[2:] and "test_fraction=" in " ".join(words):
+                progress.tell("dataset.test_fraction has no effect: X_test gives the test rows.")
             words += ["dataset=python", f"++dataset.sha256='{sha256}'"]
         composer = compose.Composer(compose.parse_flags(words))
         if data is not None or not isinstance(plugin, str | os.PathLike | None):
             # No command line could give these, so the run records the call.
             shown = [repr(secrets.without_secret(word)) for word in overrides]
             shown += [f"{k}=…" for k, v in (("data", data), ("plugin", plugin)) if v is not None]
+            shown += [f"config_dir={str(config_dir)!r}"] if config_dir else []
             composer.flags.command = f"pipeline.{name}({', '.join(shown)})"
         yield composer

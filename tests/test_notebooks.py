@@ -200,9 +200,14 @@ def test_a_real_kernel(perceptron):
         "setup": "import pipeline, pandas as pd\n"
         f"frame = pd.read_csv({str(ROOT / 'examples' / 'fruit.csv')!r})\n"
         "frame.iloc[:, -1] = '<script>' + frame.iloc[:, -1]",
-        "rule": "%config InteractiveShell.xmode = 'Plain'" + RULE,
-        "run": "run = pipeline.run('train=Nearest', data=frame, plugin=[Nearest])\nrun",
+        "rule": "%config InteractiveShell.xmode = 'Plain'" + RULE + "class Mine(Nearest): pass",
+        "run": "run = pipeline.run('train=Mine', data=frame, plugin=[Mine])\nrun",
         "figure": "run.figure('pca')",
+        "own": "import matplotlib.pyplot as plt\n"
+        "def bars(run): return run.predictions['true'].value_counts().plot.bar().figure\n"
+        "own = pipeline.run('report.figures=[bars]', 'report.plots=false', plugin=[bars])\n"
+        "own.figure('bars')",
+        "steps": "print(len(own.steps(limit=3)), own._repr_html_().count('<img'))",
         "again": RULE.replace("sign = 1", "sign = -1"),
         "sweep": "sweep = pipeline.sweep('train=averaged,Nearest', 'dataset.folds=3',"
         " 'hydra/launcher=joblib', data=frame, plugin=[Nearest])\nsweep",
@@ -229,6 +234,8 @@ def test_a_real_kernel(perceptron):
     assert "&lt;script&gt;" in outputs["run"][-1].data["text/html"]
     assert any("<progress" in update and "Sweep" in update for update in updates)
     assert "image/png" in outputs["figure"][0].data
+    assert ["image/png" in output.data for output in outputs["own"]] == [False, True]
+    assert outputs["steps"][-1].text == "3 1\n"
     assert "image/png" in outputs["moved"][0].data
     nearest, farthest = map(float, outputs["scores"][0].text.split())
     assert nearest > 0.8 > 0.3 > farthest

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 import pipeline
 from pipeline import stages
@@ -57,6 +58,21 @@ def test_a_frame_is_split_and_guarded_as_its_file_is():
     assert ours.encoding.columns == ["size"]
 
 
+def test_y_can_not_become_a_feature():
+    with pytest.raises(BadInput, match=r"Leave out dataset\.label"):
+        loaded((np.eye(4), [0, 1] * 2), "dataset.label=1")
+
+
+@pytest.mark.parametrize("kind", ["texts"])
+def test_texts_and_sparse_rows_stay_sparse(kind):
+    y = ["good", "bad"] * 30
+    texts = [f"the film was {word} and we saw it {n} times in town" for n, word in enumerate(y)]
+    matrix = sparse.random_array((60, 10**6), density=2e-5, rng=0)
+    data = loaded((texts if kind == "texts" else matrix, y))
+    assert sparse.issparse(data.train.x)
+    assert sorted(data.classes) == ["bad", "good"]
+
+
 def test_images_keep_their_shape_and_their_own_test_part():
     x = np.random.default_rng(0).integers(0, 256, (30, 4, 5), np.uint8)
     y = ["a", "b", "c"] * 10
@@ -70,9 +86,11 @@ def test_images_keep_their_shape_and_their_own_test_part():
     ("data", "said"),
     [
         (None, "should be a data frame"),
-        ((np.eye(4), [0, 1, 0]), "4 rows but y has 3"),
+        ((np.eye(4), [0, 1, 0]), "4 rows in X, but 3 labels"),
         ((np.eye(4), np.eye(4)[:2] + 1, [0, 1, 0, 1], [0, 1]), "not that of train_test_split"),
-        (([[1, 2], [3]], [0, 1]), "X in The result of rows can't be used"),
+        (([[1, 2], [3]], [0, 1]), "The result of rows has a faulty X"),
+        ((np.eye(4), [0, 1] * 2, np.eye(2), [0, 1]), r"\(4,\) in X, but \(2,\) in X_test"),
+        (pd.DataFrame(), "is empty"),
         ((pd.DataFrame({"a": [1, 2], "k": [0, 1]}), pd.Series([0, 1], name="k")), "which is y"),
     ],
 )
@@ -118,6 +136,15 @@ def test_a_rerun_names_a_loader_whose_result_changed(perceptron):
     Path("shift.txt").write_text("4")
     said = perceptron("rerun", first.id, *BLOBS[:2], status=1).out
     assert "the loader blobs returned other data" in said
+
+
+def test_a_learner_is_one_config_whether_or_not_a_loader_gave_its_data(perceptron):
+    words = ("dataset=plugin,moons", "train=averaged", *QUICK)
+    perceptron("-m", *BLOBS[:2], BLOBS[3], *words)
+    rows = json.loads(perceptron("compare", "--format", "json").out)
+    assert len(rows) == 2
+    assert "plugin=" not in perceptron("compare").out
+    assert not any("train.plugin" in row for row in rows)
 
 
 def write_project(folder, value):

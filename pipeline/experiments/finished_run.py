@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from pipeline.config import Config
 from pipeline.evaluation.result import Result
 from pipeline.model import Model
-from pipeline.plots import RUN_PLOTS
+from pipeline.plots import RUN_PLOTS, plugin_figures
 from pipeline.reports.html import notebook
 from pipeline.reports.text import run_summary
 from pipeline.runs.stored_run import StoredRun
@@ -77,9 +77,12 @@ class Run:
     def figure(self, name: str = "") -> "Figure":
         """Returns a plot, such as `pca`, as a new Matplotlib figure to change and save."""
         with plugins.using(self.plugin):
-            names = RUN_PLOTS.names(self.result)
+            own = self.config.report.figures
+            names = [*RUN_PLOTS.names(self.result), *own]
             if name not in names:
                 raise BadInput(f"There is no plot {name!r} here. Choose from: {', '.join(names)}.")
+            if name in own:
+                return notebook.showing_itself(plugin_figures.figure(name, self))
             return notebook.showing_itself(RUN_PLOTS.figure(self.result, name))
 
     def steps(self, updates: bool = False, limit: int | None = None) -> "DataFrame":

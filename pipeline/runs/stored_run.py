@@ -26,6 +26,7 @@ ROWS = "perceptron.rows"  # a digest of the source's rows, however they were pre
 SEEDLESS = "perceptron.seedless"  # no seed would change the run
 AUTO_METRIC = "perceptron.auto_metric"  # what `report.metric=auto` means for its data
 PLUGIN = "perceptron.plugin"  # the digest of the user's file that it was made with
+PLUGIN_IN_MODEL = "perceptron.plugin_in_model"  # its learner or a step is from that file
 NO_MODEL = "perceptron.no_model"  # why its model could not be stored
 ONE_VS_REST = "perceptron.one_vs_rest"  # a two-class classifier was trained for each class
 # Old formats lack some of these. An imported run gets them from the rerun that confirms it.
@@ -139,6 +140,13 @@ class StoredRun:
     def is_unverified(self) -> bool:
         """Whether it came from someone else, and no rerun in this store has confirmed it."""
         return self.is_imported and VERIFIED not in self.tags
+
+    @property
+    def plugin_of_model(self) -> str | None:
+        """The plugin's digest, unless it gave only the run's data, metrics or figures."""
+        if PLUGIN not in self.tags or PLUGIN_IN_MODEL in self.format.tags - self.tags.keys():
+            return None
+        return self.tags[PLUGIN]
 
     @property
     def metric(self) -> str:

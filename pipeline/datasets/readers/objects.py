@@ -3,6 +3,7 @@
 import io
 import json
 import zipfile
+import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -28,25 +29,39 @@ AS_JSON = {b"cells": b"json"}  # marks a stored column whose cells have no commo
 
 def parts(data: Any, what: str) -> Parts:
     """Checks the form of the data. `what` is `data`, or the words for a loader's result."""
-    if _is_frame(data):
-        return {"x": _as_frame(data)}
+    found = {"x": _as_frame(data)} if _is_frame(data) else _arrays(data, what)
+    for name in sorted(found.keys() & {"x", "x_test"}):
+        if 0 in found[name].shape:
+            raise BadInput(f"{what} is empty: it has the shape {found[name].shape}.")
+    if "x_test" in found:
+        x, test = found["x"], found["x_test"]
+        are_named = isinstance(x, pd.DataFrame) and isinstance(test, pd.DataFrame)
+        if not are_named and x.shape[1:] != test.shape[1:]:
+            raise BadInput(
+                f"{what} has rows of {x.shape[1:]} in X, but {test.shape[1:]} in X_test."
+            )
+    return found
+
+
+def _arrays(data: Any, what: str) -> Parts:
     if not isinstance(data, tuple | list) or len(data) not in (2, 4):
         size = f" of {len(data):,}" if isinstance(data, tuple | list) else ""
         hint = " For a file, give dataset=file dataset.path=…" if isinstance(data, str) else ""
+        hint += " scikit-learn's loaders take return_X_y=True." * hasattr(data, "target")
         raise BadInput(f"{what} should be {FORMS}, not a {type(data).__name__}{size}.{hint}")
     found = {}
     for name, value in zip(NAMES, data, strict=False):
-        where = f"{name.replace('x', 'X')} in {what}"
+        where = f"{what} has a faulty {name.replace('x', 'X')}"
         try:
             found[name] = _features(value) if name.startswith("x") else _labels(value)
         except (ValueError, TypeError, RuntimeError) as error:
             reason = str(error).partition("\n")[0].rstrip(".")
-            raise BadInput(f"{where} can't be used: {reason}.{_order_hint(data)}") from None
+            raise BadInput(f"{where}: {reason}.{_order_hint(data)}") from None
     for x, y in (NAMES[:2], NAMES[2:])[: len(data) // 2]:
         if (rows := found[x].shape[0]) != len(found[y]):
             raise BadInput(
-                f"In {what}, {x.replace('x', 'X')} has {rows:,} rows but {y} has "
-                f"{len(found[y]):,} labels. Give one for each.{_order_hint(data)}"
+                f"{what} has {rows:,} rows in {x.replace('x', 'X')}, but {len(found[y]):,} labels "
+                f"in {y}. Give one for each.{_order_hint(data)}"
             )
     return found
 
@@ -165,7 +180,11 @@ def to_bytes(found: Parts) -> bytes:
     with io.BytesIO() as content:
         with zipfile.ZipFile(content, "w") as file:
             for name, member in members.items():
-                file.writestr(zipfile.ZipInfo(name), member, zipfile.ZIP_DEFLATED, compresslevel=1)
+                probe = memoryview(member)[len(member) // 2 :][: 2**16]
+                # Packing is slow, and gains little on floats that use all their digits.
+                is_dense = len(zlib.compress(probe, 1)) > 0.8 * len(probe)
+                method = zipfile.ZIP_STORED if is_dense else zipfile.ZIP_DEFLATED
+                file.writestr(zipfile.ZipInfo(name), member, method, compresslevel=1)
         return content.getvalue()
 
 

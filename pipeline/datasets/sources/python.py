@@ -16,6 +16,7 @@ from pipeline.datasets.data import Rows, digest
 from pipeline.datasets.readers import objects
 from pipeline.datasets.sources.file import from_table
 from pipeline.runtime import plugins
+from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo
 
 
@@ -52,6 +53,8 @@ def _seeded() -> Iterator[None]:
 
 def _rows(name: str, parts: objects.Parts, config: TableConfig) -> Rows:
     table, test = objects.tables(name, parts)
+    if "y" in parts and config.label and table.position("label", config.label) != table.label:
+        raise BadInput(f"The label of {name} is its y. Leave out dataset.label.")
     if test:  # one digest stands for both parts, as it does for a file that holds both
         table = replace(table, sha256=digest([table.sha256, test.sha256]))
     return from_table(table, config, lambda _: test)

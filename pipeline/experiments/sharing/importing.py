@@ -22,7 +22,6 @@ from pipeline.runs.stored_run import (
     DESCRIPTION,
     IMPORTING,
     PARENT,
-    PLUGIN,
     RERUN_OF,
     TRIALS,
     StoredRun,
@@ -208,8 +207,8 @@ def _rebuilt_model(run: StoredRun) -> dict[str, bytes] | None:
     """MLflow runs the code in a model that it loads. So only the file's weights are used."""
     if not run.model or not run.finished:
         return None
-    plugin = plugins.current() if PLUGIN in run.tags else None
-    if PLUGIN in run.tags and not (plugin and plugin.sha256 == run.tags[PLUGIN]):
+    plugin = plugins.current() if run.plugin_of_model else None
+    if run.plugin_of_model and not (plugin and plugin.sha256 == run.plugin_of_model):
         progress.tell(
             f"Run {run.id[:8]} comes without its MLflow model, which would run its plugin. A "
             "first import keeps the model if you give that file with --plugin."

@@ -15,7 +15,7 @@ from pipeline.evaluation.predictions import Predictions, StoredPredictions
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.statistics import RunScore
 from pipeline.runs import formats
-from pipeline.runs.stored_run import FORMAT, PLUGIN, ROWS, SEEDLESS, VALIDATED_ON, StoredRun
+from pipeline.runs.stored_run import FORMAT, ROWS, SEEDLESS, VALIDATED_ON, StoredRun
 from pipeline.validation import has_meaning
 
 WIDE_LAYER = 32  # in a layer with this many units or more, random initial weights even out
@@ -241,8 +241,8 @@ def typed_settings(run: StoredRun) -> dict[str, str]:
         for key, value in labels.without_guesses(run.params).items()
         if is_config_key(key) and not has_meaning(key, Meaning.RECORDED)
     }
-    if PLUGIN in run.tags:  # the plugin's code is a part of the learner
-        params["train.plugin"] = run.tags[PLUGIN][:8]
+    if digest := run.plugin_of_model:  # the plugin's code is a part of the learner
+        params["train.plugin"] = digest[:8]
     return params
 
 

@@ -17,7 +17,7 @@ from pipeline.runtime.text import printable
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-LEFT = 'style="text-align: left; vertical-align: top"'  # Jupyter aligns tables to the right
+LEFT = 'style="text-align: left; vertical-align: top; padding: 2px 8px"'
 
 
 def of_run(summary: RunSummary, files: Mapping[str, bytes]) -> str:
@@ -26,7 +26,7 @@ def of_run(summary: RunSummary, files: Mapping[str, bytes]) -> str:
         f"<tr><th {LEFT}>{_text(heading)}</th><td {LEFT}>{'<br>'.join(map(_text, lines))}</td></tr>"
         for heading, lines in summary.sections.items()
     )
-    return _whole(summary.run, summary.status, f"<table>{''.join(rows)}</table>", files, 380)
+    return _whole(summary.run, summary.status, f"<table>{''.join(rows)}</table>", files, 460)
 
 
 def of_sweep(summary: SweepSummary, files: Mapping[str, bytes]) -> str:
