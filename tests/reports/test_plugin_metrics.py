@@ -79,6 +79,7 @@ def test_a_mistake_is_told_before_any_run_starts(perceptron, word, status, said)
     assert count("FAILED") == 0
 
 
+@pytest.mark.system
 def test_a_metric_with_no_value_is_undefined_and_names_no_leader(perceptron):
     words = ("report.metrics=[nothing,divides]", "report.metric=nothing", *QUICK)
     assert "divides undefined" in perceptron(*PLUGIN, *words).out
@@ -109,6 +110,7 @@ def test_a_sweep_that_a_negative_metric_decides_is_exported_and_verified(percept
     assert "identical" in perceptron("rerun", sweep, *PLUGIN).out
 
 
+@pytest.mark.system
 def test_two_versions_of_a_metric_name_no_winner_until_one_scores_both(perceptron):
     words = ("dataset=circles", "dataset.folds=5", "report.metrics=[hits]", "report.metric=hits")
     first = perceptron(*PLUGIN, *words, "train=kernel", *QUICK).id

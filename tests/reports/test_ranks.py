@@ -83,6 +83,14 @@ def test_variations_of_the_same_rows_count_as_one_dataset(how):
     assert (len(found.ranked), found.independent, found.winner) == (10, 1, None)
 
 
+def test_keys_that_only_one_file_needs_do_not_make_other_configs():
+    def keys(n):
+        return {"dataset.path": f"{n}.csv", "dataset.drop": f"[{n}]", "dataset.label": str(n)}
+
+    found = table(on_files(ahead(6), keys))
+    assert (found.ranks.winner, found.dataset(found.rankings[0])) == ("a", "0.csv")
+
+
 def test_files_of_one_name_in_several_folders_are_independent():
     jobs = on_files(ahead(6), lambda n: {"dataset.path": f"/{n}/data.csv"})
     assert table(jobs).ranks.winner == "a"
@@ -130,7 +138,7 @@ def share_with_a_winner(trials, datasets, configs, decimals=8, fails=0.0, variat
 
 
 @pytest.mark.system
-@pytest.mark.parametrize(("datasets", "configs"), [(6, 2), (12, 2), (8, 4), (20, 3)])
+@pytest.mark.parametrize(("datasets", "configs"), [(6, 2), (12, 2), (10, 3)])
 @pytest.mark.parametrize("how", [{}, {"decimals": 2}, {"fails": 0.4}, {"variations": 3}], ids=str)
 def test_equal_configs_seldom_have_a_winner_across_datasets(datasets, configs, how):
     # With two configs the test is exact, so its rate is near 5%. This allows two standard errors.

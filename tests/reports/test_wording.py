@@ -134,6 +134,13 @@ def test_the_updates_are_shown_where_the_accuracies_are_equal():
     assert "updates" not in texts(table(with_updates([1, 0.9])))[0]
 
 
+def test_a_learner_that_makes_no_updates_has_an_empty_cell():
+    jobs = with_updates([1, 1])
+    del jobs[1].metrics["train/updates"]
+    jobs[1].tags["format_version"] = "3"
+    assert texts(table(jobs))[2][-2] == ""
+
+
 def test_any_stored_result_can_be_a_column():
     jobs = with_updates([1, 0.9])
     jobs[0].params["tuned.epochs"] = "3"
@@ -149,11 +156,12 @@ def test_any_stored_result_can_be_a_column():
 
 
 def test_the_command_takes_columns_and_digits(perceptron):
-    perceptron("-m", "dataset=moons", "train=classic,averaged", "train.epochs=2", *QUICK)
-    flags = ("compare", "--columns", "f1,train/loss", "--digits", "2")
+    perceptron("-m", "dataset=moons", "train=classic,averaged", "train.tune.epochs=[1,2]", *QUICK)
+    flags = ("compare", "--columns", "f1,train/loss,tuned.epochs", "--digits", "2")
     assert not re.search(r"\d\.\d{3}", perceptron(*flags).out)
     [row, _] = json.loads(perceptron(*flags, "--format", "json").out)
     assert row["test/f1_mean"] == round(row["test/f1_mean"], 2)
+    assert row["tuned.epochs"] in ("1", "2")
     assert "invalid choice" in perceptron("compare", "--digits", "-1", status=2).err
 
 
@@ -217,12 +225,22 @@ def test_a_tuned_run_is_told_from_one_that_is_not():
     assert list(map(found.shared_name, found.rows)) == ["lesson", "tune.margin=0,1"]
 
 
+def test_a_learners_defaults_are_no_part_of_its_name_beside_other_runs():
+    params = [
+        config.params() for config in configs("train=averaged,kernel train.tune.margin=[0,1]")
+    ]
+    found = tabulate([], [job(one, {}) for one in params], {})
+    assert list(map(found.shared_name, found.rows)) == ["averaged", "kernel"]
+    assert texts(found)[1][texts(found)[0].index("train.margin")] == "tuned"
+
+
 def test_no_value_is_cut_in_a_jobs_name():
     files = "a_file_with_a_very_long_name.csv,another_file_with_a_long_name.csv"
     words = f"dataset=file dataset.path={files} train=LogisticRegression,SVC train.params.C=0.01,1"
     assert labels.of_jobs(configs(words))[0].endswith("LogisticRegression-C0.01-s0")
 
 
+@pytest.mark.system
 def test_each_dataset_has_a_best_run_and_keeps_its_name_in_a_rerun(perceptron):
     lines = (ROOT / "examples/fruit.csv").read_text("utf-8").splitlines()
     header = ",".join([*lines[0].split(",")[:-1], "class"])

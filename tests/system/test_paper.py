@@ -1,5 +1,8 @@
 """The LaTeX compiles with every engine and fits the page."""
 
+import json
+import re
+import shlex
 import shutil
 import subprocess
 from dataclasses import replace
@@ -11,6 +14,7 @@ import pytest
 from pipeline.reports.text import latex
 from tests.reports.made_up import table
 from tests.reports.test_ranks import ahead, on_files
+from tests.support import ROOT, SHARED, needs_shared
 
 pytestmark = pytest.mark.system
 
@@ -66,3 +70,26 @@ def test_chinese_is_printed_if_the_document_has_a_font_for_it():
     preamble = r"\documentclass{article}\usepackage{fontspec}\setmainfont{Noto Serif CJK SC}"
     text = latex.of(sweep(["鸢尾花.csv", "葡萄酒.csv"], LEARNERS[:2]))
     assert "鸢尾花" in compiled(text, "xelatex", preamble)
+
+
+@needs_shared
+def test_the_guide_goes_from_eight_public_tables_to_a_pdf(perceptron):
+    shutil.copytree(SHARED / "tables", ".", dirs_exist_ok=True)
+    guide = (ROOT / "docs/guides/paper.md").read_text("utf-8")
+    blocks = "".join(re.findall(r"```sh\n(.*?)```", guide, re.DOTALL)).replace("\\\n", "")
+    for command in re.findall(r"^perceptron (.*)", blocks, re.MULTILINE):
+        words, _, file = command.partition(" > ")
+        said = perceptron(*shlex.split(words)).out
+        if file:
+            Path(file).write_text(said, "utf-8")
+    preamble, body = re.search(
+        r"```latex\n(.*)\\begin{document}(.*)\\end{document}", guide, re.S
+    ).groups()
+    text = compiled(body, preamble=preamble)
+    rows = json.loads(perceptron("compare", "paper", "--format", "json").out)
+    assert len(rows) == 32
+    assert [
+        row for row in rows if f"{row['test/' + row['metric'] + '_mean']:.3f}" not in text
+    ] == []
+    for rank in {f"{row['mean_rank']:.2f}" for row in rows}:
+        assert text.count(rank) >= 2  # in the table, and in the diagram

@@ -97,7 +97,7 @@ class Comparison:
         """Adds stored results. A word such as `f1` stands for all that end in it."""
         runs = [run for row in self.rows for run in row.runs]
         stored = {name for run in runs for name in run.metrics}
-        stored |= {key for run in runs for key in run.params if key.startswith("tuned.")}
+        stored |= {key for run in runs for key in run.params if key.startswith(rows.TUNED)}
         columns = []
         for word in words:
             found = [name for name in stored if word in (name, name.partition("/")[2])]
@@ -124,12 +124,22 @@ class Comparison:
         """The keys that tell the configs on one dataset apart. The others name the dataset."""
         if len(self.rankings) < 2:
             return self.keys
+
+        def varies_on_a_dataset(key: str) -> bool:
+            return any(len({row.settings.get(key) for row in r.rows}) > 1 for r in self.rankings)
+
         return [
             key
             for key in self.keys
-            if has_meaning(key, Meaning.PREPARES)
-            or not (key.startswith("dataset.") or key == "data")
+            if not (key.startswith("dataset.") or key == "data")
+            or (has_meaning(key, Meaning.PREPARES) and varies_on_a_dataset(key))
         ]
+
+    @cached_property
+    def _naming_keys(self) -> list[str]:
+        """The config's keys, without those of `train` that differ only as the learners do."""
+        own = labels.varying([row.settings for row in (*self.rows, *self.absent)])
+        return [key for key in self.config_keys if key in own or not key.startswith("train.")]
 
     @cached_property
     def ranking_by_row(self) -> dict[Row, Ranking]:
@@ -175,11 +185,11 @@ class Comparison:
 
     def config(self, row: Row) -> str:
         """Returns the name that tells a row from the other rows on its dataset."""
-        return self.label(row, self.config_keys)
+        return self.label(row, self._naming_keys)
 
     def shared_name(self, row: Row) -> str:
         """Returns the name that a config has on every dataset, which leaves out a run's id."""
-        return self.label(row, [key for key in self.config_keys if key != "run"])
+        return self.label(row, [key for key in self._naming_keys if key != "run"])
 
     def dataset(self, ranking: Ranking) -> str:
         """Returns the name that tells a ranking's dataset from the other datasets."""

@@ -18,6 +18,7 @@ from pipeline.runs import formats
 from pipeline.runs.stored_run import FORMAT, ROWS, SEEDLESS, VALIDATED_ON, StoredRun
 from pipeline.validation import has_meaning
 
+TUNED = "tuned."  # the params that start like this are results: what `train.tune` chose
 WIDE_LAYER = 32  # in a layer with this many units or more, random initial weights even out
 # The keys that start like this say where rows come from. The data's other keys vary those rows.
 SOURCE_KEYS = tuple(f"dataset.{key}" for key in ("name", "path", "sheet", "loader", "params."))
@@ -86,7 +87,7 @@ class Row:
     def is_undefined(self, name: str) -> bool:
         """Returns whether every run tried to compute a result such as `test/f1`, and got none."""
         part, _, metric = name.partition("/")
-        return all(
+        return part in ("val", "test") and all(
             f"{part}/accuracy" in run.metrics
             and name not in run.metrics
             and run.tags.get(FORMAT) in formats.FORMATS
@@ -196,7 +197,8 @@ def with_todays_keys(run: StoredRun, replayed: Mapping[str, str]) -> StoredRun:
         chosen.pop("dataset.left_out", None)
     if replayed.get("train.margin") == "auto":
         chosen["train.margin"] = run.params.get("train.margin", "auto")
-    return replace(run, params={**replayed, **chosen})
+    tuned = {key: value for key, value in run.params.items() if key.startswith(TUNED)}
+    return replace(run, params={**replayed, **chosen, **tuned})
 
 
 def is_by_position(columns: str) -> bool:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from pipeline.reports.comparison import advice, labels, statistics
 from pipeline.reports.comparison.ranks import Ranks
@@ -105,7 +106,7 @@ class Wording:
             tied = labels.first_few(map(self.config, [leader, *ranking.tied]))
             return f"On {where}, a tie at {own}: {tied}." if where else f"A tie at {own}: {tied}."
         reason = ranking.no_winner_reason
-        if doubt := self._doubt(ranking):
+        if doubt := self._doubts[ranking]:
             plan = doubt.plan
             is_seeds = ranking.leads[rival].low > 0 or (plan and plan == (1, 0, plan.seeds))
             cause = f"with {counted(doubt.seeds, 'seed')}" if is_seeds else f"on {rows}"
@@ -113,6 +114,10 @@ class Wording:
         if where:
             return f"On {where}, {who} leads, {scores}, but {reason}."
         return f"No clear winner: {who} did best, {scores}, but {reason}."
+
+    @cached_property
+    def _doubts(self) -> dict[Ranking, advice.Doubt | None]:
+        return {ranking: self._doubt(ranking) for ranking in self.rankings}
 
     def _doubt(self, ranking: Ranking) -> advice.Doubt | None:
         """Returns the lead that could be chance, unless there is none or the leader is tied."""
@@ -125,7 +130,7 @@ class Wording:
         return advice.Doubt(a, b, statistics.LEVEL / len(ranking.rivals), repeats)
 
     def _advice(self, ranking: Ranking, with_more_data: bool = True) -> str:
-        if not (doubt := self._doubt(ranking)):
+        if not (doubt := self._doubts[ranking]):
             return ""
         if ranking.no_winner_reason:  # no plan would help while that stands
             return f"Even a clear lead would not win, because {ranking.no_winner_reason}."

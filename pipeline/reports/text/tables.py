@@ -44,7 +44,7 @@ def _result(table: Comparison, row: Row, name: str) -> Cell:
     if name == SEEN:
         return Cell(f"{spread.mean:,.0f}", number=spread.mean)
     if row.is_count(name):
-        text = spread.text(0 if spread.mean % 1 == 0 and not spread.std else 1, ",")
+        text = spread.text(1, ",") if spread.std else spread._replace(std=None).text(0, ",")
     mark = " *" if row.is_scored_on_training(name) else ""
     if row.is_unverified:
         mark += f" {UNVERIFIED_MARK}"
@@ -78,6 +78,7 @@ def line_for_each_config(table: Comparison, short: bool) -> Grid:
 
     def names(row: Row) -> list[Cell]:
         values = {**row.settings, "train.name": labels.of_learner(row.settings)}
+        values |= {key.replace(".tune.", "."): "tuned" for key in values if ".tune." in key}
         return [Cell(labels.shown(key, values.get(key, ""))) for key in keys]
 
     for row in table.rows:
