@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 from pipeline.reports.comparison import ranks
+from pipeline.reports.comparison.comparison import SweepJobs, tabulate
 from pipeline.reports.comparison.rows import Row
 from pipeline.reports.comparison.verdicts import Ranking
 from pipeline.runs.stored_run import ROWS, SEEDLESS
@@ -19,6 +20,7 @@ def on_files(scores, data=lambda n: {"dataset.path": f"{n}.csv"}, rows=str):
     return [
         job(
             {"dataset.name": "file", "dataset.val_fraction": "0.5", "train.name": "abcdefgh"[k]}
+            | {"dataset.label": "class"}
             | data(n),
             {"val/accuracy": score, "test/accuracy": 1 - score, "data/test_rows": 100},
             "FAILED" if np.isnan(score) else "FINISHED",
@@ -89,6 +91,13 @@ def test_keys_that_only_one_file_needs_do_not_make_other_configs():
 
     found = table(on_files(ahead(6), keys))
     assert (found.ranks.winner, found.dataset(found.rankings[0])) == ("a", "0.csv")
+
+
+def test_a_margin_that_the_data_chose_does_not_make_another_config():
+    jobs = on_files(ahead(6), lambda n: {"dataset.path": f"{n}.csv", "train.margin": f"{n % 2}.0"})
+    plan = [run.params | {"train.margin": "auto"} for run in jobs]
+    found = tabulate([SweepJobs(job({}, {}), plan, dict(enumerate(jobs)))], [], {})
+    assert found.ranks.winner == "a"
 
 
 def test_files_of_one_name_in_several_folders_are_independent():

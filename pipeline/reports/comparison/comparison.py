@@ -137,8 +137,11 @@ class Comparison:
 
     @cached_property
     def _naming_keys(self) -> list[str]:
-        """The config's keys, without those of `train` that differ only as the learners do."""
-        own = labels.varying([row.settings for row in (*self.rows, *self.absent)])
+        """The config's keys, without those of `train` that follow from the learner or the data."""
+        asked = [params for sweep in self.sweeps for params in sweep.plan]
+        asked += [row.settings for row in self.rows if "run" in row.settings]
+        on_each = ([row.settings for row in ranking.rows] for ranking in self.rankings)
+        own = {key for settings in (asked, *on_each) for key in labels.varying(settings)}
         return [key for key in self.config_keys if key in own or not key.startswith("train.")]
 
     @cached_property
