@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from rich import box
 from rich import progress as bars
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -68,7 +69,7 @@ def comparison(found: "Comparison", verdicts: Sequence[str], notes: Sequence[str
     for line in (*verdicts, *[""] * bool(verdicts)):
         say(line)
     width = shutil.get_terminal_size().columns if sys.stdout.isatty() else FILE_WIDTH
-    for header, *body in tables.for_terminal(found, width) if found.rows else ():
+    for header, *body in tables.for_terminal(found, width, cell_len) if found.rows else ():
         Console(width=10_000).print(_grid(header, body))
         say()
     for line in notes:

@@ -155,7 +155,8 @@ def test_jobs_of_an_edited_plugin_do_not_share_a_row():
 
 
 def test_a_file_whose_rows_changed_is_another_dataset():
-    jobs = runs({"dataset.name": "file", "dataset.path": "a.csv"}, [0.5, 0.9], **{ROWS: "first"})
+    file = {"dataset.name": "file", "dataset.path": "a.csv", "dataset.label": "kind"}
+    jobs = runs(file, [0.5, 0.9], **{ROWS: "first"})
     jobs[1].tags[ROWS] = "second"
     assert len(table(jobs).rankings) == 2
 

@@ -1,9 +1,7 @@
 """A comparison laid out for people: as a grid of cells, for a terminal, or as Markdown."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-
-from rich.cells import cell_len
+from collections.abc import Callable, Sequence
 
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.comparison import SEEN, UNVERIFIED_MARK, Comparison
@@ -156,14 +154,16 @@ def _results_on(table: Comparison, rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def for_terminal(table: Comparison, width: int) -> list[list[list[str]]]:
+def for_terminal(
+    table: Comparison, width: int, measure: Callable[[str], int] = len
+) -> list[list[list[str]]]:
     """Returns blocks of columns that fit the width. A cell may have several lines."""
     whole = [[cell._replace(text=printable(cell.text)) for cell in line] for line in grid(table)]
     forms = [whole, layout.broken(whole, layout.BETWEEN_WORDS)]
     forms.append(layout.broken(whole, layout.BETWEEN_WORDS, layout.BEFORE_SPREAD))
     corner = whole[0][1].text.startswith("score") and whole[0][0].text == "dataset"
     names = 2 if corner else max(len(name_columns(table)), 1)
-    blocks = layout.fitted(forms, width, names, cell_len, gap=2)
+    blocks = layout.fitted(forms, width, names, measure, gap=2)
     return [[[cell.text for cell in line] for line in block] for block in blocks]
 
 
