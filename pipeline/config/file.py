@@ -68,6 +68,8 @@ class ColumnKeys(Section):
     tick_boxes: Annotated[bool, Meaning.PREPARES] = False
     # Whether the class `1.0e+00` is named `1`, and `+` is the positive class beside `-`.
     tidy_classes: bool = False
+    # Whether wide rows from a sparse format stay sparse.
+    sparse: Annotated[bool, Meaning.PREPARES] = False
 
     @property
     def is_replay(self) -> bool:

@@ -14,6 +14,7 @@ from pipeline.config.data import DataConfig
 from pipeline.model import Array
 from pipeline.model.encoding import Encoding
 from pipeline.model.sparse import Matrix, is_sparse
+from pipeline.model.sparse_encoding import SparseEncoding
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted
 
@@ -42,13 +43,18 @@ def check_dense(what: str, rows: int, columns: int, way_out: str) -> None:
         )
 
 
-def blocks(x: Matrix) -> list[Matrix]:
+def block_length(width: int) -> int:
+    return max(1, 2**20 // width)
+
+
+def blocks(x: Array, width: int | None = None) -> list[Array]:
     """Returns the rows of `x` in pieces, for work that would otherwise copy all of them.
 
     Scales are summed piece by piece, so another size would change the weights of stored runs.
+    If `x` is some columns of a table, that table's `width` gives the same pieces.
     """
-    step = max(1, 2**20 // x.shape[1])
-    return [x[start : start + step] for start in range(0, x.shape[0], step)]
+    step = block_length(width or x.shape[1])
+    return [x[start : start + step] for start in range(0, len(x), step)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,7 +154,9 @@ class Dataset:
     @cached_property
     def sha256(self) -> str:
         """A digest of all that training sees, however it was saved."""
-        scaling = [self.encoding.unit, self.encoding.mean, self.encoding.scale]
+        scaling: list[object] = [self.encoding.unit, self.encoding.mean, self.encoding.scale]
+        if isinstance(self.encoding, SparseEncoding):
+            scaling.append(self.encoding.scaled)
         digest = hashlib.sha256(json.dumps([self.classes, scaling]).encode())
         for part in (self.train, self.val, self.test):
             if part is not None:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pipeline.datasets import sparse_tables
 from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.table import Table, is_id_name, is_label_name
 from pipeline.model import Array
@@ -18,6 +19,8 @@ Places = list[int | None]  # where each of a model's columns is. None is a colum
 
 def match(table: Table, encoding: Encoding, classes: Sequence[str]) -> tuple[Places, int | None]:
     """Returns the positions of the model's columns, and that of the label if the table has it."""
+    if table.matrix:  # `sparse_tables.numbers` finds the features
+        return [], table.find(encoding.label) if table.named else table.label
     if table.sparse:
         return _by_index(table, encoding), table.label
     label = table.label
@@ -90,6 +93,8 @@ def class_indices(table: Table, position: int, classes: Sequence[str], encoding:
 
 def numbers(table: Table, encoding: Encoding, places: Places, way_out: str = "") -> Array:
     """Returns the input of `Encoding.encode`, but with zeros in place of free text."""
+    if table.matrix:
+        return sparse_tables.numbers(table, encoding)
     columns, missing = [], frozenset(encoding.missing)
     for name, place in zip(encoding.columns, places, strict=True):
         if place is None or name in encoding.text_columns:

@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.config.file import Layout, Reading
-from pipeline.datasets import matching
+from pipeline.datasets import matching, sparse_tables
 from pipeline.datasets.readers import formats, pictures
 from pipeline.datasets.readers.table import Column
 from pipeline.model import Array, Model
+from pipeline.model.sparse import stored
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed
 
@@ -48,6 +49,7 @@ def load(
         table, notes = test, [f"{path.name} has a test part: these are its {len(test):,} rows."]
     if table.lines is not None and (np.diff(table.lines) > 1).any():
         notes.append("Empty rows get no prediction, so the output's rows may not line up.")
+    table = sparse_tables.for_model(table, encoding, keep)
     places, label = matching.match(table, encoding, model.classes)
     numbers = matching.numbers(table, encoding, places)
     if encoding.image:  # pixels come from 0 to 1, or from 0 to 255
@@ -58,9 +60,9 @@ def load(
         elif 128 <= high <= 255 and encoding.white == 1:
             numbers = numbers / 255
             notes.append("The model knows pixels within 0–1, so these were divided by 255.")
-    if encoding.fill and (gaps := np.count_nonzero(np.isnan(numbers))):
+    if encoding.fill and (gaps := np.count_nonzero(np.isnan(stored(numbers)))):
         notes.append(f"Filled in {counted(gaps, 'missing value')} from the training part.")
-    nominal = {j: name for j, name in enumerate(encoding.columns) if name in encoding.categories}
+    nominal = {encoding.columns.index(name): name for name in encoding.categories}
     if new := [name for j, name in nominal.items() if (numbers[:, j] < 0).any()]:
         notes.append(f"Values that training never saw count for nothing, in {listed(new)}.")
     if encoding.text_columns:

@@ -10,6 +10,7 @@ from pipeline.config import Features
 from pipeline.datasets.data import Part, Rows, blocks
 from pipeline.model import Array
 from pipeline.model.encoding import Encoding
+from pipeline.model.sparse import is_sparse, stored
 from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed, shortened
@@ -76,7 +77,7 @@ def fit(rows: Rows, parts: list[Part], scale: str) -> Encoded:
             at = (f"{shortened(encoding.columns[j])} ({gaps[j]:,})" for j in np.flatnonzero(gaps))
             notes.append(f"Filled in with the mean or the commonest value: {listed(at)}.")
         encoding, scale = _scaled(_with_statistics(encoding, x), x, scale, notes)
-    return Encoded(encoding, [_encoded(part, encoding, rows.name) for part in parts], scale, notes)
+    return Encoded(encoding, [encoded(part, encoding, rows.name) for part in parts], scale, notes)
 
 
 def _fit_with_texts(rows: Rows, texts: "Texts", parts: list[Part], scale: str) -> Encoded:
@@ -159,7 +160,7 @@ def _with_statistics(encoding: Encoding, x: Array) -> Encoding:
     return replace(encoding, fill=fill.tolist(), mean=mean.tolist(), scale=spread.tolist())
 
 
-def moments(x: Array) -> tuple[Array, Array]:
+def moments(x: Array, width: int | None = None) -> tuple[Array, Array]:
     """Returns each column's mean and deviation, without its gaps. A constant column's is 1.
 
     This is Chan, Golub and LeVeque's update, block by block. Stored runs depend on its exact bits,
@@ -167,7 +168,7 @@ def moments(x: Array) -> tuple[Array, Array]:
     """
     mean, variance, seen = np.zeros((3, x.shape[1]))
     with np.errstate(all="ignore"):
-        for block in blocks(x):
+        for block in blocks(x, width):
             values = block.astype(np.float64)
             gaps = np.isnan(values)
             values[gaps] = 0
@@ -204,14 +205,15 @@ def _with_trained_categories(encoding: Encoding, parts: list[Part]) -> tuple[Enc
     return replace(encoding, categories=categories), parts
 
 
-def _encoded(part: Part, encoding: Encoding, file: str) -> Part:
+def encoded(part: Part, encoding: Encoding, file: str) -> Part:
     """Returns the encoded part, in the smallest type that holds it exactly."""
     with np.errstate(all="ignore"):
         x = encoding.encode(part.x)
-        if not np.isfinite([x.min(), x.max()]).all():
+        values = stored(x)
+        if not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():
             raise BadInput(f"{file} has values too large to compute with. Correct or scale them.")
         for kind in (np.uint8, np.float32):
-            if _holds(kind, x):
+            if _holds(kind, values.reshape(-1, 1) if is_sparse(x) else x):
                 return replace(part, x=x.astype(kind, copy=False))
     return replace(part, x=x)
 

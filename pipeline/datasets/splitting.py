@@ -9,9 +9,10 @@ from dataclasses import replace
 import numpy as np
 
 from pipeline.config.data import DataConfig
-from pipeline.datasets import preprocessing
+from pipeline.datasets import preprocessing, sparse_preprocessing
 from pipeline.datasets.data import Dataset, Part, Rows, Timeline, random_stream
 from pipeline.model import Array
+from pipeline.model.sparse import is_sparse
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed
 
@@ -174,7 +175,8 @@ def _encoded(
     encoding, choices = rows.encoding, dict(rows.choices)
     if rows.needs_preprocessing:
         distinct = list(dict.fromkeys(part for part in (train, val, test) if part))
-        fitted = preprocessing.fit(rows, distinct, getattr(config, "scale", "auto"))
+        fit = sparse_preprocessing.fit if is_sparse(train.x) else preprocessing.fit
+        fitted = fit(rows, distinct, getattr(config, "scale", "auto"))
         ready = dict(zip(distinct, fitted.parts, strict=True))
         train, val, test = ready[train], ready[val] if val else None, ready[test]
         encoding, choices["scale"] = fitted.encoding, fitted.scale

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .sparse import dense, is_sparse
+
 if TYPE_CHECKING:
     from .text import Vocabulary
 
@@ -146,6 +148,8 @@ class Encoding:
 
         If the only column is free text, a list of texts will do.
         """
+        if is_sparse(rows):
+            rows = dense(rows)
         if hasattr(rows, "columns"):
             given = {comparable(name): name for name in rows.columns}
             given.update({name: name for name in rows.columns})

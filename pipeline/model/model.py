@@ -20,6 +20,7 @@ from .network import Network
 from .predictor import Predictor, decide, digest
 from .sklearn_predictor import SklearnPredictor
 from .sparse import dense, finite_rows, is_sparse
+from .sparse_encoding import Numbered, SparseEncoding
 from .transform import Transform, apply_all, feature_unit, unfitted
 
 FORMAT_VERSION = 3
@@ -149,10 +150,10 @@ class Model:
             "format_version": FORMAT_VERSION,
             "predictor": self.predictor.kind,
             "classes": self.classes,
-            "columns": self.encoding.columns,
+            "columns": () if isinstance(self.encoding.columns, Numbered) else self.encoding.columns,
             "degree": self.degree,
             "deskew": self.deskew,
-            "encoding": np.bytes_(json.dumps(vars(self.encoding))),
+            "encoding": np.bytes_(json.dumps(vars(self.encoding), default=vars)),
             "transforms": np.bytes_(json.dumps(self._settings())),
             **self._learned(),
             **self.predictor.arrays(),
@@ -176,7 +177,8 @@ class Model:
         with np.load(io.BytesIO(content), allow_pickle=False) as stored:
             if stored["format_version"] > FORMAT_VERSION:
                 raise ValueError("It comes from a newer Perceptron Lab. Upgrade this one.")
-            encoding = Encoding(**json.loads(stored["encoding"].item()))
+            keys = json.loads(stored["encoding"].item())
+            encoding = SparseEncoding(**keys) if "scaled" in keys else Encoding(**keys)
             transforms = tuple(_stored_transforms(stored, encoding))
             kind = _predictor_class(str(stored.get("predictor", "linear")))
             predictor = kind.from_arrays(stored, feature_unit(transforms, encoding))

@@ -74,6 +74,13 @@ def finite_rows(x: Matrix) -> Any:
     return np.asarray(np.bincount(row_numbers(x)[~np.isfinite(x.data)], minlength=x.shape[0]) == 0)
 
 
+def commonest_columns(x: Matrix, count: int) -> NDArray[np.intp]:
+    """Returns, in order, the `count` columns of sparse rows that are least often zero."""
+    sizes = np.bincount(x.indices, minlength=min(count, x.shape[1]))
+    candidates = np.union1d(np.flatnonzero(sizes), np.arange(min(count, x.shape[1])))
+    return np.sort(candidates[np.argsort(-sizes[candidates], kind="stable")[:count]])
+
+
 def with_values(x: Matrix, values: NDArray[Any]) -> Matrix:
     """Returns sparse rows that store other values in the same places."""
     return type(x)((values, x.indices, x.indptr), shape=x.shape)

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 from pipeline.config import Report
 from pipeline.evaluation.result import Drawings, Result
 from pipeline.evaluation.texts import worst_mistakes
+from pipeline.model.sparse_encoding import Numbered
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo
 
@@ -117,7 +118,8 @@ def _user_texts(run: Result) -> list[str]:
     data = run.data
     # Drawn texts may have characters that training never saw.
     quoted = [mistake.text for mistake in worst_mistakes(run)] if run.rows.texts else []
-    return [data.name, data.encoding.label, *data.classes, *data.encoding.features, *quoted]
+    names = () if isinstance(data.encoding.columns, Numbered) else data.encoding.features
+    return [data.name, data.encoding.label, *data.classes, *names, *quoted]
 
 
 RUN_PLOTS: PlotTable[Result] = PlotTable(

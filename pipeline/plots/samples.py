@@ -11,7 +11,8 @@ from matplotlib.colors import Colormap, Normalize
 from pipeline.datasets.data import Dataset, Part, random_stream
 from pipeline.evaluation.result import Result
 from pipeline.model import Array
-from pipeline.model.sparse import Matrix, dense, is_sparse
+from pipeline.model.sparse import Matrix, commonest_columns, dense, is_sparse
+from pipeline.model.sparse_encoding import SparseEncoding
 from pipeline.plots.canvas import Canvas, Drawing, Heatmap, Label, Mark
 from pipeline.plots.style import (
     LegendEntry,
@@ -24,7 +25,7 @@ from pipeline.plots.style import (
 from pipeline.runtime.memo import Memo
 
 POINTS_PER_CLASS = 200
-SPARSE_CANDIDATES = 100
+SPARSE_CANDIDATES = 100  # of sparse rows, the scatter plot chooses among so many common features
 INK = colormaps["gray_r"]
 RING: LineStyle = point_style(0) | {
     "markerfacecolor": "none",
@@ -107,7 +108,14 @@ def in_original_units(data: Dataset, x: Matrix, features: Array | slice = slice(
 
     `features` says which of the encoded features `x` holds.
     """
-    encoding, x = data.encoding.without_text(), dense(x)
+    encoding, x = data.encoding, dense(x)
+    if isinstance(encoding, SparseEncoding):
+        scale, mean = (
+            encoding.by_column(encoding.scale, 1.0),
+            encoding.by_column(encoding.mean, 0.0),
+        )
+        return np.asarray(x * scale[features] + mean[features])
+    encoding = encoding.without_text()
     if encoding.mean is None or encoding.scale is None:
         return np.asarray(x, np.float64)
     sizes: int | list[int] = 1
@@ -188,17 +196,11 @@ def _first_images(data: Dataset) -> Drawing:
     return Drawing(canvas, subtitle, [grid.draw(images, np.nanmin(images), np.nanmax(images))])
 
 
-def _candidates(rows: Part) -> Array:
-    """Returns the features of sparse rows that are least often zero, for the scatter plot."""
-    counts = np.bincount(rows.x.indices, minlength=rows.x.shape[1])
-    return np.sort(np.argsort(-counts, kind="stable")[:SPARSE_CANDIDATES])
-
-
 def _scatter_plot(data: Dataset) -> Drawing:
     """Shows the training rows by the two features that tell the classes apart best."""
     rows = data.train.take(shown_rows(data.train))
     x, names = rows.x, data.encoding.features
-    features = _candidates(rows) if is_sparse(x) else np.arange(len(names))
+    features = commonest_columns(x, SPARSE_CANDIDATES) if is_sparse(x) else np.arange(len(names))
     x, names = in_original_units(data, x[:, features], features), [names[j] for j in features]
     subtitle = f"{len(rows):,} of the {len(data.train):,} training rows"
     if len(names) == 1:

@@ -7,6 +7,7 @@ import yaml
 
 import pipeline.model
 from pipeline.model import FORMAT_VERSION, Model
+from pipeline.model.sparse_encoding import SparseEncoding
 from pipeline.runtime import plugins, provenance
 
 SOURCE = Path(pipeline.model.__file__).parent
@@ -62,7 +63,8 @@ def _signature(model: Model) -> dict[str, str]:
     """
     outputs = [{"type": "long" if model.labels.dtype.kind == "i" else "string", "required": True}]
     signature = {"outputs": json.dumps(outputs)}
-    if model.encoding.named and not model.encoding.image:
+    is_wide = model.encoding.image or isinstance(model.encoding, SparseEncoding)
+    if model.encoding.named and not is_wide:
         inputs = [{"type": "any", "required": True, "name": n} for n in model.encoding.columns]
         signature["inputs"] = json.dumps(inputs)
     return signature

@@ -5,13 +5,14 @@ import os
 import warnings
 
 from pipeline.datasets.sources import mnist
-from scripts.benchmarks import commands, learners, text, training, wide
+from scripts.benchmarks import commands, learners, sparse, text, training, wide
 
 PARTS = {
     "growth": commands.growth,  # first: a child's peak memory starts at its parent's
     "texts": text.growth,
     "text": text.beside_peers,
     "fit": training.fitting,
+    "sparse": sparse.fitting,
     "accuracy": learners.accuracies,
     "learners": learners.beside_peers,
     "limit": training.limit,

@@ -48,7 +48,7 @@ class Corpus(NamedTuple):
     test: Any
 
 
-def _corpora() -> Iterator[Corpus]:
+def corpora() -> Iterator[Corpus]:
     """The files are looked for in `text/`, beside the folder of MNIST."""
     folder = Path(os.environ["PERCEPTRON_DATA_DIR"], "text")
     if not folder.is_dir():
@@ -62,12 +62,12 @@ def _corpora() -> Iterator[Corpus]:
 
 
 def beside_peers(rounds: int) -> None:
-    corpora = list(_corpora())
+    found = list(corpora())
     header("work", "beside", "ours", "theirs", "ratio")
     words = ["dataset=file", "dataset.path=unused", "dataset.test_fraction=0"]
     config = compose.Composer(compose.parse_flags(words)).request().configs[0]
     pa.set_cpu_count(1)
-    for name, train, test in corpora:
+    for name, train, test in found:
         texts, labels = train.text.tolist(), train.label.tolist()
         ours = partial(_train, texts, labels, config)
         accuracy = float((ours().predict(test.text.tolist()) == test.label).mean())

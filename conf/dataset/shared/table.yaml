@@ -9,6 +9,7 @@ scale: auto         # standard for tables, sparse for mostly zeros, pixels for i
 declared_categories: true  # a column that the data declares as categories is just those
 tick_boxes: true    # in a column of one value and gaps, the gaps are a category
 tidy_classes: true  # + is the positive class beside -, and 1.000e+00 is named 1
+sparse: true        # wide rows of LIBSVM, sparse ARFF or a sparse matrix stay sparse
 # Each of these is found by itself when null.
 missing: null       # the words that mean a missing value
 keep_na: null       # columns in which NA is a value all the same

@@ -7,13 +7,22 @@ import io
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pipeline.datasets.readers import delimited, grid
-from pipeline.datasets.readers.table import Column, Table, distinct
+from pipeline.datasets.readers import arff_sparse, delimited, grid
+from pipeline.datasets.readers.table import (
+    NARROW,
+    Column,
+    Table,
+    check_shape,
+    distinct,
+    is_label_name,
+)
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed, shortened
 
@@ -27,10 +36,11 @@ ATTRIBUTE = re.compile(
     r"(?:\{(.*)\}|(numeric|real|integer|string)\b.*|date\b\s*(.*))"
 )
 WEIGHT = re.compile(r"(?<=[^\s,])[\s,]*\{\s*[0-9.eE+-]+\s*\}$")
+NUMERIC = ("numeric", "real", "integer")
 DATE_CODES = {"yyyy": "%Y", "MM": "%m", "dd": "%d", "HH": "%H", "mm": "%M", "ss": "%S", "'": ""}
 
 
-def read(file: str, text: str) -> Table:
+def read(file: str, text: str, may_stay_sparse: bool = True) -> Table:
     """Returns the table, in which each nominal attribute is a declared category."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     lines = _lines(text)
@@ -39,27 +49,45 @@ def read(file: str, text: str) -> Table:
     declared = [None if found[2] is None else _declared(found[2]) for found in attributes]
     zeros = [values[0] if values else "0" for values in declared]
     notes: dict[str, None] = {}
+    first = list(islice(lines, 1))
 
-    def rows() -> Iterator[grid.Row]:
-        for number, line in lines:
+    def rows() -> Iterator[tuple[int, list[str] | dict[int, str]]]:
+        for number, line in chain(first, lines):
             if line[-1] == "}" and (weight := WEIGHT.search(line)):
                 line = line[: weight.start()]
                 notes["The weights of its rows are not used: every row counts once."] = None
-            if line[0] == "{":
-                yield number, _sparse_row(f"{file}, row {number}", line, zeros)
-            else:
-                yield number, _dense_row(f"{file}, row {number}", line, len(names))
+            split = _sparse_row if line[0] == "{" else _dense_row
+            yield number, split(f"{file}, row {number}", line, len(names))
 
-    plain = _plain_columns(file, text, data_line, len(names))
-    numbers, texts = plain or grid.text_columns(file, rows(), len(names))
-    columns = []
-    for name, cells, values, found in zip(names, texts, declared, attributes, strict=True):
+    def column(j: int, cells: Any) -> Column:
+        values, found = declared[j], attributes[j]
         undeclared = sorted(set(cells.unique().to_pylist()) - {"", *values}) if values else []
         if undeclared:
-            notes[f"{shortened(name)} has undeclared values: {listed(undeclared, 3)}."] = None
+            notes[f"{shortened(names[j])} has undeclared values: {listed(undeclared, 3)}."] = None
         cells = _iso_dates(cells, _value(found[4])) if found[4] else cells
         kind: Any = found[3] and ("string" if found[3].lower() == "string" else "number")
-        columns.append(Column(cells, "category" if values and not undeclared else kind))
+        return Column(cells, "category" if values and not undeclared else kind)
+
+    def as_dense(table: Table) -> Table:
+        check_shape(file, len(table), len(names))
+        return replace(read(file, text, False), reading=table.reading, sha256=table.sha256)
+
+    if may_stay_sparse and len(names) > NARROW and first and first[0][1][0] == "{":
+        is_number = [(found[3] or "").lower() in NUMERIC for found in attributes]
+        stored = arff_sparse.Cells.of(file, rows(), names, zeros)
+        if matrix := stored.features(declared, is_number, column, as_dense):
+            columns = list(map(matrix.column, matrix.places))
+            table = Table(file, [names[j] for j in matrix.places], columns, True, stored.lines)
+            nominal = [j for j, each in enumerate(columns) if each.is_declared_category]
+            if not matrix.has_categories and nominal and is_label_name(table.names[nominal[0]]):
+                table = replace(table, label=nominal[0])  # Weka's word vectors have it first
+            return replace(table, label_is_last=True, notes=tuple(notes), matrix=matrix)
+        return read(file, text, False)
+
+    plain = _plain_columns(file, text, data_line, len(names))
+    filled = ((number, _filled(row, zeros)) for number, row in rows())
+    numbers, texts = plain or grid.text_columns(file, filled, len(names))
+    columns = [column(j, cells) for j, cells in enumerate(texts)]
     return Table(file, names, columns, True, numbers, label_is_last=True, notes=tuple(notes))
 
 
@@ -129,18 +157,26 @@ def _dense_row(where: str, line: str, width: int) -> list[str]:
     return cells
 
 
-def _sparse_row(where: str, line: str, zeros: list[str]) -> list[str]:
-    """Fills in a row such as `{1 0.5, 3 b}`, which leaves out zeros and first categories."""
-    tokens, row = WORD.findall(line[1:-1]), zeros.copy()
-    with suppress(ValueError, IndexError):
-        for index, token in zip(tokens[::2], tokens[1::2], strict=True):
-            row[int(index) if index.isdecimal() else len(row)] = _value(token)
-        if line[-1] == "}":
+def _sparse_row(where: str, line: str, width: int) -> dict[int, str]:
+    """Splits a row such as `{1 0.5, 3 b}`, which leaves out zeros and first categories."""
+    tokens = WORD.findall(line[1:-1])
+    with suppress(ValueError):
+        row = dict(zip(map(int, tokens[::2]), map(_value, tokens[1::2]), strict=True))
+        if line[-1] == "}" and all(map(str.isdecimal, tokens[::2])) and max(row, default=0) < width:
             return row
     raise BadInput(
-        f"{where} is not a sparse row of its {len(zeros):,} attributes, such as {{0 1.5, 2 b}}. "
+        f"{where} is not a sparse row of its {width:,} attributes, such as {{0 1.5, 2 b}}. "
         "Correct it."
     )
+
+
+def _filled(row: list[str] | dict[int, str], zeros: list[str]) -> list[str]:
+    if isinstance(row, list):
+        return row
+    cells = zeros.copy()
+    for j, cell in row.items():
+        cells[j] = cell
+    return cells
 
 
 def _iso_dates(cells: Any, java_format: str) -> Any:

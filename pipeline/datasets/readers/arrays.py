@@ -12,8 +12,17 @@ import numpy as np
 import pyarrow as pa
 
 from pipeline.datasets.disk import parse_idx, read_bytes
-from pipeline.datasets.readers.table import Column, Table, check_shape, numbered
+from pipeline.datasets.readers.table import (
+    Column,
+    SparseFeatures,
+    Table,
+    check_shape,
+    check_sparse_shape,
+    numbered,
+)
 from pipeline.model import Array
+from pipeline.model.sparse import Matrix, as_sparse, dense, is_sparse, stack, with_values
+from pipeline.model.sparse_encoding import Numbered
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed
 
@@ -45,24 +54,34 @@ def tables(file: str, arrays: Mapping[str, Array]) -> tuple[Table, Table | None]
         x, y = unused.pop(names[part, "x"]), unused.pop(names.get((part, "y"), "?"), None)
         if y is None:
             return x, None
+        if is_sparse(y):
+            check_shape(file, max(y.shape), min(y.shape))
+            y = dense(y)
         y = y.argmax(axis=1) if is_one_hot(y) else y.argmax(axis=0) if is_one_hot(y.T) else y
-        is_by_column = x.ndim > 1 and len(x) != y.size == x.shape[-1]  # as MATLAB's tools have it
-        return np.moveaxis(x, -1, 0) if is_by_column else x, y.ravel()
+        is_by_column = (
+            x.ndim > 1 and x.shape[0] != y.size == x.shape[-1]
+        )  # as MATLAB's tools have it
+        return _by_row(x) if is_by_column else x, y.ravel()
 
     x, y = take(main)
     if y is not None and main == "train" and {("val", "x"), ("val", "y")} <= set(names):
-        x, y = (np.concatenate(pair) for pair in zip((x, y), take("val"), strict=True))
+        x, y = (stack(pair) for pair in zip((x, y), take("val"), strict=True))
         notes.append("The file's validation part is trained on too. See dataset.val_fraction.")
     test = None
     if main == "train" and ("test", "x") in names:
         x_test, y_test = take("test")
         if y_test is None and x_test.shape[1:] != x.shape[1:] == x_test.shape[:-1]:
-            x_test = np.moveaxis(x_test, -1, 0)
+            x_test = _by_row(x_test)
         test = _table(file, x_test, y_test)
     if unused:
         hint = " None is named as labels are: y, target." if y is None else ""
         notes.append(f"Arrays that are not used: {listed(unused)}.{hint}")
     return _table(file, x, y).noting(*notes), test
+
+
+def _by_row(x: Matrix) -> Matrix:
+    """Returns the rows of an array that has its examples along its last axis."""
+    return x.T if is_sparse(x) else np.moveaxis(x, -1, 0)
 
 
 def _role(name: str, names: Collection[str]) -> tuple[str, str] | None:
@@ -87,24 +106,51 @@ def _role(name: str, names: Collection[str]) -> tuple[str, str] | None:
     return None
 
 
-def _table(file: str, x: Array, y: Array | None) -> Table:
-    if x.ndim < 1 or not x.size or x.dtype.kind not in "biuf":
+def _table(file: str, x: Matrix, y: Array | None) -> Table:
+    if x.ndim < 1 or not math.prod(x.shape) or x.dtype.kind not in "biuf":
         raise BadInput(
             f"The features in {file} should be rows of numbers, not {x.dtype}{list(x.shape)}."
         )
-    width = math.prod(x.shape[1:])
-    check_shape(file, len(x), width)
-    image = [size for size in x.shape[1:] if size > 1] if x.ndim > 2 else []
+    count, width = x.shape[0], math.prod(x.shape[1:])
     kind = np.uint8 if x.dtype == bool else x.dtype.newbyteorder("=")
-    x = x.reshape(len(x), width).astype(kind, copy=False)
-    table = Table(file, numbered(width), list(map(Column, x.T)), image=image if image[1:] else None)
+    if is_sparse(x):
+        check_sparse_shape(file, count, x.nnz)
+        x = as_sparse(x)
+        table = _sparse_table(file, with_values(x, x.data.astype(kind, copy=False)))
+    else:
+        check_shape(file, count, width)
+        image = [size for size in x.shape[1:] if size > 1] if x.ndim > 2 else []
+        columns = list(map(Column, x.reshape(count, width).astype(kind, copy=False).T))
+        table = Table(file, numbered(width), columns, image=image if image[1:] else None)
     if y is None:
         return table
-    if len(y) != len(x):
-        raise BadInput(f"{file} has {len(x):,} rows but {len(y):,} labels. Give one for each.")
+    if len(y) != count:
+        raise BadInput(f"{file} has {count:,} rows but {len(y):,} labels. Give one for each.")
     label = Column(y if y.dtype.kind in "iuf" else pa.array(np.char.strip(y.astype(str)).tolist()))
     names, columns = [*table.names, "label"], [*table.columns, label]
-    return replace(table, names=names, columns=columns, label=width)
+    matrix = table.matrix and replace(table.matrix, places=[width])
+    return replace(table, names=names, columns=columns, label=len(names) - 1, matrix=matrix)
+
+
+def _sparse_table(file: str, x: Matrix) -> Table:
+    def column(place: int) -> Column:
+        return Column(dense(x[:, place : place + 1])[:, 0])
+
+    names = Numbered("column", 1, x.shape[1])
+    return Table(file, [], [], matrix=SparseFeatures(x, names, names, [], column, _as_dense))
+
+
+def _as_dense(table: Table) -> Table:
+    assert table.matrix
+    x = table.matrix.x
+    check_shape(table.file, *x.shape)
+    return replace(
+        table,
+        names=[*table.matrix.names[: x.shape[1]], *table.names],
+        columns=[*map(Column, dense(x).T), *table.columns],
+        label=None if table.label is None else x.shape[1],
+        matrix=None,
+    )
 
 
 def is_one_hot(y: Array) -> bool:
@@ -116,7 +162,13 @@ def is_one_hot(y: Array) -> bool:
 def numpy_arrays(file: str, content: bytes) -> dict[str, Array]:
     try:
         loaded = np.load(io.BytesIO(content), allow_pickle=False)
-        return {"x": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+        if isinstance(loaded, np.ndarray):
+            return {"x": loaded}
+        if {"format", "shape", "data"} <= set(loaded):
+            from scipy.sparse import load_npz
+
+            return {"x": load_npz(io.BytesIO(content))}
+        return dict(loaded)
     except ValueError as error:
         if "allow_pickle" not in str(error):
             raise
@@ -125,15 +177,18 @@ def numpy_arrays(file: str, content: bytes) -> dict[str, Array]:
 
 def matlab_arrays(file: str, content: bytes) -> dict[str, Array]:
     from scipy import io as matlab
-    from scipy import sparse
 
-    for _, shape, _ in matlab.whosmat(io.BytesIO(content)):
-        check_shape(file, max(shape, default=1), math.prod(sorted(shape)[:-1]))
+    for _, shape, kind in matlab.whosmat(io.BytesIO(content)):
+        if kind not in (
+            "sparse",
+            "logical",
+        ):  # the file's size bounds both, and either may be sparse
+            check_shape(file, max(shape, default=1), math.prod(sorted(shape)[:-1]))
     found = {}
     for name, value in matlab.loadmat(io.BytesIO(content), simplify_cells=True).items():
         fields = {f"{name}/{k}": v for k, v in value.items()} if isinstance(value, dict) else None
         for key, array in (fields or {name: value}).items() if name[:2] != "__" else ():
-            found[key] = array.toarray() if sparse.issparse(array) else np.asarray(array)
+            found[key] = array if is_sparse(array) else np.asarray(array)
     return found
 
 
@@ -167,8 +222,9 @@ def libsvm(file: str, text: str) -> Table:
         cause = "an index is past the limit" if type(error) is OverflowError else str(error)[:120]
         raise BadInput(f"{file} is not valid LIBSVM: {cause.rstrip('.')}. Correct it.") from None
     first = int(0 not in x.indices)  # most files count from 1
-    check_shape(file, x.shape[0], x.shape[1] - first)
-    table = _table(file, x[:, first:].toarray(), y)
-    names = [*(f"feature {j}" for j in range(first, x.shape[1])), "label"]
+    table = _table(file, x[:, first:], y)
+    assert table.matrix
+    names = Numbered("feature", first, x.shape[1] - first)
+    matrix = replace(table.matrix, names=names, file_names=names)
     notes = ("The file's query ids (qid) are not used.",) if " qid:" in text[: 2**16] else ()
-    return replace(table, names=names, sparse=True, notes=notes)
+    return replace(table, matrix=matrix, sparse=True, notes=notes)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -13,9 +13,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pipeline.config.file import Reading
-from pipeline.datasets.data import check_size
+from pipeline.datasets.data import MAX_VALUES, check_size
 from pipeline.model import Array
 from pipeline.model.encoding import NO_NUMBER, canonical, comparable
+from pipeline.model.sparse import Matrix
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed, shortened
 
@@ -151,6 +152,7 @@ def _are_bytes(text: Any) -> bool:
 
 MAX_ROWS = 10_000_000
 MAX_COLUMNS = 100_000
+NARROW = 100  # a table with no more columns than this gets dense rows, whatever its format
 LABEL_NAME = re.compile(
     "labels?|class(e|es|label)?|target|species|variety|outcome|diagnosis|survived|klasse|clase"
     "|类别|标签|类型标签"
@@ -159,6 +161,23 @@ ID_NAME = re.compile(
     r"(?i:(.*[\s_.-])?(id|uuid)|id[\s_.-]?(no|num|number)|row[\s_.-]?(id|no|names?|number)?|index|idx"
     r"|no\.|#|unnamed: \d+(\.\d+)?|__index_level_\d+__|编号|序号)|.*[a-z]I[dD]"
 )
+
+
+@dataclass(frozen=True, eq=False)
+class SparseFeatures:
+    """The features of a sparse format in one matrix. A place is a column's index in the file."""
+
+    x: Matrix
+    names: Sequence[str]  # of the columns of `x`
+    file_names: Sequence[str]  # by place
+    places: list[int]  # of the columns that the table lists
+    column: Callable[[int], Column]  # returns the column at a place
+    as_dense: Callable[["Table"], "Table"]  # returns the table with all its columns listed
+    owners: Array | None = None  # the place of each column of `x`, if that is not its own number
+    has_categories: bool = False  # more columns than one, which is the label, hold no numbers
+
+    def places_of(self, columns: Array) -> Array:
+        return columns if self.owners is None else self.owners[columns]
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,9 +194,10 @@ class Table:
     reading: Reading = field(default_factory=Reading)  # the values that the file was read with
     sha256: str = ""  # the digest of the unpacked file
     notes: tuple[str, ...] = ()
+    matrix: SparseFeatures | None = None  # if given, `names` and `columns` list only a few columns
 
     def __len__(self) -> int:
-        return len(self.columns[0])
+        return int(self.matrix.x.shape[0]) if self.matrix else len(self.columns[0])
 
     @property
     def decimal(self) -> str:
@@ -189,18 +209,22 @@ class Table:
     def noting(self, *notes: str) -> Self:
         return replace(self, notes=(*self.notes, *notes))
 
+    def place(self, column: int) -> int:
+        """Returns a listed column's position in the file."""
+        return self.matrix.places[column] if self.matrix else column
+
     def key(self, column: int) -> str:
         """Returns the name or the number by which a config refers to a column."""
-        return self.names[column] if self.named else str(column + 1)
+        return self.names[column] if self.named else str(self.place(column) + 1)
 
     def cell(self, row: int, column: int) -> str:
         """Returns the place of a cell, in the words by which the user would look for it."""
         name = f" ({shortened(self.names[column])})" if self.named else ""
         line = row + 1 if self.lines is None else self.lines[row]
-        return f"{self.file}, row {line}, column {column + 1}{name}"
+        return f"{self.file}, row {line}, column {self.place(column) + 1}{name}"
 
     def title(self, column: int) -> str:
-        return shortened(self.names[column]) if self.named else f"column {column + 1}"
+        return shortened(self.names[column]) if self.named else f"column {self.place(column) + 1}"
 
     def find(self, name: str) -> int | None:
         """Returns the position of the column of this name, or else of one spelled almost so."""
@@ -216,13 +240,16 @@ class Table:
         if isinstance(name, str) and (found := self.find(name)) is not None:
             return found
         name = str(name)
-        if name.isdecimal() and 1 <= int(name) <= len(self.names):
-            return int(name) - 1
-        near = get_close_matches(name, self.names, 3) or self.names
+        places = self.matrix.places if self.matrix else range(len(self.names))
+        if name.isdecimal() and int(name) - 1 in places:
+            return places.index(int(name) - 1)
+        known = self.matrix.file_names if self.matrix and self.named else self.names
+        near = get_close_matches(name, known, 3) or known
+        count = max(places[-1] + 1, len(self.matrix.file_names) if self.matrix else 0)
         names = f", or a name such as {listed(near)}" if self.named else ", as it has no header"
         raise BadInput(
             f"{key if key.startswith('--') else f'dataset.{key}'} is {shortened(name)}, but "
-            f"{self.file} has no such column. Give a number from 1 to {len(self.names):,}{names}."
+            f"{self.file} has no such column. Give a number from 1 to {count:,}{names}."
         )
 
 
@@ -253,4 +280,12 @@ def check_shape(file: str, rows: int, columns: int) -> None:
         raise BadInput(
             f"{file} has {rows:,} rows and {columns:,} columns, more than the limit of "
             f"{MAX_ROWS:,} rows or {MAX_COLUMNS:,} columns. Use a part of it."
+        )
+
+
+def check_sparse_shape(file: str, rows: int, stored: int) -> None:
+    if rows > MAX_ROWS or stored > MAX_VALUES:
+        raise BadInput(
+            f"{file} has {rows:,} rows and {stored:,} stored values, more than the limit of "
+            f"{MAX_ROWS:,} rows or {MAX_VALUES:,} values. Use a part of it."
         )

@@ -11,6 +11,7 @@ from pipeline.datasets.data import Part
 from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.table import Table, is_number
 from pipeline.model.encoding import MISSING, NO_NUMBER, canonical, without_codes
+from pipeline.model.sparse import dense
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import listed, shortened
 
@@ -100,7 +101,7 @@ def check_slips(table: Table, position: int, part: Part, names: tuple[str, ...])
         elif counts[index] == 1 and (
             (not is_number(key) and len(others) > 1 and all(map(is_number, others)))
             or key == canonical(table.names[position])
-            or np.isnan(part.x[at]).all()
+            or np.isnan(dense(part.x[[at]])).all()
             or any(canonical(column.spelling(row)) in SUMS for column in table.columns)
         ):
             problem = (

@@ -14,11 +14,12 @@ from pipeline.datasets import matching
 from pipeline.datasets.data import Part, Rows, Timeline
 from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.table import Column, Table
-from pipeline.datasets.roles import grouping, identifiers, measurements, times
+from pipeline.datasets.roles import grouping, identifiers, measurements, sparse_guards, times
 from pipeline.datasets.roles.column_roles import Roles
 from pipeline.datasets.roles.identifiers import Values, Verdict
 from pipeline.datasets.roles.measurements import Space
 from pipeline.model import Array
+from pipeline.model.sparse import is_sparse, stack
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed, shortened
 
@@ -46,7 +47,7 @@ def with_groups(
     # The rows of both files are grouped as one table, in which the test rows come last.
     both = part
     if test:
-        both = Part(*(np.concatenate([vars(part)[k], vars(test)[k]]) for k in ("x", "y", "rows")))
+        both = Part(*(stack([vars(part)[k], vars(test)[k]]) for k in ("x", "y", "rows")))
 
     relatives = groups = None
     if config.group == "none":
@@ -126,13 +127,15 @@ def _copies(rows: Rows, both: Part, together: bool | str | None) -> tuple[bool |
 
 def _equal_rows(rows: Rows, test: Part) -> Array:
     """Returns, for the training rows and then the test rows, the first with the same features."""
-    x = np.concatenate([rows.part.x, test.x])
+    x = stack([rows.part.x, test.x])
     if rows.texts:
         x = np.column_stack([x, *rows.texts.copies(np.concatenate([rows.part.rows, test.rows]))])
     return grouping.by_copy(x)
 
 
 def _space(rows: Rows, x: Array) -> Space:
+    if is_sparse(x):
+        return Space(sparse_guards.Columns(x), np.zeros(x.shape[1], bool))  # type: ignore[arg-type]
     encoding = rows.encoding
     return Space(list(x.T), [name in encoding.categories for name in encoding.columns])
 
@@ -154,7 +157,7 @@ def _nearness_warnings(rows: Rows) -> list[str]:
     part, test = rows.part, rows.test
     if not test or rows.texts:  # the ordinary columns alone don't tell how near two texts are
         return []
-    space = _space(rows, np.concatenate([part.x, test.x]))
+    space = _space(rows, stack([part.x, test.x]))
     groups = (each.rows if each.groups is None else each.groups for each in (part, test))
     nearer = measurements.nearer_than_new_rows(space, *groups)
     if nearer.size < max(0.3, 2.5 * nearer.error):  # a mere warning needs no clear sign
@@ -232,7 +235,8 @@ def _given_keys(config: TableConfig) -> list[str]:
 
 def _giveaways(rows: Rows) -> list[str]:
     """Returns a note on the columns that give the label by themselves, if there are any."""
-    found = measurements.columns_that_give_the_label(rows.part.x, rows.part.y)
+    columns, x = sparse_guards.telling_columns(rows.part.x)
+    found = columns[measurements.columns_that_give_the_label(x, rows.part.y)].tolist()
     if not found or rows.part.x.shape[1] == 1:
         return []
     names = listed((rows.encoding.columns[j] for j in found), 3)
@@ -253,7 +257,7 @@ def _places(
     if test_table is None:
         return places
     features, _ = matching.match(test_table, rows.encoding, rows.classes)
-    found = dict(zip(chosen.features, features, strict=True))
+    found = {} if table.matrix else dict(zip(chosen.features, features, strict=True))
     found |= {j: _place(table, test_table, j) for j in places.keys() - found.keys()}
     for j, place in found.items():
         if place is not None:
@@ -292,17 +296,23 @@ def _ids(
     # id that each file has only once for each individual shows itself only in both together.
     maybe = {j: groups_by(j) for j in chosen.maybe_groups if j not in chosen.groups}
     maybe = {j: found for j, found in maybe.items() if grouping.largest(found) > 1}
-    features = {
-        j: Values(both.x[:, k], name in rows.encoding.categories)
-        for k, (j, name) in enumerate(zip(chosen.features, rows.encoding.columns, strict=True))
-    }
+    if is_sparse(both.x):  # no id is looked for among these, so they need no positions
+        x = sparse_guards.telling_columns(both.x)[1].T
+        features = {-1 - k: Values(column, False) for k, column in enumerate(x)}
+    else:
+        features = {
+            j: Values(both.x[:, k], name in rows.encoding.categories)
+            for k, (j, name) in enumerate(zip(chosen.features, rows.encoding.columns, strict=True))
+        }
     related = identifiers.related_among(maybe, features, both.y) if maybe else []
     for j in related:
         before, after = (grouping.joined([*ids.values(), *more]) for more in ([], [maybe[j]]))
         # A filler such as `unknown` would tie unrelated rows, and common names would chain them.
         if grouping.largest(after) <= max(20, len(both) / 10, 2 * grouping.largest(before)):
             ids[j] = maybe[j]
-    unnamed = {j: values for j, values in features.items() if j not in chosen.categorical}
+    unnamed = {
+        j: values for j, values in features.items() if j >= 0 and j not in chosen.categorical
+    }
     if unnamed and len(both) > len(rows.part) and not rows.encoding.image:
         found = identifiers.find(unnamed, both.y, list(ids.values()))
         ids |= {j: groups_by(j) for j in found if found[j] is not Verdict.UNCLEAR and j not in ids}
@@ -385,15 +395,15 @@ def _with_overlap_counted(rows: Rows, test: Part) -> Rows:
 
     Stored runs are checked against this count, so the rule may never change.
     """
-    x = rows.part.x
+    x, count = rows.part.x, len(rows.part)
     copies = _equal_rows(rows, test)
-    trained, tested = copies[: len(x)], copies[len(x) :]
-    if not (shared := int(np.count_nonzero(tested < len(x)))):
+    trained, tested = copies[:count], copies[count:]
+    if not (shared := int(np.count_nonzero(tested < count))):
         return rows
-    values = [len(np.unique(column)) for column in x.T]
+    values = [len(np.unique(column)) for column in sparse_guards.telling_columns(x)[1].T]
     possible, different = math.prod(values), len(np.unique(trained))
     is_natural = (
-        max(values) <= 12 and possible <= len(x) and (different <= 16 or 2 * different >= possible)
+        max(values) <= 12 and possible <= count and (different <= 16 or 2 * different >= possible)
     )
     if is_natural and not rows.texts and not np.array_equal(np.sort(trained), np.sort(tested)):
         return rows

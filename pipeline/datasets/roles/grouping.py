@@ -14,7 +14,9 @@ import pyarrow as pa
 from pipeline.datasets.data import blocks
 from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.table import Table
+from pipeline.datasets.roles import sparse_guards
 from pipeline.model import Array
+from pipeline.model.sparse import dense, is_sparse
 
 TAKE = re.compile(r"(.*[0-9])_[0-9]{1,3}")  # S01_2 is the second recording of S01
 FEWEST_WITH_TAKES = 20  # with fewer stems than this, the number after `_` is a part of the id
@@ -24,6 +26,8 @@ MAX_NEAR_COPIES = 20  # more rows than this in one spot are a dense region, and 
 
 def by_copy(x: Array) -> Array:
     """Returns, for each row, the number of the first row that has exactly the same features."""
+    if is_sparse(x):
+        return sparse_guards.by_copy(x)
     found = np.arange(len(x))
     # A few of the columns are enough to rule out most rows.
     hashes = [row_hashes(block[:, :: 1 + x.shape[1] // 64]) for block in blocks(x)]
@@ -111,8 +115,9 @@ def by_stretch(x: Array, length: int, groups: Array | None) -> Array:
     The cut falls where a row differs most from the row before it, which is where one individual's
     rows end, if there are individuals. It never falls between two rows of one of the `groups`.
     """
+    x = dense(x[:, :: 1 + x.shape[1] // 64])
     jumps = np.zeros(len(x), np.int64)  # whole numbers, whose sum is the same on every machine
-    for column in x.T[:: 1 + x.shape[1] // 64]:
+    for column in x.T:
         values = np.nan_to_num(column.astype(np.float64))
         steps = np.abs(np.diff(values, prepend=values[0]))
         if spread := _spread(values):

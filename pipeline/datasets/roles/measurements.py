@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pipeline.datasets.roles import grouping
+from pipeline.datasets.roles import grouping, sparse_guards
 from pipeline.model import Array
 
 SAMPLE = 1000  # rows, or pairs of rows, that one measurement looks at
@@ -99,12 +99,14 @@ def repeats_are_copies(x: Array, copies: Array) -> bool:
     Where chance makes rows equal, it as often makes rows that differ by one step in one column.
     Copies have no such near misses. This holds however strongly the columns are correlated.
     """
-    different = np.count_nonzero(copies == np.arange(len(x)))
-    if len(x) - different <= min(10, len(x) / 20):  # too few to measure, and harmless to group
+    count = len(copies)
+    different = np.count_nonzero(copies == np.arange(count))
+    if count - different <= min(10, count / 20):  # too few to measure, and harmless to group
         return True
-    if different < FEWEST_GROUPS and 2 * different <= len(x):
+    if different < FEWEST_GROUPS and 2 * different <= count:
         return False
-    x = x[sample(len(x), min(20 * SAMPLE, 2**20 // x.shape[1] + 100))].astype(float)
+    x = x[sample(count, min(20 * SAMPLE, 2**20 // x.shape[1] + 100))]
+    x = sparse_guards.filled_columns(x).astype(float)
     x = _without_one_hot(np.nan_to_num(x, nan=-1e300))
     x = x[:, (x != x[0]).any(axis=0)]
     if x.shape[1] == 1:  # with no other column to hold fixed, ask if the values fill their grid

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from pipeline.config.file import File, Layout, TableConfig
-from pipeline.datasets import matching
+from pipeline.datasets import matching, sparse_tables
 from pipeline.datasets.data import Part, Rows, check_size, digest
 from pipeline.datasets.disk import Stamp, stamp
 from pipeline.datasets.readers import cells, formats
@@ -66,7 +66,7 @@ def from_table(
 
     `read_test` gives the table to test on, if any. The training table's encoding helps to read it.
     """
-    table = _usable(table, config)
+    table = _usable(sparse_tables.for_training(table, config), config)
     layout = _layout(table)
     if config.read_as and config.read_as.names_sha256 not in (None, layout.names_sha256):
         config = config.guessing_again(config.guessed)  # those guesses were about other columns
@@ -104,6 +104,7 @@ def from_table(
         image=table.image,
         text_columns=[table.names[j] for j in chosen.texts],
     )
+    encoding = sparse_tables.encoding_of(table, encoding)
     x = matching.numbers(table, encoding, list(features), IF_CATEGORIES)
     y = matching.class_indices(table, label, classes, encoding)
     part = _labelled(table, x, y, label, "row", notes)
@@ -113,6 +114,7 @@ def from_table(
     test, files = None, [layout.sha256, layout.sheet]
     texts = [matching.texts(table, encoding, list(features))]
     if test_table := read_test(encoding):
+        test_table = sparse_tables.for_model(test_table, encoding, table.names)
         places, test_label = matching.match(test_table, encoding, classes)
         test = _test_part(test_table, places, test_label, encoding, classes, config, notes)
         texts.append(matching.texts(test_table, encoding, places))
@@ -121,7 +123,7 @@ def from_table(
     found = Rows(
         name=table.file,
         source=table.file,
-        sha256=digest([files, label, classes], part.y, part.rows),
+        sha256=digest([files, table.place(label), classes], part.y, part.rows),
         classes=classes,
         encoding=encoding,
         part=part,
@@ -207,7 +209,7 @@ def _labelled(table: Table, x: Array, y: Array, label: int, noun: str, notes: li
         words = listed(spelled[at] or "an empty cell" for at in np.unique(index[unlabelled]))
         notes.append(f"Left out {counted(unlabelled.sum(), noun)} with no label ({words}).")
     kept = np.flatnonzero(y >= 0).astype(np.int64)
-    return Part(x if len(kept) == len(x) else x[kept], y[kept].astype(np.int32), kept)
+    return Part(x if len(kept) == len(y) else x[kept], y[kept].astype(np.int32), kept)
 
 
 def _test_part(
