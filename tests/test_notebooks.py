@@ -96,6 +96,16 @@ def test_passed_data_is_rerun_and_travels_only_when_asked(perceptron):
     assert "damaged or was edited" in perceptron("rerun", run.id, status=2).err
 
 
+@pytest.mark.system
+@pytest.mark.parametrize("width", [20, 10**6])
+def test_sparse_rows_with_named_classes_are_rerun(width, perceptron):
+    x = sparse.random_array((80, width), density=8 / width, rng=0, format="csr")
+    y = np.array(["spam", "ham"] * 40)
+    run = pipeline.run(*QUICK, data=(x[:60], y[:60], x[60:], y[60:]))
+    assert run.model.predict(x[60:]).tolist() == run.predictions["predicted"].tolist()
+    assert "identical" in perceptron("rerun", run.id).out
+
+
 def test_a_sweep_stores_its_data_once_and_can_grow(perceptron):
     sweep = pipeline.sweep("seed=0,1", *QUICK, data=(FRUIT.iloc[:, :-1], FRUIT.iloc[:, -1]))
     assert re.fullmatch(r"<Sweep \w{8} data-averaged-sweep: 2 of 2 jobs finished>", repr(sweep))
@@ -175,6 +185,7 @@ def make(step):
         (lambda: pipeline.run(data="fruit.csv"), "dataset=file"),
         (lambda: pipeline.sweep("dataset=xor", data=FRUIT), "leave out dataset=xor"),
         (lambda: pipeline.run(plugin=[lambda: 0]), "a lambda"),
+        (lambda: pipeline.run(data=FRUIT.assign(z=1j)), "has the type complex"),
         (lambda: pipeline.run(plugin=3), "List classes and functions"),
         (lambda: pipeline.load_model(), "missing a required argument"),
     ],

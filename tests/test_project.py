@@ -17,6 +17,7 @@ from pipeline.config.tags import users_own
 from pipeline.runtime import plugins, provenance
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo
+from pipeline.runtime.progress import Notice
 from tests.support import QUICK, ROOT, all_runs, artifacts, children, client, config, load
 
 LOADER = """
@@ -63,7 +64,7 @@ def test_y_can_not_become_a_feature():
         loaded((np.eye(4), [0, 1] * 2), "dataset.label=1")
 
 
-@pytest.mark.parametrize("kind", ["texts"])
+@pytest.mark.parametrize("kind", ["texts", "sparse"])
 def test_texts_and_sparse_rows_stay_sparse(kind):
     y = ["good", "bad"] * 30
     texts = [f"the film was {word} and we saw it {n} times in town" for n, word in enumerate(y)]
@@ -233,10 +234,11 @@ def test_tags_reach_sweeps_jobs_and_reruns(perceptron):
 
 @pytest.mark.system
 def test_the_mlflow_model_has_the_plugins_modules_and_packages(perceptron, tmp_path):
-    Path("helper.py").write_text("import PIL\ndef rule(X): return (X[:, 0] > 0).astype(int)")
+    helper = "import PIL\nclass Rule:\n    def of(self, X): return (X[:, 0] > 0).astype(int)"
+    Path("helper.py").write_text(helper)
     Path("mine.py").write_text(
-        "import helper\nclass Mine:\n    def fit(self, X, y): self.n = 1\n"
-        "    def predict(self, X): return helper.rule(X)"
+        "import helper\nclass Mine:\n    def fit(self, X, y): self.rule = helper.Rule()\n"
+        "    def predict(self, X): return self.rule.of(X)"
     )
     run = perceptron("--plugin", "mine.py", "train=Mine", "report.plots=false")
     [requirements] = Path("mlruns").rglob("requirements.txt")
@@ -244,3 +246,6 @@ def test_the_mlflow_model_has_the_plugins_modules_and_packages(perceptron, tmp_p
     code = f"import mlflow; mlflow.pyfunc.load_model({str(requirements.parent.absolute())!r})"
     subprocess.run([sys.executable, "-c", f"{code}.predict([[1, 0]])"], cwd=tmp_path, check=True)
     assert "identical" in perceptron("rerun", run.id, "--plugin", "mine.py").out
+    Path("helper.py").write_text(helper.replace(">", "<"))
+    with pytest.warns(Notice, match=r"helper\.py has changed"):
+        pipeline.load_model(run.id, plugin="mine.py")

@@ -60,6 +60,7 @@ def _read_model(word: str, tracking: Tracking) -> tuple[Model, "StoredRun | None
 
     with open_store(tracking) as store:
         run = comparing.find(store, word, for_model=True)
+        loading.tell_if_modules_changed(store, run)
         return loading.model(store, run), run
 
 

@@ -46,7 +46,7 @@ TRUSTED = re.compile(
     )""",
     re.VERBOSE,
 )
-# A plugin's estimator may also hold these, the classes and functions that its file defines, and
+# A plugin's estimator may also hold these, the classes and functions that its files define, and
 # the estimators' classes that its file imports.
 TRUSTED_IN_PLUGINS = re.compile(
     r"""collections\.(Counter|OrderedDict|defaultdict) | pipeline\.(Kernel|Multilayer|)Perceptron
@@ -181,10 +181,19 @@ def _is_trusted(name: str, plugin: str) -> bool:
         return False
     module = import_module(own := PLUGIN_PREFIX + plugin[:12])
     home, _, member = name.rpartition(".")
-    if home == own:  # what the file only imports, such as `Popen`, is not its own
+    if home == own or _is_module_of(module, home):
+        module = import_module(home)  # what a file only imports, such as `Popen`, is not its own
         return bool(getattr(getattr(module, member), "__module__", None) == module.__name__)
     imported = filter(is_estimator_class, vars(module).values())
     return any((kind.__module__, kind.__name__) == (home, member) for kind in imported)
+
+
+def _is_module_of(plugin: Any, name: str) -> bool:
+    """Whether the plugin imports this module of the user's. An MLflow model has those beside it."""
+    paths = [name.replace(".", "/") + ending for ending in (".py", "/__init__.py")]
+    if hasattr(plugin, "__plugin__"):
+        return any(path in plugin.__plugin__.modules for path in paths)
+    return any((Path(plugin.__file__).parent / path).is_file() for path in paths)
 
 
 def is_estimator_class(found: Any) -> TypeGuard[Any]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
@@ -15,7 +16,7 @@ from pipeline.datasets import passed
 from pipeline.runs import run_files, stored_secrets
 from pipeline.runs.run_files import CONFIG, ENVIRONMENT, PLAN, WEIGHTS, Planned
 from pipeline.runs.stored_run import PARENT, RERUN_OF, StoredRun
-from pipeline.runtime import secrets
+from pipeline.runtime import plugins, progress, secrets
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.files import replacing
 from pipeline.store import lookup
@@ -99,6 +100,17 @@ def _secret_hider(store: Store, run: StoredRun) -> Callable[[Config], Config]:
 
 def environment(store: Store, run: StoredRun) -> dict[str, Any]:
     return run_files.environment(_with_file(store, run, ENVIRONMENT))
+
+
+def tell_if_modules_changed(store: Store, run: StoredRun) -> None:
+    """Gives a notice if a module that the plugin imports was edited since the run was made."""
+    plugin = plugins.current()
+    if plugin and plugin.modules:
+        with suppress(BadInput):  # the run may have been stopped before it stored anything
+            stored = environment(store, run).get("plugin_modules", {})
+            for path, module in plugin.modules.items():
+                if stored.get(path) not in (None, plugins.digest(module.source)):
+                    progress.tell(f"{path} has changed since {run.id[:8]} was made with it.")
 
 
 def model(store: Store, run: StoredRun) -> "Model":

@@ -17,6 +17,7 @@ from pipeline.datasets.readers import arrays, typed
 from pipeline.datasets.readers.table import Table, distinct
 from pipeline.model import sparse
 from pipeline.runtime.errors import BadInput, describe
+from pipeline.runtime.text import shortened
 
 # The keys are `x` alone, `x` and `y`, or all four. Each value is a data frame, an array of numbers
 # or a sparse matrix. Labels are always a frame of one column.
@@ -77,7 +78,14 @@ def _is_frame(value: Any) -> bool:
 
 
 def _as_frame(value: Any) -> Any:
-    return value if isinstance(value, pd.DataFrame) else pa.table(value).to_pandas()
+    frame = value if isinstance(value, pd.DataFrame) else pa.table(value).to_pandas()
+    for name, kind in frame.dtypes.items():
+        if kind.kind == "c" or isinstance(kind, pd.SparseDtype):
+            raise BadInput(
+                f"The column {shortened(str(name))} has the type {kind}. Give real numbers in "
+                "ordinary columns, or a SciPy sparse matrix as X."
+            )
+    return frame
 
 
 def _features(x: Any) -> Any:

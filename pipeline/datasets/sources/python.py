@@ -53,8 +53,9 @@ def _seeded() -> Iterator[None]:
 
 def _rows(name: str, parts: objects.Parts, config: TableConfig) -> Rows:
     table, test = objects.tables(name, parts)
-    if "y" in parts and config.label and table.position("label", config.label) != table.label:
-        raise BadInput(f"The label of {name} is its y. Leave out dataset.label.")
     if test:  # one digest stands for both parts, as it does for a file that holds both
         table = replace(table, sha256=digest([table.sha256, test.sha256]))
-    return from_table(table, config, lambda _: test)
+    rows = from_table(table, config, lambda _: test)
+    if "y" in parts and rows.encoding.label != table.names[-1]:  # y would be a feature
+        raise BadInput(f"The label of {name} is its y. Leave out dataset.label.")
+    return rows

@@ -53,6 +53,7 @@ def resume(store: Store, reference: str, overrides: Sequence[str], force: bool =
     if TRIALS in run.tags:  # a search needs its sweeper, so that hydra.sweeper.* can be set
         flags.overrides = ["hydra/sweeper=optuna", *flags.overrides]
     composer = Composer(flags)
+    loading.tell_if_modules_changed(store, run)
     if run.is_sweep:
         return _resume_sweep(store, composer, run, force)
     if composer.changes():
