@@ -15,8 +15,6 @@ class PassiveAggressive:
 
     def partial_fit(self, X, y, classes):
         """One pass. The rows come scaled and shuffled, and the positive class is 1."""
-        if len(classes) > 2:
-            raise ValueError("This rule is for two classes. Choose them with dataset.pair.")
         if not hasattr(self, "w"):
             self.w = np.zeros(X.shape[1] + 1)
         for x, t in zip(with_bias(X), 2 * y - 1, strict=True):

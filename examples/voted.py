@@ -15,8 +15,6 @@ class Voted:
 
     def partial_fit(self, X, y, classes):
         """One pass. The rows come scaled and shuffled, and the positive class is 1."""
-        if len(classes) > 2:
-            raise ValueError("This rule is for two classes. Choose them with dataset.pair.")
         if not hasattr(self, "planes"):
             self.planes, self.votes = np.zeros((1, X.shape[1] + 1)), np.zeros(1)
         planes, votes = list(self.planes), list(self.votes)

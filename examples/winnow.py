@@ -16,8 +16,6 @@ class Winnow:
 
     def partial_fit(self, X, y, classes):
         """One pass. The rows come scaled and shuffled, and the positive class is 1."""
-        if len(classes) > 2:
-            raise ValueError("This rule is for two classes. Choose them with dataset.pair.")
         if self.alpha <= 1:
             raise ValueError("train.params.alpha should be above 1.")
         if not hasattr(self, "w_for"):

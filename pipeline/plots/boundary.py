@@ -121,7 +121,9 @@ def _canvas(data: Dataset, has_units: bool, has_support: bool) -> tuple[Canvas, 
 def plot(run: Result, memo: Memo) -> Drawing:
     model, subtitle = run.model, scores.accuracy_text(run)
     units, has_support = len(_hidden_units(model)), model.predictor.support() is not None
-    canvas, draw = memo.of(_canvas, run.data, units > 0, has_support, keep=3)
+    canvas, draw = memo.of(
+        _canvas, run.data, units > 0, has_support and model.keeps_columns, keep=3
+    )
     if units:
         subtitle += f"; {counted(units, 'hidden unit')}"
     if has_support:

@@ -152,6 +152,7 @@ def test_the_reason_why_it_is_not_stored_is_given(rule, reason):
         assert reason in result(*FRUIT, f"train={rule}").model.why_not_stored
 
 
+@pytest.mark.system
 def test_a_run_without_a_stored_model_finishes_and_reruns(perceptron):
     Path("mine.py").write_bytes(SOURCE)
     said = perceptron(*MINE, *FRUIT, "train=Closure", "report.plots=false")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.text import Text
 from sklearn.decomposition import PCA
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import RidgeClassifier
@@ -62,6 +63,7 @@ def reloaded(model):
     return loaded
 
 
+@pytest.mark.system
 def test_a_stored_model_scores_as_the_same_pipeline_of_scikit_learn():
     steps = ("features.steps=[SelectKBest,PCA]", "features.degree=2")
     params = ("features.params.SelectKBest.k=50", "features.params.PCA.n_components=4")
@@ -187,10 +189,19 @@ def test_a_step_must_keep_the_rows():
         result("features.steps=[Shorter]")
 
 
+@pytest.mark.system
 def test_no_plot_takes_the_features_of_a_step_for_the_columns():
     """PCA keeps the number of columns here, so only the model can tell that they are others."""
     assert "weights" in RUN_PLOTS.names(result(*FRUIT))
     assert "weights" not in RUN_PLOTS.names(result(*FRUIT, "features.steps=[PCA]"))
+
+
+@pytest.mark.system
+def test_the_legend_of_a_boundary_names_no_support_vectors_that_a_step_has_moved():
+    figure = RUN_PLOTS.figure(
+        result("dataset=moons", "train=kernel", "features.steps=PCA"), "boundary"
+    )
+    assert not [text for text in figure.findobj(Text) if "heavier" in text.get_text()]
 
 
 @pytest.mark.system

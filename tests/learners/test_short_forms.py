@@ -74,6 +74,7 @@ def test_a_wrong_name_is_refused(words, message):
         configs(*words.split())
 
 
+@pytest.mark.system
 def test_a_stored_run_keeps_meaning_the_class_that_it_was_made_with(perceptron):
     Path("mine.py").write_bytes(SOURCE)
     mine = ("--plugin", "mine.py")

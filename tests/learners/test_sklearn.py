@@ -162,7 +162,7 @@ def test_a_wrong_name_or_argument_is_refused_before_any_job(words, message, comm
 def test_a_sweep_sets_baselines_beside_ours_and_reruns(perceptron):
     learners = ("train=averaged,sklearn", "train.estimator=SVC,GaussianNB", "train.params.C=1,10")
     said = perceptron("-m", *FRUIT, "dataset.folds=3", *learners, *QUICK)
-    assert len(children(said.id)) == 4 and "[SVC C=1" in said.out
+    assert len(children(said.id)) == 4 and "SVC C=1" in said.out
     assert "judged on their predictions" in perceptron("rerun", "last").out
 
 

@@ -169,11 +169,13 @@ def test_bad_lists_are_refused_before_a_run(words, message):
         stages.load(config(*words.split()), stages.Memo())
 
 
+@pytest.mark.system
 def test_it_is_one_run_that_says_what_it_chose_and_reruns(perceptron):
     said = perceptron(*MOONS, "train.tune.epochs=[0,3]", *QUICK)
     assert client().get_run(said.id).data.params["tuned.epochs"] == "3"
     assert "chose epochs=3 from 0, 3: the edge of the list, so a higher" in said.out
     assert "identical" in perceptron("rerun", said.id, "report.metric=auc").out
+    assert "A variation" in perceptron("rerun", said.id, "train.tune.epochs=null").out
     sql("UPDATE params SET value = '0' WHERE key = 'tuned.epochs'")
     assert "tuned.epochs was 0 and is 3" in perceptron("rerun", said.id, status=1).out
 

@@ -129,7 +129,10 @@ def _jobs(store: Store, sweep: StoredRun) -> list[Planned]:
 
 def _changed_params(old: Config, new: Config) -> dict[str, str]:
     before = old.params()
-    return {key: value for key, value in new.params().items() if before.get(key) != value}
+    untuned = {f"train.tune.{key}": "null" for key in old.train.tuning_grid}
+    return {
+        key: value for key, value in (untuned | new.params()).items() if before.get(key) != value
+    }
 
 
 def _changes(old: Config, new: Config) -> list[str]:
