@@ -106,6 +106,7 @@ def test_sparse_rows_with_named_classes_are_rerun(width, perceptron):
     assert "identical" in perceptron("rerun", run.id).out
 
 
+@pytest.mark.system
 def test_a_sweep_stores_its_data_once_and_can_grow(perceptron):
     sweep = pipeline.sweep("seed=0,1", *QUICK, data=(FRUIT.iloc[:, :-1], FRUIT.iloc[:, -1]))
     assert re.fullmatch(r"<Sweep \w{8} data-averaged-sweep: 2 of 2 jobs finished>", repr(sweep))

@@ -139,6 +139,7 @@ def test_a_rerun_names_a_loader_whose_result_changed(perceptron):
     assert "the loader blobs returned other data" in said
 
 
+@pytest.mark.system
 def test_a_learner_is_one_config_whether_or_not_a_loader_gave_its_data(perceptron):
     words = ("dataset=plugin,moons", "train=averaged", *QUICK)
     perceptron("-m", *BLOBS[:2], BLOBS[3], *words)
