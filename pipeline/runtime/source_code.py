@@ -120,6 +120,9 @@ def literal_of(value: Any, imports: set[str]) -> str | None:
     if isinstance(value, PurePath):
         imports.add("import pathlib")
         return f"pathlib.Path({str(value)!r})"
+    if type(value).__module__ == "torch" and type(value).__name__ in ("device", "dtype"):
+        imports.add("import torch")  # nearly every notebook with PyTorch has a global `device`
+        return str(value) if type(value).__name__ == "dtype" else f"torch.device({str(value)!r})"
     if type(value) is np.ndarray or isinstance(value, np.generic):
         if value.size > MAX_LITERAL or not (items := literal_of(value.tolist(), imports)):
             return None
