@@ -62,6 +62,7 @@ def _key_that_needs_dense_rows(config: TableConfig) -> str | None:
     needs = {
         "dataset.sparse=false": not config.sparse,
         "dataset.categorical": config.categorical,
+        "dataset.text": config.text,
         "dataset.group_copies=near": config.group_copies == "near",
         "A 0 in dataset.missing": "0" in map(canonical, config.missing or ()),
     }
@@ -174,6 +175,8 @@ def _model_columns(table: Table, sparse: SparseFeatures, encoding: Encoding) -> 
         if missing := [name for name in wanted if name not in places]:
             raise BadInput(f"{table.file} lacks the {listed(missing)}, of the model's columns.")
         return as_sparse(x[:, [places[name] for name in wanted]])
+    if sparse.owners is not None and table.label is not None:  # ARFF has its label in the matrix
+        x = x[:, sparse.owners != table.place(table.label)]
     model: Any = wanted if isinstance(wanted, Numbered) else Numbered("", 1, len(wanted))
     if isinstance(given, Numbered) and given.word == "feature":  # LIBSVM has no width of its own
         shift = given.first - model.first if model.word == "feature" else 0

@@ -59,7 +59,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             training = train_with_curve(self._trainer.checkpoints(), learner, examples, None)
             self.history_ = [{"step": point.step, **point.metrics} for point in training.curve]
             return self._end(training.last)
-        self._trainer.keeps_each_pass = not is_sparse(X)
+        self._trainer.keeps_each_pass = self._learner_name != "classic"
         return self._end(train(self._trainer.checkpoints()).last)
 
     @available_if(_has_partial_fit)  # type: ignore[untyped-decorator]

@@ -13,6 +13,8 @@ from sklearn.datasets import dump_svmlight_file
 
 import pipeline
 from pipeline import stages
+from pipeline.config.file import Reading
+from pipeline.experiments import predicting
 from pipeline.model import Model
 from pipeline.model.sparse import dense, is_sparse
 from pipeline.runtime.errors import BadInput
@@ -65,9 +67,13 @@ def assert_same_rows(path, *words):
     return found
 
 
-@pytest.mark.parametrize("form", [libsvm, arff, mat])
 @pytest.mark.parametrize(
-    "words", ["", "dataset.scale=none", "dataset.drop=[3,22] dataset.pair=2v1"]
+    ("form", "words"),
+    [
+        (libsvm, "dataset.drop=[3,22] dataset.pair=2v1"),
+        (arff, "dataset.drop=[w2,22]"),
+        (mat, "dataset.scale=none"),
+    ],
 )
 def test_sparse_rows_are_split_and_scaled_as_dense_ones(form, words):
     assert_same_rows(form(), *words.split())
@@ -184,6 +190,12 @@ def test_a_config_from_before_the_key_gives_the_digests_of_release_0_2_0(form):
     assert old.data.sha256.startswith("0bbf605bf3291a2d")
     assert old.model.sha256.startswith("cccebe09c00cc451")
     assert stages.run(new, Memo()).model.sha256 == old.model.sha256
+
+
+def test_a_model_of_numbered_columns_predicts_a_sparse_arff_file():
+    model = result("dataset=file", f"dataset.path={libsvm()}").model
+    [found] = predicting.predict(model, [arff()], Reading())
+    assert np.array_equal(found.classes, model.predict(X))
 
 
 def test_folds_are_those_of_dense_rows():

@@ -103,9 +103,9 @@ def datasets(rows=90, width=40):
         "train=averaged features.degree=2",
         "train=kernel train.epochs=2",
         "train=mlp train.epochs=2 train.hidden=4",
-        "train=sklearn train.estimator=GaussianNB",
-        "train=sklearn train.estimator=KNeighborsClassifier",
-        "train=sklearn train.estimator=SVC +train.params.kernel=linear",
+        pytest.param("train=GaussianNB", marks=pytest.mark.system),
+        pytest.param("train=KNeighborsClassifier", marks=pytest.mark.system),
+        pytest.param("train=SVC +train.params.kernel=linear", marks=pytest.mark.system),
     ],
 )
 def test_a_stored_model_of_any_learner_predicts_the_same(words):

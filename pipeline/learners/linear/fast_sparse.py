@@ -109,6 +109,8 @@ class SparseLinear(Linear):
         return self._by_column(self.w)
 
     def class_weights(self) -> Array:
+        if self.rate == self.unit == 1:  # this saves two copies
+            return self._by_column(self.w)
         return self._by_column(Linear(self.w, self.rate, self.unit).class_weights())
 
     def _by_column(self, w: Array) -> Array:
