@@ -1,6 +1,6 @@
 """A rule to change.
 
-perceptron --plugin examples/my_rule.py train=sklearn train.estimator=MyRule
+perceptron --plugin examples/my_rule.py train=MyRule
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""The passive-aggressive rule PA-I (Crammer and others), for two classes.
+"""The passive-aggressive rule PA-I (Crammer and others).
 
 perceptron --plugin examples/passive_aggressive.py train=PassiveAggressive train.params.C=0.1
 
@@ -17,7 +17,7 @@ class PassiveAggressive:
         """One pass. The rows come scaled and shuffled, and the positive class is 1."""
         if not hasattr(self, "w"):
             self.w = np.zeros(X.shape[1] + 1)
-        for x, t in zip(with_bias(X), 2 * y - 1, strict=True):
+        for x, t in zip(with_bias(X), np.where(y == 1, 1, -1), strict=True):
             loss = max(0, 1 - t * (self.w @ x))
             self.w += min(self.C, loss / (x @ x)) * t * x
 

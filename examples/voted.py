@@ -1,4 +1,4 @@
-"""The voted perceptron (Freund and Schapire), for two classes.
+"""The voted perceptron (Freund and Schapire).
 
 perceptron --plugin examples/voted.py train=Voted
 
@@ -18,7 +18,7 @@ class Voted:
         if not hasattr(self, "planes"):
             self.planes, self.votes = np.zeros((1, X.shape[1] + 1)), np.zeros(1)
         planes, votes = list(self.planes), list(self.votes)
-        for x, t in zip(with_bias(X), 2 * y - 1, strict=True):
+        for x, t in zip(with_bias(X), np.where(y == 1, 1, -1), strict=True):
             if sign(planes[-1] @ x) != t:
                 planes.append(planes[-1] + t * x)
                 votes.append(0)

@@ -1,4 +1,4 @@
-"""Balanced Winnow (Littlestone), for two classes.
+"""Balanced Winnow (Littlestone).
 
 perceptron --plugin examples/winnow.py train=Winnow train.params.alpha=1.5
 
@@ -20,7 +20,7 @@ class Winnow:
             raise ValueError("train.params.alpha should be above 1.")
         if not hasattr(self, "w_for"):
             self.w_for, self.w_against = np.ones(X.shape[1] + 1), np.ones(X.shape[1] + 1)
-        for x, t in zip(with_bias(X), 2 * y - 1, strict=True):
+        for x, t in zip(with_bias(X), np.where(y == 1, 1, -1), strict=True):
             predicted = 1 if (self.w_for - self.w_against) @ x >= 0 else -1
             if predicted != t:
                 self.w_for *= self.alpha ** (t * x)

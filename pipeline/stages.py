@@ -135,13 +135,17 @@ def read(config: Config, memo: Memo) -> Rows:
     return memo.of(preprocessing.with_ngrams, rows, config.features.ngrams)
 
 
+def split(config: Config, memo: Memo) -> Dataset:
+    """Returns the data alone. Unlike `load`, it needs no plugin for the learner or the report."""
+    return memo.of(splitting.split, read(config, memo), config.dataset)
+
+
 def load(config: Config, memo: Memo) -> Dataset:
     """Loads and splits the data, and raises any bad input before a run is opened."""
     tuning.check(config.train)
     steps.check(config.features)
     plugin_figures.check(config.report.figures)
-    rows = read(config, memo)
-    data = memo.of(splitting.split, rows, config.dataset)
+    rows, data = read(config, memo), split(config, memo)
     needs_images = any(learner.needs_images for learner in tuning.candidates(config.train))
     if needs_images and not transforms.image_shape(data, config.features):
         raise BadInput(

@@ -83,7 +83,7 @@ def test_passed_data_is_rerun_and_travels_only_when_asked(perceptron):
     of_file = pipeline.run("dataset=file", f"dataset.path={ROOT}/examples/fruit.csv", *QUICK)
     assert run.model.sha256 == of_file.model.sha256
     assert run.predictions["predicted"].tolist() == list(
-        run.model.predict(FRUIT.iloc[run.predictions["row"]])
+        run.model.predict(FRUIT.iloc[run.predictions["position"]])
     )
     assert "identical" in perceptron("rerun", run.id).out
     assert "--with-data adds" in perceptron("export", run.id, "bare.zip").out

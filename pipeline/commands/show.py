@@ -5,9 +5,12 @@ from collections.abc import Sequence
 
 from pipeline.commands import options, running, terminal
 from pipeline.experiments import comparing
+from pipeline.model import Array, Model
+from pipeline.model.sklearn_predictor import SklearnPredictor
 from pipeline.reports.comparison import labels
 from pipeline.reports.text import run_summary, weights, words
-from pipeline.runs.stored_run import PLUGIN, StoredRun
+from pipeline.runs.stored_run import StoredRun
+from pipeline.runtime import plugins
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted
 from pipeline.store import loading
@@ -33,15 +36,31 @@ def _print_run(store: Store, run: StoredRun) -> None:
 
 
 def _weights(store: Store, run: StoredRun) -> list[str]:
-    """A classifier from a plugin or from someone else is not loaded merely to be looked at."""
-    is_foreign = PLUGIN in run.tags or run.is_unverified
-    may_be_linear = "train.estimator" in run.params and not is_foreign
-    if not run.finished or not (labels.is_linear(run.params) or may_be_linear):
+    """A classifier from someone else, or from a plugin that is not given, is not loaded."""
+    is_ours = labels.is_linear(run.params)
+    if not run.finished or not (is_ours or "train.estimator" in run.params):
         return []
     try:
-        return weights.lines(loading.model(store, run))
+        model = loading.model(store, run)
+        if is_ours:
+            return weights.lines(model, model.predictor.class_weights())
+        if run.is_unverified:
+            return ["If the classifier is linear, they are shown once a rerun has verified it."]
+        if run.plugin_of_model and not plugins.current():
+            return ["If the classifier is linear, add --plugin FILE.py to see them."]
+        return weights.lines(model, _of_classifier(model, run))
     except (BadInput, ValueError) as error:  # the rest of the summary needs no model
         return [str(error)]
+
+
+def _of_classifier(model: Model, run: StoredRun) -> Array | None:
+    from pipeline.external.loading import load
+
+    load(model, f"Run {run.id[:8]}")
+    stated = model.predictor.class_weights()
+    if stated is None and isinstance(model.predictor, SklearnPredictor) and model.predictor.plugin:
+        return weights.from_scores(model.predictor, int(run.metrics["data/features"]))
+    return stated
 
 
 def _print_sweep(store: Store, sweep: StoredRun) -> None:

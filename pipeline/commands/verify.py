@@ -24,11 +24,9 @@ from pipeline.runtime.text import counted, listed, printable, shortened
 WIDTH = 100
 SHOWN_REASONS = 4  # the most reasons that a table shows for a verdict. CSV and JSON have all
 HEADER = ("from", "run", "user", "name", "data", "learner", "test rows", "score", "verdict")
-# While the table is too wide, these columns are cut to these widths in turn. 0 leaves one out.
-CUTS = (
-    *(("name", 0), ("user", 0), ("data", 30), ("learner", 18), ("run", 0)),
-    *(("data", 24), ("learner", 14), ("from", 4)),
-)
+# While the table is too wide, these columns are cut to these widths in turn. With 0, a column
+# moves to a line below each row.
+CUTS = (("name", 0), ("user", 0), ("run", 0), ("data", 24), ("learner", 14), ("from", 4))
 
 Line = dict[str, Any]  # a row of the CSV or the JSON
 
@@ -150,6 +148,8 @@ def _print_table(findings: Sequence[Finding], lines: Sequence[Line]) -> None:
     print_row({name: "─" * width for name, width in widths.items()})
     for finding, row in zip(findings, cells, strict=True):
         print_row(row)
+        if moved := [f"{name} {row[name]}" for name in HEADER if row[name] and not widths[name]]:
+            print(*_wrapped(shortened(", ".join(moved), 200), "  "), sep="\n")
         reasons = [reason for reason in finding.reasons if reason != ON_PREDICTIONS]
         if len(reasons) > SHOWN_REASONS + 1:
             reasons[SHOWN_REASONS:] = [f"and {len(reasons) - SHOWN_REASONS} more"]

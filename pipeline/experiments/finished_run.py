@@ -61,7 +61,7 @@ class Run:
 
     @property
     def predictions(self) -> "DataFrame":
-        """The test rows: `row` in the data from 0, the `true` and `predicted` class, and scores.
+        """The test rows: `position` in the data from 0, the `true` and `predicted` class, scores.
 
         Of two classes, a higher `score` speaks for the positive one, `model.classes[0]`. With more,
         each class has its own `score_CLASS`.
@@ -72,7 +72,7 @@ class Run:
         z = model.predictor.rescaled(model.predictor.scores(self.result.examples.test.x))
         names = ["score"] if z.shape[1] == 1 else [f"score_{name}" for name in model.classes]
         classes = {"true": model.labels[test.true], "predicted": model.labels[test.predicted]}
-        return DataFrame({"row": test.row, **classes, **dict(zip(names, z.T, strict=True))})
+        return DataFrame({"position": test.row, **classes, **dict(zip(names, z.T, strict=True))})
 
     def figure(self, name: str = "") -> "Figure":
         """Returns a plot, such as `pca`, as a new Matplotlib figure to change and save."""

@@ -76,7 +76,7 @@ def table(
     if limit is not None and (not isinstance(limit, int | np.integer) or limit < 1):
         raise BadInput("The limit should be a whole number from 1 on. Leave it out for all steps.")
     memo = Memo()
-    data = result.data if result else stages.load(config, memo)
+    data = result.data if result else stages.split(config, memo)
     if len(data.classes) > 2:
         raise BadInput(
             f"Run {run.id[:8]} has {len(data.classes):,} classes, and the table of steps is for "

@@ -40,6 +40,7 @@ def at_start(config: Config, data: Dataset, project: Commit | None = None) -> St
     files = run_files.config_file(replayable)
     if config.uses_plugin and (plugin := plugins.current()):
         tags[stored_run.PLUGIN], files[run_files.PLUGIN_COPY] = plugin.sha256, plugin.source
+        files |= {run_files.PLUGIN_MODULES + p: one.source for p, one in plugin.modules.items()}
         if config.train.uses_plugin or config.features.uses_plugin:
             tags[stored_run.PLUGIN_IN_MODEL] = "true"
     if config.dataset.keys_with(Meaning.PATH):

@@ -37,6 +37,7 @@ WEIGHTS = "weights.npz"
 PREDICTIONS = "predictions.npz"
 PROOF = "separability.json"
 PLUGIN_COPY = "plugin.py"
+PLUGIN_MODULES = "plugin_modules/"  # the folder for the user's modules that the plugin imports
 # A sweep's files.
 PLAN = "jobs.json"
 SUMMARY_CSV = "summary.csv"
@@ -150,6 +151,14 @@ def model(run: StoredRun) -> "Model":
 def environment(run: StoredRun) -> dict[str, Any]:
     with reading(run, ENVIRONMENT) as content:
         return dict(json.loads(content))
+
+
+def plugin_modules(run: StoredRun) -> dict[str, str]:
+    """Returns the name among a loaded run's files of each module that its plugin imports."""
+    try:
+        return {path: PLUGIN_MODULES + path for path in environment(run).get("plugin_modules", ())}
+    except (BadInput, TypeError):
+        return {}
 
 
 def data_facts(run: StoredRun) -> DataFacts | None:

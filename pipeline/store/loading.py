@@ -102,6 +102,12 @@ def environment(store: Store, run: StoredRun) -> dict[str, Any]:
     return run_files.environment(_with_file(store, run, ENVIRONMENT))
 
 
+def with_plugin_modules(store: Store, run: StoredRun) -> StoredRun:
+    """Adds the copies of its plugin's modules to a run that is loaded with `environment.json`."""
+    names = run_files.plugin_modules(run).values()
+    return replace(run, files=run.files | store.load(run, set(names)).files) if names else run
+
+
 def tell_if_modules_changed(store: Store, run: StoredRun) -> None:
     """Gives a notice if a module that the plugin imports was edited since the run was made."""
     plugin = plugins.current()

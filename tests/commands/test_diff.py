@@ -32,6 +32,7 @@ def test_two_runs_differ_in_settings_code_and_results(perceptron):
     assert "numpy" not in said
 
 
+@pytest.mark.system
 def test_identical_is_said_only_of_the_same_task_with_the_same_weights(perceptron):
     old = perceptron(*MOONS).id
     assert "identical" in first_line(perceptron("diff", old, perceptron(*MOONS).id))
@@ -44,6 +45,7 @@ def test_identical_is_said_only_of_the_same_task_with_the_same_weights(perceptro
     assert "test/accuracy" not in scaled
 
 
+@pytest.mark.system
 def test_an_edited_file_is_told_from_another_split(perceptron):
     fruit = Path(shutil.copy(ROOT / "examples/fruit.csv", "."))
     old, split = perceptron(*FRUIT, *QUICK).id, perceptron(*FRUIT, "dataset.seed=2", *QUICK).id
@@ -54,12 +56,14 @@ def test_an_edited_file_is_told_from_another_split(perceptron):
     assert "data/train_rows 48 → 40" in said
 
 
+@pytest.mark.system
 def test_a_short_name_is_not_taken_for_the_start_of_an_id(perceptron):
     old = perceptron(*MOONS).id
     new = perceptron(*MOONS, f"tracking.name='{old[0]}'").id
     assert f"New        {new[:8]}" in perceptron("diff", old, old[0]).out
 
 
+@pytest.mark.system
 def test_jobs_are_matched_by_what_was_swept(perceptron):
     def sweep(*words):
         return perceptron("-m", "dataset=moons", *words, *QUICK).id
@@ -141,6 +145,18 @@ def test_after_an_edit_to_a_plugin_both_commands_open_with_the_jobs_that_differ(
         assert len(said.out.splitlines()) < 40
     assert "the plugin changed" in again.out
     assert "+    def __init__(self, sign=-1):" in compared.out
+
+
+@pytest.mark.system
+def test_it_shows_an_edit_to_a_module_of_the_plugin_and_names_classifiers_as_typed(perceptron):
+    Path("rules.py").write_text("from signs import SIGN\n" + RULES.replace("sign=1", "sign=SIGN"))
+    runs = []
+    for sign, learner in ((1, "Centroid"), (-1, "Winnow")):
+        Path("signs.py").write_text(f"SIGN = {sign}")
+        runs.append(perceptron("--plugin", "rules.py", f"train={learner}", *QUICK).id)
+    said = " ".join(perceptron("diff", *runs, status=1).out.split())
+    assert "Settings train.name: Centroid → Winnow Data" in said
+    assert "Code the plugin's signs.py: -SIGN = 1 +SIGN = -1 Results" in said
 
 
 @pytest.mark.system

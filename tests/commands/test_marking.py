@@ -73,6 +73,12 @@ def test_the_table_shows_what_each_run_was_tested_on(command, inbox):
     assert row[-7:-3] == ["fruit.csv", ana["data_digest"], "classic", "12"]
 
 
+def test_the_run_its_user_and_its_name_are_shown_however_wide_the_table_is(command, inbox):
+    file = shutil.copy(inbox / "ana.zip", "Ana Lopez_1234567_homework-2.zip")
+    [row], said = rows(command, file), command("verify", file).out
+    assert f"  run {row['id'][:8]}, user {row['user']}, name {row['name']}\n" in said
+
+
 def test_long_names_fit_100_columns_and_the_file_is_named_in_full(command, inbox):
     def rename(run):
         run["params"] |= {"dataset.path": "数据" * 50, "train.name": "\x1b[2J" + "x" * 90}
@@ -85,12 +91,13 @@ def test_long_names_fit_100_columns_and_the_file_is_named_in_full(command, inbox
         <= 100
     )
     assert name in said
+    assert "user uuuu" in said
     assert "\x1b" not in said
 
 
 def test_the_expected_file_is_known_by_its_content(command, inbox):
     data = expecting(f"data={ROOT}/examples/fruit.csv")
-    found = by_student(rows(command, inbox / "*.zip", *data, status=1))
+    found = by_student(rows(command, inbox, *data, status=1))
     verdicts = {name: row["verdict"] for name, row in found.items()}
     assert verdicts == {
         "ana": "identical",
@@ -160,6 +167,7 @@ def test_csv_has_every_param_as_text_and_none_takes_the_place_of_the_verdict(com
 
 
 @pytest.mark.parametrize("form", ["table", "csv"])
+@pytest.mark.system
 def test_damaged_params_spoil_no_other_row(command, inbox, form):
     def damage(run):
         run["params"] = dict.fromkeys([*run["params"], "train.tune.margin"], "[" * 5000)
@@ -211,9 +219,7 @@ TWO_V_FIVE = ("dataset=mnist_2v5", SAMPLE, *QUICK)
 
 def hand_in_rule(name, when_marked="pass", scale=1, words=()):
     Path("rule.py").write_text(RULE.format(when_marked, scale))
-    hand_in(
-        name, *words, "--plugin", "rule.py", *TWO_V_FIVE, "train=sklearn", "train.estimator=Rule"
-    )
+    hand_in(name, *words, "--plugin", "rule.py", *TWO_V_FIVE, "train=Rule")
 
 
 def noted_processes(file):
@@ -291,6 +297,28 @@ def test_a_sweep_goes_on_after_a_crash_and_waits_only_once(perceptron, monkeypat
     first, second = rows(perceptron, pack("x.zip", years), "--time-limit", 3, status=2)
     assert "time limit" in first["reason"]
     assert "not tried" in second["reason"]
+
+
+@pytest.mark.system
+def test_a_rule_in_two_files_is_handed_in_with_its_data_and_no_model(perceptron):
+    Path("in").mkdir()
+    Path("rule.py").write_text("from parts.scale import K\n" + RULE.format("pass", "K"))
+    Path("parts").mkdir()
+    Path("parts/scale.py").write_text("K = 2")
+    data = ("dataset=file", f"dataset.path={ROOT}/examples/fruit.csv", *QUICK)
+    hand_in("ana", "--plugin", "rule.py", "train=Rule", *data, "report.model=false")
+    shutil.rmtree("parts")
+    found = rows(perceptron, "in", ".", "--run-plugins")
+    assert [row["verdict"] for row in found] == ["identical"] * 2
+    pack("x.zip", {n: c for n, c in members("in/ana.zip").items() if "scale.py" not in n})
+    assert "scale.py" in rows(perceptron, "x.zip", "--run-plugins", status=2)[0]["reason"]
+
+
+@pytest.mark.system
+def test_training_rows_are_not_the_expected_test_rows(perceptron):
+    perceptron("dataset=and", *QUICK)
+    [row] = rows(perceptron, ".", "--expect", "test_rows=4", status=1)
+    assert "tested on its training rows" in row["reason"]
 
 
 def test_the_help_says_what_run_plugins_does(capfd):

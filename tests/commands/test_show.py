@@ -61,6 +61,34 @@ def test_it_repeats_the_summary_of_a_sweep(perceptron):
     assert perceptron("show", "last").out == sweep.out
 
 
+@pytest.mark.system
+@pytest.mark.parametrize(
+    ("file", "rule"), [("my_rule", "MyRule"), ("winnow", "Winnow"), ("voted", "Voted")]
+)
+def test_a_plugins_weights_are_shown_if_it_is_given_and_linear(perceptron, file, rule):
+    from pipeline import load_model
+
+    plugin = ("--plugin", str(ROOT / "examples" / f"{file}.py"))
+    run = perceptron(*plugin, "dataset=moons", f"train={rule}", *QUICK)
+    assert "add --plugin" in perceptron("show", "last").out
+    shown = [w for _, w in weights_in(perceptron("show", "last", *plugin))]
+    if rule == "Voted":
+        assert shown == []
+    else:
+        score = load_model(run.id, plugin=plugin[1]).scores([[2, 5]])[0, 0]
+        assert np.dot(shown, [2, 5, 1]) == pytest.approx(score, rel=1e-2)
+
+
+@pytest.mark.system
+def test_a_plugin_that_only_scores_is_not_needed_for_weights_or_steps(perceptron):
+    Path("metric.py").write_text("def share(true, said): return float((true == said).mean())")
+    scored = ("--plugin", "metric.py", "report.metrics=[share]", "dataset=moons", *QUICK)
+    perceptron(*scored, "train=LogisticRegression")
+    assert [name for name, _ in weights_in(perceptron("show", "last"))] == ["x", "y", "bias"]
+    perceptron(*scored)
+    assert "start" in perceptron("steps", "last").out
+
+
 def test_a_failed_run_shows_its_error(perceptron):
     perceptron("train.learning_rate=1e308", *QUICK, status=1)
     assert "overflowed" in perceptron("show", "last").out

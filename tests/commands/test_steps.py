@@ -111,6 +111,23 @@ def test_it_says_where_rounding_decided_a_tie_and_the_way_out_works(perceptron):
     assert "By hand" not in perceptron("steps", "last").out
 
 
+@pytest.mark.system
+def test_from_default_zeros_the_table_is_exact_or_names_the_first_step_that_is_not(perceptron):
+    warned = 0
+    for seed in range(60):
+        rows, init, rate, margin = exercise(seed)
+        write(rows)
+        perceptron(*words_of(init, rate, margin), "train.init=zeros")
+        said = perceptron("steps", "last", "--format", "json")
+        pairs = zip(
+            json.loads(said.out), by_hand(rows, "0" * len(init), rate, margin, 10), strict=False
+        )
+        first = [str(ours["step"]) for ours, exact in pairs if ours != exact][:1]
+        assert re.findall(r"By hand, step (\d+)", said.err) == first, seed
+        warned += len(first)
+    assert warned
+
+
 def test_the_formats_agree_and_people_see_short_numbers(perceptron):
     perceptron(*AND, "train.learning_rate=0.1")
     lines, text = steps(perceptron), perceptron("steps", "last").out

@@ -262,6 +262,7 @@ def test_another_versions_summary_may_have_other_words_but_no_other_claims(
     assert len(rows(command, pack("x.zip", found), status=status)) == 4 + status
 
 
+@pytest.mark.system
 def test_rows_that_a_test_file_shares_stand_beside_every_score(perceptron):
     lines = (ROOT / "examples/fruit.csv").read_text("utf-8").splitlines()
     Path("train.csv").write_text("\n".join(lines[:-10]))

@@ -9,6 +9,7 @@ import pytest
 from sklearn.linear_model import SGDClassifier
 
 from pipeline.learners.linear import textbook
+from pipeline.runtime.progress import Notice
 from tests.support import QUICK, ROOT, client
 
 RULES = {"voted": "Voted", "passive_aggressive": "PassiveAggressive", "winnow": "Winnow"}
@@ -67,7 +68,10 @@ def test_the_command_in_the_file_learns_and_reruns(perceptron, file):
     assert "identical" in perceptron("rerun", run.id, *words[:2]).out
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("file", RULES)
-def test_more_than_two_classes_are_refused(file):
-    with pytest.raises(ValueError, match="two classes"):
-        trained(file).partial_fit(X, Y, [0, 1, 2])
+def test_more_classes_are_learned_one_against_the_rest_with_no_notice(perceptron, file, recwarn):
+    rule = ("--plugin", ROOT / "examples" / f"{file}.py", f"train={RULES[file]}")
+    run = perceptron(*rule, "dataset=file", f"dataset.path={ROOT}/examples/fruit.csv", *QUICK)
+    assert client().get_run(run.id).data.metrics["test/accuracy"] > 0.9
+    assert Notice not in [warning.category for warning in recwarn]

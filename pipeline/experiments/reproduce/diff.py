@@ -121,8 +121,7 @@ def _compare(store: Store, old: Job | None, new: Job | None, changes: Changes) -
     finished = tuple(bool(run and run.finished) for run in runs)
     is_same_task = False
     if old and new and old.run and new.run:
-        then = run_diff.Side(store.load(old.run, run_diff.FILES), old.config)
-        now = run_diff.Side(store.load(new.run, run_diff.FILES), new.config)
+        then, now = _side(store, old.run, old.config), _side(store, new.run, new.config)
         keys, data = run_diff.settings(then, now), run_diff.data(then.run, now.run)
         for key, values in keys.items():
             changes.settings.setdefault(key, {})[values] = None
@@ -141,13 +140,16 @@ def _compare(store: Store, old: Job | None, new: Job | None, changes: Changes) -
         return JobPair(settings, *runs, DIFFERS, changes.results[0])
     for name, run, other in (("old", then.run, now.run), ("new", now.run, then.run)):
         if names := run_diff.only_in(run, other):
-            changes.notes[f"Not compared, as only the {name} one has them: {listed(names, 4)}"] = (
-                None
-            )
-            is_same_task = False
+            note = f"Not compared, as only the {name} one has them: {listed(names, 4)}"
+            changes.notes[note], is_same_task = None, False
     if not now.config.is_exact:
         changes.notes[run_checks.JUDGED_ON_PREDICTIONS] = None
     return JobPair(settings, *runs, IDENTICAL if is_same_task else SAME_RESULTS)
+
+
+def _side(store: Store, run: StoredRun, config: Config) -> run_diff.Side:
+    loaded = store.load(run, run_diff.FILES)
+    return run_diff.Side(loading.with_plugin_modules(store, loaded), config)
 
 
 def _outcome(job: Job | None) -> str:
@@ -172,7 +174,6 @@ def _swept_values(old: Sequence[Job], new: Sequence[Job], swept: set[str]) -> It
 
 
 def _fixed_settings(changes: Changes, swept: set[str]) -> Iterator[str]:
-    swept = swept | ({"train.estimator"} if "train.name" in swept else set())
     for key in labels.in_order(changes.settings.keys() - swept):
         values = (f"{shortened(old)} → {shortened(new)}" for old, new in changes.settings[key])
         yield f"{shortened(key, 60)}: {listed(values, 3, 90)}"

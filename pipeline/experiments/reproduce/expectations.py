@@ -91,6 +91,9 @@ class Expectations:
         unused = {f"train.{key}": "it is tuned" for key in config.train.tuning_grid}
         unused["dataset.test_fraction"] = config.dataset.ineffective_keys().get("test_fraction", "")
         for key, value in self._values.items():
+            if key == TEST_ROWS and run.tested_on_training:
+                yield f"it was tested on its training rows, and should have {value} test rows"
+                continue
             wanted = [_by_value(text, key) for text in (value, _as_param(config, key, value))]
             found = [_by_value(known[key], key) for known in (params, typed) if key in known]
             if unused.get(key):

@@ -37,7 +37,7 @@ def recompute(store: Store, run: StoredRun, memo: Memo | None = None, **report: 
         raise BadInput(f"{name} is {run.status}, so it has no result. Choose another.")
     config = loading.config(store, run)
     way_out = f"`perceptron rerun {run.id[:8]}` says what has changed."
-    if stages.load(_without_figures(config), memo).sha256 != run.tags.get("data_sha256"):
+    if stages.split(config, memo).sha256 != run.tags.get("data_sha256"):
         raise BadInput(f"{name} was made from other data than its config gives now. {way_out}")
     found = from_config(config, memo, **report)
     if not _is_stored_model(store, run, found):
@@ -52,15 +52,12 @@ def from_config(config: Config, memo: Memo, **report: bool) -> Recomputed:
     """Runs the stages with only those parts of `report` that are asked for, and checks nothing."""
     lean = config.report.model_copy(update=NO_REPORT | report)
     config = config.model_copy(update={"report": lean})
-    stages.load(_without_figures(config), memo)  # bad input is raised here, as for a stored run
+    # Bad input is raised here. No figure is drawn, so a plugin that only draws need not be given.
+    no_figures = lean.model_copy(update={"figures": ()})
+    stages.load(config.model_copy(update={"report": no_figures}), memo)
     result = stages.run(config, memo)
     interrupts.check()
     return Recomputed(config, result)
-
-
-def _without_figures(config: Config) -> Config:
-    """No figure of a plugin is drawn here, so a plugin that only draws need not be given."""
-    return config.model_copy(update={"report": config.report.model_copy(update={"figures": ()})})
 
 
 def _is_stored_model(store: Store, run: StoredRun, found: Recomputed) -> bool:

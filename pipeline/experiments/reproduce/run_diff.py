@@ -33,13 +33,15 @@ NOT_SET = "(not set)"
 class Side:
     """One of the two runs."""
 
-    run: StoredRun  # it is loaded with `FILES`
+    run: StoredRun  # it is loaded with `FILES` and its plugin's modules
     config: Config  # as this release reads it, so with the keys that are newer than the run
 
     def settings(self) -> dict[str, str]:
         stored = stored_secrets.masked_params(self.run)
         params = rows.with_todays_keys(self.run, self.config.params()).params
         params |= {key: stored[key] for key in stored if not key.startswith(("dataset.", TUNED))}
+        params["train.name"] = labels.of_learner(params)
+        params.pop("train.estimator", None)
         return {
             key: labels.file_name(value) if key in labels.PATHS else value
             for key, value in params.items()
@@ -82,10 +84,12 @@ def code(old: StoredRun, new: StoredRun) -> list[tuple[str, ...]]:
     """Returns each change to the plugin, the commit, the packages or the platform, as lines."""
     found: list[tuple[str, ...]] = []
     digests = [run.tags.get(PLUGIN, "none")[:8] for run in (old, new)]
+    sources = [run.files.get(PLUGIN_COPY, b"") for run in (old, new)]
     if digests[0] != digests[1]:
-        sources = [run.files.get(PLUGIN_COPY) for run in (old, new)]
-        edits = _edits(*sources) if all(sources) else ()
-        found.append((f"the plugin: digest {' → '.join(digests)}", *edits))
+        found.append((f"the plugin: digest {' → '.join(digests)}", *_edits(*sources)))
+    for path, name in run_files.plugin_modules(new).items():
+        if edits := _edits(old.files.get(name, b""), new.files.get(name, b"")):
+            found.append((f"the plugin's {shortened(path, 80)}:", *edits))
     then, now = _environment(old), _environment(new)
     for key in then:  # what only one run has recorded is not known
         if now.get(key, then[key]) != then[key]:
@@ -95,8 +99,11 @@ def code(old: StoredRun, new: StoredRun) -> list[tuple[str, ...]]:
     return found
 
 
-@lru_cache(maxsize=1)  # all the jobs of a sweep have the same plugin
+@lru_cache(maxsize=32)  # all the jobs of a sweep have the same plugin
 def _edits(old: bytes, new: bytes) -> tuple[str, ...]:
+    """Returns the lines that were taken out and put in, if both runs have the file."""
+    if not (old and new):
+        return ()
     then, now = (source.decode(errors="replace").expandtabs().splitlines() for source in (old, new))
     changed = [line for line in difflib.unified_diff(then, now, n=0) if line[0] in "+-"][2:]
     lines = [secrets.redact(line) for line in changed[:MAX_SOURCE_LINES]]
@@ -117,6 +124,7 @@ def _environment(run: StoredRun) -> dict[str, str]:
             r"\b([0-9a-f]{8})[0-9a-f]{32,}\b", r"\1", str(value)
         )
         for key, value in facts.items()
+        if not key.startswith("plugin_modules.")
     }
 
 

@@ -3,14 +3,14 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
 from pipeline import stages
 from pipeline.config import Config, Tracking
-from pipeline.datasets import passed, splitting
+from pipeline.datasets import passed
 from pipeline.experiments.reproduce import run_checks, sweep_checks
 from pipeline.experiments.sharing import archive, limits
 from pipeline.reports.comparison import labels
@@ -74,24 +74,11 @@ class Submission:
 
 def own_plugin(run: StoredRun) -> Plugin:
     """Returns the plugin that a loaded run holds, with the author's modules that it imports."""
-    if PLUGIN_COPY not in run.files:
-        raise BadInput(f"Its {PLUGIN_COPY} is missing.")
-    modules = {}
-    for path, name in _plugin_modules(run).items():
-        if not run.model or name not in run.model:
-            raise BadInput(
-                f"Its plugin imports {shortened(path)}, of which only an MLflow model holds a "
-                "copy, and it has none. Ask for a run with report.model=true, or for a single file."
-            )
-        modules[path] = OwnModule(path, run.model[name])
+    names = run_files.plugin_modules(run)
+    if missing := sorted({PLUGIN_COPY, *names.values()} - run.files.keys()):
+        raise BadInput(f"Its {shortened(missing[0], 80)} is missing.")
+    modules = {path: OwnModule(path, run.files[name]) for path, name in names.items()}
     return Plugin(PLUGIN_COPY, run.files[PLUGIN_COPY], modules=modules)
-
-
-def _plugin_modules(run: StoredRun) -> dict[str, str]:
-    """Returns the name that each module of the run's plugin has among its model's files."""
-    with suppress(BadInput):
-        return {p: f"code/{p}" for p in run_files.environment(run).get("plugin_modules", ())}
-    return {}
 
 
 def data_paths(run: StoredRun) -> list[str]:
@@ -104,15 +91,22 @@ def data_paths(run: StoredRun) -> list[str]:
 def gives_data_of(run: StoredRun, config: Config, memo: Memo) -> bool:
     """Returns whether the config's files hold the run's data. No learner is needed for that."""
     try:
-        data = memo.of(splitting.split, stages.read(config, memo), config.dataset)
+        return stages.split(config, memo).sha256 == run.tags.get("data_sha256")
     except BadInput:
         return False
-    return data.sha256 == run.tags.get("data_sha256")
 
 
 def is_data(path: Path) -> bool:
     """Pipes and devices are left out, because they could be read for ever."""
     return os.path.isfile(path) or os.path.isdir(path)  # noqa: PTH112, PTH113 (Path's can raise)
+
+
+def within(name: str) -> list[str]:
+    """Returns the exported files in a folder that is no store, or else the name itself."""
+    folder = Path(name).expanduser()
+    if os.path.isdir(folder) and not os.path.lexists(folder / "mlflow.db"):  # noqa: PTH112
+        return sorted(map(str, folder.glob("[!.]*.[zZ][iI][pP]"))) or [name]
+    return [name]
 
 
 @contextmanager
@@ -142,9 +136,7 @@ def opened(path: Path) -> Iterator[Submission]:
 
 def _load(store: Store, run: StoredRun) -> StoredRun:
     names = sweep_checks.CHECKED_FILES if run.is_sweep else run_checks.CHECKED_FILES
-    loaded = store.load(run, names)
-    if modules := _plugin_modules(loaded):
-        loaded = store.load(run, {*names, *modules.values()})
+    loaded = loading.with_plugin_modules(store, store.load(run, names))
     if not loaded.files:  # reading one raises the error that says where they should be
         store.read(run, min(names))
     limits.checked_size(loaded.files)

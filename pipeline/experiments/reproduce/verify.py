@@ -53,7 +53,8 @@ class Finding:
 
 def verify(names: Sequence[str], options: Options) -> Iterator[Finding]:
     """A finding for each run and job. A sweep or a file gets one only if it needs a remark."""
-    names, memo = list(dict.fromkeys(predicting.expanded(names))), Memo()
+    found = (one for name in predicting.expanded(names) for one in submissions.within(name))
+    names, memo = list(dict.fromkeys(found)), Memo()
     expectations = Expectations(options.expect, lambda: _submitted_keys(names))
     for name in names:
         process = CheckingProcess(options.time_limit or TIME_LIMIT)  # it starts on first use

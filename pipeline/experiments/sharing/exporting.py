@@ -114,7 +114,7 @@ def _data(store: Store, family: Sequence[StoredRun]) -> dict[str, bytes]:
     for paths, run in distinct.items():
         config = loading.config(store, run)
         assert isinstance(config.dataset, File)
-        if stages.load(config, memo).sha256 != run.tags.get("data_sha256"):
+        if stages.split(config, memo).sha256 != run.tags.get("data_sha256"):
             raise BadInput(
                 f"{config.dataset.path} is no longer the data of run {run.id[:8]}. Put the old "
                 "file back, or leave out --with-data."

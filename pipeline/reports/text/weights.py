@@ -8,6 +8,7 @@ import numpy as np
 
 from pipeline.model import Array, Model
 from pipeline.model.encoding import Encoding
+from pipeline.model.sklearn_predictor import SklearnPredictor
 from pipeline.model.transform import Transform
 from pipeline.runtime.decimals import without_rounding_error, written
 from pipeline.runtime.text import shortened
@@ -15,11 +16,32 @@ from pipeline.runtime.text import shortened
 MAX_IN_FULL = 16  # features
 LARGEST = 8
 MAX_CLASSES = 12
+MAX_MEASURED = 2_000  # features. `from_scores` scores a square matrix of that width
 
 
-def lines(model: Model) -> list[str]:
+def from_scores(predictor: SklearnPredictor, width: int) -> Array | None:
+    """Returns the weights of a plugin's classifier, which may keep them in any form, or None.
+
+    The score of the origin is the bias, and a step along an axis adds that feature's weight. The
+    classifier counts as linear if those weights give its scores on random rows, near and far.
+    """
+    if width > MAX_MEASURED:
+        return None
+    trials = np.random.RandomState(0).normal(size=(200, width)) * np.logspace(-2, 4, 200)[:, None]
+    try:
+        z = predictor.scores(np.vstack([np.zeros(width), np.eye(width), trials]) * predictor.unit)
+    except Exception:  # it may refuse such rows, as one for counts refuses negative numbers
+        return None
+    bias, slopes = z[0], z[1 : width + 1] - z[0]
+    errors = np.abs(trials @ slopes + bias - z[width + 1 :])
+    is_linear = (
+        slopes.any() and (errors <= 1e-6 * (np.abs(trials) @ np.abs(slopes) + abs(bias))).all()
+    )
+    return np.column_stack([slopes.T, bias]) if is_linear else None
+
+
+def lines(model: Model, weights: Array | None) -> list[str]:
     """Returns a line for each perceptron, and what its weights apply to."""
-    weights = model.predictor.class_weights()
     if weights is None:
         return []
     width = weights.shape[1] - 1
