@@ -6,8 +6,9 @@ height that it then needs.
 """
 
 import io
+import math
 import textwrap
-from itertools import pairwise
+from itertools import groupby, pairwise
 from typing import Any
 
 import matplotlib
@@ -27,6 +28,8 @@ from pipeline.plots.style import DRAWING_LOCK, GREY
 
 SHRINK = 0.55  # of lines and markers
 TEXT_SHRINK, SMALLEST_TEXT, LARGEST_TEXT = 0.6, 6.5, 9  # the sizes are in points
+TITLE: dict[str, Any] = {"size": 8, "weight": "bold"}
+SUBTITLE: dict[str, Any] = {"size": SMALLEST_TEXT, "color": GREY}
 PAD = 0.04  # inches
 MAX_DRAWN_CELLS = 500  # a heat map with more cells is a picture, and stays one
 FILE_SETTINGS: Any = {
@@ -36,6 +39,8 @@ FILE_SETTINGS: Any = {
 }
 # Without a date in it, a file changes only if its plot does.
 METADATA: dict[str, Any] = {"pdf": {"CreationDate": None}, "svg": {"Date": None}, "png": {}}
+
+Paragraph = tuple[str, dict[str, Any]]  # its words, and the style of a Matplotlib text
 
 
 def file_content(figure: Figure, kind: str, dpi: float = 300) -> bytes:
@@ -50,12 +55,20 @@ def file_content(figure: Figure, kind: str, dpi: float = 300) -> bytes:
 
 def lay_out(figure: Figure, width: float, title: str, subtitle: str) -> None:
     """Fits a figure that has no heading yet to `width` inches. An empty title is left out."""
+    heading = [(title, TITLE), (subtitle, SUBTITLE)]
+    if not figure.axes:
+        paragraphs = _take_paragraphs(figure)
+        figure.set_figwidth(width)
+        figure.set_figheight(_add_paragraphs(figure, heading + paragraphs) + PAD)
+        return
+    # A colour bar is no panel. Only the axes of one have a spine that is named "outline".
+    panels = [ax for ax in figure.axes if ax.get_visible() and "outline" not in ax.spines]
     _move_labels_into_axes(figure)
-    _put_axes_on_a_grid(figure)
     _shrink(figure)
+    if not panels[0].get_subplotspec():
+        _put_axes_on_a_grid(figure, panels, width)
     figure.set_size_inches(width, 2 * width)
-    top, bottom = _add_heading(figure, title, subtitle), _move_legend_below(figure)
-    panels = [ax for ax in figure.axes if ax.get_visible() and ax.get_label() != "<colorbar>"]
+    top, bottom = _add_paragraphs(figure, heading), _move_legend_below(figure)
     for ax in panels:
         for image in list(ax.images):
             _replace_by_shapes(ax, image)
@@ -76,24 +89,40 @@ def lay_out(figure: Figure, width: float, title: str, subtitle: str) -> None:
     figure.set_layout_engine("none")
 
 
+def _take_paragraphs(figure: Figure) -> list[Paragraph]:
+    """Removes the labels of a plot that is all text. Lines of one colour become a paragraph."""
+    labels, paragraphs = figure.findobj(Annotation), []
+    for colour, lines in groupby(labels, Text.get_color):
+        words = " ".join(line.get_text() for line in lines)
+        paragraphs.append((words, {"size": 7, "color": colour}))
+    for label in labels:
+        label.remove()
+    return paragraphs
+
+
 def _move_labels_into_axes(figure: Figure) -> None:
     """Gives each label to the nearest axes, so that the layout leaves room for it."""
+    label: Any
     for label in [artist for artist in figure.artists if isinstance(artist, Annotation)]:
-        middle = label.get_window_extent().get_points().mean(axis=0)
-        gaps = [np.abs(middle.clip(*ax.bbox.get_points()) - middle).sum() for ax in figure.axes]
+        point = label.xycoords.transform(label.xy)
+        gaps = [np.abs(point.clip(*ax.bbox.get_points()) - point).sum() for ax in figure.axes]
         label.remove()
         figure.axes[int(np.argmin(gaps))].add_artist(label).set_clip_on(False)
 
 
-def _put_axes_on_a_grid(figure: Figure) -> None:
-    """Puts axes that were placed by hand side by side, because only a grid can be laid out."""
-    if not any(ax.get_subplotspec() for ax in figure.axes):
-        axes = sorted(figure.axes, key=lambda ax: ax.get_position().x0)
-        widths = [ax.get_position(original=True).width for ax in axes]
-        grid = figure.add_gridspec(1, len(axes), width_ratios=widths)
-        for column, ax in enumerate(axes):
-            ax.set_subplotspec(grid[column])
-            ax.set_in_layout(True)
+def _put_axes_on_a_grid(figure: Figure, panels: list[Axes], width: float) -> None:
+    """Only a grid can be laid out. One panel keeps its colour bar beside it."""
+    if len(panels) == 1:
+        widths = [ax.get_position(original=True).width for ax in figure.axes]
+    else:
+        labels = (text.get_window_extent().width for ax in panels for text in ax.texts)
+        needed = max(labels, default=0) / figure.dpi + 0.5
+        widths = [1] * int(np.clip(width // needed, 1, min(len(panels), width // 1.2)))
+    rows = math.ceil(len(figure.axes) / len(widths))
+    grid = figure.add_gridspec(rows, len(widths), width_ratios=widths)
+    for place, ax in enumerate(figure.axes):
+        ax.set_subplotspec(grid[place])
+        ax.set_in_layout(True)
 
 
 def _text_size(on_screen: Any) -> float:
@@ -154,11 +183,10 @@ def _drop_repeated_labels(panels: list[Axes]) -> None:
             ax.yaxis.label.set_text("")
 
 
-def _add_heading(figure: Figure, title: str, subtitle: str) -> float:
-    """Returns the inches that the heading takes."""
+def _add_paragraphs(figure: Figure, paragraphs: list[Paragraph]) -> float:
+    """Writes paragraphs from the top of the figure down. Returns the inches that they take."""
     taken = 0.0
-    styles: Any = ({"size": 8, "weight": "bold"}, {"size": SMALLEST_TEXT, "color": GREY})
-    for words, style in zip((title, subtitle), styles, strict=True):
+    for words, style in paragraphs:
         if words:
             place = offset_copy(figure.transFigure, figure, PAD, -taken - PAD)
             text = figure.text(0, 1, words, transform=place, va="top", **style)
@@ -205,15 +233,17 @@ def _wanted_height(ax: Axes, width: float) -> float:
         return usual
     labels = [label.get_text() for label in ax.get_yticklabels()]
     lines = 1 + max((label.count("\n") for label in labels), default=0)
-    is_list = ax.yaxis_inverted() and bool(ax.lines)  # it needs no more height than its rows do
-    return max(0.75 if is_list else usual, len(labels) * (0.11 * lines + 0.04))
+    per_row = 0.11 * lines + 0.04
+    if ax.yaxis_inverted() and (ax.lines or ax.patches):  # a list needs only its rows' height
+        return max(0.75, float(np.ptp(ax.get_ylim())) * per_row)
+    return max(usual, len(labels) * per_row)
 
 
 def _fit_labels(ax: Axes, height: float) -> None:
     """Wraps the labels of axes that will be `height` inches high, and slants crowded ticks."""
     dpi = ax.figure.dpi
     _wrap(ax.title, 1.1 * ax.bbox.width)
-    _wrap(ax.xaxis.label, 1.1 * ax.bbox.width)
+    _wrap(ax.xaxis.label, ax.bbox.width)
     _wrap(ax.yaxis.label, 1.05 * height * dpi)
     labels = [label for label in ax.get_xticklabels() if label.get_text()]
     boxes = [label.get_window_extent().padded(0.015 * dpi) for label in labels]

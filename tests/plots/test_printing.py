@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from random import Random
 from xml.etree import ElementTree
 
 import pytest
@@ -132,6 +133,18 @@ def check_legible(plots, subject):
 )
 def test_the_plots_of_a_run_are_legible_in_one_column(keys):
     check_legible(RUN_PLOTS, result(*keys))
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("classes", [2, 5, 9])
+def test_the_plots_of_texts_are_legible_in_one_column(classes):
+    words = ["the", "film", "was", "an", "extraordinarily", "long", "story", "about", "people"]
+    random = Random(0)
+    lines = [f"{' '.join(random.choices(words, k=30))}.\tc{n % classes}" for n in range(90)]
+    Path("t.tsv").write_text("\n".join(["review\tlabel", *lines]), "utf-8")
+    run = result("dataset=file", "dataset.path=t.tsv")
+    assert "words" in RUN_PLOTS.names(run)
+    check_legible(RUN_PLOTS, run)
 
 
 PAIRS = [f"{a}v{b}" for a, b in itertools.combinations(range(10), 2)]

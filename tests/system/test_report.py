@@ -35,7 +35,7 @@ def report(perceptron, page):
 @pytest.fixture
 def ticks(perceptron, page):
     def of(name, pattern):
-        """Returns where the browser puts those texts of a plot that match, by their text."""
+        """Returns where the browser puts those texts of a plot that match, by the last of each."""
         perceptron("plot", "last", name, "--out", "a.svg", "--width", 10)
         page.goto(Path("a.svg").absolute().as_uri())
         found = {}
@@ -43,7 +43,7 @@ def ticks(perceptron, page):
             if re.fullmatch(pattern, text.text_content()):
                 box = text.bounding_box()
                 middle = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-                found.setdefault(text.text_content(), middle)
+                found[text.text_content()] = middle
         return found
 
     return of
@@ -160,8 +160,8 @@ def test_all_pairs_has_its_maps_first_and_every_column_sorts_by_its_value(
 
     words = ticks("pairs_margin", ".*")
     assert not any("$" in text for text in words)
-    bar = max(x for text, (x, _) in words.items() if text[0].isdigit())
-    assert len([float(text) for text, (x, _) in words.items() if bar - x < 25]) >= 3
+    numbers = [x for text, (x, _) in words.items() if re.fullmatch(r"[\d.]+", text)]
+    assert sum(x > max(numbers) - 25 for x in numbers) >= 3  # the colour bar is on the right
 
 
 def test_a_proof_has_its_margin_and_bound_and_is_not_taken_for_the_runs_own_plane(

@@ -12,7 +12,7 @@ from pipeline.runtime.memo import Memo
 
 MAX_CONFIGS = 50
 BAR: LineStyle = {"color": colour(0), "linewidth": 5}
-BAR_GAP = 0.3  # as a share of the distance between two names
+BAR_GAP = 0.45  # as a share of the distance between two names
 
 
 def applies(sweep: SweepResults) -> bool:
@@ -49,10 +49,8 @@ def plot(sweep: SweepResults, memo: Memo) -> Drawing:
         ]
         ax.plot(ends, [top + BAR_GAP * (number + 1)] * 2, **BAR, solid_capstyle="butt")
 
-    # Rows without a name make the room for the bars, if the plot is printed.
-    blank = range(math.ceil(top), 0)
     lines = [textwrap.fill(name, 26) if is_narrow() else name for name in names[:on_left]]
-    ax.set_yticks([*blank, *range(on_left)], [""] * len(blank) + lines)
+    ax.set_yticks(range(on_left), lines)
     ax.tick_params(axis="y", left=False, labelsize=12)
     ticks = MaxNLocator(7, integer=True).tick_values(1, count)
     ax.set_xticks(sorted({1, *(tick for tick in ticks if 1 < tick < count), count}))

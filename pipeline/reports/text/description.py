@@ -37,8 +37,8 @@ def escaped(text: str) -> str:
 
 
 def of_run(summary: RunSummary, view_links: Mapping[str, str] | None = None) -> str:
-    run, links = summary.run, dict(view_links or {})
-    links["Plots and files"] = views.of_run(run.experiment_id, run.id, "/artifacts")
+    run = summary.run
+    links = {"Plots and files": views.of_run(run.experiment_id, run.id, "/artifacts")}
     if PARENT in run.tags:
         links["Its sweep"] = views.of_run(run.experiment_id, run.tags[PARENT])
 
@@ -48,6 +48,7 @@ def of_run(summary: RunSummary, view_links: Mapping[str, str] | None = None) -> 
             for heading, lines in words.without_quotes(summary.sections).items()
         }
         return [
+            _links(view_links or {}),  # lower down, the UI's fading would cover them
             *_rerun(run, summary.status, max_lines),
             escaped(summary.status.problem),
             sections.pop("Test", ""),
