@@ -13,6 +13,7 @@ from pipeline import stages
 from pipeline.config import Config
 from pipeline.datasets.data import Dataset, Examples
 from pipeline.evaluation.result import Result
+from pipeline.experiments.reproduce import recompute
 from pipeline.learners.linear.learner import Lesson, LinearEpochLearner
 from pipeline.learners.steps import Recorder
 from pipeline.learners.training import train
@@ -53,10 +54,7 @@ def frame(
 
 def check_applies(run: StoredRun) -> None:
     """Raises BadInput unless the run is a finished training of planes."""
-    if run.is_sweep:
-        raise BadInput(f"{run.id[:8]} is a sweep. `perceptron runs --jobs` lists its jobs' ids.")
-    if not run.finished:
-        raise BadInput(f"Run {run.id[:8]} is {run.status}, so it has no steps. Choose another.")
+    recompute.check_has_result(run)
     if not labels.is_linear(run.params):
         raise BadInput(
             f"Run {run.id[:8]} trained {labels.of_learner(run.params)}. The table of steps is for "
@@ -92,7 +90,7 @@ def table(
             f"{room:,} fit. Ask for the first few with --limit {min(20, room)}{fewer}."
         )
     if data.sha256 != run.tags.get("data_sha256"):
-        raise _changed(run, "was made from other data")
+        raise recompute.changed(run, recompute.OTHER_DATA)
 
     examples = result.examples if result else stages.augment(data, config, memo)
     learner = config.train.with_values(tuning_summary.chosen_values(run)).for_data(data.has_text)
@@ -105,7 +103,7 @@ def table(
         kept = train(recorder.checkpoints).last.predictor
         model = Model(data.encoding, data.classes, kept, examples.transforms)
         if model.sha256 != run.tags.get("weights_sha256"):
-            raise _changed(run, "ended with other weights")
+            raise recompute.changed(run, recompute.OTHER_WEIGHTS)
         ending = _ending(run, learner, model.weights[0])
     else:
         recorder.train_until_full()
@@ -135,13 +133,6 @@ def table(
         **{name: column[shown] for name, column in columns.items()},
         notes=[*_rule(data, learner), *warnings, ending],
         warnings=warnings,
-    )
-
-
-def _changed(run: StoredRun, what: str) -> BadInput:
-    return BadInput(
-        f"Run {run.id[:8]} {what} than its config gives now, so these would not be its steps. "
-        f"`perceptron rerun {run.id[:8]}` says what has changed."
     )
 
 

@@ -18,6 +18,7 @@ from pipeline.store import loading
 from pipeline.store.store import Store
 
 NO_REPORT = {"plots": False, "model": False, "replay": False, "separability": False}
+OTHER_DATA, OTHER_WEIGHTS = "was made from other data", "ended with other weights"
 
 
 class Recomputed(NamedTuple):
@@ -30,22 +31,30 @@ def recompute(store: Store, run: StoredRun, memo: Memo | None = None, **report: 
 
     Nothing is drawn or proved, unless `report` asks for it, as in `separability=True`.
     """
-    name, memo = f"Run {run.id[:8]}", memo or Memo()
+    check_has_result(run)
+    config, memo = loading.config(store, run), memo or Memo()
+    if stages.split(config, memo).sha256 != run.tags.get("data_sha256"):
+        raise changed(run, OTHER_DATA)
+    found = from_config(config, memo, **report)
+    if not _is_stored_model(store, run, found):
+        raise changed(run, OTHER_WEIGHTS)
+    return found
+
+
+def check_has_result(run: StoredRun) -> None:
     if run.is_sweep:
         raise BadInput(f"{run.id[:8]} is a sweep. `perceptron runs --jobs` lists its jobs' ids.")
     if not run.finished:
-        raise BadInput(f"{name} is {run.status}, so it has no result. Choose another.")
-    config = loading.config(store, run)
+        raise BadInput(f"Run {run.id[:8]} is {run.status}, so it has no result. Choose another.")
+
+
+def changed(run: StoredRun, what: str) -> BadInput:
+    """Returns the error for a run that its config no longer gives."""
     way_out = f"`perceptron rerun {run.id[:8]}` says what has changed."
-    if stages.split(config, memo).sha256 != run.tags.get("data_sha256"):
-        raise BadInput(f"{name} was made from other data than its config gives now. {way_out}")
-    found = from_config(config, memo, **report)
-    if not _is_stored_model(store, run, found):
-        plugin = plugins.current()
-        if plugin and run.tags.get(PLUGIN, plugin.sha256) != plugin.sha256:
-            way_out = f"{plugin.path} has changed since. The run's files include its plugin.py."
-        raise BadInput(f"{name} ended with other weights than its config gives now. {way_out}")
-    return found
+    plugin = plugins.current()
+    if plugin and run.tags.get(PLUGIN, plugin.sha256) != plugin.sha256:
+        way_out = f"{plugin.path} has changed since. The run's files include its plugin.py."
+    return BadInput(f"Run {run.id[:8]} {what} than its config gives now. {way_out}")
 
 
 def from_config(config: Config, memo: Memo, **report: bool) -> Recomputed:
