@@ -122,7 +122,8 @@ def _on_dataset(table: Comparison, word: str | None, best: str) -> Ranking:
 
     def is_called(name: str) -> bool:
         parts = [part for one in name.split() for part in (one, one.partition("=")[2])]
-        return word in (*parts, *(part.partition(".")[0] for part in name.split()))
+        stems = [part.partition(".")[0] for part in name.split()]
+        return word in (*parts, *stems, *(piece for s in stems for piece in re.split("[-_]", s)))
 
     found = [ranking for ranking, name in names.items() if word in (None, name)]
     found = found or [ranking for ranking, name in names.items() if is_called(name)]

@@ -87,6 +87,7 @@ def test_a_metric_with_no_value_is_undefined_and_names_no_leader(perceptron):
     assert "not every run has a value of val/nothing" in said
 
 
+@pytest.mark.system
 def test_a_later_comparison_needs_no_plugin_and_gives_the_same_verdict(perceptron):
     sweep = perceptron(*PLUGIN, *CIRCLES, "report.metrics=[worst]", *QUICK).id
     asked = ("compare", "--metric", "worst", "--format", "json")

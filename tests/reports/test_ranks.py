@@ -9,8 +9,6 @@ from scipy import stats
 
 from pipeline.reports.comparison import ranks
 from pipeline.reports.comparison.comparison import SweepJobs, tabulate
-from pipeline.reports.comparison.rows import Row
-from pipeline.reports.comparison.verdicts import Ranking
 from pipeline.runs.stored_run import ROWS, SEEDLESS
 from tests.reports.made_up import job, table
 
@@ -115,43 +113,42 @@ def test_a_dataset_with_a_failed_job_counts_against_the_leader(datasets, winner)
 
 def test_the_bars_join_the_configs_that_cannot_be_told_apart():
     differing = dict.fromkeys(map(frozenset, ("ac", "ad", "ae", "be", "ce", "de")), 0.01)
-    found = ranks.Ranks(dict(zip("abcde", range(5), strict=True)), differing, [], [], 20)
+    found = ranks.Ranks(dict(zip("abcde", range(5), strict=True)), differing, 20, {})
     assert found.cliques() == [["a", "b"], ["b", "c", "d"]]
 
 
 def share_with_a_winner(trials, datasets, configs, decimals=8, fails=0.0, variations=1, lead=0.0):
     """Simulates configs that are equal, but for the first one's `lead`.
 
-    The lowest scores are those that fail, and the variations of a file share its luck.
+    The first config fails where its scores are lowest, and the variations of a file share its luck.
     """
     random, winners = np.random.default_rng(0), 0
     for _ in range(trials):
-        luck = random.normal(0, random.uniform(0.005, 0.03, (datasets, 1)), (datasets, configs))
-        luck[:, 0] += lead
-        luck = luck.repeat(variations, axis=0)
-        scores = (0.8 + luck + random.normal(0, 0.002, luck.shape)).round(decimals)
-        has_failed = scores < np.quantile(scores[:, 0], fails)
-        has_failed[:, 1:] = False
-        rankings = []
-        for n, line in enumerate(scores):
-            data = {"dataset.path": str(n // variations)}
-            rows = [
-                Row(data | {"train.name": str(k)}, [job({}, {"val/accuracy": float(score)})])
-                for k, score in enumerate(line)
-                if not has_failed[n, k]
-            ]
-            rankings.append(Ranking(rows, "accuracy", None, {}))
-        found = ranks.of(rankings, lambda row: row.settings["train.name"])
-        winners += bool(found and found.winner)
+        spreads = random.uniform(0.005, 0.03, (datasets, 1, 1))
+        luck = random.normal(0, spreads, (datasets, 1, configs))
+        luck[..., 0] += lead
+        scores = 0.8 + luck + random.normal(0, 0.002, (datasets, variations, configs))
+        scores = scores.round(decimals)
+        lowest = np.sort(scores[..., 0], axis=None)[int(fails * datasets * variations)]
+        sources = [[line if line[0] >= lowest else None for line in file] for file in scores]
+        winners += bool(ranks.of_scores("abcd"[:configs], sources).winner)
     return winners / trials
 
 
 @pytest.mark.system
 @pytest.mark.parametrize(("datasets", "configs"), [(6, 2), (12, 2), (10, 3)])
-@pytest.mark.parametrize("how", [{}, {"decimals": 2}, {"fails": 0.4}, {"variations": 3}], ids=str)
+@pytest.mark.parametrize("how", [{}, {"decimals": 2}, {"fails": 0.2}, {"variations": 3}], ids=str)
 def test_equal_configs_seldom_have_a_winner_across_datasets(datasets, configs, how):
-    # With two configs the test is exact, so its rate is near 5%. This allows two standard errors.
-    assert share_with_a_winner(500, datasets, configs, **how) <= (0.07 if configs == 2 else 0.05)
+    # Two configs come closest to 5%, so they need the most trials.
+    assert share_with_a_winner(4000 if configs == 2 else 1000, datasets, configs, **how) <= 0.05
+
+
+@pytest.mark.system
+def test_of_all_the_ways_that_luck_can_fall_at_most_5_in_100_have_a_winner():
+    sizes = np.array([1, 1, 2, 3, 3, 3, 4, 5]) / 100
+    ways = [0.8 + sizes * signs for signs in itertools.product((-1, 1), repeat=len(sizes))]
+    found = [table(on_files([[score, 0.8] for score in way])).ranks.winner for way in ways]
+    assert 0 < np.mean([winner is not None for winner in found]) <= 0.05
 
 
 def test_a_real_lead_is_found_across_datasets():

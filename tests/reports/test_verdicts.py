@@ -149,7 +149,7 @@ def test_a_job_that_was_run_twice_is_not_a_second_seed():
 
 
 def test_jobs_of_an_edited_plugin_do_not_share_a_row():
-    jobs = runs({}, [0.5, 0.9], **{PLUGIN: "first"})
+    jobs = runs({}, [0.5, 0.9], **{PLUGIN: "first", "format_version": "2"})
     jobs[1].tags[PLUGIN] = "second"
     assert len(table(jobs).rows) == 2
 

@@ -11,8 +11,8 @@ import pytest
 from pipeline.hydra_app import compose
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.comparison import tabulate
-from pipeline.reports.text import tables
-from pipeline.runs.stored_run import SEEDLESS
+from pipeline.reports.text import latex, tables
+from pipeline.runs.stored_run import SEEDLESS, SPLIT
 from pipeline.runtime.errors import BadInput
 from tests.reports.made_up import job, simulated, table
 from tests.reports.test_comparison import runs, two
@@ -62,12 +62,45 @@ def test_a_stored_summary_may_claim_only_the_true_winners(claim, is_true):
             "Hardest: 1.csv, with 50% test accuracy; easiest: 2.csv, with 98%.",
         ),
         ((0.1, 0.11), "with 90%, but that could be chance."),
-        ((0, 0), "No dataset is harder than another: each has 100% test accuracy."),
+        ((0, 0), "Each dataset has 100% test accuracy."),
     ],
 )
 def test_a_sweep_over_datasets_alone_names_the_hardest_and_the_easiest(errors, said):
     [verdict] = table(on_files([[error] for error in errors])).verdicts()
     assert verdict.endswith(said)
+
+
+def test_datasets_that_are_all_learnt_are_told_apart_by_their_updates():
+    jobs = on_files([[0], [0], [0]])
+    for run, updates in zip(jobs, (5, 1200, 2), strict=True):
+        run.metrics["train/updates"] = updates
+    assert table(jobs).verdicts() == [
+        "Each dataset has 100% test accuracy, but the hardest, 1.csv, took 1,200 updates, and the "
+        "easiest, 2.csv, took 2."
+    ]
+
+
+def test_no_dataset_is_called_hardest_if_each_had_another_learner():
+    first, _, _, last = on_files([[0.1, 0.1], [0.5, 0.5]])
+    assert table([first, last]).verdicts() == []
+
+
+def test_a_missing_result_is_not_reported_as_a_loss():
+    found = table(on_files([*ahead(6), [np.nan, 0.5]]))
+    assert "on 6 datasets, with 1 more left out, that could be chance" in found.verdicts()[0]
+    assert found.details()[0].startswith("a is ahead of b on 6 datasets and behind on 0 ")
+    assert "should settle it" not in found.details()[0]
+
+
+def test_what_the_splits_have_in_common_is_said_once():
+    jobs = on_files(ahead(2))
+    for run, rest in zip(jobs, ["ids", "ids", "copies", "copies"], strict=True):
+        run.tags[SPLIT] = f"A random share; {rest} stay together."
+    assert table(jobs).caveats() == [
+        "A random share.",
+        "On 0.csv. Ids stay together.",
+        "On 1.csv. Copies stay together.",
+    ]
 
 
 def advice(random, lead=0.25, **how):
@@ -117,6 +150,27 @@ def test_following_the_advice_mostly_settles_a_real_lead(how):
     assert np.mean(settled) >= 0.7
 
 
+@pytest.mark.system
+@pytest.mark.parametrize("split", ["dataset.val_fraction=0.2", "dataset.folds=5"])
+def test_following_the_advice_on_folds_and_repeats_mostly_settles_a_real_lead(perceptron, split):
+    """The lead is real, as the kernel can follow the moons' curve and a plane can't."""
+    settled = []
+    for seed in range(40):
+        words = ["-m", "dataset=moons", "dataset.noise=0.3", f"dataset.seed={seed}", *QUICK]
+        words += ["train=averaged,kernel", "train.epochs=3", "train.shuffle=false"]
+        settings = dict([split.split("="), ("dataset.n_samples", "500")])
+        said = perceptron(*words, *map("=".join, settings.items())).out
+        plan = re.search("If the lead is real, (.*dataset.(folds|repeats).*) should", said)
+        if plan and "kernel did best" in said:
+            settings |= re.findall(r"(dataset\.\w+)=(\d+)", plan[1])
+            if int(settings["dataset.n_samples"]) <= 2000:
+                said = perceptron(*words, *map("=".join, settings.items())).out
+                settled.append("Best: kernel" in said)
+        if len(settled) == 10:
+            break
+    assert sum(settled) >= 7
+
+
 def with_updates(accuracies):
     results = ({"train/updates": 10 * n + 5, "data/mistake_bound": 1234} for n in range(2))
     return [
@@ -155,6 +209,7 @@ def test_any_stored_result_can_be_a_column():
         found.with_columns(["update"])
 
 
+@pytest.mark.system
 def test_the_command_takes_columns_and_digits(perceptron):
     perceptron("-m", "dataset=moons", "train=classic,averaged", "train.tune.epochs=[1,2]", *QUICK)
     flags = ("compare", "--columns", "f1,train/loss,tuned.epochs", "--digits", "2")
@@ -190,7 +245,16 @@ def test_a_table_fits_the_terminal_and_breaks_no_word(datasets, width):
         columns = ["\n".join(column).split("\n") for column in zip(*block, strict=True)]
         assert sum(max(map(len, column)) + 2 for column in columns) - 2 <= width
         words |= {word for column in columns for text in column for word in text.split()}
-    assert words == {word for line in texts(found) for text in line for word in text.split()}
+    whole = {word for line in texts(found) for text in line for word in text.split()}
+    assert words | {"dataset", "all"} == whole | {"dataset", "all"}
+
+
+def test_a_wide_table_has_a_panel_for_each_result_before_it_has_a_second_block():
+    jobs = on_files(ahead(2, 3), lambda n: {"dataset.path": f"a_rather_long_name_{n}.csv"})
+    [block] = tables.for_terminal(table(jobs), 55)
+    names = ["  a_rather_long_name_0.csv", "  a_rather_long_name_1.csv"]
+    expected = ["score, n = 1", "val/accuracy", *names, "mean rank", "test/accuracy", *names]
+    assert [line[0] for line in block] == expected
 
 
 def configs(words):
@@ -225,6 +289,11 @@ def test_a_tuned_run_is_told_from_one_that_is_not():
     assert list(map(found.shared_name, found.rows)) == ["lesson", "tune.margin=0,1"]
 
 
+def test_the_caption_for_a_paper_says_what_was_tuned():
+    found = table(runs({"train.tune.params.C": "[0, 1]"}, [0.6]))
+    assert "Tuned inside each training part: C." in latex.of(found)
+
+
 def test_a_learners_defaults_are_no_part_of_its_name_beside_other_runs():
     params = [
         config.params() for config in configs("train=averaged,kernel train.tune.margin=[0,1]")
@@ -244,13 +313,13 @@ def test_no_value_is_cut_in_a_jobs_name():
 def test_each_dataset_has_a_best_run_and_keeps_its_name_in_a_rerun(perceptron):
     lines = (ROOT / "examples/fruit.csv").read_text("utf-8").splitlines()
     header = ",".join([*lines[0].split(",")[:-1], "class"])
-    for name, rows in {"a.csv": lines, "b.csv": [header, *lines[5:]]}.items():
+    for name, rows in {"a.csv": lines, "the-b.csv": [header, *lines[5:]]}.items():
         Path(name).write_text("\n".join(rows), "utf-8")
-    words = ("dataset=file", "dataset.path=a.csv,b.csv", "dataset.val_fraction=0.3", *QUICK)
+    words = ("dataset=file", "dataset.path=a.csv,the-b.csv", "dataset.val_fraction=0.3", *QUICK)
     sweep = perceptron("-m", *words, "train=averaged").id
     [row] = json.loads(perceptron("compare", "last:best:b", "--format", "json").out)
     [expected] = [run for run in children(sweep) if run.data.params["dataset.path"][-5] == "b"]
     assert row["run"] == expected.info.run_id
-    assert "Choose from: a.csv, b.csv" in perceptron("compare", "last:best:c", status=2).err
+    assert "Choose from: a.csv, the-b.csv" in perceptron("compare", "last:best:c", status=2).err
     rerun = perceptron("rerun", sweep).id
     assert "label" not in perceptron("compare", rerun, "--format", "csv").out

@@ -15,6 +15,7 @@ from pipeline.reports.comparison import statistics
 from pipeline.reports.comparison.statistics import Lead, RunScore, TTest, Variance
 
 FOLDS = 5
+WITH_FOLDS = f"dataset.val_fraction=0 dataset.folds={FOLDS}"
 SEEDS = (5, 10, 20, 50)
 REPEATS = (1, 3, 10)
 DATA = (1.5, 2, 3, 4, 6, 10, 15, 20, 30, 50, 100)
@@ -106,23 +107,25 @@ def in_words(doubt: Doubt, n_samples: int = 0) -> str:
     """Returns the advice. `n_samples` is the size of generated data, which a key can raise."""
     plan, starts_at_random = doubt.plan, doubt.a[0].starts_at_random or doubt.b[0].starts_at_random
     if not doubt.lead.covers_seeds and doubt.half_width(Plan()) < doubt.lead.value:
-        luck, way = ("initial weights", "") if starts_at_random else ("seed", "dataset.folds=5 or ")
-        return f'One seed can\'t show the luck of the {luck}: add {way}"seed=range(5)".'
+        if starts_at_random:
+            return 'One seed can\'t show how much the initial weights matter: add "seed=range(5)".'
+        return f'One seed can\'t show whether seeds matter: add "seed=range(5)", or {WITH_FOLDS}.'
     cause = ""
     if doubt.seeds_matter and doubt.is_mostly_rows:
         cause = "The doubt comes from the rows, and hardly from the seeds. "
     if not plan:
         return f"{cause}Even {DATA[-1]} times the data would hardly show a lead of this size."
-    steps = []
+    settings, more_data = [], []
     if plan.data > 1:
         rows = plan.data * statistics.held_out_rows(doubt.a)
         rounded = round(rows, 1 - math.floor(math.log10(rows)))
         size = f"dataset.n_samples={plan.data * n_samples:.0f}" if n_samples else ""
-        steps.append(f"{plan.data:g} times the data ({size or f'{rounded:,.0f} validation rows'})")
+        more_data = [f"{plan.data:g} times the data ({size or f'{rounded:,.0f} validation rows'})"]
     if plan.repeats and not doubt.repeats:
-        steps.append(f"dataset.val_fraction=0 dataset.folds={FOLDS}")
+        settings.append(WITH_FOLDS)
     if plan.repeats > 1:
-        steps.append(f"dataset.repeats={plan.repeats}")
+        settings.append(f"dataset.repeats={plan.repeats}")
     if plan.seeds or not (doubt.lead.covers_seeds or (plan.repeats and not starts_at_random)):
-        steps.append(f'"seed=range({plan.seeds or SEEDS[0]})"')
-    return f"{cause}If the lead is real, {' with '.join(steps)} should settle it."
+        settings.append(f'"seed=range({plan.seeds or SEEDS[0]})"')
+    steps = " with ".join(filter(None, [*more_data, " ".join(settings)]))
+    return f"{cause}If the lead is real, {steps} should settle it."

@@ -30,6 +30,7 @@ UNEVEN = (
 REWARDS_ERRORS = (
     "Higher counts as better, but errors raise {}. If it is a loss, return its negative."
 )
+NOT_HELD_OUT = "No rows were held out."
 UNVERIFIED_MARK = "†"
 SEEN = "train/examples_seen"
 UPDATES = ("train/updates", "data/mistake_bound")
@@ -228,7 +229,8 @@ class Comparison:
             return self.wording.answer()
         data_keys = [key for key in self.keys if key not in self.config_keys]
         has_other_rows = not all(has_meaning(key, Meaning.SPLITS) for key in data_keys)
-        is_asked = has_other_rows and "run" not in self.keys
+        is_one_config = len(set(map(self.shared_name, self.rows))) == 1
+        is_asked = has_other_rows and is_one_config and "run" not in self.keys
         return self.wording.hardest_and_easiest() if is_asked else []
 
     def details(self) -> list[str]:
@@ -248,7 +250,7 @@ class Comparison:
         if any(row.tested_on_training or row.validated_on_training for row in self.rows):
             notes.append(NOT_A_TEST)
         notes += self._distinct_notes(self.test_notes)
-        notes += self._distinct_notes(lambda row: (run.tags.get(SPLIT, "") for run in row.runs))
+        notes += self._split_notes()
         if any(ranking.hides_rare_class for ranking in self.rankings):
             notes.append(UNEVEN)
         for metric in dict.fromkeys(r.metric for r in self.rankings if r.rewards_errors):
@@ -258,7 +260,21 @@ class Comparison:
     def test_notes(self, row: Row) -> list[str]:
         """Returns what must be said beside the test score of a row."""
         each = (run.leak_warnings or [self.test_note_by_id.get(run.id, "")] for run in row.runs)
-        return list(dict.fromkeys(note for notes in each for note in notes if note))
+        found = dict.fromkeys(note for notes in each for note in notes)
+        return [note for note in found if note and note != NOT_HELD_OUT]  # the mark * says that
+
+    def _split_notes(self) -> list[str]:
+        """Says how the rows were split. A start that several notes have in common is said once."""
+        notes = {run.tags.get(SPLIT, "") for row in self.rows for run in row.runs} - {""}
+        starts = {note.partition("; ")[0] for note in notes}
+        common = [f"{starts.pop()}."] if len(starts) == 1 < len(notes) else []
+
+        def own_parts(row: Row) -> Iterable[str]:
+            for note in (run.tags.get(SPLIT, "") for run in row.runs):
+                rest = note.partition("; ")[2] if common else note
+                yield rest[:1].upper() + rest[1:]
+
+        return common + self._distinct_notes(own_parts)
 
     def _distinct_notes(self, notes_of: Callable[[Row], Iterable[str]]) -> list[str]:
         """Returns each note once. A note that only some rows have names them or their dataset."""
@@ -271,7 +287,7 @@ class Comparison:
             whole = [one for one in self.rankings if all(row in chosen for row in one.rows)]
             if len(chosen) == len(self.rows):
                 found.append(note)
-            elif len(whole) < len(chosen) == sum(len(ranking.rows) for ranking in whole):
+            elif "run" not in self.keys and len(chosen) == sum(len(one.rows) for one in whole):
                 found.append(f"On {labels.first_few(map(self.dataset, whole))}. {note}")
             else:
                 found.append(f"For {labels.first_few(map(self.label, chosen))}. {note}")

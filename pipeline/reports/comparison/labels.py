@@ -159,8 +159,6 @@ def with_one_automatic_margin(configs: Sequence[Mapping[str, str]]) -> list[Mapp
 
 def is_plain_rule(params: Mapping[str, str]) -> bool:
     """Returns whether the learner follows the linear rule, from zero weights with no margin."""
-    if "train.tune.margin" in params or "train.tune.init" in params:
-        return False
     is_tuned = "train.tune.init" in params or "train.tune.margin" in params
     is_plain = params.get("train.init") == "zeros" and params.get("train.margin") == "0.0"
     return is_plain and not is_tuned

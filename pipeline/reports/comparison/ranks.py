@@ -7,7 +7,7 @@ validation scores count, as in the verdict on one dataset.
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -27,10 +27,10 @@ class Ranks:
 
     mean_ranks: dict[str, float]  # the best comes first. Rank 1 is the highest score on a dataset
     p_values: dict[frozenset[str], float]  # with Holm's correction. Empty with too few datasets
-    ranked: list[Ranking]  # the datasets that the mean ranks are taken over
-    left_out: list[Ranking]  # the datasets that lack a result. They count against every lead
     independent: int  # the number of ranked datasets, if variations of the same rows count as one
-    leads: dict[str, Array] = field(default_factory=dict)  # the leader's over each, as tested
+    leads: dict[str, Array]  # the leader's over each other config. A missing result is -infinity
+    ranked: Sequence[Ranking] = ()  # the datasets that the mean ranks are taken over
+    left_out: Sequence[Ranking] = ()  # the datasets that lack a result
 
     @property
     def needed(self) -> int:
@@ -96,8 +96,17 @@ def of(rankings: Sequence[Ranking], name_of: Callable[[Row], str]) -> Ranks | No
     if len(names) < 2 or len(scores) < 2:
         return None
 
-    sources = _by_source(rankings)
-    usable = [[scores[r] for r in source if r in scores] for source in sources]
+    sources = [[scores.get(ranking) for ranking in source] for source in _by_source(rankings)]
+    left_out = [ranking for ranking in rankings if ranking not in scores]
+    return replace(of_scores(names, sources), ranked=list(scores), left_out=left_out)
+
+
+def of_scores(names: Sequence[str], sources: Sequence[Sequence[Array | None]]) -> Ranks:
+    """Ranks and tests the configs. Each source is a list of datasets that vary the same rows.
+
+    A dataset is given as the score of each config, or as None if it lacks a result.
+    """
+    usable = [[scores for scores in source if scores is not None] for source in sources]
     by_source = [np.mean([midranks(-s) for s in source], axis=0) for source in usable if source]
     mean_ranks = np.mean(by_source, axis=0).round(DECIMALS)
     order = np.argsort(mean_ranks, kind="stable").tolist()
@@ -117,8 +126,6 @@ def of(rankings: Sequence[Ranking], name_of: Callable[[Row], str]) -> Ranks | No
     return Ranks(
         mean_ranks={names[place]: float(mean_ranks[place]) for place in order},
         p_values=dict(zip(p_values, holm(list(p_values.values())), strict=True)),
-        ranked=list(scores),
-        left_out=[ranking for ranking in rankings if ranking not in scores],
         independent=len(by_source),
         leads=of_leader,
     )

@@ -1,10 +1,13 @@
 """Verdicts in plain words: the answer in one sentence, a line for each dataset, and the details."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+
+import numpy as np
 
 from pipeline.reports.comparison import advice, labels, statistics
 from pipeline.reports.comparison.ranks import Ranks
@@ -14,6 +17,7 @@ from pipeline.runtime.text import counted, for_markdown
 
 RESTS_ON_IMPORTS = "This rests on imported results that are not verified."
 NO_RANKS = "No config is best overall, because fewer than two datasets have every config's result."
+UPDATES = "train/updates"
 PERCENTAGES = ("accuracy", "balanced_accuracy")
 # Where Markdown calls a config best. Release 0.2.0 put the name in square brackets.
 CLAIM = re.compile(r"(?:^|\. )Best: (?:\\\[)?(.*?)(?:\\\])?(?:, |$)|^On .*?, (.*?) is best, ", re.M)
@@ -66,17 +70,28 @@ class Wording:
         low, high = rows[0].mean(name), rows[-1].mean(name)
         worst, best = _scores(metric, low, high, "test ")
         if low == high:
-            text = f"No dataset is harder than another: each has {worst}."
-            return [_with_caveat(text, rows)]
-        hardest, easiest = (
-            labels.first_few(self.dataset(row) for row in rows if row.mean(name) == score)
-            for score in (low, high)
-        )
+            by_updates = self._by_updates(rows) if high == 1 else ""
+            return [_with_caveat(f"Each dataset has {worst}{by_updates}.", rows)]
+        hardest, easiest = (self._having(rows, name, score) for score in (low, high))
         ends = [row.run_scores(name, self.predictions) for row in (rows[0], rows[-1])]
         is_clear = all(ends) and statistics.interval(ends[0])[1] < statistics.interval(ends[1])[0]
         doubt = "" if is_clear else ", but that could be chance"
         text = f"Hardest: {hardest}, with {worst}; easiest: {easiest}, with {best}{doubt}."
         return [_with_caveat(text, rows)]
+
+    def _by_updates(self, rows: Sequence[Row]) -> str:
+        """Returns the end of a sentence, which names the datasets with most and fewest updates."""
+        counts = [row.mean(UPDATES) for row in rows]
+        if any(map(math.isnan, counts)) or round(min(counts)) == round(max(counts)):
+            return ""
+        most, fewest = (self._having(rows, UPDATES, end(counts)) for end in (max, min))
+        return (
+            f", but the hardest, {most}, took {counted(round(max(counts)), 'update')}, and the "
+            f"easiest, {fewest}, took {min(counts):,.0f}"
+        )
+
+    def _having(self, rows: Sequence[Row], name: str, value: float) -> str:
+        return labels.first_few(self.dataset(row) for row in rows if row.mean(name) == value)
 
     def is_true_to(self, markdown: str) -> bool:
         """Returns whether a stored summary calls each winner best once, and no other config."""
@@ -111,6 +126,8 @@ class Wording:
             is_seeds = ranking.leads[rival].low > 0 or (plan and plan == (1, 0, plan.seeds))
             cause = f"with {counted(doubt.seeds, 'seed')}" if is_seeds else f"on {rows}"
             reason = f"{cause} that could be chance"
+            if is_seeds and doubt.seeds == 1:
+                reason = "one seed can't rule out chance"
         if where:
             return f"On {where}, {who} leads, {scores}, but {reason}."
         return f"No clear winner: {who} did best, {scores}, but {reason}."
@@ -208,7 +225,8 @@ def _overall(ranks: Ranks) -> str:
     scores = f"a mean rank of {own:.2f} against {other:.2f} for {rival}"
     if ranks.winner:
         return f"Best overall: {leader}, with {scores}, which on {datasets} is more than chance."
-    reason = f"on {datasets} that could be chance"
+    missing = f", with {len(ranks.left_out):,} more left out," if ranks.left_out else ""
+    reason = f"on {datasets}{missing} that could be chance"
     if ranks.independent < ranks.needed:
         reason = f"{datasets} are too few to tell"
         if ranks.independent < len(ranks.ranked):
@@ -231,15 +249,18 @@ def _overall_details(ranks: Ranks, left_out: str) -> list[str]:
     else:
         rival = (ranks.rivals or list(ranks.mean_ranks)[1:])[0]
         leads, p_value = ranks.leads[rival], ranks.p_value(ranks.leader, rival)
+        behind = np.isfinite(leads) & (leads < 0)
         text = (
             f"{ranks.leader} is ahead of {rival} on {counted((leads > 0).sum(), 'dataset')} and "
-            f"behind on {(leads < 0).sum()} (p = {p_value:.2g}, by Wilcoxon's signed-rank test "
-            "with Holm's correction)."
+            f"behind on {behind.sum()} (p = {p_value:.2g}, by Wilcoxon's signed-rank test with "
+            "Holm's correction)."
         )
-        if ranks.rivals[1:]:
-            text += f" These can't be told from it either: {labels.first_few(ranks.rivals[1:])}."
-        if ranks.rivals and (enough := ranks.datasets_to_settle(rival)):
+        if ranks.winner:
+            text += " The test assumes that different files have no rows in common."
+        elif not left_out and (enough := ranks.datasets_to_settle(rival)):
             text += f" If that lead is real, about {enough:,} datasets should settle it."
+        if others := ranks.rivals[1:]:
+            text += f" These can't be told from {ranks.leader} either: {labels.first_few(others)}."
         lines.append(text)
     if ranks.independent < len(ranks.ranked):
         lines.append(
@@ -248,7 +269,7 @@ def _overall_details(ranks: Ranks, left_out: str) -> list[str]:
         )
     if left_out:
         lines.append(
-            f"The ranks leave out {left_out}, where a result is missing or in doubt. The test "
-            "counts that against every lead."
+            f"The ranks leave out {left_out}, where a result is missing or in doubt. It might go "
+            "against the leader, so the test counts it as the largest loss."
         )
     return lines

@@ -1,7 +1,6 @@
 """A comparison as LaTeX floats that need no package, and fit the page of the class `article`."""
 
 import re
-from collections import defaultdict
 
 from pipeline.reports.comparison.comparison import UNVERIFIED_MARK, Comparison
 from pipeline.reports.comparison.labels import of_dataset, of_metric
@@ -25,12 +24,12 @@ def of(table: Comparison) -> str:
     """Returns the floats. The verdicts and the notes stand before them, as comments."""
     crossed = tables.datasets_against_configs(table)
     if crossed and len(crossed[0]) - 2 <= tables.MAX_ACROSS:
-        whole, names = _in_panels(crossed), 1
+        whole, names = tables.in_panels(crossed), 1
     else:
         whole = tables.line_for_each_config(table, short=True)
         names = len(tables.name_columns(table))
     whole = [[cell._replace(text=shortened(cell.text, 60)) for cell in line] for line in whole]
-    titles = {n: line[0].text for n, line in enumerate(whole) if len(line) == 1}
+    titles = {n: _in_words(line[0].text) for n, line in enumerate(whole) if len(line) == 1}
     whole = [[Cell("")] * len(whole[0]) if len(line) == 1 else line for line in whole]
     tight = [[c._replace(text=c.text.replace(" ± ", "±")) for c in line] for line in whole]
     forms = [
@@ -61,25 +60,10 @@ def _bold_surplus(grid: Grid) -> float:
     return sum(max(widths, default=0) / 6 for widths in means)
 
 
-def _in_panels(crossed: Grid) -> Grid:
-    """Groups the lines by their result, whose name becomes a title: a line with a single cell."""
-    panels = defaultdict(list)
-    for dataset, result, *cells in crossed[1:]:
-        panels[result.text].append([dataset, *cells])
-    order = ("val/", tables.MEAN_RANK, "test/", "")
-    lines = [[crossed[0][0], *crossed[0][2:]]]
-    for name in sorted(panels, key=lambda name: [*map(name.startswith, order)].index(True)):
-        part, _, metric = name.partition("/")
-        if name == tables.MEAN_RANK:
-            lines.append([Cell(name), *panels[name][0][1:]])
-        elif part in ("val", "test"):
-            lines += [
-                [Cell(f"{part.replace('val', 'validation')} {of_metric(metric)}")],
-                *panels[name],
-            ]
-        else:
-            lines += [[Cell(name)], *panels[name]]
-    return lines
+def _in_words(result: str) -> str:
+    part, _, metric = result.partition("/")
+    parts = {"val": "validation", "test": "test"}
+    return f"{parts[part]} {of_metric(metric)}" if part in parts else result
 
 
 def _pages(grid: Grid) -> list[list[int]]:
@@ -143,6 +127,9 @@ def _caption(table: Comparison) -> str:
     folds, *others = {row.settings.get("dataset.folds", "0") for row in table.rows}
     if folds != "0" and not others:
         sentences.append(f"Validation is by {folds}-fold cross-validation")
+    keys = (key for row in table.rows for key in row.settings if key.startswith("train.tune."))
+    if tuned := list(dict.fromkeys(key.rpartition(".")[2] for key in keys)):
+        sentences.append(f"Tuned inside each training part: {listed(tuned, 8)}")
     if any(r.winner for r in table.rankings) or (table.ranks and table.ranks.winner):
         sentences.append("Bold: ahead of every other at the 5% level")
     if any(row.tested_on_training or row.validated_on_training for row in table.rows):

@@ -154,16 +154,40 @@ def _results_on(table: Comparison, rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def in_panels(crossed: Grid) -> Grid:
+    """Groups the lines by their result, whose name becomes a title: a line with a single cell."""
+    panels = defaultdict(list)
+    for dataset, result, *cells in crossed[1:]:
+        panels[result.text].append([dataset, *cells])
+    order = ("val/", MEAN_RANK, "test/", "")
+    lines = [[crossed[0][0], *crossed[0][2:]]]
+    for name in sorted(panels, key=lambda name: [*map(name.startswith, order)].index(True)):
+        if name == MEAN_RANK:
+            lines.append([Cell(name), *panels[name][0][1:]])
+        else:
+            lines += [[Cell(name)], *panels[name]]
+    return lines
+
+
 def for_terminal(
     table: Comparison, width: int, measure: Callable[[str], int] = len
 ) -> list[list[list[str]]]:
     """Returns blocks of columns that fit the width. A cell may have several lines."""
+
+    def fitted(lines: Grid, names: int) -> list[Grid]:
+        forms = [lines, layout.broken(lines, layout.BETWEEN_WORDS)]
+        forms.append(layout.broken(lines, layout.BETWEEN_WORDS, layout.BEFORE_SPREAD))
+        return layout.fitted(forms, width, names, measure, gap=2)
+
     whole = [[cell._replace(text=printable(cell.text)) for cell in line] for line in grid(table)]
-    forms = [whole, layout.broken(whole, layout.BETWEEN_WORDS)]
-    forms.append(layout.broken(whole, layout.BETWEEN_WORDS, layout.BEFORE_SPREAD))
-    corner = whole[0][1].text.startswith("score") and whole[0][0].text == "dataset"
-    names = 2 if corner else max(len(name_columns(table)), 1)
-    blocks = layout.fitted(forms, width, names, measure, gap=2)
+    is_crossed = whole[0][1].text.startswith("score") and whole[0][0].text == "dataset"
+    blocks = fitted(whole, 2 if is_crossed else max(len(name_columns(table)), 1))
+    if is_crossed and blocks[1:]:  # panels need one column less
+        lines = [whole[0][1:]]
+        for name, *cells in in_panels(whole)[1:]:
+            indent = "  " if cells and name.text != MEAN_RANK else ""
+            lines.append([Cell(indent + name.text), *(cells or [Cell("")] * len(whole[0][2:]))])
+        blocks = fitted(lines, 1)
     return [[[cell.text for cell in line] for line in block] for block in blocks]
 
 
