@@ -12,6 +12,8 @@ from .model import FORMAT_VERSION, Model
 __all__ = ["FORMAT_VERSION", "Array", "Model"]
 
 
-def _load_pyfunc(path: str) -> Model:
+def _load_pyfunc(path: str) -> object:
     """MLflow calls this function to load the model."""
-    return Model.from_bytes(Path(path).read_bytes())
+    from .served import Served  # this imports MLflow and pandas, which is slow
+
+    return Served(Model.from_bytes(Path(path).read_bytes()))

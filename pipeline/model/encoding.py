@@ -7,7 +7,8 @@ import warnings
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -49,8 +50,13 @@ def comparable(value: object, merge_case: bool = True) -> str:
 
 def without_codes(values: Array, missing: Collection[str]) -> Array:
     """Returns the values with NaN for the numbers that stand for a gap, such as -999 or inf."""
-    codes = [float(w) for w in missing if re.fullmatch(r"[-+]?(\d+(\.\d+)?(e[-+]\d+)?|inf)", w)]
+    codes = _codes(frozenset(missing))
     return np.where(np.isin(values, codes), np.nan, values) if codes else values
+
+
+@lru_cache
+def _codes(missing: frozenset[str]) -> list[float]:
+    return [float(w) for w in missing if re.fullmatch(r"[-+]?(\d+(\.\d+)?(e[-+]\d+)?|inf)", w)]
 
 
 def stacked(columns: Sequence[Array]) -> Array:
@@ -117,10 +123,11 @@ class Encoding:
         columns = [name for name in self.columns if name not in self.text_columns]
         return replace(self, columns=columns, text_columns=[], vocabularies={})
 
-    def encode(self, numbers: Array) -> Any:
+    def encode(self, numbers: Array, order: Literal["C", "K"] = "C") -> Any:
         """Fills in, scales and one-hot encodes. A category comes as its index, or -1 if unknown.
 
         With free text, `numbers` is an array of objects, and the result is a sparse matrix.
+        `order` is NumPy's: "C" lays the result out row by row, and "K" as `numbers` is laid out.
         """
         x = numbers
         if self.text_columns:
@@ -141,7 +148,7 @@ class Encoding:
             for name, end, size in zip(self.columns, np.cumsum(sizes), sizes, strict=True):
                 if name in self.categories:
                     x[:, end - size : end] = x[:, end - size : end] == np.arange(size)
-        return np.ascontiguousarray(x)
+        return np.asarray(x, order=order)
 
     def numbers(self, rows: Any) -> Array:
         """Returns the input of `encode`, from a data frame, an array or a list of rows.
@@ -150,7 +157,7 @@ class Encoding:
         """
         if is_sparse(rows):
             rows = dense(rows)
-        if hasattr(rows, "columns"):
+        if hasattr(rows, "columns") and list(rows.columns) != self.columns:
             given = {comparable(name): name for name in rows.columns}
             given.update({name: name for name in rows.columns})
             found = [given.get(name, given.get(comparable(name))) for name in self.columns]
@@ -174,8 +181,9 @@ class Encoding:
             x = stacked(list(map(self._column, self.columns, x.reshape(len(x), -1).T)))
         else:
             x = without_codes(x.reshape(len(x), len(self.columns)), self.missing)
-            x = x if x.dtype in (np.uint8, np.float32) else x.astype(np.float64)
-        if self.image and self.white >= 128 and x.size and 0 < x.max() <= 1 and (x % 1).any():
+            x = x if x.dtype in (np.uint8, np.float32) else x.astype(np.float64, copy=False)
+        may_be_scaled = self.image and self.white >= 128 and x.size and x.dtype != np.uint8
+        if may_be_scaled and 0 < x.max() <= 1 and (x % 1).any():
             raise ValueError(f"Give pixels from 0 to {self.white:g}: the model scales them itself.")
         return x
 
@@ -238,5 +246,8 @@ class Encoding:
                 warnings.warn(message, stacklevel=2)
         else:
             gaps = NO_NUMBER.union(self.missing)
-            found = np.array([math.nan if canonical(v) in gaps else float(v) for v in values])
+            try:
+                found = np.array([math.nan if canonical(v) in gaps else float(v) for v in values])
+            except (ValueError, TypeError) as error:
+                raise ValueError(f"The column {name} must hold numbers ({error}).") from None
         return np.asarray(np.append(found, math.nan)[index])

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from .encoding import Array
+from .estimates import Estimate, estimate
 from .predictor import Predictor
 from .sparse import Matrix, is_sparse, row_numbers
 
@@ -36,6 +37,9 @@ class Linear(Predictor):
         for start in range(0, len(z), step):
             z[start : start + step] = product(self.direction, x[start : start + step], self.unit)
         return z
+
+    def estimate(self, x: Array) -> Estimate:
+        return estimate(x, self.direction[:, :-1].T, self.direction[:, -1] * self.unit)
 
     def rescaled(self, z: Array) -> Array:
         return z / self.unit**2 * self.rate

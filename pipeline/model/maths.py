@@ -30,6 +30,11 @@ def tanh(z: Array) -> Array:
 def product(x: Array, w: Array) -> Array:
     """Returns `x @ w`, with the terms of each sum added from first to last."""
     z = np.zeros((len(x), w.shape[1]), w.dtype)
+    if len(x) <= 8:  # few sums are quicker row by row than column by column
+        for row, sums in zip(x, z, strict=True):
+            if len(used := np.flatnonzero(row)):
+                sums += (row[used, None] * w[used]).cumsum(axis=0)[-1]
+        return z
     step = max(1, 2**17 // max(1, w.shape[1]))  # the running sums then stay in the cache
     for start in range(0, len(x), step):
         rows, sums = x[start : start + step], z[start : start + step]

@@ -5,7 +5,7 @@ import io
 import json
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -13,13 +13,14 @@ from typing import Any
 import numpy as np
 
 from .encoding import Array, Encoding, canonical
+from .estimates import UNDECIDED
 from .estimator import StoredEstimator
 from .kernel import SupportVectors
 from .linear import Linear
 from .network import Network
 from .predictor import Predictor, decide, digest
 from .sklearn_predictor import SklearnPredictor
-from .sparse import dense, finite_rows, is_sparse
+from .sparse import Matrix, dense, finite_rows, is_sparse, stored
 from .sparse_encoding import Numbered, SparseEncoding
 from .transform import Transform, apply_all, feature_unit, unfitted
 
@@ -98,9 +99,15 @@ class Model:
 
     def classify(self, x: Array) -> tuple[Array, Array]:
         """Returns the index of each encoded row's class, and the row's scores."""
-        if not (finite := finite_rows(x)).all():
-            raise ValueError(f"Row {finite.argmin() + 1} has a missing or infinite value.")
         z = np.empty((x.shape[0], 1 if len(self.classes) == 2 else len(self.classes)))
+        self._fill(z, self.predictor.scores, x)
+        _refuse_overflow(np.asarray(~np.isfinite(z).all(axis=1)))
+        return decide(z), self.predictor.rescaled(z)
+
+    def _fill(self, results: Array, of_features: Callable[[Matrix], Array], x: Matrix) -> None:
+        """Puts a result for each encoded row into `results`, from the row's features."""
+        if x.dtype != np.uint8 and not np.isfinite(stored(x)).all():
+            raise ValueError(f"Row {finite_rows(x).argmin() + 1} has a missing or infinite value.")
         widths = [x.shape[1]]
         for transform in self.transforms:
             widths.append(transform.width(widths[-1]))
@@ -109,24 +116,23 @@ class Model:
         if stays_sparse and self.predictor.takes_sparse:
             step = max(step, 2**12)
         with np.errstate(over="ignore", invalid="ignore"):
-            for start in range(0, len(z), step):
+            for start in range(0, len(results), step):
                 features = apply_all(self.transforms, x[start : start + step])
                 features = features if self.predictor.takes_sparse else dense(features)
-                z[start : start + step] = self.predictor.scores(features)
-        if not (finite := np.isfinite(z).all(axis=1)).all():
-            raise ValueError(f"Row {finite.argmin() + 1} has a value too large to compute with.")
-        return decide(z), self.predictor.rescaled(z)
+                results[start : start + step] = of_features(features)
 
     def scores(self, rows: Any) -> Array:
         """Returns the scores of raw rows: one column for two classes, or else one for each."""
-        return self._classify_raw(rows)[1]
+        return self.classify(self.encoding.encode(self.encoding.numbers(rows)))[1]
 
     def predict(self, rows: Any) -> Array:
         """Returns each raw row's class, as a whole number if all classes are, or else by name."""
-        return np.asarray(self.labels[self._classify_raw(rows)[0]])
-
-    def _classify_raw(self, rows: Any) -> tuple[Array, Array]:
-        return self.classify(self.encoding.encode(self.encoding.numbers(rows)))
+        # A data frame holds columns. Only transforms are worth the time to turn those into rows.
+        x = self.encoding.encode(self.encoding.numbers(rows), "C" if self.transforms else "K")
+        found = np.empty(x.shape[0], np.intp)
+        self._fill(found, self.predictor.classes, x)
+        _refuse_overflow(found == UNDECIDED)
+        return self.labels.take(found)
 
     @cached_property
     def labels(self) -> Array:
@@ -183,6 +189,11 @@ class Model:
             kind = _predictor_class(str(stored.get("predictor", "linear")))
             predictor = kind.from_arrays(stored, feature_unit(transforms, encoding))
             return cls(encoding, tuple(stored["classes"].tolist()), predictor, transforms)
+
+
+def _refuse_overflow(overflows: Array) -> None:
+    if overflows.any():
+        raise ValueError(f"Row {overflows.argmax() + 1} has a value too large to compute with.")
 
 
 def _predictor_class(kind: str) -> type[Predictor]:

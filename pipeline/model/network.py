@@ -7,8 +7,11 @@ from typing import Self
 import numpy as np
 
 from .encoding import Array
+from .estimates import Estimate, estimate
 from .maths import product, tanh
 from .predictor import Predictor
+
+TANH_ERROR = 2.0**-18  # NumPy's tanh and ours are each within 2⁻²² of the true one, in float32
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,11 +32,24 @@ class Network(Predictor):
             return z[:, :1] - z[:, 1:] if z.shape[1] == 2 else z
 
     def outputs(self, x: Array) -> Array:
-        values = np.multiply(x, self.gain, dtype=np.float64).astype(np.float32)
+        values = self._inputs(x)
         for w in self.layers[:-1]:
             sums = product(values, w[:-1]) + w[-1]
             values = tanh(sums) if self.is_tanh else np.maximum(sums, 0)
         return np.asarray(product(values, self.layers[-1][:-1]) + self.layers[-1][-1])
+
+    def estimate(self, x: Array) -> Estimate:
+        """Estimates `outputs`. Neither activation moves two sums further apart than they were."""
+        z, error = estimate(self._inputs(x), self.layers[0][:-1], self.layers[0][-1])
+        for w in self.layers[1:]:
+            values = np.tanh(z, out=z) if self.is_tanh else np.maximum(z, 0, out=z)
+            distance = (error + self.is_tanh * TANH_ERROR) * values.shape[1] ** 0.5
+            z, error = estimate(values, w[:-1], w[-1], distance)
+        return Estimate(z, error)
+
+    def _inputs(self, x: Array) -> Array:
+        """Returns `x · gain`, computed in float64 and then rounded to float32."""
+        return np.multiply(x, self.gain, dtype=np.float64, out=np.empty_like(x, np.float32))
 
     def hidden_weights(self) -> Array:
         weights = self.layers[0].T.astype(np.float64)

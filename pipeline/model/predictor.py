@@ -8,6 +8,8 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from .encoding import Array
+from .estimates import UNDECIDED, Estimate
+from .sparse import is_sparse
 
 
 class Support(NamedTuple):
@@ -40,6 +42,23 @@ class Predictor(ABC):
     @abstractmethod
     def from_arrays(cls, arrays: Mapping[str, Array], unit: float) -> Self:
         """`unit` is the value that stands for 1 among the features, such as 255 for pixel bytes."""
+
+    def estimate(self, x: Array) -> Estimate | None:
+        """Returns nearly the scores of dense rows, if the predictor has a faster way to those."""
+        return None
+
+    def classes(self, x: Array) -> Array:
+        """Returns the classes that `scores` gives, with UNDECIDED where a score is not finite."""
+        if is_sparse(x) or (estimate := self.estimate(x)) is None:
+            return self.exact_classes(x if is_sparse(x) else np.ascontiguousarray(x))
+        found = estimate.classes()
+        if len(close := np.flatnonzero(found == UNDECIDED)):
+            found[close] = self.exact_classes(np.ascontiguousarray(x[close]))
+        return found
+
+    def exact_classes(self, x: Array) -> Array:
+        z = np.asarray(self.scores(x), np.float64).reshape(x.shape[0], -1)
+        return np.where(np.isfinite(z).all(axis=1), decide(z), UNDECIDED)
 
     def batch_size(self, rows: int) -> int:
         """Returns how many predictors of this kind `scores_of_each` should get for so many rows."""

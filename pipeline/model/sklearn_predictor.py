@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from .encoding import Array
+from .estimates import Estimate, estimate
 from .estimator import StoredEstimator, accepts_sparse
 from .predictor import Predictor
-from .sparse import dense
+from .sparse import dense, stored
 
 # For these, `predict` is slow, and picks the class with the best score if that leads by 1 or more.
 SLOW_TO_PREDICT = ("KNeighborsClassifier", "NuSVC", "SVC")
@@ -71,11 +72,31 @@ class SklearnPredictor(StoredEstimator, Predictor):
         z[other, predicted[other]] = np.nextafter(z[other].max(axis=1), np.inf)
         return z
 
+    def estimate(self, x: Array) -> Estimate | None:
+        """Estimates the scores of scikit-learn's linear classifiers, which are one product."""
+        methods = (getattr(self.estimator, name, None) for name in ("predict", "decision_function"))
+        if not all(getattr(m, "__qualname__", "").startswith("LinearClassifierM") for m in methods):
+            return None
+        w = self.class_weights()
+        if w is None or not np.array_equal(self.estimator.classes_, range(self.n_classes)):
+            return None
+        return estimate(x, w[:, :-1].T / np.float64(self.unit), w[:, -1])
+
+    def exact_classes(self, x: Array) -> Array:
+        """The scores agree with `predict`, so that is enough where they are sure to be finite."""
+        is_slow = type(self.estimator).__name__ in SLOW_TO_PREDICT
+        is_moderate = x.dtype == np.uint8 or np.abs(stored(x)).max(initial=0) < 1e30
+        if self.members or self.plugin or is_slow or not is_moderate:
+            return super().exact_classes(x)
+        return 1 - self._predict(x) if self.n_classes == 2 else self._predict(x)
+
     def _call(self, method: str, x: Array) -> Array:
         """The classifier gets a copy of the rows, and what it prints stays out of stdout."""
         estimator = self.estimator
         with redirect_stdout(sys.stderr), self.explained():
-            return np.array(getattr(estimator, method)(x.astype(np.float64) / self.unit))
+            rows = x.astype(np.float64)
+            rows /= self.unit
+            return np.array(getattr(estimator, method)(rows))
 
     def _scores_by_class(self, x: Array) -> Array | None:
         """Returns a column for each class, also for a class that the training rows lacked."""

@@ -68,7 +68,7 @@ class SparseEncoding(Encoding):
         x = as_sparse(rows)
         return with_values(x, without_codes(x.data, self.missing))
 
-    def encode(self, numbers: Matrix) -> Matrix:
+    def encode(self, numbers: Matrix, order: str = "C") -> Matrix:
         """Gives the bits that `Encoding.encode` gives for the same rows."""
         x = as_sparse(numbers)
         values = x.data.astype(np.float64)

@@ -34,6 +34,7 @@ def files(model: Model, weights: bytes, plugin: plugins.Plugin | None = None) ->
             "flavors": {"python_function": flavour},
             "mlflow_version": versions["mlflow"],
             "signature": _signature(model),
+            **_metadata(model),
         },
         "python_env.yaml": {
             "python": python,
@@ -56,15 +57,18 @@ def files(model: Model, weights: bytes, plugin: plugins.Plugin | None = None) ->
 
 
 def _signature(model: Model) -> dict[str, str]:
-    """Returns the model's inputs and outputs, in MLflow's form.
+    """Returns the model's outputs in MLflow's form. The model checks its inputs itself.
 
-    Inputs have the type `any`, because MLflow would refuse 39 for a `double`. MLflow checks such
-    inputs value by value, which is slow, so they are listed only if the columns have names.
+    No type would suit them: MLflow refuses a column of whole numbers for a `double`, and a gap for
+    a `long`, and it checks `any` value by value, which takes a hundred times as long as predicting.
     """
     outputs = [{"type": "long" if model.labels.dtype.kind == "i" else "string", "required": True}]
-    signature = {"outputs": json.dumps(outputs)}
+    return {"outputs": json.dumps(outputs)}
+
+
+def _metadata(model: Model) -> dict[str, dict[str, list[str]]]:
+    """Lists the columns that a table's model needs, for those who look it up in a registry."""
     is_wide = model.encoding.image or isinstance(model.encoding, SparseEncoding)
-    if model.encoding.named and not is_wide:
-        inputs = [{"type": "any", "required": True, "name": n} for n in model.encoding.columns]
-        signature["inputs"] = json.dumps(inputs)
-    return signature
+    if is_wide or not model.encoding.named:
+        return {}
+    return {"metadata": {"columns": list(map(str, model.encoding.columns))}}

@@ -124,20 +124,26 @@ def serving(rounds: int) -> None:
         frame = pd.read_csv(path)
         label = frame.pop("label")
         words = ["dataset=file", f"dataset.path={path}"]
-        models = _served(words, linear_model.Perceptron().fit(frame, label))
+        models = _served(words, linear_model.Perceptron().fit(frame, label), example=frame[:5])
         for some in (frame[:1], frame):
             ours, theirs = (_warmed(model, some) for model in models)
             work = f"the served `averaged`, {len(some):,} of {name}"
-            compare(work, "a served `Perceptron`", ours, theirs, rounds)
+            compare(work, "a served `Perceptron`, with a signature", ours, theirs, rounds)
 
 
-def _served(words: list[str], peer: Any) -> list[Any]:
+def _served(words: list[str], peer: Any, example: Any = None) -> list[Any]:
+    """Returns our model and the peer's, which has a signature if there is an `example` of rows."""
     import mlflow
 
     logging.getLogger("mlflow").setLevel(logging.ERROR)
     run = pipeline.run(*words, BARE[0])
     [folder] = (f.parent for f in Path().rglob("MLmodel") if run.id in f.read_text("utf-8"))
-    mlflow.sklearn.save_model(peer, run.id, serialization_format="cloudpickle", pip_requirements=[])
+    signature = None
+    if example is not None:
+        signature = mlflow.models.infer_signature(example, peer.predict(example))
+    mlflow.sklearn.save_model(
+        peer, run.id, serialization_format="cloudpickle", pip_requirements=[], signature=signature
+    )
     return [mlflow.pyfunc.load_model(str(path)) for path in (folder, run.id)]
 
 

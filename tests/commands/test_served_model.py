@@ -1,0 +1,92 @@
+"""A table's MLflow model checks its own rows, in Python and behind MLflow's server."""
+
+import json
+
+import mlflow
+import numpy as np
+import pandas as pd
+import pytest
+from mlflow.exceptions import MlflowException
+from mlflow.pyfunc.scoring_server import invocations
+
+from pipeline.model import Model
+from pipeline.model.encoding import Encoding
+from pipeline.model.linear import Linear
+from pipeline.runs import mlflow_model
+
+# The columns are in another order than in training, and one is spare. A gap counts as 5 or as red.
+RECORDS = [
+    {"colour": "red", "note": "a", "weight": 39},
+    {"colour": "green", "note": None, "weight": 9.5},
+    {"colour": None, "note": "c", "weight": 11},
+    {"colour": "green", "note": "d", "weight": None},
+    {"colour": "red", "note": "e", "weight": 2},
+]
+CLASSES = ["apple", "apple", "apple", "lime", "lime"]
+COLUMNS = {name: [record[name] for record in RECORDS] for name in RECORDS[0]}
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    colours = {"colour": ["green", "red"]}
+    encoding = Encoding(["weight", "colour"], named=True, categories=colours, fill=[5, 1])
+    model = Model(encoding, ("apple", "lime"), Linear(np.array([[1.0, 2, 0, -10]]), 1.0))
+    folder = tmp_path_factory.mktemp("model")
+    for name, content in mlflow_model.files(model, model.to_bytes()).items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    return mlflow.pyfunc.load_model(str(folder))
+
+
+def post(served, body, kind="application/json"):
+    body = body if isinstance(body, str) else json.dumps(body)
+    answer = invocations(body, kind, served, served.metadata.get_input_schema())
+    return json.loads(answer.response)["predictions"]
+
+
+@pytest.mark.parametrize("rows", [pd.DataFrame(RECORDS), RECORDS, COLUMNS])
+def test_columns_are_matched_by_name(served, rows):
+    assert served.predict(rows).tolist() == CLASSES
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"dataframe_records": RECORDS},
+        {"dataframe_split": {"columns": [*COLUMNS], "data": [[*r.values()] for r in RECORDS]}},
+        {"instances": RECORDS},
+        {"inputs": RECORDS},
+        {"inputs": COLUMNS},
+    ],
+)
+def test_the_server_takes_each_form_of_json(served, body):
+    assert post(served, body) == CLASSES
+
+
+def test_the_server_takes_csv(served):
+    assert post(served, pd.DataFrame(RECORDS).to_csv(index=False), "text/csv") == CLASSES
+
+
+def test_one_record_with_a_whole_number(served):
+    assert served.predict(RECORDS[0]).tolist() == ["apple"]
+    assert served.predict(pd.DataFrame(RECORDS[:1])).tolist() == ["apple"]
+    assert post(served, {"inputs": RECORDS[0]}) == ["apple"]
+
+
+@pytest.mark.parametrize(
+    ("record", "words"),
+    [
+        ({"colour": "red", "wait": 1}, "The column weight is missing"),
+        ({"colour": "red", "weight": "heavy"}, "The column weight must hold numbers.*heavy"),
+        ({"colour": "red", "weight": "inf"}, "Row 1 has a missing or infinite value"),
+    ],
+)
+def test_the_client_is_told_what_is_wrong(served, record, words):
+    with pytest.raises(MlflowException, match=words) as caught:
+        post(served, {"dataframe_records": [record]})
+    assert caught.value.get_http_status_code() == 400
+
+
+def test_a_registry_finds_a_signature_and_the_columns(served):
+    assert served.metadata.signature.outputs.input_types() == [mlflow.types.DataType.string]
+    assert served.metadata.metadata == {"columns": ["weight", "colour"]}
