@@ -176,8 +176,6 @@ def _composer(
             sha256 = stack.enter_context(
                 passed.holding(objects.to_bytes(objects.parts(data, "data")))
             )
-            if isinstance(data, tuple | list) and data[2:] and "test_fraction=" in " ".join(words):
-                progress.tell("dataset.test_fraction has no effect: X_test gives the test rows.")
             words += ["dataset=python", f"++dataset.sha256='{sha256}'"]
         composer = compose.Composer(compose.parse_flags(words))
         if data is not None or not isinstance(plugin, str | os.PathLike | None):

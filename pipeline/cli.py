@@ -100,8 +100,9 @@ def _dispatch(words: Sequence[str]) -> int:
 
 
 def _is_override(word: str) -> bool:
-    """Returns whether a word is key=value, and neither an option nor the name of a file."""
-    return "=" in word and not word.startswith("-") and not os.path.exists(word)  # noqa: PTH110
+    """Returns whether a word is key=value or ~key, and neither an option nor a file's name."""
+    has_key = "=" in word or (word.startswith("~") and word[1:].replace(".", "_").isidentifier())
+    return has_key and not word.startswith("-") and not os.path.exists(word)  # noqa: PTH110
 
 
 def _report_failure(error: BaseException) -> int:

@@ -42,17 +42,19 @@ def run(
     with timed("load"):
         rows = read(config, memo)
         data = memo.of(splitting.split, rows, config.dataset)
-    tuned = {}
+    tuned, tied = inner_folds.Winner({})
     if config.train.tune:
         with timed("tune"):
-            tuned = tune(rows, data, config)
+            tuned, tied = tune(rows, data, config)
     model, examples, training = fit(data, with_tuned(config, tuned), timed, with_curve=True)
     with timed("evaluate"):
         folds = cross_validate(rows, config)
         evaluation = evaluate(training, data, examples, folds, config.report.metrics)
         if config.report.separability and (not proof or config.features.uses_seed):
             proof = memo.of(separability.decide, examples.train)
-    result = Result(rows, data, examples, model, training, evaluation, proof, timed.seconds, tuned)
+    result = Result(
+        rows, data, examples, model, training, evaluation, proof, timed.seconds, tuned, tied
+    )
     with timed("plot"):
         drawings = draw(result, config.report, name or config.run_name, memo)
     return replace(result, drawings=drawings)
@@ -95,12 +97,12 @@ def cross_validate(rows: Rows, config: Config) -> Predictions | None:
     for number, fold in enumerate(splitting.folds(rows, config.dataset)):
         progress.report("Cross-validating", number, config.dataset.folds * config.dataset.repeats)
         with _in_silence():
-            tuned = tune(rows, fold, config) if config.train.tune else {}
+            tuned = tune(rows, fold, config).choice if config.train.tune else {}
             found.append(_predict_fold(fold, number, with_tuned(config, tuned), Memo()))
     return Predictions.joined(found) if found else None
 
 
-def tune(rows: Rows, data: Dataset, config: Config) -> tuning.Choice:
+def tune(rows: Rows, data: Dataset, config: Config) -> inner_folds.Winner:
     """Chooses the values of `train.tune` by cross-validation inside the training part of `data`."""
     contest = inner_folds.Contest(list(tuning.candidates(config.train).values()))
     for number, fold in enumerate(inner_folds.of(rows, data, config.train.tune_folds)):

@@ -117,6 +117,7 @@ def test_a_sweep_stores_its_data_once_and_can_grow(perceptron):
     assert perceptron("verify", ".").out.count("identical") >= 3
 
 
+@pytest.mark.system
 def test_a_cells_class_becomes_a_file_that_reruns(perceptron, cell):
     rule = cell(RULE)["Nearest"]
     run = pipeline.run("train=Nearest", *QUICK, data=FRUIT, plugin=[rule])

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from scipy import sparse
 
 import pipeline
@@ -27,6 +28,12 @@ def blobs(rows=40, shift=3.0):
     print("loading")
     y = np.arange(rows) % 2
     return np.random.randn(rows, 2) + shift * y[:, None], np.array(["cat", "dog"])[y]
+
+def parted():
+    return *blobs(), *blobs()
+
+def digits():
+    return np.random.randint(0, 256, (20, 28, 28), np.uint8), [0, 1] * 10
 
 def needy(folder):
     raise OSError(folder)
@@ -100,6 +107,7 @@ def test_a_wrong_result_is_explained(data, said):
         loaded(data)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("words", "said"),
     [
@@ -128,6 +136,7 @@ def test_an_argument_applies_to_the_loaders_that_have_it():
     assert [one.dataset.params for one in configs] == [{}, {"folder": "x"}]
 
 
+@pytest.mark.system
 def test_a_rerun_names_a_loader_whose_result_changed(perceptron):
     Path("shift.txt").write_text("3")
     Path("mine.py").write_text(LOADER.replace("shift *", "int(open('shift.txt').read()) *"))
@@ -177,6 +186,7 @@ def test_a_changed_module_is_named():
     assert environments[0]["packages"]["pillow"] == metadata.version("pillow")
 
 
+@pytest.mark.system
 def test_a_requirement_has_its_distributions_name_and_no_local_version(tmp_path):
     info = tmp_path / "site" / "Fire_Wood-2.5.0+cpu.dist-info"
     info.mkdir(parents=True)
@@ -195,6 +205,7 @@ def git(*words):
     return subprocess.check_output(["git", *author, *words], text=True).strip()
 
 
+@pytest.mark.system
 def test_a_run_records_the_users_commit_and_no_remote(perceptron):
     git("init", "-q")
     assert provenance.project() is None
@@ -216,12 +227,14 @@ def test_a_run_records_the_users_commit_and_no_remote(perceptron):
     assert provenance.project() == (commit, True)
 
 
+@pytest.mark.system
 def test_our_own_commit_is_never_the_users(perceptron, monkeypatch):
     assert "mlflow.source.git.commit" not in pipeline.run(*QUICK).record.tags
     monkeypatch.chdir(ROOT)
     assert provenance.project() is None
 
 
+@pytest.mark.system
 def test_tags_reach_sweeps_jobs_and_reruns(perceptron):
     typed = ("tracking.tags.note=été, (draft)", "tracking.tags.team.size=3")
     tags = {"note": "été, (draft)", "team.size": "3"}
@@ -250,3 +263,53 @@ def test_the_mlflow_model_has_the_plugins_modules_and_packages(perceptron, tmp_p
     Path("helper.py").write_text(helper.replace(">", "<"))
     with pytest.warns(Notice, match=r"helper\.py has changed"):
         pipeline.load_model(run.id, plugin="mine.py")
+
+
+@pytest.mark.system
+def test_runs_on_two_versions_of_a_module_are_not_pooled(perceptron):
+    Path("mine.py").write_text(
+        "import helper\nclass Mine:\n    def fit(self, X, y): pass\n"
+        "    def predict(self, X): return (X[:, 0] > helper.CUT).astype(int)"
+    )
+    Path("helper.py").write_text("CUT = 0")
+    perceptron("-m", *BLOBS[:2], "dataset=moons", "train=Mine", "seed=0,1", *QUICK)
+    Path("helper.py").write_text("CUT = 1")
+    perceptron("resume", "last", "seed=2", *BLOBS[:2])
+    rows = json.loads(perceptron("compare", "--format", "json").out)
+    assert sorted(row["n"] for row in rows) == [1, 2]
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("mode", [(), ("-m",)])
+def test_a_test_fraction_beside_a_loaders_test_part_gets_a_notice(mode, perceptron, recwarn):
+    def notices(*words):
+        recwarn.clear()
+        perceptron(*mode, *BLOBS[:3], *words, *QUICK)
+        return [one for one in recwarn if "test_fraction has no effect" in str(one.message)]
+
+    assert not notices("dataset.loader=parted")
+    assert not notices("dataset.loader=blobs", "dataset.test_fraction=0.5")
+    assert notices("dataset.loader=parted", "dataset.test_fraction=0.2")
+
+
+@pytest.mark.system
+def test_a_loaders_pictures_are_never_framed_as_digits(perceptron):
+    perceptron(*BLOBS[:3], "dataset.loader=digits", *QUICK)
+    Image.fromarray(255 * np.eye(28, dtype=np.uint8)).save("new.png")
+    assert "only your own code" in perceptron("predict", "last", "new.png", status=2).err
+    np.save("new.npy", np.asarray(Image.open("new.png"))[None])
+    assert len(perceptron("predict", "last", "new.npy").out.splitlines()) == 2
+
+
+@pytest.mark.system
+def test_a_rerun_can_remove_an_argument(perceptron):
+    run = perceptron(*BLOBS, "dataset.params.rows=60", "train=SVC", "train.params.C=9", *QUICK).id
+    for word in ("~train.params.C", "~dataset.params.rows"):
+        assert f"with {word}: there is nothing" in perceptron("rerun", run, word, *BLOBS[:2]).out
+    assert "can't be used" in perceptron("rerun", run, "~train.params.c", status=2).err
+
+
+def test_a_notice_names_the_callers_line():
+    with pytest.warns(Notice) as caught:
+        config("train.tune_folds=5")
+    assert Path(caught[0].filename).is_relative_to(ROOT / "tests")

@@ -28,6 +28,8 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
         terminal.say("It read no file of yours, so there was no data to add.")
     if done.loaders:
         terminal.say(f"To rerun it, others need the plugin, and what {listed(done.loaders)} reads.")
+    if done.modules:
+        terminal.say(f"Beside the plugin, it holds your {listed(done.modules, 20)}.")
     if done.has_text and not arguments.with_data:
         terminal.say("It quotes none of your texts, but a model holds their words and word runs.")
     return 0

@@ -24,6 +24,8 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     model, run = predicting.model_of(arguments.run, tracking)
     if run and arguments.run != run.id:
         terminal.warn(f"Using the model of run {run.id[:8]}, {shortened(run.name, 80)}.")
+    if run:
+        predicting.check_pictures(run, arguments.files)
     # Every file is read before a line is written, so that an error leaves no partial output.
     layouts = predicting.layouts_of(run) if run else []
     results = predicting.predict(model, arguments.files, reading, layouts, arguments.keep)

@@ -60,6 +60,8 @@ def _check_keys(learner: Learner) -> None:
             continue
         if has_params and key not in NOT_TUNABLE:
             advice = f"For an argument of the classifier, write train.tune.params.{key}."
+        elif has_params:
+            advice = f"To compare values of train.{key}, sweep them with -m."
         else:
             advice = f"It can tune {listed(get_close_matches(key, tunable, 1) or tunable, 20)}."
         raise KeyOfAnotherKind(

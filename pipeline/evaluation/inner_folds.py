@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,11 @@ def check(rows: Rows, data: Dataset, count: int) -> None:
     list(of(replace(rows, part=labels_only, needs_preprocessing=False), data, count))
 
 
+class Winner(NamedTuple):
+    choice: tuning.Choice
+    tied_keys: tuple[str, ...] = ()  # those for which another value scored just as well
+
+
 class Contest:
     """Collects the candidates' predictions, fold by fold. A candidate that fails drops out."""
 
@@ -65,7 +71,7 @@ class Contest:
             if not self._folds:
                 raise next(iter(self._errors.values())) from None
 
-    def winner(self, rows: Rows, metric: str) -> tuning.Choice:
+    def winner(self, rows: Rows, metric: str) -> Winner:
         """Returns the choice with the highest mean score over the folds, or the first of equals."""
         for place, error in self._errors.items():
             failed = tuning.in_words(self._choices[place])
@@ -77,4 +83,8 @@ class Contest:
             # Rounding must not decide between two means that are equal.
             return -math.inf if math.isnan(value) else float(f"{value:.12g}")
 
-        return self._choices[max(self._folds, key=score)]
+        scores = {place: score(place) for place in self._folds}
+        highest = max(scores.values())
+        first, *equals = (self._choices[place] for place in scores if scores[place] == highest)
+        tied = (key for key in first if any(c.get(key, first[key]) != first[key] for c in equals))
+        return Winner(first, tuple(tied))

@@ -93,6 +93,7 @@ class Result:
     proof: separability.Outcome | None  # None unless `report.separability` asks for a proof
     seconds: dict[str, float]  # the time that each stage took
     tuned: dict[str, Any] = field(default_factory=dict)  # the values that `train.tune` chose
+    tied_keys: tuple[str, ...] = ()  # the tuned keys for which another value scored as well
     drawings: Drawings = field(default_factory=Drawings)
 
     @property

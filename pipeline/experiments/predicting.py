@@ -74,6 +74,19 @@ def layouts_of(run: "StoredRun") -> list[Layout]:
     return [layout for layout in found if layout.sha256]
 
 
+def check_pictures(run: "StoredRun", names: Sequence[str]) -> None:
+    """Refuses pictures for a model whose rows came from Python, which prepared them its own way."""
+    from pipeline.datasets.readers.pictures import is_picture
+
+    if run.params.get("dataset.name") in ("plugin", "python"):
+        for path in filter(is_picture, (Path(name).expanduser() for name in expanded(names))):
+            raise BadInput(
+                f"{path.name} is a picture, and only your own code knows how this model's rows "
+                "were made. Read it with that code, and give the rows to "
+                f'pipeline.load_model("{run.id[:8]}").predict, or save them as a .npy file.'
+            )
+
+
 def predict(
     model: Model,
     names: Sequence[str],

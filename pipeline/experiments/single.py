@@ -80,5 +80,7 @@ def _prepare(composer: Composer, config: Config) -> tuple[Hooks, Memo]:
     hooks, memo = Hooks(composer, is_sweep=False), Memo()
     hooks.prepare(config)
     with hooks.variables(config):
-        stages.load(config, memo)
+        data = stages.load(config, memo)
+        if stages.read(config, memo).test:
+            composer.tell_of_own_test_part(config, data.name)
     return hooks, memo

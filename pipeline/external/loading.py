@@ -22,8 +22,9 @@ def load(model: Model, what: str) -> None:
         )
     for digest in digests:
         plugins.tell_if_changed(digest, what)
+    known = plugin.known_secrets() if plugin and digests else {}
     for stored in model.estimators:
-        stored.secrets = secrets.given()
+        stored.secrets = {secrets.variable_for(n): s for n, s in known.items()} | secrets.given()
         with plugin_module_as(stored.plugin):
             _ = stored.estimator  # reading this property loads the file
     if advice := next(filter(None, (one.version_change() for one in model.estimators)), ""):

@@ -50,9 +50,7 @@ def estimator_code(seed: int, step: int) -> Iterator[None]:
 def _torch_seeded(seed: int, step: int) -> Iterator[None]:
     """Seeds PyTorch if the plugin uses it, even if the plugin imports it only inside `fit`."""
     plugin = plugins.current()
-    if not plugin or not (
-        sys.modules.get("torch") or (IMPORTS_TORCH.search(plugin.source) and find_spec("torch"))
-    ):
+    if not plugin or not (sys.modules.get("torch") or _will_import_torch(plugin)):
         yield
         return
     torch = import_module("torch")
@@ -62,6 +60,11 @@ def _torch_seeded(seed: int, step: int) -> Iterator[None]:
         yield
     finally:
         torch.set_rng_state(before)
+
+
+def _will_import_torch(plugin: plugins.Plugin) -> bool:
+    sources = [plugin.source, *(module.source for module in plugin.modules.values())]
+    return any(map(IMPORTS_TORCH.search, sources)) and bool(find_spec("torch"))
 
 
 @contextmanager

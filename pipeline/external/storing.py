@@ -15,6 +15,7 @@ import zipfile
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 from types import ModuleType
 from typing import Any
@@ -24,7 +25,7 @@ import numpy as np
 from pipeline.external.running import estimator_code, plugin_module_as, reload_plugin
 from pipeline.model import Array, estimator
 from pipeline.model.estimator import NOT_STORED, Node, StoredEstimator
-from pipeline.runtime import progress, secrets
+from pipeline.runtime import plugins, progress, secrets
 from pipeline.runtime.errors import describe
 from pipeline.runtime.text import listed
 
@@ -46,6 +47,12 @@ class Storing:
     module: ModuleType | None = None  # the plugin as it was loaded for this training
     arguments: Mapping[str, Any] = field(default_factory=dict)  # those of its `__init__`
     own_secrets: Mapping[str, str] = field(default_factory=dict)  # by argument
+
+    @cached_property
+    def _secrets(self) -> dict[str, str]:
+        """The secrets that the estimator may hold, from its arguments or from the user's code."""
+        plugin = plugins.current() if self.plugin else None
+        return {**(plugin.known_secrets() if plugin else {}), **self.own_secrets}
 
     def __call__(self, fitted: Any) -> bytes:
         """Returns the first form whose copy agrees with the original, or else why there is none."""
@@ -90,7 +97,7 @@ class Storing:
 
     def _loaded(self, content: bytes) -> StoredEstimator:
         loaded = StoredEstimator(content, self.plugin)
-        loaded.secrets = {secrets.variable_for(key): s for key, s in self.own_secrets.items()}
+        loaded.secrets = {secrets.variable_for(key): s for key, s in self._secrets.items()}
         return loaded
 
     def _saved(self, fitted: Any) -> dict[str, Any]:
@@ -127,7 +134,7 @@ class Storing:
             return "It can't be stored with these arguments, so try others."
         if not (left_out := self._unstorable(fitted)):
             return "Keep all that it learns on `self`, and draw no random numbers while predicting."
-        secret = ", and a secret only as text" if self.own_secrets else ""
+        secret = ", and a secret only as text" if self._secrets else ""
         return (
             f"Its {listed(left_out)} can't be stored: keep what it learns in numbers, arrays, "
             f"lists and dicts{secret}, or give it {OWN_METHODS}."
@@ -139,7 +146,7 @@ class Storing:
         if self.plugin and sys.modules.get("torch"):
             value = _with_tensors_as_arrays(value)
         content = _canonical(bytes(dumps(value)))
-        return without_secrets(content, self.own_secrets) if self.own_secrets else content
+        return without_secrets(content, self._secrets) if self._secrets else content
 
 
 class _Call:
@@ -178,6 +185,8 @@ def _with_tensors_as_arrays(value: Any) -> Any:
                 replacement = _Tensor(found.detach().cpu().numpy())
                 if isinstance(found, torch.nn.Parameter):
                     replacement = _Parameter(replacement)
+            elif inspect.isbuiltin(found) and (stand_in := _python_function_for(found)):
+                replacement = stand_in
             elif not (inspect.isclass(found) or inspect.isfunction(found)):
                 return None
             kept.setdefault(id(found), (found, replacement))
@@ -195,6 +204,19 @@ def _with_tensors_as_arrays(value: Any) -> Any:
     if all(found is replacement for found, replacement in kept.values()):
         return value
     return Reader(io.BytesIO(file.getvalue())).load()
+
+
+def _python_function_for(compiled: Any) -> Callable[[], None] | None:
+    """Returns a function with the public name of one of PyTorch's. skops stores only that name."""
+    name = compiled.__name__
+    for home in ("torch.nn.functional", "torch"):
+        if getattr(sys.modules[home], name, None) is compiled:
+
+            def stand_in() -> None: ...
+
+            stand_in.__module__, stand_in.__name__ = home, name
+            return stand_in
+    return None
 
 
 def _canonical(content: bytes) -> bytes:
@@ -241,5 +263,7 @@ def without_secrets(content: bytes, by_argument: Mapping[str, str]) -> bytes:
         if len(secret) >= secrets.SHORTEST and secret not in argument:
             spellings = (secret.encode(), secret.encode("utf-32-le"), json.dumps(secret).encode())
             if any(spelling in content for spelling in spellings):
-                raise ValueError(f"it holds train.params.{argument}, a secret, but not as text")
+                raise ValueError(
+                    f"it holds {estimator.secrets_name(argument)}, a secret, but not as text"
+                )
     return content

@@ -46,13 +46,19 @@ TRUSTED = re.compile(
     )""",
     re.VERBOSE,
 )
+# A PyTorch network often keeps one of these functions as an attribute.
+TORCH_FUNCTIONS = (
+    "relu|relu6|leaky_relu|elu|selu|gelu|silu|mish|tanh|sigmoid|softplus|softmax|log_softmax|"
+    "dropout|cross_entropy|nll_loss|mse_loss|binary_cross_entropy|binary_cross_entropy_with_logits"
+)
 # A plugin's estimator may also hold these, the classes and functions that its files define, and
 # the estimators' classes that its file imports.
 TRUSTED_IN_PLUGINS = re.compile(
-    r"""collections\.(Counter|OrderedDict|defaultdict) | pipeline\.(Kernel|Multilayer|)Perceptron
+    rf"""collections\.(Counter|OrderedDict|defaultdict) | pipeline\.(Kernel|Multilayer|)Perceptron
     | lightgbm\.(sklearn\.LGBMClassifier|basic\.Booster)
     | xgboost\.(sklearn\.XGBClassifier|core\.Booster)
-    | torch\.(from_numpy|nn\.Parameter|nn\.modules\.[a-z]+\.[A-Z]\w+)""",
+    | torch\.(from_numpy|nn\.Parameter|nn\.modules\.[a-z]+\.[A-Z]\w+)
+    | torch(\.nn\.functional)?\.({TORCH_FUNCTIONS})""",
     re.VERBOSE,
 )
 PLUGIN_PREFIX = "perceptron_plugin_"  # of the name of a plugin's module
@@ -76,6 +82,11 @@ def placeholder(argument: str) -> str:
     return f"***({argument})"
 
 
+def secrets_name(argument: str) -> str:
+    """A secret is that of an argument or, if its name is in upper case, one of the user's code."""
+    return argument if argument.isupper() else f"train.params.{argument}"
+
+
 class SecretNeeded(ValueError):
     """A classifier has used a secret that was not stored, and was not given again."""
 
@@ -86,7 +97,7 @@ class MissingSecret(str):
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         argument = PLACEHOLDER.findall(self)[0]
         raise SecretNeeded(
-            f"The classifier needs train.params.{argument}, a secret, which is never stored. Give "
+            f"The classifier needs {secrets_name(argument)}, a secret, which is never stored. Give "
             f"it again in the environment variable {SECRET_PREFIX}{argument.upper()}."
         )
 

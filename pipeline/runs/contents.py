@@ -40,7 +40,11 @@ def at_start(config: Config, data: Dataset, project: Commit | None = None) -> St
     files = run_files.config_file(replayable)
     if config.uses_plugin and (plugin := plugins.current()):
         tags[stored_run.PLUGIN], files[run_files.PLUGIN_COPY] = plugin.sha256, plugin.source
-        files |= {run_files.PLUGIN_MODULES + p: one.source for p, one in plugin.modules.items()}
+        files |= {run_files.PLUGIN_MODULES + p: text for p, text in plugin.stored_modules().items()}
+        if plugin.modules:
+            whole = json.dumps([plugin.sha256, plugin.module_digests()])
+            tags[stored_run.PLUGIN_WITH_MODULES] = plugins.digest(whole.encode())
+        plugins.tell_of_secrets(plugin)
         if config.train.uses_plugin or config.features.uses_plugin:
             tags[stored_run.PLUGIN_IN_MODEL] = "true"
     if config.dataset.keys_with(Meaning.PATH):
@@ -70,6 +74,8 @@ def at_end(config: Config, result: Result) -> StoredRun:
     }
     if getattr(result.model.predictor, "members", None):
         tags[stored_run.ONE_VS_REST] = "true"
+    if result.tied_keys:
+        tags[stored_run.TIED_KEYS] = " ".join(result.tied_keys)
     model = None
     if reason := result.model.why_not_stored:
         tags[stored_run.NO_MODEL] = reason

@@ -26,8 +26,10 @@ ROWS = "perceptron.rows"  # a digest of the source's rows, however they were pre
 SEEDLESS = "perceptron.seedless"  # no seed would change the run
 AUTO_METRIC = "perceptron.auto_metric"  # what `report.metric=auto` means for its data
 PLUGIN = "perceptron.plugin"  # the digest of the user's file that it was made with
+PLUGIN_WITH_MODULES = "perceptron.plugin_with_modules"  # the digest of it and the user's modules
 PLUGIN_IN_MODEL = "perceptron.plugin_in_model"  # its learner or a step is from that file
 NO_MODEL = "perceptron.no_model"  # why its model could not be stored
+TIED_KEYS = "perceptron.tied_keys"  # the tuned keys for which another value scored as well
 ONE_VS_REST = "perceptron.one_vs_rest"  # a two-class classifier was trained for each class
 # Old formats lack some of these. An imported run gets them from the rerun that confirms it.
 ABOUT_THE_SPLIT = (TESTED_ON, VALIDATED_ON, LEAKED, SPLIT)
@@ -140,6 +142,11 @@ class StoredRun:
     def is_unverified(self) -> bool:
         """Whether it came from someone else, and no rerun in this store has confirmed it."""
         return self.is_imported and VERIFIED not in self.tags
+
+    @property
+    def plugin_version(self) -> str:
+        """A digest that changes with the plugin, and with any module of the user's that it uses."""
+        return self.tags.get(PLUGIN_WITH_MODULES, self.tags.get(PLUGIN, ""))
 
     @property
     def plugin_of_model(self) -> str | None:

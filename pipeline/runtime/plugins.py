@@ -17,10 +17,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from pipeline.runtime import plugin_imports, progress, secrets
+from pipeline.runtime import plugin_imports, progress, secrets, source_secrets
 from pipeline.runtime.errors import BadInput, Failure
 from pipeline.runtime.plugin_imports import OwnModules
-from pipeline.runtime.text import shortened
+from pipeline.runtime.text import listed, shortened
 
 
 @dataclass(frozen=True)
@@ -48,10 +48,31 @@ class Plugin:
     def sha256(self) -> str:
         return digest(self.source)
 
+    def stored_modules(self) -> dict[str, bytes]:
+        """Returns the sources of the user's modules as they may be stored, without secrets."""
+        return {path: source_secrets.removed_from(one.source) for path, one in self.modules.items()}
+
+    def module_digests(self) -> dict[str, str]:
+        return {path: digest(source) for path, source in self.stored_modules().items()}
+
     def files(self) -> dict[str, bytes]:
         """Returns the files of a folder from which the plugin can be imported."""
-        own = {path: module.source for path, module in self.modules.items()}
-        return own | {f"{module_name(self.sha256)}.py": self.source}
+        return self.stored_modules() | {f"{module_name(self.sha256)}.py": self.source}
+
+    def known_secrets(self) -> dict[str, str]:
+        """Returns by name the secrets in its modules, and those that it reads from elsewhere."""
+        sources = [module.source for module in self.modules.values()]
+        found = source_secrets.read_by(b"\n".join([self.source, *sources]))
+        found |= {  # a notebook's secrets are among its objects
+            name.upper(): text
+            for name, text in self.objects.items()
+            if isinstance(text, str) and secrets.is_secret_variable(name)
+        }
+        for source in sources:
+            for name, secret in source_secrets.written_in(source).items():
+                is_taken = found.get(name, secret) != secret
+                found[f"{name}_{len(found) + 1}" if is_taken else name] = secret
+        return found
 
     def distributions(self) -> list[str]:
         """Returns the names of the installed packages that the plugin imports."""
@@ -156,6 +177,21 @@ def tell_if_changed(sha256: str, what: str) -> None:
         progress.tell(f"{plugin.path} differs from the plugin that {what} was made with.")
 
 
+def tell_of_secrets(plugin: Plugin) -> None:
+    """Says what becomes of the secrets that are written in the user's files."""
+    if names := source_secrets.written_in(plugin.source):
+        progress.tell(
+            f"{plugin.path} seems to hold a secret ({listed(names)}), and each run stores that "
+            "file as it is. Read the secret from an environment variable, and delete this run."
+        )
+    for path, module in plugin.modules.items():
+        if names := source_secrets.written_in(module.source):
+            progress.tell(
+                f"{path} seems to hold a secret ({listed(names)}), which is not stored. If the "
+                f"MLflow model needs it, set {listed(map(secrets.variable_for, names))} there."
+            )
+
+
 def unused_advice(plugin: Plugin) -> str:
     return (
         f"{plugin.path} was not used. Name what it defines in train, dataset.loader, "
@@ -176,4 +212,4 @@ def _error_message(error: BaseException, plugin: Plugin) -> str:
         *traceback.format_list(_own_frames(error, plugin)),
         *traceback.format_exception_only(error),
     ]
-    return secrets.redact("".join(lines).rstrip())
+    return secrets.redact(secrets.masked("".join(lines).rstrip(), plugin.known_secrets().values()))

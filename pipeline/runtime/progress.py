@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from traceback import walk_stack
 
 from pipeline.runtime.secrets import redact
 
@@ -22,7 +23,10 @@ class Notice(UserWarning):
 
 def tell(message: str) -> None:
     """Gives the user a notice. The command prints it, and in Python it is a warning."""
-    warnings.warn(redact(message), Notice, stacklevel=2)
+    # The warning names the line that called us, such as a notebook's, and no line of ours.
+    modules = [frame.f_globals.get("__name__") for frame, _ in walk_stack(sys._getframe())]
+    ours = [n for n, name in enumerate(modules, 1) if str(name).startswith("pipeline.")]
+    warnings.warn(redact(message), Notice, stacklevel=min(ours[-1] + 1, len(modules)))
 
 
 @contextmanager

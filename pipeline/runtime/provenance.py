@@ -33,8 +33,7 @@ def environment(project: Commit | None = None) -> dict[str, Any]:
     found: dict[str, Any] = {**_installation(), "project": project._asdict() if project else None}
     if plugin := plugins.current():
         found["packages"] = found["packages"] | _versions(plugin)
-        modules = plugin.modules.items()
-        found["plugin_modules"] = {path: plugins.digest(one.source) for path, one in modules}
+        found["plugin_modules"] = plugin.module_digests()
     return found
 
 

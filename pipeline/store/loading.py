@@ -114,8 +114,8 @@ def tell_if_modules_changed(store: Store, run: StoredRun) -> None:
     if plugin and plugin.modules:
         with suppress(BadInput):  # the run may have been stopped before it stored anything
             stored = environment(store, run).get("plugin_modules", {})
-            for path, module in plugin.modules.items():
-                if stored.get(path) not in (None, plugins.digest(module.source)):
+            for path, digest in plugin.module_digests().items():
+                if stored.get(path, digest) != digest:
                     progress.tell(f"{path} has changed since {run.id[:8]} was made with it.")
 
 

@@ -107,6 +107,7 @@ def test_a_rule_for_two_classes_gets_one_against_the_rest(rule):
     assert loaded.classify(test.x)[1] == pytest.approx(theirs.decision_function(test.x), abs=1e-5)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("words", "members"),
     [
@@ -125,6 +126,7 @@ def test_save_and_load_store_it_also_after_folds_have_reloaded_the_plugin():
     assert [one.came_from_load for one in loaded.predictor.estimator] == [True] * 3
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("kind", ["Perceptron", "KernelPerceptron", "MultilayerPerceptron"])
 def test_our_estimators_are_stored_inside_a_pipeline(kind):
     _, loaded = trained_and_loaded("train=scaled", f"train.params.kind={kind}")
@@ -165,21 +167,40 @@ def test_a_run_without_a_stored_model_finishes_and_reruns(perceptron):
     assert "differs" in perceptron("rerun", said.id, *MINE, status=1).out
 
 
-LIBRARIES = """
-import torch
+LIGHTGBM = b"""
+import lightgbm
 from lightgbm import LGBMClassifier
-from torch import nn
 
 class Boosted(LGBMClassifier):
     def __init__(self, **kwargs):
         super().__init__(**{"verbose": -1, "min_child_samples": 3} | kwargs)
+
+class Native:
+    def fit(self, X, y):
+        settings = {"objective": "multiclass", "num_class": y.max() + 1, "verbose": -1}
+        self.booster = lightgbm.train(settings | {"min_data": 3}, lightgbm.Dataset(X, y), 5)
+
+    def predict(self, X):
+        return self.booster.predict(X).argmax(1)
+"""
+TORCH = b"""
+import torch
+from torch import nn
+
+class Activation(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.functions = [nn.functional.relu, nn.functional.gelu, torch.tanh]
+
+    def forward(self, x):
+        return sum(function(x) for function in self.functions)
 
 class Net:
     def __init__(self, hidden=8):
         self.hidden, self.device = hidden, torch.device("cpu")
 
     def layers(self, inputs, outputs):
-        hidden = [nn.Linear(inputs, self.hidden), nn.BatchNorm1d(self.hidden), nn.ReLU()]
+        hidden = [nn.Linear(inputs, self.hidden), nn.BatchNorm1d(self.hidden), Activation()]
         return nn.Sequential(*hidden, nn.Dropout(0.1), nn.Linear(self.hidden, outputs))
 
     def fit(self, X, y):
@@ -225,15 +246,16 @@ print(json.dumps([model.predict(rows).tolist() for model in models]))
 
 @pytest.mark.system
 @pytest.mark.parametrize(
-    ("source", "names"),
-    [(SOURCE, "Pickled,Scores"), (LIBRARIES.encode(), "LGBMClassifier,Boosted,Net,SavedNet")],
-    ids=["numpy", "libraries"],
+    ("library", "names"),
+    [
+        ("numpy", "Pickled,Scores"),
+        ("lightgbm", "LGBMClassifier,Boosted,Native"),
+        ("torch", "Net,SavedNet"),
+    ],
 )
-def test_it_is_swept_compared_rerun_and_served(source, names, perceptron):
-    if b"torch" in source:  # neither is a dependency, so this runs only where both are installed
-        pytest.importorskip("lightgbm")
-        pytest.importorskip("torch")
-    Path("mine.py").write_bytes(source)
+def test_it_is_swept_compared_rerun_and_served(library, names, perceptron):
+    pytest.importorskip(library)  # CI installs LightGBM, but not PyTorch, which is too large
+    Path("mine.py").write_bytes({"numpy": SOURCE, "lightgbm": LIGHTGBM, "torch": TORCH}[library])
     sweep = perceptron(*MINE, "-m", *FRUIT, f"train={names}", "report.plots=false").id
     assert len(json.loads(perceptron("compare", "--format", "json").out)) == names.count(",") + 1
     assert "identical" in perceptron("rerun", sweep, *MINE).out

@@ -86,6 +86,7 @@ def test_feature_selection_on_noise_scores_at_chance():
     assert cross_val_score(RidgeClassifier(), leaked, y, cv=4).mean() > 0.75
 
 
+@pytest.mark.system
 def test_the_seed_decides_a_random_step_and_other_steps_are_shared():
     def digest(step, seed, memo):
         words = (f"features.steps={step}", "train=classic", "train.shuffle=false", f"seed={seed}")
@@ -99,6 +100,7 @@ def test_the_seed_decides_a_random_step_and_other_steps_are_shared():
     assert digest("Normalizer", 1, memo)[1] is digest("Normalizer", 2, memo)[1]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("learner", ["averaged", "kernel", "LinearSVC", "GaussianNB"])
 def test_sparse_rows_go_into_a_step_and_come_out(learner):
     steps = "features.steps=[KBinsDiscretizer,StandardScaler,Binarizer,OneHotEncoder,MaxAbsScaler]"
@@ -126,6 +128,7 @@ def test_every_transformer_that_fits_is_stored():
     assert len(fitted) > 50
 
 
+@pytest.mark.system
 def test_the_plugins_step_wins_is_seeded_and_may_change_its_rows():
     with with_plugin():
         found, again = (result(*FRUIT, "features.steps=[PCA]") for _ in range(2))
@@ -138,6 +141,7 @@ def test_the_plugins_step_wins_is_seeded_and_may_change_its_rows():
         stages.load(replayed, Memo())
 
 
+@pytest.mark.system
 def test_an_argument_can_name_a_function_of_the_plugin():
     params = (
         "features.params.SelectKBest.score_func=first_is_best",

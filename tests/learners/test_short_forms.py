@@ -33,6 +33,7 @@ def test_the_short_form_gives_the_config_of_the_long_one():
     assert config("train=SVC") == config("train=sklearn", "train.estimator=SVC")
 
 
+@pytest.mark.system
 def test_in_a_sweep_an_argument_goes_to_the_class_that_names_it():
     found = configs("-m", "train=averaged,SVC,Open", "train.params.C=1,2", "train.params.other=3")
     assert [(c.train.title, getattr(c.train, "params", None)) for c in found] == [
@@ -43,6 +44,7 @@ def test_in_a_sweep_an_argument_goes_to_the_class_that_names_it():
     ]
 
 
+@pytest.mark.system
 @pytest.mark.parametrize(
     ("recipe", "titles"),
     [

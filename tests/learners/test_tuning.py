@@ -157,6 +157,7 @@ def test_a_value_that_tuning_replaces_is_not_ignored_in_silence():
         ("train.tune.margin=[1,-1]", "can't try margin=-1"),
         ("train.tune.margn=[1]", "It can tune margin"),
         ("train=SVC train.tune.C=[1]", "write train.tune.params.C"),
+        ("train=sklearn train.tune.estimator=[SVC]", "sweep them with -m"),
         ("train=SVC train.tune.params.C=[1,-1]", "must be a float"),
         ("-m train=averaged,SVC train.tune.params.depth=[1]", "depth"),
         ("train.tune.init_scale=[1,2]", "no effect"),
@@ -178,6 +179,13 @@ def test_it_is_one_run_that_says_what_it_chose_and_reruns(perceptron):
     assert "A variation" in perceptron("rerun", said.id, "train.tune.epochs=null").out
     sql("UPDATE params SET value = '0' WHERE key = 'tuned.epochs'")
     assert "tuned.epochs was 0 and is 3" in perceptron("rerun", said.id, status=1).out
+
+
+@pytest.mark.system
+def test_a_tie_is_no_reason_to_extend_the_list(perceptron):
+    said = perceptron(*MOONS, "train.tune.learning_rate=[1,2]", "train.tune.epochs=[0,3]", *QUICK)
+    assert "learning_rate=1 from 1, 2: the first of several that scored the same" in said.out
+    assert "epochs=3 from 0, 3: the edge" in said.out
 
 
 @pytest.mark.system

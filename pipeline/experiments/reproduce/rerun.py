@@ -127,18 +127,17 @@ def _jobs(store: Store, sweep: StoredRun) -> list[Planned]:
     return jobs
 
 
-def _changed_params(old: Config, new: Config) -> dict[str, str]:
-    before = old.params()
-    untuned = {f"train.tune.{key}": "null" for key in old.train.tuning_grid}
-    return {
-        key: value for key, value in (untuned | new.params()).items() if before.get(key) != value
-    }
+def _changed_params(old: Config, new: Config) -> list[str]:
+    """Returns the keys with a new value, and the arguments and tuned keys that are gone."""
+    before, now = old.params(), new.params()
+    gone = [key for key in before if key not in now and (".tune." in key or ".params." in key)]
+    return gone + [key for key, value in now.items() if before.get(key) != value]
 
 
 def _changes(old: Config, new: Config) -> list[str]:
     """The changes that make `new` another experiment, as overrides."""
-    changed = _changed_params(old, new).items()
-    return [f"{key}={value}" for key, value in changed if can_change_model(key)]
+    now, changed = new.params(), filter(can_change_model, _changed_params(old, new))
+    return [f"{key}={now[key]}" if key in now else f"~{key}" for key in changed]
 
 
 def _with_guesses_reset(old: Config, new: Config) -> Config:

@@ -27,6 +27,7 @@ class Exported:
     data: list[str]  # the names of the user's files that it was trained on, packed or not
     loaders: list[str]  # the plugin's functions that gave its data, which can't be packed
     has_text: bool  # it was trained on free text
+    modules: list[str]  # the user's modules that it holds, beside the plugin
 
 
 def export(store: Store, word: str, path: Path, with_data: bool = False) -> Exported:
@@ -42,12 +43,14 @@ def export(store: Store, word: str, path: Path, with_data: bool = False) -> Expo
     data = _data(store, family) if with_data else {}
     first_ids = links.to_first_ids(imported)
     private = redaction.private_words(store.uri, loading.with_earlier_commands(store, family))
+    modules: set[str] = set()
     with archive.writing(path, [links.first_id(run) for run in family]) as add:
         for done, run in enumerate(family):
             progress.report("Exporting", done, len(family))
             with store.guarded():
                 loaded = store.load(run)
                 _check_complete(store, loaded)
+            modules.update(run_files.plugin_modules(loaded))
             exported = as_exported(redaction.scrubbed(loaded, private), first_ids, run is head)
             files = _own_files(exported, with_data) | (data if run is head else {})
             add(replace(exported, files=files))
@@ -56,7 +59,8 @@ def export(store: Store, word: str, path: Path, with_data: bool = False) -> Expo
     names += ["the rows of data="] * bool(_of_source(family, "python"))
     loaders = sorted({run.params["dataset.loader"] for run in _of_source(family, "plugin")})
     has_text = any(run.params.get("dataset.text", "[]") != "[]" for run in family)
-    return Exported(head, len({job.tags[JOB] for job in jobs}), names, loaders, has_text)
+    count = len({job.tags[JOB] for job in jobs})
+    return Exported(head, count, names, loaders, has_text, sorted(modules))
 
 
 def _of_source(family: Sequence[StoredRun], name: str) -> list[StoredRun]:

@@ -67,7 +67,9 @@ class Setup:
         with self.job_variables():
             for done, config in enumerate(distinct.values()):
                 progress.report("Checking the data", done, len(distinct))
-                stages.load(self.with_earlier_choices(config), self.memo)
+                data = stages.load(planned := self.with_earlier_choices(config), self.memo)
+                if stages.read(planned, self.memo).test:
+                    self.composer.tell_of_own_test_part(config, data.name)
 
     def with_earlier_choices(self, config: Config) -> Config:
         """Returns the config that a planned job runs with."""

@@ -148,6 +148,10 @@ class Composer(Conf):
                     f"A rerun takes one value for {override.key_or_group}. To add several to a "
                     "sweep, use `perceptron resume`."
                 )
+        for key in (one.key_or_group for one in self._stored_overrides() if one.is_delete()):
+            names = (name for config in stored for name in config.params())
+            if "." not in key or not any(f"{name}.".startswith(f"{key}.") for name in names):
+                raise BadInput(f"~{key} can't be used. Name a dotted key of the run's config.yaml.")
         return self._varied(stored)
 
     def grow(self, stored: Sequence[Config]) -> list[Config]:
@@ -164,6 +168,13 @@ class Composer(Conf):
     def changes(self) -> list[Override]:
         """Returns the typed overrides that change a stored config. A secret does not."""
         return [o for o in self._stored_overrides() if secrets.MASK not in str(o.input_line)]
+
+    def tell_of_own_test_part(self, config: Config, name: str) -> None:
+        """Tells of a typed `dataset.test_fraction`, once the data has turned out to need none."""
+        key = "dataset.test_fraction"
+        is_typed = any(override.key_or_group == key for override in self.typed)
+        if is_typed and key not in config.ineffective_keys():  # which has been told already
+            progress.tell(f"{key} has no effect on {name}, which comes with its own test part.")
 
     def _stored_overrides(self) -> list[Override]:
         """Returns the typed overrides of the keys that a run stores."""

@@ -179,10 +179,11 @@ class SklearnLearner(Learner):
             raise BadInput(f"{self.estimator} has no curve, so it takes no train.log_every.")
         for name, secret in self.known_secrets().items():
             is_new = name not in self._stored_secrets and len(secret) >= secrets.SHORTEST
-            if is_new and (plugin := self.plugin) and secret.encode() in plugin.source:
+            plugin = self.plugin if is_new else None
+            if plugin and any(secret.encode() in source for source in plugin.files().values()):
                 raise BadInput(
-                    f"{plugin.path} contains the secret of train.params.{name}, and a run stores "
-                    "a copy of its plugin. Take the secret out of the file."
+                    f"{plugin.path} contains the secret of train.params.{name}, or a module that "
+                    "it imports does, and a run stores a copy. Take the secret out of the file."
                 )
 
     def _passes(self, estimator: Any) -> int:

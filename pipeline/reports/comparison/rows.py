@@ -243,8 +243,8 @@ def typed_settings(run: StoredRun) -> dict[str, str]:
         for key, value in labels.without_guesses(run.params).items()
         if is_config_key(key) and not has_meaning(key, Meaning.RECORDED)
     }
-    if digest := run.plugin_of_model:  # the plugin's code is a part of the learner
-        params["train.plugin"] = digest[:8]
+    if run.plugin_of_model:  # the plugin's code is a part of the learner
+        params["train.plugin"] = run.plugin_version[:8]
     return params
 
 

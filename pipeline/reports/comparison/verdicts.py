@@ -11,7 +11,7 @@ from pipeline.reports.comparison import labels, statistics
 from pipeline.reports.comparison.rows import PredictionsById, Row
 from pipeline.reports.comparison.statistics import Difference, RunScore
 from pipeline.runs.run_files import PREDICTIONS
-from pipeline.runs.stored_run import AUTO_METRIC, PLUGIN
+from pipeline.runs.stored_run import AUTO_METRIC
 
 SCORED_BY = "scored_by"  # a tag that is never stored, on a run that has just been scored again
 NO_VALIDATION = (
@@ -95,7 +95,7 @@ def rank(rows: list[Row], predictions: PredictionsById, metric: str | None = Non
             if not all(metric in labels.plugin_metrics(run) for run in runs):
                 reason += f" {_score_again(metric)}"
         return Ranking(rows, metric, None, {}, reason)
-    versions = {run.tags.get(SCORED_BY, run.tags.get(PLUGIN)) for run in runs}
+    versions = {run.tags.get(SCORED_BY, run.plugin_version) for run in runs}
     if metric not in metrics.METRICS and len(versions) > 1:
         reason = f"No config is named best, because several versions of the plugin computed {name}."
         return Ranking(rows, metric, None, {}, f"{reason} {_score_again(metric)}")

@@ -5,7 +5,7 @@ from typing import Any
 
 from pipeline.config import tuning
 from pipeline.reports.comparison import labels
-from pipeline.runs.stored_run import AUTO_METRIC, StoredRun
+from pipeline.runs.stored_run import AUTO_METRIC, TIED_KEYS, StoredRun
 from pipeline.runtime.text import listed
 
 LISTS = "train.tune."
@@ -20,7 +20,9 @@ def lines(run: StoredRun) -> list[str]:
         chosen, tried = _value(params[tuning.PARAM_PREFIX + key]), _value(params[LISTS + key])
         tried = tried if isinstance(tried, list) else [tried]
         among = listed(map(tuning.shown, tried), 12)
-        found.append(f"chose {tuning.in_words({key: chosen})} from {among}{_edge(chosen, tried)}")
+        is_tied = key in run.tags.get(TIED_KEYS, "").split()
+        remark = ": the first of several that scored the same" if is_tied else _edge(chosen, tried)
+        found.append(f"chose {tuning.in_words({key: chosen})} from {among}{remark}")
     if not found:
         return []
     name = params.get("train.tune_metric", "auto")
