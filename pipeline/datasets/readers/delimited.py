@@ -50,11 +50,14 @@ def decode(file: str, content: bytes, reading: Reading) -> tuple[str, str]:
             f"{file} is not in a format that we read, nor {shortened(encoding)} text. If it is "
             "text, set dataset.encoding, for example to utf-8, cp1252, gb18030 or shift_jis."
         ) from None
-    return text.removeprefix("\ufeff").removesuffix("\x1a").replace("\0", ""), encoding
+    text = text.removeprefix("\ufeff").removesuffix("\x1a")
+    return text.replace("\0", "") if "\0" in text else text, encoding
 
 
 def _encoding(content: bytes) -> str:
     """Returns the likeliest encoding. UTF-8 wins if it fits, because it never fits by chance."""
+    if content.isascii() and b"\0" not in content:  # much faster to see than to decode
+        return "utf-8"
     fits = charset_normalizer.from_bytes(
         content,
         cp_isolation=ENCODINGS,
@@ -72,20 +75,24 @@ class Dialect(NamedTuple):
     is_guess: bool  # the quote was guessed, and not given
 
 
-def read(file: str, text: str, reading: Reading, known: Encoding | None) -> Table:
+def read(
+    file: str, text: str, reading: Reading, known: Encoding | None, content: bytes = b""
+) -> Table:
+    """`content` is the text in UTF-8, if the caller has that already."""
     if known and (plain := plain_lines.read(file, text, reading, known)):
         return plain
     # A spreadsheet that opened a CSV as one column saves each whole row in quotes.
     if reading.quote != "none" and QUOTED_ROWS.fullmatch(text) and (not known or known.columns[1:]):
         text = "\n".join(line.strip()[1:-1].replace('""', '"') for line in text.splitlines())
+        content = b""
     head = text[:HEAD_CHARACTERS]
     dialect = Dialect(reading.delimiter or "", reading.quote or _quote(head), not reading.quote)
     if dialect.quote == "both":
-        text = QUOTED.sub(_in_double_quotes, text)
+        text, content = QUOTED.sub(_in_double_quotes, text), b""
         head = text[:HEAD_CHARACTERS]
     if not dialect.delimiter:
         dialect = _with_delimiter(file, head, dialect, reading.skip_rows or 0)
-    content = text.encode()
+    content = content or text.encode()
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
@@ -95,7 +102,7 @@ def read(file: str, text: str, reading: Reading, known: Encoding | None) -> Tabl
         rows = (row for row in _rows(file, content, dialect) if row[0] >= top.first_line)
         found = bulk(file, content, delimiter, QUOTES[quote], top.first_line, top.width)
         lines, texts = found or grid.text_columns(file, rows, top.width, top.needed)
-        columns = list(map(Column, texts))
+        columns = Column.of_each(texts)
         # Where semicolons part the cells, or training had decimal commas, 1.234 may be a thousand.
         doubt_dots = delimiter == ";" or bool(known and known.decimal == ",")
         decimal = reading.decimal or cells.decimal_mark(file, columns, doubt_dots)
@@ -178,10 +185,12 @@ def bulk(
     if not delimiter.isascii() or (quote and has(quote) and has(f" {quote}")):
         return None  # Arrow sees no quote after a space
     types = {str(j): pa.string() for j in range(width)}
+    # Arrow's threads each take a block, which must hold a whole row and many cells of each column.
+    block_size = max(2**20, min(2**23, 2**13 * width + 2 * int((ends - starts).max())))
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(pa.py_buffer(content)[start:]),
-            arrow_csv.ReadOptions(column_names=list(types), block_size=2**23),
+            arrow_csv.ReadOptions(column_names=list(types), block_size=block_size),
             arrow_csv.ParseOptions(delimiter=delimiter, quote_char=quote or False),
             arrow_csv.ConvertOptions(column_types=types, check_utf8=False),
         )

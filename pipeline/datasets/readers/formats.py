@@ -64,8 +64,9 @@ def read(
         raise BadInput(f"{path.name} is damaged or cut off ({cause}). Save it again.") from None
     if tables is None:
         text, encoding = delimited.decode(path.name, content, reading)
-        del content
-        table = _text(path.name, text, reading, known).read_with(encoding=encoding)
+        if encoding != "utf-8" or len(text) != len(content) or "\r" in text:
+            content = b""  # it is of no more use, so its memory is freed
+        table = _text(path.name, text, content, reading, known).read_with(encoding=encoding)
         is_guess = not (reading.encoding or encoding.lower().startswith("utf"))
         if is_guess and (word := re.search(r"[A-Za-z]{0,20}[^\0-\x7f]\w{0,20}", text)):
             table = table.noting(
@@ -89,7 +90,7 @@ def _with_sha256(tables: Tables, sha256: str) -> Tables:
     return replace(table, sha256=sha256), replace(test, sha256=sha256) if test else None
 
 
-def _text(file: str, text: str, reading: Reading, known: Encoding | None) -> Table:
+def _text(file: str, text: str, content: bytes, reading: Reading, known: Encoding | None) -> Table:
     """Reads text by its format, or as delimited text if the keys describe it as that."""
     if arff.SIGNATURE.match(text) and None in (reading.quote, reading.header):
         return arff.read(file, text)
@@ -101,7 +102,7 @@ def _text(file: str, text: str, reading: Reading, known: Encoding | None) -> Tab
                 raise
     if not reading.delimiter and arrays.is_libsvm(text):
         return arrays.libsvm(file, text)
-    return delimited.read(file, text, reading, known)
+    return delimited.read(file, text, reading, known, content)
 
 
 def _binary(

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps
-from scipy import ndimage
 
 from pipeline.datasets.disk import unreadable
 from pipeline.model import Array
@@ -29,6 +28,8 @@ def is_picture(path: Path) -> bool:
 
 
 def framed(path: Path) -> Array:
+    from scipy import ndimage  # it is slow to import, and a table doesn't need it
+
     ink = _ink(path, _inside_frames(_grey(path)))
     blots, _ = ndimage.label(ink > 0.3, np.ones((3, 3)))
     sizes = np.bincount(blots.ravel())[1:]
@@ -93,6 +94,8 @@ def _inside_frames(grey: Array) -> Array:
 
 def _ink(path: Path, grey: Array) -> Array:
     """Returns 0 for paper and up to 1 for ink, whether the ink is darker or lighter."""
+    from scipy import ndimage
+
     paper = np.median(_rim(grey))
     ink = grey if grey.max() - paper > paper - grey.min() else -grey
     ink = ink - ndimage.grey_opening(ink, size=max(3, max(ink.shape) // 2))  # evens the light

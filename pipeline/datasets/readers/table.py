@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -53,6 +54,15 @@ class Column:
     cells: Any  # Arrow text, or NumPy numbers with NaN where one is missing
     declared: Literal["category", "string", "number", "integer"] | None = None  # by the format
 
+    @classmethod
+    def of_each(cls, texts: Sequence[Any]) -> list[Self]:
+        """Returns columns of Arrow text, whose numbers are read on as many threads as Arrow has."""
+        columns = list(map(cls, texts))
+        with ThreadPoolExecutor(pa.cpu_count()) as threads:
+            for column, plain in zip(columns, threads.map(_plain, texts), strict=True):
+                vars(column)["plain"] = plain  # Python 3.11 lets one thread into a cached property
+        return columns
+
     @property
     def is_declared_category(self) -> bool:
         return self.declared == "category"
@@ -80,9 +90,7 @@ class Column:
     @cached_property
     def plain(self) -> Array | None:
         """The column as numbers, if it has only gaps and numbers as a program writes them."""
-        if self.is_typed:
-            return np.asarray(self.cells)
-        return None if _cast(self.cells[:PROBE]) is None else _cast(self.cells)
+        return np.asarray(self.cells) if self.is_typed else _plain(self.cells)
 
     @cached_property
     def distinct(self) -> tuple[Any, Array]:
@@ -119,6 +127,10 @@ class Column:
         values = np.full(len(text), np.nan)
         values[numeric] = pc.replace_substring(digits, ",", ".").cast(pa.float64()).to_numpy()
         return values.take(index), ~numeric.take(index) & ~self.among(gaps)
+
+
+def _plain(text: Any) -> Array | None:
+    return None if _cast(text[:PROBE]) is None else _cast(text)
 
 
 def _cast(text: Any) -> Array | None:

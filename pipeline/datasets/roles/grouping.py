@@ -11,7 +11,6 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pyarrow as pa
 
-from pipeline.datasets.data import blocks
 from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.table import Table
 from pipeline.datasets.roles import sparse_guards
@@ -30,7 +29,8 @@ def by_copy(x: Array) -> Array:
         return sparse_guards.by_copy(x)
     found = np.arange(len(x))
     # A few of the columns are enough to rule out most rows.
-    hashes = [row_hashes(block[:, :: 1 + x.shape[1] // 64]) for block in blocks(x)]
+    few = x[:, :: 1 + x.shape[1] // 64]
+    hashes = list(map(row_hashes, np.array_split(few, 1 + few.size // 2**15)))  # to fit the cache
     suspects = np.flatnonzero(_are_repeated(np.concatenate(hashes)))
     if len(suspects):
         exact = _normalised(x[suspects])

@@ -96,6 +96,8 @@ def _counts_rows(values: Array) -> bool:
     head = values[:100]
     if len(values) < 10 or 2 * len(np.unique(head)) < len(head):
         return False
+    if not _are_whole(head[~np.isnan(head)]):
+        return False
     known = values[~np.isnan(values)].astype(float)
     if not _are_whole(known) or len(np.unique(known)) < 0.95 * len(values):
         return False
@@ -288,8 +290,10 @@ def _signs(
 
 def _is_numbered_in_order(column: Values) -> bool:
     """Tells if the column starts at 0 or 1, and then only ever stays or rises by one."""
+    if column.numbers[0] not in (0, 1):
+        return False
     steps = np.diff(column.numbers.astype(float))
-    return bool(column.numbers[0] in (0, 1) and ((steps == 0) | (steps == 1)).all())
+    return bool(((steps == 0) | (steps == 1)).all())
 
 
 def _resemblance(

@@ -6,6 +6,7 @@ gives the same answer. A run records the answer, so these rules may change betwe
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +36,11 @@ NOTHING = Excess(0.0, math.inf)
 
 def sample(count: int, size: int = SAMPLE) -> Array:
     """Returns up to `size` different random numbers below `count`, in order."""
-    if count <= size:
-        return np.arange(count)
+    return np.arange(count) if count <= size else _drawn(count, size).copy()
+
+
+@lru_cache
+def _drawn(count: int, size: int) -> Array:
     return np.sort(np.random.default_rng(0).choice(count, size, replace=False))
 
 
@@ -127,12 +131,22 @@ def has_near_copies(x: Array, copies: Array) -> bool:
     different = np.flatnonzero(copies == np.arange(len(x)))
     points = grouping.on_grid(x[different[sample(len(different), 2**17 // x.shape[1])]])
     anchors = points[sample(len(points), SAMPLE // 4)]
-    distances = np.zeros((len(anchors), len(points)), np.int64)
-    for own, others in zip(anchors.T, points.T, strict=True):
-        np.maximum(distances, np.abs(own[:, None] - others), out=distances)
-    near, wider = ((distances <= k * grouping.NEAR).sum(axis=1) for k in (1, 3))
+    near, wider = _count_within(anchors, points, [grouping.NEAR, 3 * grouping.NEAR])
     is_copied = (near > 1) & (near <= grouping.MAX_NEAR_COPIES) & (near == wider)
     return bool(is_copied.sum() >= max(FEWEST_GROUPS, 4 * np.count_nonzero(wider > near)))
+
+
+def _count_within(anchors: Array, points: Array, radii: list[int]) -> Array:
+    """Counts, for each radius and anchor, the points that differ by no more in any column."""
+    columns = points[np.argsort(points[:, 0])].T.copy()
+    # In this order, the points that are near enough in the first column are a short stretch.
+    starts = np.searchsorted(columns[0], anchors[:, 0] - max(radii), "left")
+    ends = np.searchsorted(columns[0], anchors[:, 0] + max(radii), "right")
+    counts = []
+    for anchor, start, end in zip(anchors, starts, ends, strict=True):
+        distances = np.abs(columns[:, start:end] - anchor[:, None]).max(axis=0)
+        counts.append([np.count_nonzero(distances <= radius) for radius in radii])
+    return np.array(counts).T
 
 
 def _without_one_hot(x: Array) -> Array:
@@ -191,7 +205,8 @@ def neighbours_are_alike(space: Space, y: Array, rows: Array) -> Excess:
     """
     if _is_full_grid(space, rows):
         return NOTHING
-    rows = rows[np.argsort(y[rows], kind="stable")]
+    classes = y[rows].astype(np.min_scalar_type(y.max()))  # small types are sorted much faster
+    rows = rows[np.argsort(classes, kind="stable")]
     is_sorted, block = _sort_keys(space, y, rows)
     sizes = np.bincount(block)
     anchors = np.flatnonzero(sizes[block] > STRANGERS + 2)

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import ndtri
 
 from pipeline.model import Array
 from pipeline.reports.comparison.rows import Row
@@ -58,6 +57,8 @@ class Ranks:
 
     def datasets_to_settle(self, rival: str) -> int | None:
         """Returns how many datasets would find a lead like this one with a power of 80%."""
+        from scipy.special import ndtri  # SciPy is slow to import
+
         leads, pairs = self.leads[rival], math.comb(len(self.mean_ranks), 2)
         ranks, signs = midranks(np.abs(leads[leads != 0])), np.sign(leads[leads != 0])
         if signs @ ranks <= 0:
