@@ -68,6 +68,7 @@ def test_a_sweep_gives_frames_and_leaves_nothing_changed(launcher, perceptron):
     assert pipeline.results("last").jobs.equals(found.jobs)
 
 
+@pytest.mark.system
 def test_two_threads_give_what_one_does(perceptron):
     def files(dataset):
         run = pipeline.run(f"dataset={dataset}", "report.model=false")

@@ -167,7 +167,8 @@ def test_a_damaged_sweep_adds_nothing_and_stops_no_other_file(perceptron, made, 
 def test_an_edited_summary_differs_and_is_made_again_by_import(perceptron, made):
     found = members(made / "sweep.zip")
     [name] = [name for name in found if name.endswith("summary.md")]
-    score = found[name].decode().splitlines()[2].split("|")[-2].strip()
+    table = [line for line in found[name].decode().splitlines() if line.startswith("|")]
+    score = table[2].split("|")[-2].strip()
     found[name] = found[name].replace(score.encode(), b"0.1234")
     assert "summary.md" in rows(perceptron, pack("x.zip", found), status=1)[-1]["reason"]
     sweep = perceptron("import", "x.zip").id

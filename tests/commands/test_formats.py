@@ -32,6 +32,7 @@ def add_a_metric_and_a_column(monkeypatch):
 
 
 @pytest.mark.parametrize("number", [1, 2])
+@pytest.mark.system
 def test_released_stores_stay_identical_when_more_is_stored(command, monkeypatch, number):
     plugin = unpack(number)
     add_a_metric_and_a_column(monkeypatch)

@@ -52,6 +52,7 @@ def test_runs_makes_no_store(command, folder):
     assert not list(folder.iterdir())
 
 
+@pytest.mark.system
 def test_both_are_complete_past_a_page_of_runs(perceptron):
     sweep = perceptron("-m", "seed=0", *QUICK).id
     job = children(sweep)[0].info.run_id

@@ -40,6 +40,7 @@ def fruit(perceptron):
     ).id
 
 
+@pytest.mark.system
 def test_every_way_in_gives_the_predictions_that_were_scored(fruit, perceptron):
     said, test = perceptron("predict", "last", "test.csv"), pd.read_csv("test.csv")
     classes, scored = (

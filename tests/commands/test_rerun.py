@@ -144,6 +144,7 @@ TAMPERING = {
 
 
 @pytest.mark.parametrize("cause", TAMPERING)
+@pytest.mark.system
 def test_whatever_was_changed_is_named_and_a_second_try_does_not_hide_it(cause, perceptron):
     old = perceptron(*FRUIT, "report.plots=false").id
     TAMPERING[cause](old)

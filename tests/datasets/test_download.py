@@ -86,6 +86,7 @@ def test_a_broken_download_is_not_kept(mirrors, command):
     assert [file.name for file in cache.iterdir() if file.name != ".lock"] == []
 
 
+@pytest.mark.system
 def test_a_file_damaged_later_is_noticed(mirrors, perceptron):
     cache, words = mirrors("good"), ("dataset=mnist", "dataset.source=fashion", *QUICK)
     perceptron(*words)

@@ -170,6 +170,7 @@ def test_memory_grows_with_the_stored_values(monkeypatch):
         tracemalloc.stop()
 
 
+@pytest.mark.system
 def test_the_model_takes_dense_rows_sparse_rows_and_frames():
     run, plain = (
         result("dataset=file", f"dataset.path={arff()}", f"dataset.sparse={keeps}").model

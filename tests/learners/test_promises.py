@@ -48,6 +48,7 @@ def test_the_weights_are_the_known_ones_whatever_is_logged(learner):
 
 @BOTH
 @pytest.mark.parametrize(("data", "least"), [("xor", 1), ("moons", 0.95), ("circles", 0.95)])
+@pytest.mark.system
 def test_the_defaults_solve_the_toys_for_every_seed(learner, data, least):
     chosen = config(f"dataset={data}", learner)
     data = stages.load(chosen, Memo())

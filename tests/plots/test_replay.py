@@ -43,6 +43,7 @@ class Page(HTMLParser):
 
 @pytest.mark.parametrize("words", [(), PAIR, FRUIT])
 @pytest.mark.parametrize("only_scores", [False, True])
+@pytest.mark.system
 def test_the_model_and_its_curve_move(words, only_scores):
     found = result(*words, *SHORT)
     shown = frames(files(with_toy(found) if only_scores else found)["replay.gif"])

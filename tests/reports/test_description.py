@@ -131,6 +131,7 @@ def test_the_first_trial_of_a_search_is_named_by_its_values(perceptron):
 
 
 @pytest.mark.parametrize(("datasets", "value"), [(1, "a"), (1, "<&" * 3000), (200, "<&" * 50)])
+@pytest.mark.system
 def test_any_sweep_fits_in_a_tag(datasets, value):
     jobs = [
         made_up.job(

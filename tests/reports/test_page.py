@@ -30,6 +30,7 @@ class Read(HTMLParser):
         return [attributes for tag, attributes in self.tags if tag == name]
 
 
+@pytest.mark.system
 def test_a_sweep_has_the_verdict_and_numbers_of_compare_until_a_job_is_deleted(perceptron):
     sweep = perceptron(*CLEAR_WIN, *QUICK)
     [verdict] = re.findall("^Best: .*", sweep.out, re.MULTILINE)

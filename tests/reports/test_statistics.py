@@ -371,6 +371,7 @@ HARD = [
 
 @pytest.mark.parametrize("how", COMMON, ids=str)
 @pytest.mark.parametrize(("configs", "trials"), [(2, 200), (20, 20)])
+@pytest.mark.system
 def test_equal_configs_seldom_have_a_winner(how, configs, trials):
     assert sum(w is not None for w in winners(trials, [0] * configs, **how)) <= 0.05 * trials
 
@@ -397,6 +398,7 @@ def test_equal_configs_seldom_have_a_winner_in_any_setting(how, leads, trials):
     ],
     ids=str,
 )
+@pytest.mark.system
 def test_a_real_lead_is_found(how):
     found = winners(30, [0, 0.5, 0], rows=2000, **how)  # 85% against 76%
     assert set(found) <= {1, None} and found.count(1) >= 24

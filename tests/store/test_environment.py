@@ -32,6 +32,7 @@ def test_blocks_may_end_in_any_order():
     assert (dict(os.environ), logging.root.manager.disable) == before
 
 
+@pytest.mark.system
 def test_two_threads_run_at_once_in_an_empty_folder_and_change_nothing():
     def state():
         root = logging.root

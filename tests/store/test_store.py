@@ -12,6 +12,7 @@ from tests.support import QUICK, ROOT, all_runs, client, count, free_port, sql
 
 
 @pytest.mark.parametrize("name", ["a b?c=d", "100%20 实验 #1"])
+@pytest.mark.system
 def test_the_store_is_in_the_folder_whatever_its_name(name, command, folder, monkeypatch):
     (folder / name).mkdir()
     monkeypatch.chdir(name)

@@ -19,6 +19,7 @@ def params(sweep):
     return [job.data.params for job in trials(sweep)]
 
 
+@pytest.mark.system
 def test_stopped_resumed_and_extended_it_proposes_what_one_command_would(perceptron, monkeypatch):
     words = (*SEARCH, *NOISY, "hydra.sweeper.sampler.n_startup_trials=3", "train=lesson,classic")
     words += ("train.epochs=range(1,9)", "train.margin=interval(0,5)")

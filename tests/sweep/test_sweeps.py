@@ -101,6 +101,7 @@ def test_every_recipe_runs_on_the_sample(recipe, perceptron):
     assert ({"pairs_accuracy.png", "pairs_margin.png"} <= names(sweep)) == (recipe == "all_pairs")
 
 
+@pytest.mark.system
 def test_a_search_climbs_and_is_repeatable(perceptron):
     words = (
         "-m",

@@ -9,7 +9,6 @@ from tests.support import artifacts
 from tests.system import test_ui
 
 pytestmark = pytest.mark.system
-page = test_ui.page
 # With so many updates, the replay has a frame for every tenth iteration.
 LONG = ("report.replay=true", "dataset.flip_y=0.5")
 

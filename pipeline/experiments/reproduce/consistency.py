@@ -13,13 +13,22 @@ from collections.abc import Iterator
 import numpy as np
 
 from pipeline.config import as_params, is_config_key
+from pipeline.evaluation.metrics import METRICS
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.model import Model
 from pipeline.reports.comparison import labels
 from pipeline.reports.text import description
 from pipeline.runs import run_files
 from pipeline.runs.run_files import CONFIG, PLUGIN_COPY, PREDICTIONS, WEIGHTS
-from pipeline.runs.stored_run import DESCRIPTION, PLUGIN, RERUN_OF, VERDICT, VERIFIES, StoredRun
+from pipeline.runs.stored_run import (
+    AUTO_METRIC,
+    DESCRIPTION,
+    PLUGIN,
+    RERUN_OF,
+    VERDICT,
+    VERIFIES,
+    StoredRun,
+)
 from pipeline.runtime.plugins import Plugin
 from pipeline.runtime.text import listed, shortened
 from pipeline.validation import validate
@@ -70,6 +79,8 @@ def _params(run: StoredRun) -> Iterator[str]:
             yield f"its {CONFIG} has {shortened(key)}, which a run like this does not"
     if stored["train.name"] != replayed["train.name"] and not run.format.names_learner_as_typed:
         yield f"it is called {stored['train.name']}, but its keys make it {replayed['train.name']}"
+    if (metric := run.tags.get(AUTO_METRIC, "accuracy")) not in METRICS:
+        yield f"its report.metric=auto is said to mean {shortened(metric)}, which is no metric"
 
 
 def _files(run: StoredRun) -> Iterator[str]:
