@@ -7,6 +7,7 @@ height that it then needs.
 
 import io
 import math
+import re
 import textwrap
 from itertools import groupby, pairwise
 from typing import Any
@@ -263,4 +264,10 @@ def _wrap(text: Text, room: float) -> None:
     characters = max(map(len, text.get_text().split("\n")))
     while characters > 10 and (now := length()) > room:
         characters = max(min(characters - 1, int(characters * room / now) + 2), 10)
-        text.set_text(textwrap.fill(words, characters))
+        text.set_text(_Wrapper(characters).fill(words))
+
+
+class _Wrapper(textwrap.TextWrapper):
+    """Also breaks a line after an underscore, so that a file's name is cut between its words."""
+
+    wordsep_re = re.compile(r"(\s+|(?<=[^\W\d][-_])(?=\w))")

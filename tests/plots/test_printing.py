@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 import pytest
 from matplotlib.text import Text
 
-from pipeline.plots import COLUMN_WIDTH, RUN_PLOTS
+from pipeline.plots import COLUMN_WIDTH, RUN_PLOTS, PrintLayout
 from pipeline.plots.fonts import font_with
 from pipeline.plots.style import plot_style
 from pipeline.reports.charts import SWEEP_PLOTS, SweepResults
@@ -20,6 +20,7 @@ from pipeline.runtime.memo import Memo
 from tests.plots.looking import FRUIT, PAIR, pixels
 from tests.plots.test_charts import RISING, scored
 from tests.reports.made_up import table
+from tests.reports.test_ranks import ahead, on_files
 from tests.support import QUICK, SAMPLE, result
 
 
@@ -64,6 +65,30 @@ def test_the_flags_choose_the_width_and_the_heading(perceptron):
 
 @pytest.mark.system
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="Poppler is not installed")
+def test_a_long_name_is_broken_between_its_words(tmp_path):
+    files = ("banknote_authentication.csv", "b.csv", "c.csv")
+    jobs = [
+        scored({"dataset.path": path, "train.name": name})
+        for path in files
+        for name in ("averaged", "KNeighborsClassifier")
+    ]
+    sweep = SweepResults(table(jobs), lambda run, metric: RISING)
+    (path := tmp_path / "a.svg").write_bytes(
+        SWEEP_PLOTS.printed(sweep, "accuracy", "svg", PrintLayout())
+    )
+    assert "authentication.csv" in svg_texts(path)
+
+
+def test_long_names_leave_the_axis_of_the_ranks_a_third_of_a_column(tmp_path):
+    jobs = on_files(ahead(3, 6))
+    for run in jobs:
+        run.params["train.name"] *= 19
+    sweep, path = SweepResults(table(jobs), lambda run, metric: RISING), tmp_path / "a.svg"
+    path.write_bytes(SWEEP_PLOTS.printed(sweep, "ranks", "svg", PrintLayout()))
+    x = {text.text: text.get("x") for text in ElementTree.parse(path).iterfind(".//{*}text")}
+    assert float(x["6"]) - float(x["1"]) > 72 * COLUMN_WIDTH / 3
+
+
 def test_users_text_stays_text(perceptron):
     if not font_with("良"):
         pytest.skip("no installed font has Chinese")

@@ -141,6 +141,24 @@ def test_the_deciding_score_is_in_view_behind_many_keys_or_among_many_configs(pe
     assert "ranks" in page.locator("img").first.get_attribute("alt")
 
 
+def test_long_names_leave_room_for_two_learners_and_are_not_covered(perceptron, report):
+    for name in ("banknote_authentication.csv", "b.csv"):
+        rows = ["x,y", *(f"{n * n / len(name)},{'ab'[n > 30]}" for n in range(40))]
+        Path(name).write_text("\n".join(rows), "utf-8")
+    data = ("dataset=file", "dataset.path=banknote_authentication.csv,b.csv", "dataset.folds=2")
+    perceptron("-m", *data, "train=averaged,kernel,KNeighborsClassifier", *QUICK)
+    page = report()
+    page.locator(".scroll").scroll_into_view_if_needed()
+    *whole, second_learner = page.locator("tbody tr:first-child td").all()[:4]
+    assert all(map(is_on_top, whole))
+    assert second_learner.bounding_box()["x"] < PHONE["width"] - 70  # its score is in view
+
+
+def test_the_updates_are_in_view_where_every_score_is_the_same(perceptron, report):
+    perceptron("+experiment=novikoff", "dataset.class_sep=2,4", "seed=0", *QUICK)
+    check_table_on_a_phone(report(), "updates")
+
+
 def test_all_pairs_has_its_maps_first_and_every_column_sorts_by_its_value(
     perceptron, report, ticks
 ):

@@ -26,8 +26,10 @@ def plot(sweep: SweepResults, memo: Memo) -> Drawing:
     assert ranks
     count, cliques = len(ranks.mean_ranks), ranks.cliques()
     names = [label_text(name, 60) for name in ranks.mean_ranks]
-    has_two_sides = max(map(len, names)) <= (20 if is_narrow() else 36)
-    on_left = math.ceil(count / 2) if has_two_sides else count
+    half = math.ceil(count / 2)
+    widths = max(map(len, names[:half])) + max(map(len, names[half:]))
+    has_two_sides = widths <= (24 if is_narrow() else 64)  # longer names would squeeze the axis
+    on_left = half if has_two_sides else count
     top = -0.6 - BAR_GAP * (len(cliques) + 0.5)
     canvas = Canvas("The mean rank of each config", height=2.2 + 0.4 * (on_left - top))
     [ax] = panels.add_panels(canvas, [""])
@@ -63,6 +65,8 @@ def plot(sweep: SweepResults, memo: Memo) -> Drawing:
     subtitle = f"By validation score on {len(ranks.ranked):,} datasets"
     if ranks.independent < len(ranks.ranked):
         subtitle += f", {ranks.independent} of them independent"
+    if ranks.left_out:
+        subtitle += f", without {len(ranks.left_out):,} where a result is missing or in doubt"
     if not ranks.p_values:
         return Drawing(canvas, f"{subtitle}: too few for a test, which needs {ranks.needed}")
     joins = "A bar joins configs that can't be told apart" if cliques else "All configs differ"

@@ -14,7 +14,7 @@ from pipeline.config import is_config_key
 from pipeline.reports import charts
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.comparison import Comparison
-from pipeline.reports.text import tables
+from pipeline.reports.text import layout, tables
 from pipeline.reports.text.run_summary import RunSummary
 from pipeline.reports.text.sweep_summary import SweepSummary
 from pipeline.runtime.text import printable
@@ -53,7 +53,7 @@ class Page:
         jinja = jinja2.Environment(
             autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
         )
-        jinja.filters |= {"text": printable, "base64": _base64, "day": _day}
+        jinja.filters |= {"text": printable, "base64": _base64, "day": _day, "pieces": _pieces}
         source = resources.files(__package__).joinpath("page.html").read_text("utf-8")
         table = self.summary.table
         grid, deciding = _results(table) if table.rows and not self.is_one_run else ([], None)
@@ -74,7 +74,8 @@ class Page:
 def _results(table: Comparison) -> tuple[tables.Grid, int | None]:
     """Returns the table, with the column that decides as its first of numbers, and that column.
 
-    Over several datasets, it is the column of the config that has the best mean rank.
+    Over several datasets, it is the column of the config that has the best mean rank. If the score
+    is the same in every row, it is the updates.
     """
     header, *body = tables.grid(table, short=True)
     if body[0][0].text.startswith("score") and header[0].text == "dataset":
@@ -83,7 +84,9 @@ def _results(table: Comparison) -> tuple[tables.Grid, int | None]:
         header = [tables.Cell("config"), *(tables.Cell(f"{a.text} {b.text}") for a, b in pairs)]
     headings, metric = [cell.text for cell in header], table.rankings[0].metric
     wanted = [table.ranks.leader] if table.ranks else []
-    wanted += [f"all {tables.MEAN_RANK}", f"val/{metric}", f"test/{metric}"]
+    scores = [f"val/{metric}", f"test/{metric}"]
+    is_level = len({tuple(map(row.spread, scores)) for row in table.rows}) == 1
+    wanted += [f"all {tables.MEAN_RANK}", *["updates"] * is_level, *scores]
     numeric = [n for n in range(len(header)) if any(line[n].number is not None for line in body)]
     deciding = next((n for name in wanted for n in numeric if headings[n] == name), None)
     if deciding is None:
@@ -98,6 +101,15 @@ def captions(files: Collection[str]) -> dict[str, str]:
     ours = {name: caption for name, caption in charts.captions().items() if name in files}
     others = [name for name in sorted(files) if re.fullmatch(r"\w+\.png", name)]
     return ours | {name: name.removesuffix(".png") for name in others if name not in ours}
+
+
+def _pieces(cell: str) -> list[str]:
+    """Divides the text of a cell where a narrow screen may break its line.
+
+    >>> _pieces("val/balanced_accuracy"), _pieces("KNeighborsClassifier")
+    (['val/', 'balanced_', 'accuracy'], ['KNeighbors', 'Classifier'])
+    """
+    return re.split(layout.INSIDE_NAMES, printable(cell))
 
 
 def _base64(content: bytes) -> str:

@@ -15,8 +15,7 @@ TEXT_WIDTH = 345
 GAP = 6  # between two columns
 MAX_LINES = 42  # in one float
 
-# A heading may also be broken after `_`, and between the words of a class's name.
-IN_HEADING = r" |(?<=[_/])|(?<=[a-z])(?=[A-Z][a-z])"
+IN_HEADING = f" |{layout.INSIDE_NAMES}"
 IN_NAME = r"(?<=\w{6}[_-])(?=[^\W\d]{4})|(?<=\S{5}) (?=\S{5})"
 
 

@@ -6,6 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 BETWEEN_WORDS = r"(?<!\bn)(?<!=) "  # but not within `n = 5`
+INSIDE_NAMES = r"(?<=\w[_/])|(?<=[a-z])(?=[A-Z][a-z])"  # as in val/|f1 and Gaussian|Process
 BEFORE_SPREAD = r" (?=±|\(n = )"
 
 
