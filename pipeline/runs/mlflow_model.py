@@ -1,6 +1,9 @@
 """The MLflow model of a run: its weights and a copy of `pipeline/model/`, with no pickle."""
 
+import io
 import json
+import zipfile
+from functools import cache
 from pathlib import Path
 
 import yaml
@@ -12,6 +15,7 @@ from pipeline.runtime import plugins, provenance
 
 SOURCE = Path(pipeline.model.__file__).parent
 MODULE = f"perceptron_model_v{FORMAT_VERSION}"  # one process may load models of several formats
+FIND_MODULES = b'__path__.append(__path__[0] + "/modules.zip")  # the rest of this package\n'
 
 
 def files(model: Model, weights: bytes, plugin: plugins.Plugin | None = None) -> dict[str, bytes]:
@@ -52,7 +56,21 @@ def files(model: Model, weights: bytes, plugin: plugins.Plugin | None = None) ->
         },
         "requirements.txt": "\n".join(requirements).encode(),
         "weights.npz": weights,
-        **{f"code/{MODULE}/{file.name}": file.read_bytes() for file in SOURCE.glob("*.py")},
+        **_package(),
+    }
+
+
+@cache
+def _package() -> dict[str, bytes]:
+    """Returns the copy of `pipeline/model/` as two files, as each costs a request to a server."""
+    start, packed = SOURCE / "__init__.py", io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for file in sorted(set(SOURCE.glob("*.py")) - {start}):
+            # A ZipInfo has a fixed date, so the same source gives the same archive.
+            archive.writestr(zipfile.ZipInfo(file.name), file.read_bytes(), zipfile.ZIP_DEFLATED)
+    return {
+        f"code/{MODULE}/__init__.py": FIND_MODULES + start.read_bytes(),
+        f"code/{MODULE}/modules.zip": packed.getvalue(),
     }
 
 
