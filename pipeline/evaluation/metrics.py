@@ -156,9 +156,7 @@ def interval(share: float, n: float) -> tuple[float, float]:
     >>> [round(end, 4) for end in interval(0.9, 10)]
     [0.5958, 0.9821]
     """
-    from scipy.special import ndtri
-
-    z = ndtri(0.975)
+    z = 1.959963984540054  # the normal distribution's 97.5% quantile
     centre, scale = share + z**2 / (2 * n), 1 + z**2 / n
     half_width = z * math.sqrt(share * (1 - share) / n + z**2 / (4 * n**2))
     low, high = (centre - half_width) / scale, (centre + half_width) / scale

@@ -291,8 +291,9 @@ def _measure(
     found, y, sizes = [], examples.y, np.bincount(examples.y)
     for predictor, z in zip(predictors, scores(examples), strict=True):
         is_right = decide(checked_finite(z)) == y
-        metrics = {"train/accuracy": float(is_right.mean()), **learner.measure(predictor, z, y)}
-        found.append((metrics, np.bincount(y, is_right) / sizes))
+        right = sizes - np.bincount(y[~is_right], minlength=len(sizes))  # most rows are right
+        metrics = {"train/accuracy": int(right.sum()) / len(y), **learner.measure(predictor, z, y)}
+        found.append((metrics, right / sizes))
     if val is not None:
         for (metrics, _), z in zip(found, scores(val), strict=True):
             metrics["val/accuracy"] = float((decide(checked_finite(z)) == val.y).mean())

@@ -1,7 +1,8 @@
 """How a plot describes itself, and the ways of drawing that description.
 
 A `Drawing` is a canvas with marks on it. The canvas holds what is the same for many runs: the
-title, axes, ticks and legend. The marks are what one run adds.
+title, axes, ticks and legend. The marks are what one run adds. Axes are slow to make, so a sweep
+may keep one canvas for all its datasets, and change only the parts that `Canvas.adapt` is told of.
 
 - `Drawing.image` is the fast raster path. It draws the canvas once, keeps the pixels, and paints
   the marks of each run over a copy of them.
@@ -14,11 +15,12 @@ Any Matplotlib artist can be a mark. Matplotlib's text and images are slow to dr
 
 import io
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVarTuple
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -33,13 +35,16 @@ from PIL import Image, ImageDraw, ImageFont
 from pipeline.model import Array, Model
 from pipeline.plots import printing
 from pipeline.plots.fonts import FONT, font_file, font_with
+from pipeline.plots.renderer import CachingRenderer
 from pipeline.plots.style import GREY, SCREEN_SIZE, label_text
 from pipeline.runtime.memo import Memo
 
+Arguments = TypeVarTuple("Arguments")
 Box = tuple[float, float, float, float]  # left, bottom, width and height, as shares of the canvas
 WITH_LEGEND: Box = (0.105, 0.12, 0.645, 0.71)  # leaves room for a legend on the right
 FULL_WIDTH: Box = (0.06, 0.10, 0.90, 0.72)
 MAX_CACHED_LABELS = 300
+HALF_CAPITAL = 0.36  # half the height of a capital letter, in multiples of the size of its text
 PALETTE_SIZE = 255  # the last index stays free, so that a replay can use it for "transparent"
 
 
@@ -55,10 +60,12 @@ class Label:
     colour: str = "black"
     align: Literal["left", "center", "right"] = "center"
     lift: float = 0  # how far the text stands above `y`, in multiples of its size
+    weight: Literal["normal", "bold"] = "normal"
 
     def paint(self, renderer: Any, memo: Memo) -> None:
         size = renderer.points_to_pixels(self.size)
-        rgba = memo.of(_render_text, self.text, size, self.colour, memo, keep=MAX_CACHED_LABELS)
+        look = (size, self.colour, self.weight)
+        rgba = memo.of(_render_text, self.text, *look, memo, keep=MAX_CACHED_LABELS)
         x, y = self.transform.transform((self.x, self.y))
         y += self.lift * size
         left = x - {"left": 0, "center": 0.5, "right": 1}[self.align] * rgba.shape[1]
@@ -67,7 +74,9 @@ class Label:
     def add_to(self, figure: Figure) -> None:
         style: dict[str, Any] = {"size": self.size, "color": self.colour, "ha": self.align}
         place = ((self.x, self.y), (0, self.lift), self.transform, "offset fontsize")
-        figure.add_artist(Annotation(self.text, *place, va="center_baseline", **style))
+        figure.add_artist(
+            Annotation(self.text, *place, va="center_baseline", weight=self.weight, **style)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,12 +123,19 @@ class Canvas:
     The figure is 16:9, unless a plot needs a greater `height`, in inches, for a long list.
     """
 
-    def __init__(self, title: str, dpi: int = 120, height: float = 0) -> None:
+    def __init__(self, title: str = "", dpi: int = 120, height: float = 0) -> None:
         self.figure = Figure(figsize=(SCREEN_SIZE[0], max(height, SCREEN_SIZE[1])), dpi=dpi)
-        size = 17 if len(title) < 70 else 13
-        self.title = self.figure.text(0.03, self.below_top(0.552), title, size=size, weight="bold")
-        self._agg: Any = FigureCanvasAgg(self.figure)
-        self._background: Any = None
+        self.title = title
+        self._agg = FigureCanvasAgg(self.figure)
+        self._adaptation: object = None  # what `adapt` was last called with
+        self._adapted: Sequence[Artist] = ()
+        self._bare: Any = None  # the pixels without the title and the adapted artists
+        self._background: Any = None  # the pixels with them
+
+    @cached_property
+    def _renderer(self) -> Any:
+        width, height = self._agg.get_width_height()
+        return CachingRenderer(width, height, self.figure.dpi)  # type: ignore[no-untyped-call]
 
     def below_top(self, inches: float) -> float:
         """Returns the place that is so far below the top, as a share of the figure's height."""
@@ -128,6 +144,24 @@ class Canvas:
     def axes(self, box: Box = WITH_LEGEND) -> Axes:
         return self.figure.add_axes(box)
 
+    def title_label(self) -> Label:
+        size, place = 17 if len(self.title) < 70 else 13, self.figure.transFigure
+        baseline = self.below_top(0.552)
+        return Label(self.title, place, 0.03, baseline, size, "black", "left", HALF_CAPITAL, "bold")
+
+    def adapt(
+        self, title: str, change: Callable[[*Arguments], Sequence[Artist]], *arguments: *Arguments
+    ) -> None:
+        """Makes a canvas that was kept from another run fit the data of this one.
+
+        `change(*arguments)` must return every artist that it changes or adds, such as an axis or
+        a legend, because only those are drawn again. It is skipped if the last call was the same.
+        """
+        if self._adaptation != (adaptation := (title, change, arguments)):
+            self._adaptation = self._background = None
+            self.title, self._adapted = title, change(*arguments)
+            self._adaptation = adaptation
+
     def paint(self, marks: Sequence[Mark], memo: Memo) -> Array:
         """Returns the canvas with the marks on it, as RGBA pixels that last until the next call.
 
@@ -135,23 +169,38 @@ class Canvas:
         """
         artists = [mark for mark in marks if isinstance(mark, Artist)]
         try:
+            if self._bare is None:
+                with _hidden([*self._adapted, *artists]):
+                    self._renderer.clear()
+                    self.figure.draw(self._renderer)
+                self._bare = self._renderer.copy_from_bbox(self.figure.bbox)
             if self._background is None:
-                for artist in artists:
-                    artist.set_visible(False)
-                self._agg.draw()
-                self._background = self._agg.copy_from_bbox(self.figure.bbox)
-                for artist in artists:
-                    artist.set_visible(True)
-            self._agg.restore_region(self._background)
-            for mark in marks:
-                if isinstance(mark, Artist):
-                    mark.draw(self._agg.get_renderer())
-                else:
-                    mark.paint(self._agg.get_renderer(), memo)
+                self._paint_over(self._bare, [*self._adapted, self.title_label()], memo)
+                self._background = self._renderer.copy_from_bbox(self.figure.bbox)
+            self._paint_over(self._background, marks, memo)
         finally:
             for artist in artists:
                 artist.remove()
-        return np.asarray(self._agg.buffer_rgba())
+        return np.asarray(self._renderer.buffer_rgba())
+
+    def _paint_over(self, pixels: Any, marks: Sequence[Mark], memo: Memo) -> None:
+        self._renderer.restore_region(pixels)
+        for mark in marks:
+            if isinstance(mark, Artist):
+                mark.draw(self._renderer)
+            else:
+                mark.paint(self._renderer, memo)
+
+
+@contextmanager
+def _hidden(artists: Sequence[Artist]) -> Iterator[None]:
+    for artist in artists:
+        artist.set_visible(False)
+    try:
+        yield
+    finally:
+        for artist in artists:
+            artist.set_visible(True)
 
 
 class Drawing(NamedTuple):
@@ -172,7 +221,8 @@ class Drawing(NamedTuple):
 
     def figure(self, run_name: str) -> Figure:
         """Returns the canvas's own figure with the marks added. The canvas can't be reused."""
-        figure = self._with_artists([*self.marks, *self._heading(run_name)])
+        heading = [self.canvas.title_label(), *self._heading(run_name)]
+        figure = self._with_artists([*self.marks, *heading])
         # Matplotlib makes ticks as late as it can, with the settings of that moment. They are
         # made now, and their size is fixed, so that the figure keeps our style wherever it goes.
         figure.draw_without_rendering()
@@ -183,8 +233,7 @@ class Drawing(NamedTuple):
     def printed(self, width: float, has_title: bool) -> Figure:
         """Returns the canvas's own figure, laid out for a width in inches."""
         figure = self._with_artists(self.marks)
-        self.canvas.title.remove()
-        heading = (self.canvas.title.get_text(), self.subtitle) if has_title else ("", "")
+        heading = (self.canvas.title, self.subtitle) if has_title else ("", "")
         printing.lay_out(figure, width, *heading)
         return figure
 
@@ -204,18 +253,21 @@ class Drawing(NamedTuple):
         ]
 
 
-def _render_text(text: str, size: float, colour: str, memo: Memo) -> Array:
+def _render_text(text: str, size: float, colour: str, weight: str, memo: Memo) -> Array:
     """Returns RGBA pixels, the bottom row first. Each character is set in a font that has it."""
     pieces, width = [], 1.0
     for name, characters in groupby(text, font_with):
-        font = memo.of(ImageFont.truetype, font_file(name or FONT), size, keep=MAX_CACHED_LABELS)
+        file = font_file(name or FONT, weight)
+        font = memo.of(ImageFont.truetype, file, size, keep=MAX_CACHED_LABELS)
         piece = "".join(characters)
         pieces.append((width, piece, font))
         width += font.getlength(piece)
     reach = math.ceil(0.8 * size)  # from the middle of a capital to the highest accent
     mask = Image.new("L", (math.ceil(width) + 1, 2 * reach))
     for left, piece, font in pieces:
-        ImageDraw.Draw(mask).text((left, reach + round(0.36 * size)), piece, 255, font, "ls")
+        ImageDraw.Draw(mask).text(
+            (left, reach + round(HALF_CAPITAL * size)), piece, 255, font, "ls"
+        )
     image = Image.new("RGBA", mask.size, colour)
     image.putalpha(mask)
     return np.asarray(image)[::-1].copy()

@@ -45,15 +45,16 @@ def _installed() -> list[str]:
 
 
 @lru_cache(maxsize=512)
-def font_file(font: str) -> str:
-    """Returns the file of the font's plainest face.
+def font_file(font: str, weight: str = "normal") -> str:
+    """Returns the file of the font's plainest face, as near to the weight as it has one.
 
     Matplotlib's own search would print a warning for each font that has no regular face.
     """
 
     def oddness(face: font_manager.FontEntry) -> tuple[bool, bool, int]:
-        weight = font_manager.weight_dict.get(str(face.weight)) or int(face.weight)
-        return face.style != "normal", face.stretch != "normal", abs(weight - 400)
+        number = font_manager.weight_dict.get(str(face.weight)) or int(face.weight)
+        distance = abs(number - font_manager.weight_dict[weight])
+        return face.style != "normal", face.stretch != "normal", distance
 
     return min((f for f in font_manager.fontManager.ttflist if f.name == font), key=oddness).fname
 

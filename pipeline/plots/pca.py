@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from pipeline.datasets.data import Dataset, random_stream
@@ -111,7 +112,9 @@ def set_up_axes(ax: Axes, data: Dataset, projection: Projection, rows: Array) ->
     xy = projection.transform(data.train.x[rows])
     ax.set_xlabel(f"component 1 ({projection.variance[0]:.1%} of the variance)")
     ax.set_ylabel(f"component 2 ({projection.variance[1]:.1%} of the variance)")
+    ax.ignore_existing_data_limits = True
     ax.update_datalim(xy)
+    ax.set_autoscale_on(True)
     ax.autoscale_view()
     ax.set_autoscale_on(False)  # the marks of a run must not move the axes
     return xy
@@ -122,19 +125,30 @@ def _draw_rings(ax: Axes, xy: Array, wrong: Array) -> list[Mark]:
     return [*ax.plot(*xy[wrong].T, **samples.RING, markersize=size)]
 
 
-def _canvas(data: Dataset, projection: Projection) -> tuple[Canvas, Axes, Array]:
-    canvas = samples.titled_canvas("The first two principal components", data)
-    ax = canvas.axes()
-    samples.class_legend(ax, data, samples.MISTAKE_ENTRY)
+def _canvas() -> tuple[Canvas, Axes]:
+    canvas = Canvas()
+    return canvas, canvas.axes()
+
+
+def _show_rows(ax: Axes, data: Dataset, projection: Projection) -> list[Artist]:
+    """Replaces whatever rows the axes showed before."""
+    for line in list(ax.lines):
+        line.remove()
     xy = set_up_axes(ax, data, projection, projection.shown_rows)
     samples.draw_points(ax, xy, data.train.y[projection.shown_rows])
-    return canvas, ax, xy
+    return [ax.xaxis, ax.yaxis, *ax.lines, samples.class_legend(ax, data, samples.MISTAKE_ENTRY)]
+
+
+def _shown_points(data: Dataset, projection: Projection) -> Array:
+    return projection.transform(data.train.x[projection.shown_rows])
 
 
 def plot(run: Result, memo: Memo) -> Drawing:
     """Shows training rows along the two components, with a ring around each mistake."""
-    projection = memo.of(project, run.data)
-    canvas, ax, xy = memo.of(_canvas, run.data, projection)
+    projection, (canvas, ax) = memo.of(project, run.data), memo.of(_canvas)
+    title = samples.title_with_name("The first two principal components", run.data)
+    canvas.adapt(title, _show_rows, ax, run.data, projection)
+    xy = memo.of(_shown_points, run.data, projection)
     wrong = run.training.wrong[projection.shown_rows]
     subtitle = f"{len(xy):,} training rows; the model gets {wrong.sum():,} of them wrong"
     return Drawing(canvas, subtitle, _draw_rings(ax, xy, wrong))

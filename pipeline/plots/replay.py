@@ -94,7 +94,9 @@ def _frames(run: Result, memo: Memo) -> Iterator[Drawing]:
     canvas = samples.titled_canvas("Training, step by step", info, dpi=90)
     draw_model = _model_panel(canvas, run, memo)
     limits = scores.curve_limits(training.curve)
-    draw_curve = scores.curve_panel(canvas.axes((0.54, 0.12, 0.28, 0.71)), info, *limits)
+    ax = canvas.axes((0.54, 0.12, 0.28, 0.71))
+    draw_curve = scores.curve_panel(ax, info, *limits)
+    scores.curve_legend(ax, info)
     draw_example = _example_panel(canvas, run)
     for done, now in enumerate(training.frames):
         progress.report("Drawing the replay", done, len(training.frames))

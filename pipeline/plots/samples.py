@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, Normalize
+from matplotlib.legend import Legend
 
 from pipeline.datasets.data import Dataset, Part, random_stream
 from pipeline.evaluation.result import Result
@@ -63,14 +65,22 @@ class DataInfo(NamedTuple):
             bool(data.val) and not data.validated_on_training,
         )
 
+    def unnamed(self) -> "DataInfo":
+        """Returns what datasets of one shape share. `Canvas.adapt` then adds the names of each."""
+        return self._replace(name="", label="", classes=("",) * len(self.classes))
+
+
+def title_with_name(title: str, data: Dataset | DataInfo) -> str:
+    return f"{title}: {label_text(data.name, 40)}"
+
 
 def titled_canvas(title: str, data: Dataset | DataInfo, dpi: int = 120) -> Canvas:
-    return Canvas(f"{title}: {label_text(data.name, 40)}", dpi)
+    return Canvas(title_with_name(title, data), dpi)
 
 
-def class_legend(ax: Axes, data: Dataset, *extra: LegendEntry) -> None:
+def class_legend(ax: Axes, data: Dataset, *extra: LegendEntry) -> Legend:
     entries = [*class_entries(data.classes), *extra]
-    legend(ax, entries, label_text(data.encoding.label), max(len(extra), 1))
+    return legend(ax, entries, label_text(data.encoding.label), max(len(extra), 1))
 
 
 def is_2d(run: Result) -> bool:
@@ -171,24 +181,36 @@ class ImageGrid:
 
 
 def data_plot(run: Result, memo: Memo) -> Drawing:
-    return memo.of(_first_images if has_images(run) else _scatter_plot, run.data)
+    if has_images(run):
+        return memo.of(_first_images, run.data, memo)
+    return memo.of(_scatter_plot, run.data)
 
 
-def _first_images(data: Dataset) -> Drawing:
-    """Shows the first few training images of each class."""
-    assert data.encoding.image
-    classes = data.classes[:10]
-    lines, columns = (2, 12) if len(classes) == 2 else (1, 20)
-    canvas = titled_canvas("The data", data)
+def _images_canvas(shape: tuple[int, ...], classes: int) -> tuple[Canvas, ImageGrid]:
+    lines, columns = (2, 12) if classes == 2 else (1, 20)
+    canvas = Canvas()
     ax = canvas.axes((0.15, 0.09, 0.82, 0.75))
-    grid = ImageGrid(ax, data.encoding.image, lines * len(classes), columns, captioned=False)
-    images: Array = np.full((len(classes), lines * columns, data.train.x.shape[1]), np.nan)
+    ax.set_xlabel("the first training images of each class")
+    return canvas, ImageGrid(ax, shape, lines * classes, columns, captioned=False)
+
+
+def _name_lines(grid: ImageGrid, label: str, classes: Sequence[str]) -> list[Artist]:
+    middles = (np.arange(len(classes)) + 0.5) * (grid.rows // len(classes)) * grid.cell[0]
+    grid.ax.set_yticks(middles, [label_text(name, 11) for name in classes])
+    grid.ax.set_ylabel(label_text(label))
+    return [grid.ax.yaxis]
+
+
+def _first_images(data: Dataset, memo: Memo) -> Drawing:
+    """Shows the first few training images of each class."""
+    info, classes = DataInfo.of(data), data.classes[:10]
+    canvas, grid = memo.of(_images_canvas, info.image_shape, len(classes))
+    canvas.adapt(title_with_name("The data", info), _name_lines, grid, info.label, classes)
+    per_class = grid.rows * grid.columns // len(classes)
+    images: Array = np.full((len(classes), per_class, info.n_features), np.nan)
     for k in range(len(classes)):
-        rows = np.flatnonzero(data.train.y == k)[: lines * columns]
+        rows = np.flatnonzero(data.train.y == k)[:per_class]
         images[k, : len(rows)] = data.train.x[rows]
-    middles = (np.arange(len(classes)) + 0.5) * lines * grid.cell[0]
-    ax.set_yticks(middles, [label_text(name, 11) for name in classes])
-    ax.set(xlabel="the first training images of each class", ylabel=label_text(data.encoding.label))
     subtitle = f"{len(data.train):,} training images"
     if not data.tested_on_training:
         subtitle += f" and {len(data.test):,} test images"

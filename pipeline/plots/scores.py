@@ -1,12 +1,14 @@
 """How well a run did: its learning curve, its confusion matrix and its worst mistakes."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
 from matplotlib.colors import ListedColormap, PowerNorm
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
@@ -14,8 +16,17 @@ from pipeline.evaluation.result import Result
 from pipeline.learners.training import Point
 from pipeline.model import Array
 from pipeline.plots.canvas import FULL_WIDTH, Canvas, Drawing, Heatmap, Label, Mark
-from pipeline.plots.samples import DataInfo, ImageGrid, titled_canvas
-from pipeline.plots.style import GRID, LineStyle, colour, is_narrow, label_text, legend, marker
+from pipeline.plots.samples import DataInfo, ImageGrid, title_with_name
+from pipeline.plots.style import (
+    GRID,
+    LegendEntry,
+    LineStyle,
+    colour,
+    is_narrow,
+    label_text,
+    legend,
+    marker,
+)
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.text import counted
 
@@ -107,6 +118,18 @@ def _class_line(index: int) -> LineStyle:
     return {"color": colour(index), "linewidth": 1.3, "marker": marker(index), "markersize": 4}
 
 
+def _overall_lines(info: DataInfo) -> dict[str, LegendEntry]:
+    """Returns the lines that are not of one class, by the name of their metric."""
+    validation = {"val/accuracy": ("validation", VALIDATION)} if info.has_validation else {}
+    return {"train/accuracy": ("all", OVERALL), **validation}
+
+
+def curve_legend(ax: Axes, info: DataInfo) -> list[Artist]:
+    entries = [(label_text(name, 16), _class_line(k)) for k, name in enumerate(info.classes)]
+    overall = _overall_lines(info).values()
+    return [legend(ax, [*entries, *overall], label_text(info.label, 16), len(overall))]
+
+
 def curve_panel(ax: Axes, info: DataInfo, steps: int, y_axis: AccuracyAxis) -> CurvePanel:
     """Sets up the axes, and returns the function that draws a curve on them."""
     y_axis.apply(ax)
@@ -114,18 +137,13 @@ def curve_panel(ax: Axes, info: DataInfo, steps: int, y_axis: AccuracyAxis) -> C
     ax.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     ax.grid(color=GRID)
-    entries = [(label_text(name, 16), _class_line(k)) for k, name in enumerate(info.classes)]
-    overall = {"train/accuracy": ("all", OVERALL)}
-    if info.has_validation:
-        overall["val/accuracy"] = ("validation", VALIDATION)
-    legend(ax, [*entries, *overall.values()], label_text(info.label, 16), len(overall))
 
     def draw(curve: Sequence[Point]) -> list[Mark]:
         seen, every = [point.step for point in curve], 1 + len(curve) // 25
         marks: list[Mark] = []
         for k, line in enumerate(np.array([point.by_class for point in curve]).T):
             marks += ax.plot(seen, line, **_class_line(k), markevery=every)
-        for name, (_, style) in overall.items():
+        for name, (_, style) in _overall_lines(info).items():
             if name in curve[0].metrics:
                 heights = [point.metrics[name] for point in curve]
                 marks += ax.plot(seen, heights, **style, marker="" if seen[1:] else "o")
@@ -134,14 +152,19 @@ def curve_panel(ax: Axes, info: DataInfo, steps: int, y_axis: AccuracyAxis) -> C
     return draw
 
 
-def _curve_canvas(info: DataInfo, steps: int, y_axis: AccuracyAxis) -> tuple[Canvas, CurvePanel]:
-    canvas = titled_canvas("Learning curve", info)
-    return canvas, curve_panel(canvas.axes(), info, steps, y_axis)
+def _curve_canvas(
+    info: DataInfo, steps: int, y_axis: AccuracyAxis
+) -> tuple[Canvas, Axes, CurvePanel]:
+    canvas = Canvas()
+    ax = canvas.axes()
+    return canvas, ax, curve_panel(ax, info, steps, y_axis)
 
 
 def learning_curve(run: Result, memo: Memo) -> Drawing:
     curve, last, subtitle = run.training.curve, run.training.last, accuracy_text(run)
-    canvas, draw = memo.of(_curve_canvas, DataInfo.of(run.data), *curve_limits(curve), keep=8)
+    info = DataInfo.of(run.data)
+    canvas, ax, draw = memo.of(_curve_canvas, info.unnamed(), *curve_limits(curve), keep=8)
+    canvas.adapt(title_with_name("Learning curve", info), curve_legend, ax, info)
     if last.updates is not None:
         subtitle += f", after {counted(last.updates, 'update')}"
     if last.stop_reason == "fitted":
@@ -149,35 +172,44 @@ def learning_curve(run: Result, memo: Memo) -> Drawing:
     return Drawing(canvas, subtitle, draw(curve))
 
 
-def _confusion_canvas(info: DataInfo, largest_class: int) -> tuple[Canvas, Axes, PowerNorm]:
-    canvas = titled_canvas("Confusion matrix", info)
+def _confusion_canvas(count: int, tested_part: str) -> tuple[Canvas, Axes, Colorbar]:
+    canvas = Canvas()
     ax = canvas.axes((0.25, 0.2, 0.5, 0.63))
     # One scale serves all cells and all runs. It is a square root, so that a few errors show.
-    norm = PowerNorm(0.5, 0, largest_class)
-    canvas.figure.colorbar(
-        ScalarMappable(norm, BLUES.copy()),
+    bar = canvas.figure.colorbar(
+        ScalarMappable(PowerNorm(0.5, 0, 1), BLUES.copy()),
         cax=canvas.axes((0.78, 0.2, 0.02, 0.63)),
-        label=f"{info.tested_part} rows",
+        label=f"{tested_part} rows",
         ticks=MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]),
         format="{x:,.0f}",
     )
-    count, names = len(info.classes), [label_text(name, 16) for name in info.classes]
-    places = range(0, count, 1 + count // 21)
-    crowded = count * max(map(len, names)) > 45
-    slant: dict[str, Any] = {"rotation": 30, "ha": "right", "size": 9} if crowded else {}
-    ax.set_xticks(places, [names[k] for k in places], **slant)
-    ax.set_yticks(places, [names[k] for k in places])
     ax.set(xlabel="predicted class", ylabel="true class", frame_on=False, autoscale_on=False)
     ax.set(xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5))
-    return canvas, ax, norm
+    return canvas, ax, bar
+
+
+def _fit_confusion(
+    ax: Axes, bar: Colorbar, classes: Sequence[str], largest_class: int
+) -> list[Artist]:
+    """Names the rows and the columns, and lets the colour bar end at the largest class."""
+    count, names = len(classes), [label_text(name, 16) for name in classes]
+    places = range(0, count, 1 + count // 21)
+    is_crowded = count * max(map(len, names)) > 45
+    rotation, align, size = (30, "right", 9) if is_crowded else (0, "center", "medium")
+    ax.set_xticks(places, [names[k] for k in places], rotation=rotation, ha=align, size=size)
+    ax.set_yticks(places, [names[k] for k in places])
+    bar.norm.vmax = largest_class
+    return [ax.xaxis, ax.yaxis, bar.ax.yaxis]
 
 
 def confusion(run: Result, memo: Memo) -> Drawing:
     info, counts = DataInfo.of(run.data), run.evaluation.confusion
-    canvas, ax, norm = memo.of(_confusion_canvas, info, int(counts.sum(axis=1).max()))
-    marks: list[Mark] = [Heatmap(ax, counts, BLUES, norm)]
+    canvas, ax, bar = memo.of(_confusion_canvas, len(counts), info.tested_part)
+    title, largest_class = title_with_name("Confusion matrix", info), int(counts.sum(axis=1).max())
+    canvas.adapt(title, _fit_confusion, ax, bar, info.classes, largest_class)
+    marks: list[Mark] = [Heatmap(ax, counts, BLUES, bar.norm)]
     if len(counts) <= MAX_CLASSES_WITH_COUNTS:
-        size, is_dark = max(9, 44 // len(counts)), np.asarray(norm(counts)) > 0.7
+        size, is_dark = max(9, 44 // len(counts)), np.asarray(bar.norm(counts)) > 0.7
         for (row, column), count in np.ndenumerate(counts):
             text_colour = "white" if is_dark[row, column] else "black"
             marks.append(Label(f"{count:,}", ax.transData, column, row, size, text_colour))
@@ -187,7 +219,7 @@ def confusion(run: Result, memo: Memo) -> Drawing:
 
 
 def _mistakes_canvas(info: DataInfo) -> tuple[Canvas, ImageGrid]:
-    canvas = titled_canvas("The worst mistakes", info)
+    canvas = Canvas()
     ax = canvas.axes(FULL_WIDTH)
     ax.set_xlabel("true class → predicted class, the most confident first")
     ax.set_ylabel(f"{info.tested_part} images")
@@ -198,7 +230,8 @@ def _mistakes_canvas(info: DataInfo) -> tuple[Canvas, ImageGrid]:
 def mistakes(run: Result, memo: Memo) -> Drawing:
     """Shows the test images that the model got wrong with the most confidence."""
     info, test, predicted = DataInfo.of(run.data), run.data.test, run.evaluation.predicted
-    canvas, grid = memo.of(_mistakes_canvas, info)
+    canvas, grid = memo.of(_mistakes_canvas, info.unnamed())
+    canvas.adapt(title_with_name("The worst mistakes", info), list)  # only the title changes
     wrong = np.flatnonzero(predicted != test.y)
     worst = wrong[np.argsort(-run.evaluation.score_gap[wrong], kind="stable")]
     worst = worst[:MAX_MISTAKES]

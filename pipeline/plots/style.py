@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.legend import Legend
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
 
@@ -79,8 +80,8 @@ def class_entries(classes: Sequence[str]) -> list[LegendEntry]:
     return [(label_text(name), point_style(index)) for index, name in enumerate(classes)]
 
 
-def legend(ax: Axes, entries: Sequence[LegendEntry], title: str = "", keep_last: int = 1) -> None:
-    """Adds a legend to the right of the axes. A long legend loses entries before the last ones."""
+def legend(ax: Axes, entries: Sequence[LegendEntry], title: str = "", keep_last: int = 1) -> Legend:
+    """Sets the legend, to the right of the axes. A long one loses entries before the last ones."""
     if len(entries) > MAX_LEGEND_ENTRIES:
         more = (f"and {len(entries) - MAX_LEGEND_ENTRIES + 1} more", {"linestyle": ""})
         entries = [*entries[: MAX_LEGEND_ENTRIES - 1 - keep_last], more, *entries[-keep_last:]]
@@ -95,6 +96,7 @@ def legend(ax: Axes, entries: Sequence[LegendEntry], title: str = "", keep_last:
     # The labels are set afterwards, because Matplotlib drops a label that starts with `_`.
     for text, (label, _) in zip(box.get_texts(), entries, strict=True):
         text.set_text(label)
+    return box
 
 
 def set_log_ticks(axis: Axis, low: float, high: float) -> None:

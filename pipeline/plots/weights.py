@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, Normalize
@@ -11,7 +12,7 @@ from pipeline.datasets.data import Dataset
 from pipeline.evaluation.result import Result
 from pipeline.model import Array, Model
 from pipeline.plots.canvas import Box, Canvas, Drawing, Heatmap, Label, Mark, ModelPanel
-from pipeline.plots.samples import DataInfo, ImageGrid, is_2d, titled_canvas
+from pipeline.plots.samples import DataInfo, ImageGrid, is_2d, title_with_name
 from pipeline.plots.style import COLOURS, GRID, class_entries, label_text, legend, point_style
 from pipeline.runtime.memo import Memo
 
@@ -122,28 +123,41 @@ def _add_colour_bar(canvas: Canvas, left: float, low: str, high: str) -> None:
 
 
 def _canvas(info: DataInfo, count: int, is_hidden: bool) -> tuple[Canvas, Axes | ImageGrid]:
-    title = "The weights as a picture" if info.image_shape else "The largest weights"
-    canvas = titled_canvas("The first hidden layer" if is_hidden else title, info)
+    canvas = Canvas()
     if is_hidden:
         ax = canvas.axes(WITH_COLOUR_BAR if info.image_shape else WITH_NAMES)
         cause = "ink" if info.image_shape else "a high value"
         _add_colour_bar(canvas, 0.8, f"{cause} turns\nthe unit down", f"{cause} turns\nthe unit up")
     elif not info.image_shape:
         ax = canvas.axes(WITH_NAMES)
-        legend(ax, class_entries(info.classes), "speaks for")
     elif count == 1:
         ax = canvas.axes((0.1, 0.08, 0.6, 0.76))
-        high, low = (f"ink speaks\nfor {label_text(name, 14)}" for name in info.classes)
-        _add_colour_bar(canvas, 0.68, low, high)
+        _add_colour_bar(canvas, 0.68, "", "")  # `_name_classes` labels its ends
     else:
         ax = canvas.axes(WITH_COLOUR_BAR)
         _add_colour_bar(canvas, 0.8, "ink speaks\nfor the rest", "ink speaks\nfor the class")
     return canvas, _set_up_axes(ax, info, count, is_hidden, 1.7 if is_hidden else 2.5)
 
 
+def _name_classes(canvas: Canvas, info: DataInfo, count: int, is_hidden: bool) -> list[Artist]:
+    """Names the classes in the legend, or at the ends of the colour bar of a single plane."""
+    ax = canvas.figure.axes[-1]
+    if is_hidden or (info.image_shape and count > 1):
+        return []
+    if not info.image_shape:
+        return [legend(ax, class_entries(info.classes), "speaks for")]
+    high, low = (f"ink speaks\nfor {label_text(name, 14)}" for name in info.classes)
+    ax.set_yticklabels([low, "0", high])
+    return [ax.yaxis]
+
+
 def plot(run: Result, memo: Memo) -> Drawing:
     shown, info = ShownWeights(run.data, run.model), DataInfo.of(run.data)
-    canvas, target = memo.of(_canvas, info, len(shown.rows), shown.is_hidden, keep=3)
+    layout = (len(shown.rows), shown.is_hidden)
+    canvas, target = memo.of(_canvas, info.unnamed(), *layout, keep=3)
+    title = "The weights as a picture" if info.image_shape else "The largest weights"
+    title = title_with_name("The first hidden layer" if shown.is_hidden else title, info)
+    canvas.adapt(title, _name_classes, canvas, info, *layout)
     subtitle = f"The largest weight is ±{np.abs(shown.final).max():.3g}"
     if len(shown.rows) < len(shown.final):
         subtitle += f"; the {len(shown.rows)} strongest of {len(shown.final):,} units are shown"

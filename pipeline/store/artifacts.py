@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import requests
 
 PROXIED = "mlflow-artifacts:"  # the scheme of files that clients send to the server itself
+UPLOADS_AT_ONCE = 4  # for a run's files, and as many for its model's. MLflow keeps 10 connections
 
 _shared_folders: set[tuple[str, str]] = set()  # (server, folder), if both machines see the folder
 
@@ -49,7 +50,20 @@ def folder_of(store_uri: str, location: str) -> Path | None:
 
 
 def write(store_uri: str, location: str, files: Mapping[str, bytes]) -> None:
-    _repository(store_uri, location).write(files)
+    with writing(store_uri, location, files):
+        pass
+
+
+@contextmanager
+def writing(store_uri: str, location: str, files: Mapping[str, bytes]) -> Iterator[None]:
+    """Has written the files when the block ends. Uploads to a server go on during the block."""
+    repository = _repository(store_uri, location)
+    if isinstance(repository, _ArtifactStore) and location.startswith(PROXIED) and files:
+        with repository.uploading(files):
+            yield
+    else:
+        repository.write(files)
+        yield
 
 
 def read(store_uri: str, location: str, name: str) -> bytes | None:
@@ -205,6 +219,23 @@ class _ArtifactStore:
             with _translating_errors(self.where), tempfile.TemporaryDirectory() as scratch:
                 Folder(Path(scratch)).write(files)
                 self.files.log_artifacts(scratch)
+
+    @contextmanager
+    def uploading(self, files: Mapping[str, bytes]) -> Iterator[None]:
+        """Uploads several files at a time. MLflow's `log_artifacts` would wait for each reply."""
+        # Unlike an executor, this pool is left at once after an error or an interrupt.
+        from multiprocessing.pool import ThreadPool
+
+        def upload(name: str) -> None:
+            with _translating_errors(self.where):
+                self.files.log_artifact(Path(scratch, name), name.rpartition("/")[0] or None)
+
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+            Folder(Path(scratch)).write(files)
+            with ThreadPool(min(len(files), UPLOADS_AT_ONCE)) as pool:
+                uploads = pool.imap_unordered(upload, files)
+                yield
+                list(uploads)  # waits for all, and raises the first error
 
     def read(self, name: str) -> bytes | None:
         with _translating_errors(self.where), tempfile.TemporaryDirectory() as scratch:

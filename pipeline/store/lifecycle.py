@@ -57,8 +57,8 @@ def log(
 
 def fill(store: Store, run: StoredRun, contents: StoredRun) -> None:
     """Stores the files, params, tags, curves, dataset and model of `contents` in the run."""
-    store.write(run.artifact_uri, contents.files)
-    _add(store, run, contents.params, contents)
+    with store.writing(run.artifact_uri, contents.files):
+        _add(store, run, contents.params, contents)
 
 
 def _add(store: Store, run: StoredRun, params: Mapping[str, object], more: StoredRun) -> None:

@@ -5,7 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import TypeVar
 
@@ -141,7 +141,12 @@ class MlflowBackend:
         return dataset, model.artifact_location if model else None
 
     def add(self, run: StoredRun, more: StoredRun) -> None:
-        model_id = self._log_model(run, more.model) if more.model else None
+        with self._logging_model(run, more.model) if more.model else nullcontext() as model_id:
+            self._log_values(run, more, model_id)
+        if more.dataset:
+            self._log_dataset(run, more.dataset)
+
+    def _log_values(self, run: StoredRun, more: StoredRun, model_id: str | None) -> None:
         scores, now = set(backend.model_scores(run, more)), backend.now()
         metrics = [
             entities.Metric(
@@ -159,10 +164,10 @@ class MlflowBackend:
                 thread.submit(_call, log).result()
         else:
             _call(log)
-        if more.dataset:
-            self._log_dataset(run, more.dataset)
 
-    def _log_model(self, run: StoredRun, files: Mapping[str, bytes]) -> str:
+    @contextmanager
+    def _logging_model(self, run: StoredRun, files: Mapping[str, bytes]) -> Iterator[str]:
+        """Yields the id of a new model, which is whole and READY when the block has ended."""
         client, experiment, params = self._client, run.experiment_id, {"run": run.name}
         model = _call_once(
             lambda: client.create_logged_model(
@@ -171,13 +176,13 @@ class MlflowBackend:
             lambda: client.search_logged_models([experiment], f"source_run_id = '{run.id}'"),
         )
         files = backend.model_files(files, model.model_id, run.id)
-        artifacts.write(self._uri, model.artifact_location, files)
+        with artifacts.writing(self._uri, model.artifact_location, files):
+            yield str(model.model_id)
         _call(lambda: client.finalize_logged_model(model.model_id, "READY"))
         _call_once(
             lambda: client.log_outputs(run.id, [entities.LoggedModelOutput(model.model_id, 0)]),
             lambda: [None for _ in _model_outputs(client.get_run(run.id))],
         )
-        return str(model.model_id)
 
     def _log_dataset(self, run: StoredRun, dataset: DatasetInput) -> None:
         context = [entities.InputTag(*backend.DATASET_CONTEXT)]

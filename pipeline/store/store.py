@@ -193,9 +193,16 @@ class Store:
         return artifacts.folder_of(self.uri, run.artifact_uri)
 
     def write(self, artifact_uri: str, contents: Mapping[str, bytes]) -> None:
+        with self.writing(artifact_uri, contents):
+            pass
+
+    def writing(
+        self, artifact_uri: str, contents: Mapping[str, bytes]
+    ) -> AbstractContextManager[None]:
+        """Has written the files when the block ends. Uploads to a server go on during the block."""
         if self.strict:
             raise StoreFailure(f"The store in {self.folder} is open for reading only.")
-        artifacts.write(self.uri, artifact_uri, contents)
+        return artifacts.writing(self.uri, artifact_uri, contents)
 
     def read(self, run: StoredRun, name: str) -> bytes:
         if self.strict:  # someone else's store could name any folder or host

@@ -66,6 +66,12 @@ def tracked(rounds: int) -> None:
         for word, status in (("--help", 0), ("--version", 0), ("train.learning_rate=-1", 2)):
             quick = partial(seconds, [*PERCEPTRON, word], here, status)
             compare(f"`perceptron {word}`", "`import mlflow`", quick, mlflow, rounds)
+        small = Path(scratch, "small")  # a store with a run, and a sweep of two configs
+        seconds([*OURS, "tracking.name=one"], small)
+        seconds([*OURS, "train.learning_rate=0.01,0.1", seeds(3), "-m"], small)
+        for words in ("runs", "show one", "compare"):
+            reading = partial(seconds, [*PERCEPTRON, *words.split()], small)
+            compare(f"`perceptron {words}`", "`import mlflow`", reading, mlflow, rounds)
 
 
 def _bytes(folder: Path) -> int:

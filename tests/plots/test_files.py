@@ -6,12 +6,15 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from matplotlib import colormaps, rcParams
+from matplotlib.backends.backend_agg import RendererAgg
+from matplotlib.font_manager import FontProperties
 from sklearn.decomposition import PCA
 
 from pipeline import plots, stages
 from pipeline.datasets.data import Part
 from pipeline.plots import pca
 from pipeline.plots.canvas import Canvas, Drawing, encode_png
+from pipeline.plots.renderer import CachingRenderer
 from pipeline.plots.style import label_text, plot_style
 from pipeline.runtime.memo import Memo
 from tests.plots.looking import FRUIT, PAIR, pixels
@@ -51,6 +54,42 @@ def test_a_canvas_from_another_split_leaves_no_trace(keys):
     memo = Memo()
     plots.RUN_PLOTS.png_files(first, memo)
     assert plots.RUN_PLOTS.png_files(second, memo) == plots.RUN_PLOTS.png_files(second, Memo())
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("keys", [PAIR, FRUIT])
+def test_a_canvas_from_another_dataset_leaves_no_trace(keys):
+    plain, other = result(*keys), result(*keys, "dataset.seed=2", "dataset.val_fraction=0.3")
+    names = tuple(f"a rather long class name {k}" for k in range(len(plain.data.classes)))
+    renamed = replace(other.data, name="other", classes=names)
+    memo, runs = Memo(), [plain, replace(other, data=renamed), plain]
+    for run in runs:
+        assert plots.RUN_PLOTS.png_files(run, memo) == plots.RUN_PLOTS.png_files(run, Memo())
+
+
+def test_a_kept_canvas_changes_only_for_other_data():
+    canvas, changes = Canvas(), []
+
+    def change(name):
+        changes.append(name)
+        return []
+
+    for name in ("one", "one", "other", "one"):
+        canvas.adapt("Title", change, name)
+    assert changes == ["one", "other", "one"]
+
+
+@pytest.mark.parametrize("angle", [0, 30, 90])
+def test_cached_text_is_matplotlibs_own(angle):
+    drawn = []
+    for kind in (RendererAgg, CachingRenderer):
+        renderer = kind(300, 300, 120)
+        renderer.draw_image(renderer.new_gc(), 0, 0, np.full((300, 300, 4), 255, np.uint8))
+        font = FontProperties(family="DejaVu Sans", size=12)
+        renderer.draw_text(renderer.new_gc(), 50, 250, "Ångström (12%) gy", font, angle)
+        drawn.append(np.asarray(renderer.buffer_rgba()).astype(int))
+    assert drawn[0].min() < 50
+    assert np.abs(drawn[0] - drawn[1]).max() <= 8  # of 255
 
 
 def test_two_threads_give_the_files_of_one_after_the_other():

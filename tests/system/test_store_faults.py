@@ -39,7 +39,9 @@ class Relay(BaseHTTPRequestHandler):
         proxy.kinds.append(kind)
         fault = proxy.faults.pop(kind, None)
         status, content, form = 503, b"<html>Try later</html>", "text/html"
-        if fault != "503 before":
+        if self.command == "PUT" and self.path.endswith(proxy.refused_files):
+            status = 403
+        elif fault != "503 before":
             upstream = http.client.HTTPConnection("127.0.0.1", proxy.upstream)
             upstream.request(self.command, self.path, body, dict(self.headers))
             reply = upstream.getresponse()
@@ -65,6 +67,7 @@ class Relay(BaseHTTPRequestHandler):
 def proxy_to(port):
     with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as proxy:
         proxy.upstream, proxy.kinds, proxy.faults = port, [], {}
+        proxy.refused_files = ()
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         try:
             yield proxy
@@ -108,6 +111,18 @@ def test_each_kind_of_request_may_fail_once(fault, server, command, monkeypatch)
         for number, kind in enumerate(kinds):
             proxy.faults[kind] = fault
             assert stored(f"job {number} {fault}") == whole and not proxy.faults, kind
+
+
+@pytest.mark.parametrize("file", ["predictions.npz", "MLmodel"])
+def test_one_refused_upload_among_many_fails_the_run(file, server, command, monkeypatch):
+    with proxy_to(server.port) as proxy:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{proxy.server_port}")
+        proxy.refused_files = (file,)
+        words = ("dataset=xor", "report.plots=false", f"tracking.experiment=refused {file}")
+        assert "The weights are saved" in command(*words, status=1).err
+    store = client(server.uri)
+    [run] = store.search_runs([store.get_experiment_by_name(f"refused {file}").experiment_id])
+    assert run.info.status == "FAILED"
 
 
 def test_an_older_postgresql_store_is_refused_and_left_alone(postgres, command):

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from statistics import NormalDist
 
 import numpy as np
 
@@ -64,7 +65,7 @@ class Ranks:
         if signs @ ranks <= 0:
             return None
         z = signs @ ranks / math.sqrt(ranks @ ranks)  # it grows with the root of their number
-        needed = float(ndtri(1 - LEVEL / pairs / 2) + ndtri(0.8))
+        needed = NormalDist().inv_cdf(1 - LEVEL / pairs / 2) + NormalDist().inv_cdf(0.8)
         return math.ceil(len(leads) * (needed / float(z)) ** 2)
 
     def cliques(self) -> list[list[str]]:

@@ -12,7 +12,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from pipeline.evaluation import metrics
 from pipeline.evaluation.metrics import METRICS, Confusion, Metric
@@ -78,6 +77,8 @@ class TTest(NamedTuple):
 
     def half_width(self, level: float) -> float:
         """Returns how far chance moves a score, to either side, in all but this share of cases."""
+        from scipy.special import stdtrit  # slow to import, and `show` of a run needs none
+
         squares = (stdtrit(v.degrees_of_freedom, level / 2) ** 2 * v.value for v in self.variances)
         return math.sqrt(sum(squares)) + self.continuity_correction
 
