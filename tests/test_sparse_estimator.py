@@ -53,6 +53,37 @@ def test_every_form_gives_the_dense_bits_and_stays_as_it_was(form, kind):
     assert pickle.dumps(matrix) == before
 
 
+@pytest.mark.parametrize("form", [shuffled, in_halves])
+@pytest.mark.parametrize("keep", ["last", "best"])
+def test_unsorted_rows_are_summed_in_order_where_the_order_decides(form, keep):
+    """Only the order of the additions tells whether a 1 survives beside 2**60."""
+    stream = np.random.default_rng(1)
+    x = stream.choice([0, 0, 1, -1, 2.0**30, -(2.0**30)], (200, 7))
+    y = stream.integers(0, 2, 200)
+    expected, found = (Perceptron(keep=keep).fit(rows, y) for rows in (x, form(x)))
+    assert found.n_updates_ == expected.n_updates_
+    assert np.array_equal(found.coef_, expected.coef_)
+
+
+@pytest.mark.parametrize("stored", [3, 8, 9, 17])
+def test_two_classes_with_few_values_and_empty_rows(stored):
+    x = np.where(np.arange(60).reshape(12, 5) < 3 * stored, X[:12, :5] + 1, 0)
+    x.ravel()[np.arange(60) % 3 > 0] = 0
+    expected, found = (Perceptron().fit(rows, Y[:12] > 0) for rows in (x, shuffled(x)))
+    assert np.array_equal(found.coef_, expected.coef_)
+
+
+@pytest.mark.parametrize(
+    ("value", "y", "words"),
+    [(np.nan, Y, "NaN"), (np.inf, Y, "infinity"), (1, Y[1:], "inconsistent"), (1, Y / 4, "label")],
+)
+def test_scikit_learn_still_refuses_bad_input(value, y, words):
+    matrix = shuffled(X)
+    matrix.data[0] = value
+    with pytest.raises(ValueError, match=words):
+        Perceptron().fit(matrix, y)
+
+
 @pytest.mark.parametrize("forms", [(sparse.csr_array, np.array), (np.array, sparse.csr_array)])
 def test_partial_fit_goes_on_in_either_form_and_after_pickling(forms):
     expected, found = Perceptron(keep="average"), Perceptron(keep="average")

@@ -54,10 +54,11 @@ class Texts:
     def copies(self, rows: Array) -> list[Array]:
         """Returns, for each column, a number for each row that is the same for the same words.
 
-        So letter case and spaces make no difference. An empty text has the number -1.
+        So letter case, spaces and punctuation make no difference. An empty text has the number -1.
         """
         found = []
-        for _, ids, starts in self.words.values():
+        for words in self.words.values():
+            _, ids, starts = text.without_punctuation(words)
             buffers = [None, pa.py_buffer(starts * ids.itemsize), pa.py_buffer(ids)]
             as_bytes = pa.Array.from_buffers(pa.large_binary(), len(starts) - 1, buffers)
             numbers = as_bytes.dictionary_encode().indices.to_numpy()

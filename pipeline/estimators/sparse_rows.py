@@ -1,7 +1,8 @@
 """Takes a user's sparse matrix as sparse rows, without changing it.
 
 scikit-learn's vectorisers leave the columns of each row unsorted, and SciPy takes as long to sort
-them as a perceptron takes to train. So short rows are sorted here, several times faster.
+them as a perceptron takes to train. So short rows are sorted here, several times faster, and not at
+all for a training that scores nothing.
 """
 
 from typing import Any
@@ -11,24 +12,39 @@ import numpy as np
 from pipeline.datasets.data import check_dense
 from pipeline.learners.compiling import compiled, read_only
 from pipeline.model import Array
-from pipeline.model.sparse import Matrix, as_csr, as_sparse, dense
+from pipeline.model.sparse import Matrix, as_csr, as_sparse, dense, is_sparse, with_values
 
 LONGEST = 1000  # the mean length of a value's row, above which SciPy's sort is faster
 BLOCK = 8  # this many columns are compared at once
 
 
-def from_user(matrix: Any) -> Matrix:
-    """Returns what `as_sparse` returns."""
+def from_user(matrix: Any, any_order: bool = False) -> Matrix:
+    """Returns what `as_sparse` returns, but with `any_order` short rows stay as they are."""
     x = as_csr(matrix)
     if x.has_canonical_format:
         return x
     lengths = np.diff(x.indptr).astype(float)
     if x.dtype.name in ("float32", "float64", "int64") and lengths @ lengths <= LONGEST * x.nnz:
-        values, columns = np.empty_like(x.data), np.empty_like(x.indices)
+        if any_order:  # SciPy's `astype` would sort them
+            return with_values(x, x.data.astype(np.float64)) if x.dtype.kind == "i" else x
         rows = read_only(x.data), read_only(x.indices), read_only(x.indptr)
+        values, columns = np.empty_like(x.data), np.empty_like(x.indices)
         if sort_rows(*rows, int(lengths.max()), values, columns):
             return type(x)((values, columns, x.indptr), shape=x.shape)
     return as_sparse(x)
+
+
+def is_plainly_valid(x: Any, y: Any) -> bool:
+    """Whether these are finite sparse rows, with whole numbers from -1 to 2 as their classes.
+
+    scikit-learn's checks would pass those, but take a tenth as long as the training.
+    """
+    if not (is_sparse(x) and x.dtype.name in ("float32", "float64") and x.nnz):
+        return False
+    if not (type(y) is np.ndarray and y.shape == x.shape[:1] and y.dtype.kind in "biu"):
+        return False
+    with np.errstate(all="ignore"):
+        return bool(y.min() >= -1 and y.max() <= 2 and np.isfinite(x.data.sum()))
 
 
 def dense_if_it_fits(matrix: Any, who: str) -> Array:

@@ -43,13 +43,19 @@ def heaviest_terms(model: Model, weights: Array) -> dict[str, dict[str, float]]:
 
 
 def worst_mistakes(run: Result) -> list[Mistake]:
-    """Returns the wrongly predicted test rows whose own class is furthest behind, worst first."""
+    """Returns the wrongly predicted test rows whose own class is furthest behind, worst first.
+
+    Copies of a mistake are listed once.
+    """
     assert run.rows.texts
     test, predicted, classes = run.data.test, run.evaluation.predicted, run.data.classes
     wrong = np.flatnonzero(predicted != test.y)
-    mistakes = []
-    for i in wrong[np.argsort(-run.evaluation.score_gap[wrong], kind="stable")][:MISTAKES]:
-        text = " ".join(run.rows.texts.of_row(test.rows[i]).split())
+    mistakes: list[Mistake] = []
+    for i in wrong[np.argsort(-run.evaluation.score_gap[wrong], kind="stable")]:
+        text = " ".join(run.rows.texts.of_row(test.rows[i]).split()) or "(no text)"
         text = text if len(text) <= MAX_CHARACTERS else text[: MAX_CHARACTERS - 1] + "…"
-        mistakes.append(Mistake(classes[test.y[i]], classes[predicted[i]], text))
+        if (mistake := Mistake(classes[test.y[i]], classes[predicted[i]], text)) not in mistakes:
+            mistakes.append(mistake)
+        if len(mistakes) == MISTAKES:
+            break
     return mistakes

@@ -87,6 +87,21 @@ def split_words(texts: Any) -> Words:
     return Words(merged.dictionary.take(order), ids, np.append(0, np.concatenate(sizes).cumsum()))
 
 
+def without_punctuation(words: Words) -> Words:
+    """Returns the texts without their punctuation marks, unless a text has nothing else."""
+    is_mark = np.zeros(len(words.spellings), bool)
+    short = np.flatnonzero(pc.utf8_length(words.spellings).to_numpy() == 1)
+    kinds = map(unicodedata.ucd_3_2_0.category, words.spellings.take(short).to_pylist())
+    is_mark[short] = [kind[0] == "P" for kind in kinds]
+    is_kept, lengths = ~is_mark[words.ids], np.diff(words.starts)
+
+    def starts() -> NDArray[Any]:
+        return np.asarray(words.starts - np.searchsorted(np.flatnonzero(~is_kept), words.starts))
+
+    is_kept |= np.repeat(np.diff(starts()) == 0, lengths)
+    return Words(words.spellings, words.ids[is_kept], starts())
+
+
 def _as_arrow(texts: Iterable[str]) -> Any:
     return pa.array([text.encode(errors="replace") for text in texts], pa.large_string())
 

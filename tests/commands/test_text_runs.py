@@ -9,6 +9,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import mlflow
 import pandas as pd
 import pytest
 import requests
@@ -18,7 +19,7 @@ from sklearn.svm import LinearSVC
 
 import pipeline
 from pipeline import stages
-from pipeline.evaluation.texts import class_weights, heaviest_terms
+from pipeline.evaluation.texts import class_weights, heaviest_terms, worst_mistakes
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.progress import Notice
 from pipeline.validation import validate
@@ -72,6 +73,7 @@ def reviews():
 @pytest.mark.parametrize(
     ("words", "margin"), [((), "2.0"), (("train.margin=0",), "0.0"), (("dataset.drop=a",), "0.0")]
 )
+@pytest.mark.system
 def test_the_stored_margin_is_the_one_that_was_used(perceptron, words, margin):
     write(sentences(), measured(120), Y, header="a,b,label")
     run = client().get_run(perceptron(*REVIEWS, *QUICK, *words).id)
@@ -90,6 +92,7 @@ def test_other_datasets_have_no_automatic_margin_left():
     assert config("dataset=xor").train.margin == 0
 
 
+@pytest.mark.system
 def test_a_list_of_texts_from_python_is_text(perceptron):
     run = pipeline.run(*QUICK, data=(sentences(), Y))
     assert run.params["train.margin"] == "2.0"
@@ -118,6 +121,20 @@ def test_chinese_terms_are_shown_without_spaces():
         "看",
         "好看",
     }
+
+
+def test_a_mistake_is_listed_once_and_an_empty_text_is_named():
+    write(sentences(), Y, header="review,label")
+    texts, labels = ["so awful", "so awful", "", ""], ["good", "good", "good", "bad"]
+    write(texts, labels, header="review,label", name="test.csv")
+    mistakes = worst_mistakes(result(*REVIEWS, "dataset.test_path=test.csv"))
+    assert [mistake.text for mistake in mistakes] == ["so awful", "(no text)"]
+
+
+@pytest.mark.system
+def test_the_mlflow_model_takes_a_list_of_texts(perceptron, reviews):
+    served = mlflow.pyfunc.load_model(str(artifacts(perceptron(*reviews, *QUICK).id) / "model"))
+    assert served.predict(["Superb!", "just awful"]).tolist() == ["good", "bad"]
 
 
 def test_words_and_mistakes_are_shown_as_text(perceptron, reviews):

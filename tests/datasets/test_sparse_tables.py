@@ -95,6 +95,7 @@ def test_copies_stay_on_one_side():
 
 
 @pytest.mark.parametrize("form", [libsvm, arff, mat])
+@pytest.mark.system
 def test_a_test_file_loses_its_copies_of_training_rows(form):
     test = form(X[90:], Y[90:], f"test.{form.__name__}")
     data = assert_same_rows(form(X[:90], Y[:90]), f"dataset.test_path={test}")
@@ -102,6 +103,7 @@ def test_a_test_file_loses_its_copies_of_training_rows(form):
 
 
 @pytest.mark.parametrize("width", [140, 10**9])
+@pytest.mark.system
 def test_a_libsvm_test_file_may_have_any_width(width):
     Path("test.svm").write_text(f"0 6:2.5 {width}:1\n1 7:2.5\n")
     data = load(libsvm(), "dataset.test_path=test.svm", "dataset.scale=none")
@@ -109,6 +111,7 @@ def test_a_libsvm_test_file_may_have_any_width(width):
     assert data.test.x.indices.tolist() == ([5, 139, 6] if width == 140 else [5, 6])
 
 
+@pytest.mark.system
 def test_a_counter_is_left_out_and_a_named_column_groups_the_rows():
     x = np.column_stack([np.arange(1, 121), np.arange(120) // 4, X])
     data = assert_same_rows(libsvm(x), "dataset.group=2")
@@ -116,6 +119,7 @@ def test_a_counter_is_left_out_and_a_named_column_groups_the_rows():
 
 
 @pytest.mark.parametrize("words", ["dataset.scale=standard", "dataset.categorical=150"])
+@pytest.mark.system
 def test_a_key_that_needs_dense_rows_gets_them_if_they_fit(words):
     assert not is_sparse(load(libsvm(), words).train.x)
     with Path("rows.svm").open("a") as file:
@@ -124,6 +128,7 @@ def test_a_key_that_needs_dense_rows_gets_them_if_they_fit(words):
         load("rows.svm", words)
 
 
+@pytest.mark.system
 def test_narrow_rows_and_full_rows_are_dense():
     assert not is_sparse(load(libsvm(X[:, :100])).train.x)
     assert not is_sparse(load(libsvm(X + 1)).train.x)
@@ -184,6 +189,7 @@ def test_the_model_takes_dense_rows_sparse_rows_and_frames():
 
 
 @pytest.mark.parametrize("form", [arff, mat])
+@pytest.mark.system
 def test_a_config_from_before_the_key_gives_the_digests_of_release_0_2_0(form):
     new = config("dataset=file", f"dataset.path={form()}", "report.plots=false")
     keys = new.dataset.model_dump(exclude={"sparse"})
@@ -199,6 +205,7 @@ def test_a_model_of_numbered_columns_predicts_a_sparse_arff_file():
     assert np.array_equal(found.classes, model.predict(X))
 
 
+@pytest.mark.system
 def test_folds_are_those_of_dense_rows():
     words = ("dataset=file", f"dataset.path={libsvm()}", "dataset.folds=3")
     found, expected = (result(*words, f"dataset.sparse={keeps}") for keeps in (True, False))

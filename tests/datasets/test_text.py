@@ -1,5 +1,6 @@
 """Free text: its words and their TF-IDF, which columns hold it, and how its rows are split."""
 
+import csv
 import hashlib
 import math
 import unicodedata
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,6 +17,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from pipeline import stages
 from pipeline.config.file import Reading
 from pipeline.datasets import new_rows, sources
+from pipeline.datasets.texts import Texts
 from pipeline.model import Model, text
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo
@@ -322,3 +325,31 @@ def test_a_first_row_with_a_sentence_is_no_header(model):
 def test_an_open_quote_swallows_no_line(model):
     Path("new.txt").write_text('"superb\nawful\nso "good" it is\n')
     assert len(new_rows.load(Path("new.txt"), model, Reading()).numbers) == 3
+
+
+@pytest.mark.parametrize("label_first", [True, False])
+def test_messages_without_a_header_may_have_copies(label_first):
+    texts = ["Sorry, I'll call later" if n % 20 == 7 else s for n, s in enumerate(sentences())]
+    write(*([Y, texts] if label_first else [texts, Y]), delimiter="\t")
+    assert len(sources.read(file_config(), Memo()).part) == 120
+
+
+def test_a_document_may_be_longer_than_pythons_csv_allows():
+    limit, texts = csv.field_size_limit(), sentences()
+    texts[0] = f'"{"the plot, the end" * 10_000} unheard"'
+    write(texts, Y, header="a,label")
+    assert sources.read(file_config(), Memo()).texts.of_row(0).endswith("unheard")
+    assert csv.field_size_limit() == limit
+
+
+@pytest.mark.parametrize(("header", "found"), [("headline", ["headline"]), ("author", [])])
+def test_short_texts_in_capitals_are_told_from_names_by_their_header(header, found):
+    cells = [" ".join(s.title().split()[:5]) for s in sentences()]
+    data = table(cells, measured(120), Y, header=f"{header},b,label")
+    assert data.encoding.text_columns == found
+
+
+def test_punctuation_does_not_tell_copies_apart_unless_it_is_all_there_is():
+    cells = ["Call me, now.", "call me now!!", "call me", "", "?", "!", "?", "好 😀", "好。😡"]
+    [numbers] = Texts.of([{"a": pa.array(cells)}]).copies(np.arange(len(cells)))
+    assert pd.factorize(numbers)[0].tolist() == [0, 0, 1, 2, 3, 4, 3, 5, 6]

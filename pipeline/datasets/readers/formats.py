@@ -1,5 +1,6 @@
 """Chooses the reader of a file by the file's first bytes, whatever its name."""
 
+import csv
 import hashlib
 import io
 import re
@@ -19,6 +20,7 @@ from pipeline.runtime.errors import BadInput, describe
 from pipeline.runtime.text import shortened
 
 Tables = tuple[Table, Table | None]
+LONGEST_CELL = 2**24  # characters. Python's own limit is too low for a long document
 REFUSED_FORMATS = {  # the first bytes of formats that are refused
     rb"\s*(<\?xml|<!DOCTYPE|<html)": "XML or a web page",
     rb"%PDF": "a PDF",
@@ -102,7 +104,11 @@ def _text(file: str, text: str, content: bytes, reading: Reading, known: Encodin
                 raise
     if not reading.delimiter and arrays.is_libsvm(text):
         return arrays.libsvm(file, text)
-    return delimited.read(file, text, reading, known, content)
+    limit = csv.field_size_limit(LONGEST_CELL)  # this holds for the whole process
+    try:
+        return delimited.read(file, text, reading, known, content)
+    finally:
+        csv.field_size_limit(limit)
 
 
 def _binary(

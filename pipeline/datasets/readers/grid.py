@@ -150,6 +150,7 @@ def _has_header(file: str, head: Sequence[Row], known: Encoding | None) -> bool:
     repeated: list[str] = []  # its cells that stand above text, and occur again in that text
     fresh: list[str] = []  # its cells that stand above text, and don't occur again
     unique = 0  # how many text columns repeat no cell, so that a fresh cell proves nothing
+    free = True  # whether each fresh cell stands above free text, where that proves nothing
     for cell, *below in zip(first, *(row for _, row in rest), strict=True):
         if not (is_word(cell) or is_number(cell)):
             continue
@@ -159,6 +160,8 @@ def _has_header(file: str, head: Sequence[Row], known: Encoding | None) -> bool:
         else:
             (repeated if canonical(cell) in map(canonical, below) else fresh).append(cell)
             unique += len({cell, *below}) > max(len(below), 7)
+            if cell in fresh:
+                free &= 4 * sum(map(_is_sentence, set(below))) > max(len(below), 7)
     stray = [cell for cell in on_numbers if is_word(cell)]
     if any(is_label_name(cell) or is_id_name(cell) for cell in (*stray, *fresh)):
         return True
@@ -177,6 +180,8 @@ def _has_header(file: str, head: Sequence[Row], known: Encoding | None) -> bool:
         return False
     elif not repeated:  # a text and a label that is rare are no header
         return not (len(first) == 2 and sum(map(_is_sentence, first)) == unique == 1)
+    elif free:  # a label that occurs again, beside texts of which only some are copies
+        return False
     else:
         odd = fresh[0]
     raise BadInput(

@@ -102,7 +102,10 @@ def choose(table: Table, config: TableConfig, missing: Collection[str]) -> Roles
         way_out = "Check dataset.drop and dataset.delimiter, or keep them with dataset.left_out=[]."
         if wordy:
             key = shell.quoted(f"dataset.text={shortened(table.key(wordy[0]))}")
-            way_out = f"Names and codes are not taken for text. To learn from their words: {key}"
+            way_out = (
+                "Its cells have too few words to tell them from names or codes. "
+                f"If they are text to learn from, add {key}"
+            )
         raise BadInput(f"No feature of {table.file} is left without {gone}. {way_out}")
     notes = [f"Left out: {gone}."] if reasons else []
     if any(not why.startswith("dataset.") and why != EMPTY for why in reasons.values()):

@@ -12,6 +12,7 @@ from pipeline.runtime.text import listed
 SAMPLE = 200  # cells that tell what kind of text a column holds
 SHORT, LONG = 3, 7  # the mean number of words in sentences, and in those with capitals throughout
 NAME = re.compile(r"(?i)(.*[\s_.-])?(full|first|last|sur|user|file)?(name|address)|姓名|名称|地址")
+TEXT = re.compile(r"(?i)(.*[\s_.-])?(text|message|review|comment|tweet|sentence|headline)s?")
 # A word is letters between spaces, with any punctuation at its ends. No code or path is one.
 WORD = re.compile(r"(?<!\S)[^\w\s]*([^\W\d_])[^\s\d_/\\@=]*(?!\S)")
 # The scripts without spaces, each with the number of its characters in a typical word.
@@ -48,7 +49,8 @@ def is_free_text(table: Table, position: int) -> bool:
     if table.named and (is_id_name(name) or NAME.fullmatch(name)):
         return False
     values, index = column.distinct
-    if not _are_sentences(values.take(sample(len(values), SAMPLE)).to_pylist()):
+    cells = values.take(sample(len(values), SAMPLE)).to_pylist()
+    if not _are_sentences(cells, may_be_names=not TEXT.fullmatch(name)):
         return False
     empty = values.index("").as_py()
     different, filled = len(values) - (empty >= 0), (index != empty).sum()
@@ -56,7 +58,7 @@ def is_free_text(table: Table, position: int) -> bool:
     return bool(different >= 4 and filled < different * max(2, min(different, 1000) / 4))
 
 
-def _are_sentences(cells: list[str]) -> bool:
+def _are_sentences(cells: list[str], may_be_names: bool) -> bool:
     """Names have few words, most of which start with a capital. Codes have no words at all."""
     cells = [cell[:300] for cell in cells if cell]
     text = " ".join(cells)
@@ -66,4 +68,4 @@ def _are_sentences(cells: list[str]) -> bool:
         unspaced += count / length
     initials = WORD.findall(text)
     words, capitals = len(initials) + unspaced, sum(map(str.isupper, initials))
-    return words >= (SHORT if 2 * capitals < words else LONG) * len(cells) > 0
+    return words >= (LONG if may_be_names and 2 * capitals >= words else SHORT) * len(cells) > 0

@@ -280,15 +280,11 @@ def lane_sums(_: Any, w: Any, k: Any, x: Any, i: Any, upcoming: Any, z: Any, cou
                 widen = builder.zext if use_int16 else builder.uitofp
             return widen(builder.load(at, align=1), products)
 
-        def pick(lanes: Any, places: range) -> Any:
-            mask = ir.VectorType(int32, len(places))(list(places))
-            return builder.shuffle_vector(lanes, lanes, mask)
-
         def multiply_add(total: Any, a: Any, b: Any) -> Any:
             if not use_int16:
                 return builder.fadd(total, builder.fmul(a, b))
             product = builder.mul(a, b)  # one instruction multiplies and adds neighbours
-            even, odd = pick(product, range(0, LANES, 2)), pick(product, range(1, LANES, 2))
+            even, odd = (_emit_picked(product, range(n, LANES, 2), builder) for n in (0, 1))
             return builder.add(total, builder.add(even, odd))
 
         weights, first, rows, row, later_row, scores, _ = values
@@ -312,9 +308,7 @@ def lane_sums(_: Any, w: Any, k: Any, x: Any, i: Any, upcoming: Any, z: Any, cou
             lanes = builder.load(total)
             if use_int16:
                 lanes = builder.sitofp(lanes, ir.VectorType(ir.DoubleType(), running.count))
-            while half := lanes.type.count // 2:
-                lanes = builder.fadd(pick(lanes, range(half)), pick(lanes, range(half, 2 * half)))
-            builder.store(builder.extract_element(lanes, int32(0)), address(z, scores, at))
+            builder.store(_emit_folded(lanes, builder), address(z, scores, at))
 
     return numba.void(w, numba.intp, x, numba.intp, numba.intp, z, count), emit
 
@@ -327,10 +321,24 @@ def _emit_prefetch(builder: Any, address: Any) -> None:
     builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), *hints])
 
 
+def _emit_picked(lanes: Any, places: range, builder: Any) -> Any:
+    mask = ir.VectorType(ir.IntType(32), len(places))(list(places))
+    return builder.shuffle_vector(lanes, lanes, mask)
+
+
+def _emit_folded(lanes: Any, builder: Any) -> Any:
+    """Adds the upper half of the lanes to the lower half, until one number is left."""
+    while half := lanes.type.count // 2:
+        low, high = (_emit_picked(lanes, range(n, n + half), builder) for n in (0, half))
+        lanes = builder.fadd(low, high)
+    return builder.extract_element(lanes, ir.IntType(32)(0))
+
+
 # The vector code of `fast_sparse.py`. It counts the values of an array as if that were flat.
 
 VECTOR = 4  # the number of floats that `add_vector` takes at once
 ROUGH_VECTOR = 16  # and that `rough_sums` takes, which is one cache line
+DOT_VECTOR = 8  # and that `rough_dot` takes
 
 
 def _emit_address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
@@ -400,3 +408,39 @@ def rough_sums(
 
     index = numba.intp
     return numba.void(w, index, values, columns, index, index, z, count), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def rough_dot(_: Any, w: Any, values: Any, columns: Any, start: Any, end: Any) -> Any:
+    """Returns `values[start:end] @ w[columns[start:end]]`, added up in no fixed order.
+
+    It reads whole vectors and masks what is another row's, so `values` must hold at least one.
+    """
+    int32 = ir.IntType(32)
+    floats, places = ir.VectorType(ir.FloatType(), DOT_VECTOR), ir.VectorType(int32, DOT_VECTOR)
+
+    def emit(context: Any, builder: Any, signature: Any, given: Any) -> Any:
+        def address(argument: int, index: Any) -> Any:
+            return _emit_address(context, builder, signature.args[argument], given[argument], index)
+
+        def repeated(index: Any) -> Any:
+            return _emit_repeated(builder.trunc(index, int32), places, builder)
+
+        begin, stop, step = given[3], given[4], given[3].type(DOT_VECTOR)
+        last = builder.sub(context.make_array(values)(context, builder, given[1]).nitems, step)
+        total = cgutils.alloca_once_value(builder, floats(None))
+        with cgutils.for_range_slice(builder, begin, stop, step) as (n, _):
+            at = builder.select(builder.icmp_signed("<", n, last), n, last)
+            weights = floats(None)
+            for lane in range(DOT_VECTOR):
+                column = builder.load(address(2, builder.add(at, at.type(lane))))
+                weight = builder.load(address(0, builder.zext(column, at.type)))
+                weights = builder.insert_element(weights, weight, int32(lane))
+            these = builder.load(builder.bitcast(address(1, at), floats.as_pointer()), align=4)
+            past_n = builder.add(places(list(range(DOT_VECTOR))), repeated(builder.sub(at, n)))
+            is_own = builder.icmp_unsigned("<", past_n, repeated(builder.sub(stop, n)))
+            products = builder.select(is_own, builder.fmul(these, weights), floats(None))
+            builder.store(builder.fadd(builder.load(total), products), total)
+        return _emit_folded(builder.load(total), builder)
+
+    return numba.float32(w, values, columns, numba.intp, numba.intp), emit

@@ -9,18 +9,21 @@ weights stay zero. So a pass, an average and a checkpoint cost nothing for the o
 
 The rule asks only whether `t · z` is below the margin. A rough sum over a float32 copy of the
 weights, `rounded`, nearly always settles that, and is several times faster. The exact sum is
-computed only where the rough one is within its worst error of the margin.
+computed only where the rough one is within its worst error of the margin. Nothing else depends on
+the order of a row's columns, so training also takes rows that are not sorted.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from pipeline.datasets.data import Examples
 from pipeline.learners import compiling
-from pipeline.learners.compiling import WORK_PER_CALL, compiled, read_only
-from pipeline.learners.linear.fast import (  # the shared code's digest is 0e04b99e
+from pipeline.learners.compiling import WORK_PER_CALL, compiled, read_only, subroutine
+from pipeline.learners.linear.fast import (  # the shared code's digest is c145ac78
     AHEAD,
+    DOT_VECTOR,
     ROUGH_VECTOR,
     VECTOR,
     CompiledLinear,
@@ -29,11 +32,12 @@ from pipeline.learners.linear.fast import (  # the shared code's digest is 0e04b
     inlined,
     needs_update,
     prefetch,
+    rough_dot,
     rough_sums,
 )
 from pipeline.model import Array
 from pipeline.model.linear import LANES, Linear
-from pipeline.model.sparse import Matrix, is_sparse
+from pipeline.model.sparse import Matrix, as_sparse, is_sparse
 
 Rows = tuple[Array, Array, Array]  # the stored values, their columns, and where each row starts
 Weights = tuple[Array, Array, Array, Array]  # `w`, `timed_updates`, `slots` and `rounded`
@@ -50,14 +54,19 @@ class SparseLinearState(LinearState):
     @examples.setter
     def examples(self, examples: Examples) -> None:
         x = _arrays(examples.x)
-        self._examples, self._rows = examples, (x, *round_rows(x, examples.bias))
+        unchecked = 0 if examples.x.has_canonical_format else examples.x.shape[1]
+        rough_values, sizes, has_repeats = round_rows(x, examples.bias, unchecked)
+        if has_repeats:
+            self.examples = replace(examples, x=as_sparse(examples.x))
+        else:
+            self._examples, self._rows = examples, (x, rough_values, sizes)
 
     def _hold(self, weights: Array, averaging: bool) -> None:
         # The system provides the memory of these zeros only when it is first written to.
         shape = (self.width + 1, _padded(self.perceptrons, VECTOR))
         self.w = compiling.aligned_zeros(shape, np.float64)
         self.timed_updates = compiling.aligned_zeros(shape, np.float64) if averaging else self.w[:0]
-        columns = np.flatnonzero(weights[:, :-1].any(axis=0))
+        columns = np.flatnonzero((weights[:, :-1] != 0).any(axis=0))
         columns = np.append(self.width - 1, columns)
         self.used = BIAS_SLOT + len(columns)  # the number of slots so far
         self.slots = np.zeros(self.width, np.uint32)
@@ -123,6 +132,7 @@ class SparseLinear(Linear):
             return CompiledLinear(self.direction, self.rate, self.unit).scores(x)
         if x.shape[1] + 1 != len(self.slots):
             raise ValueError(f"Expected rows of {len(self.slots) - 1} values, not {x.shape}.")
+        x = x if x.has_canonical_format else as_sparse(x)
         z, (values, columns, starts) = np.empty((x.shape[0], self.perceptrons)), _arrays(x)
         step = _rows_per_call(x, self.perceptrons)
         for row in range(0, len(z), step):
@@ -169,11 +179,13 @@ def learn(
     (w, _, slots, rounded), (x, rough_values, sizes) = weights, rows
     rough_x = rough_values, x[1], x[2]
     estimates, sums = np.empty(rounded.shape[1], np.float32), np.empty(LANES)
-    updates, last = 0, len(order) - 1
-    for step in range(len(order)):
+    updates, step = 0, 0
+    while step < len(order):
+        if len(estimates) == 1 and len(x[0]) >= DOT_VECTOR:
+            offset = w[BIAS_SLOT, 0] * bias
+            step = next_in_doubt(rounded, offset, largest, rough_x, sizes, y, order, margin, step)
         i = order[step]
-        soon, later = order[min(step + AHEAD, last)], order[min(step + 2 * AHEAD, last)]
-        fetch(rough_x, y, sizes, soon, later)
+        fetch(rough_x, y, sizes, order, step)
         estimate(rounded, first, count, rough_x, i, estimates)
         error = worst_error(x[2][i + 1] - x[2][i], sizes[i], largest)
         for k in range(np.uint64(first), np.uint64(first + count)):
@@ -182,12 +194,66 @@ def learn(
             if t * z - margin > error:  # the usual case: it is right, and clearly so
                 continue
             if not margin - t * z > error:  # the estimate can't tell
-                lane_sums(w, slots, k, 1, x, bias, i, sums)
+                if is_sorted(x[1][x[2][i] : x[2][i + 1]]):
+                    lane_sums(w, slots, k, 1, x, bias, i, sums)
+                else:
+                    lane_sums(w, slots, k, 1, sorted_row(x, i), bias, 0, sums)
                 z = sums[0]  # w[k] · x[i]
             if needs_update(t, z, margin):
                 used, size = update(weights, used, k, t, seen + step, x, bias, i)
                 largest, updates = max(largest, size), updates + 1
+        step += 1
     return updates, used, largest
+
+
+@subroutine
+def next_in_doubt(
+    rounded: Array,
+    offset: float,
+    largest: float,
+    x: Rows,
+    sizes: Array,
+    y: Array,
+    order: Array,
+    margin: float,
+    start: int,
+) -> int:
+    """Returns the next step that a lone perceptron may get wrong, or else the last step.
+
+    `learn` would pass over the same steps, but this loop is small enough to stay in registers.
+    """
+    values, columns, starts = x
+    for step in range(start, len(order)):
+        fetch(x, y, sizes, order, step)
+        i = np.uint64(order[np.uint64(step)])
+        begin, end = np.int64(starts[i]), np.int64(starts[i + np.uint64(1)])
+        t = 1.0 - 2.0 * y[i]  # an `if` here would be mispredicted half of the time
+        z = rough_dot(rounded, values, columns, begin, end) + offset
+        if not t * z - margin > worst_error(int(end - begin), sizes[i], largest):
+            return step
+    return len(order) - 1
+
+
+@inlined
+def is_sorted(columns: Array) -> bool:
+    descents = 0
+    for n in range(len(columns) - 1):
+        descents += columns[n] > columns[n + 1]
+    return descents == 0
+
+
+@compiled
+def sorted_row(x: Rows, i: int) -> Rows:
+    """Returns row `i` alone. A value's place is the number of smaller columns in the row."""
+    start, end = x[2][i], x[2][i + 1]
+    values, columns = x[0][start:end], x[1][start:end]
+    new_values, new_columns = np.empty_like(values), np.empty_like(columns)
+    for n in range(len(columns)):
+        place = np.uint32(0)
+        for m in range(len(columns)):
+            place = np.uint32(place + (columns[m] < columns[n]))
+        new_values[place], new_columns[place] = values[n], columns[n]
+    return new_values, new_columns, np.array([0, len(columns)], np.uint32)
 
 
 @compiled
@@ -207,21 +273,30 @@ def score(w: Array, slots: Array, x: Rows, bias: float, z: Array) -> None:
 def lay_out(w: Array, slots: Array, by_column: Array) -> None:
     for column in range(len(slots)):
         slot = slot_of(w, slots, column)
+        if by_column.shape[1] == 1:  # a loop of one step would take most of the time
+            by_column[column, 0] = w[slot, 0]
+            continue
         for k in range(by_column.shape[1]):
             by_column[column, k] = w[slot, k]
 
 
 @compiled
-def round_rows(x: Rows, bias: float) -> tuple[Array, Array]:
-    """Returns the values as float32, and for each row the sum of its inputs' sizes."""
-    values, _, starts = x
-    sizes = np.empty(len(starts) - 1)
+def round_rows(x: Rows, bias: float, width: int) -> tuple[Array, Array, bool]:
+    """Returns the values as float32, and for each row the sum of its inputs' sizes.
+
+    If it is given the `width`, it also finds out whether a row has a column twice.
+    """
+    values, columns, starts = x
+    sizes, last_row, has_repeats = np.empty(len(starts) - 1), np.zeros(width, np.uint32), False
     for i in range(len(sizes)):
         size = bias
         for n in range(starts[i], starts[i + 1]):
             size += abs(values[n])
+            if width:
+                has_repeats |= last_row[columns[n]] == i + 1
+                last_row[columns[n]] = i + 1
         sizes[i] = size
-    return np.asarray(values, np.float32), sizes
+    return np.asarray(values, np.float32), sizes, has_repeats
 
 
 @inlined
@@ -232,6 +307,9 @@ def update(
     (w, timed_updates, slots, rounded), (values, columns, starts) = weights, x
     w[BIAS_SLOT, k] += t * bias
     largest = abs(w[BIAS_SLOT, k])
+    for n in range(starts[i], starts[i + 1]):  # in a loop of their own, these waits overlap
+        prefetch(values, n)
+        prefetch(w, slots[columns[n]] * w.shape[1] + np.int64(k))
     for n in range(starts[i], starts[i + 1]):
         column = columns[n]
         is_new = slots[column] == 0
@@ -316,9 +394,11 @@ def add_row(
 
 
 @inlined
-def fetch(x: Rows, y: Array, sizes: Array, soon: int, later: int) -> None:
-    """Asks the memory for the row that is needed `soon`, and for the place of a `later` one."""
-    values, columns, starts = x
+def fetch(x: Rows, y: Array, sizes: Array, order: Array, step: int) -> None:
+    """Asks the memory for a row that is needed soon, and for the place of a later one."""
+    (values, columns, starts), last = x, len(order) - 1
+    soon = np.uint64(order[np.uint64(min(step + AHEAD, last))])
+    later = order[np.uint64(min(step + 2 * AHEAD, last))]
     prefetch(starts, later)
     prefetch(y, soon)
     prefetch(sizes, soon)

@@ -161,7 +161,7 @@ def test_whole_measurements_are_kept(column):
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        (([f"Anna Berg{n}" for n in COUNT], AB), "Names and codes are not taken for text"),
+        (([f"Anna Berg{n}" for n in COUNT], AB), "too few words to tell them from names"),
         (([*(1000 + COUNT[:59] ** 2), "12O4"], X, AB), "12O4 is not a number"),
         ((["-", *X[1:]], ["-", *AB[1:]]), "row 2, column 2"),
         (([*X[1:], 99.5], [*AB[1:], "Total"]), "row 61, column 2"),
