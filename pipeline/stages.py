@@ -152,8 +152,8 @@ def load(config: Config, memo: Memo) -> Dataset:
     if needs_images and not transforms.image_shape(data, config.features):
         raise BadInput(
             f"train.jitter moves images, and the features of {data.name} are not pixels here. "
-            "Leave it out, or else features.degree and features.steps. For a file whose rows are "
-            "square images, add dataset.scale=pixels."
+            "It can't be combined with features.degree or features.steps. For a file whose rows "
+            "are square images, add dataset.scale=pixels."
         )
     scoring.check(config.report.metrics, data.classes)
     if config.train.tune:

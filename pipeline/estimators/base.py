@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from pipeline import learners
 from pipeline.config.learner import EpochLearner
 from pipeline.datasets.data import Examples
-from pipeline.estimators.sparse_rows import dense_if_it_fits, from_user
+from pipeline.estimators.sparse_rows import dense_if_it_fits, from_user, is_plainly_valid
 from pipeline.learners.training import Checkpoint, checked_finite, train, train_with_curve
 from pipeline.model import Array
 from pipeline.model.predictor import Predictor, decide
@@ -52,8 +52,12 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def fit(self, X: Any, y: Any) -> Self:
         """Trains from the start on the rows `X`, whose classes are `y`."""
         learner = self._learner()
-        X, y = validate_data(self, self._rows(X), y, **ARRAY_FORMAT)
-        check_classification_targets(y)
+        only_learns = not learner.log_every and _has_partial_fit(self)  # it scores no rows
+        X = self._rows(X, any_order=only_learns)
+        is_checked = is_plainly_valid(X, y)
+        X, y = validate_data(self, X, y, skip_check_array=is_checked, **ARRAY_FORMAT)
+        if not is_checked:
+            check_classification_targets(y)
         examples = self._begin(learner, X, y, y)
         if learner.log_every:
             training = train_with_curve(self._trainer.checkpoints(), learner, examples, None)
@@ -101,11 +105,13 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
-    def _rows(self, X: Any) -> Any:
+    def _rows(self, X: Any, any_order: bool = False) -> Any:
         """Returns a sparse matrix as the learner takes it, and anything else as it is."""
         if not is_sparse(X):
             return X
-        return from_user(X) if self._takes_sparse else dense_if_it_fits(X, type(self).__name__)
+        if self._takes_sparse:
+            return from_user(X, any_order)
+        return dense_if_it_fits(X, type(self).__name__)
 
     def __getstate__(self) -> dict[str, Any]:
         """Returns the attributes as plain data, so that a stored model names no class of ours."""
