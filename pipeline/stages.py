@@ -9,20 +9,19 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from pipeline.config import Config, steps, tuning
+from pipeline import checks
+from pipeline.config import Config, tuning
 from pipeline.datasets import preprocessing, sources, splitting, transforms
 from pipeline.datasets.data import Dataset, Rows
-from pipeline.evaluation import inner_folds, scoring, separability
+from pipeline.evaluation import inner_folds, separability
 from pipeline.evaluation.predictions import Predictions
 from pipeline.evaluation.result import Result, evaluate, held_out_scores
 from pipeline.learners import sparse_input
 from pipeline.learners.steps import with_frame_for_each_update
 from pipeline.learners.training import Training, train, train_with_curve
 from pipeline.model import Model
-from pipeline.model.sparse import is_sparse
-from pipeline.plots import draw, plugin_figures
+from pipeline.plots import draw
 from pipeline.runtime import progress
-from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo, Stopwatch
 
 
@@ -144,29 +143,9 @@ def split(config: Config, memo: Memo) -> Dataset:
 
 def load(config: Config, memo: Memo) -> Dataset:
     """Loads and splits the data, and raises any bad input before a run is opened."""
-    tuning.check(config.train)
-    steps.check(config.features)
-    plugin_figures.check(config.report.figures)
+    checks.without_data(config)
     rows, data = read(config, memo), split(config, memo)
-    needs_images = any(learner.needs_images for learner in tuning.candidates(config.train))
-    if needs_images and not transforms.image_shape(data, config.features):
-        raise BadInput(
-            f"train.jitter moves images, and the features of {data.name} are not pixels here. "
-            "It can't be combined with features.degree or features.steps. For a file whose rows "
-            "are square images, add dataset.scale=pixels."
-        )
-    scoring.check(config.report.metrics, data.classes)
-    if config.train.tune:
-        inner_folds.check(rows, data, config.train.tune_folds)
-    width = transforms.checked_width(data, config.features)
-    if is_sparse(data.train.x) and not config.features.in_use():
-        sparse_input.check(config.train, [data.train, data.val, data.test], len(data.classes))
-    config.train.check_data(
-        len(data.classes),
-        lambda: augment(data, config, memo).train.x.shape[1],
-    )
-    if config.report.separability:
-        separability.check_applies(data, width or augment(data, config, memo).train.x.shape[1])
+    checks.with_data(config, rows, data, lambda: augment(data, config, memo).train.x.shape[1])
     return data
 
 

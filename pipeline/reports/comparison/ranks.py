@@ -58,7 +58,6 @@ class Ranks:
 
     def datasets_to_settle(self, rival: str) -> int | None:
         """Returns how many datasets would find a lead like this one with a power of 80%."""
-        from scipy.special import ndtri  # SciPy is slow to import
 
         leads, pairs = self.leads[rival], math.comb(len(self.mean_ranks), 2)
         ranks, signs = midranks(np.abs(leads[leads != 0])), np.sign(leads[leads != 0])
