@@ -146,6 +146,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31)
         examples = self._examples(X, y)
+        self.__dict__.pop("_trainer", None)  # the new training can use the old one's memory
         self._trainer, self.history_ = learner.begin(examples, len(self.classes_), int(seed)), []
         return examples
 

@@ -144,13 +144,21 @@ def pass_order(learner: EpochLearner, y: Array, stream: np.random.RandomState) -
 
     No row is left out, so a pass with no update still proves that every row is predicted right.
     """
-    rows = stream.permutation(len(y)) if learner.shuffle else np.arange(len(y))
+    rows = _permutation(stream, len(y)) if learner.shuffle else np.arange(len(y))
     if not learner.balance:
         return rows
     largest = np.bincount(y).max()
     by_class = [np.resize(rows[y[rows] == k], largest) for k in np.unique(y)]
     rows = np.column_stack(by_class).ravel()  # the classes take turns
     return stream.permutation(rows) if learner.shuffle else rows
+
+
+def _permutation(stream: np.random.RandomState, count: int) -> Array:
+    if count < 2000:  # the compiled twin would not repay its loading
+        return stream.permutation(count)
+    from pipeline.learners import shuffling
+
+    return shuffling.permutation(stream, count)
 
 
 def pass_length(learner: EpochLearner, y: Array) -> int:

@@ -132,8 +132,10 @@ def test_a_mistake_is_listed_once_and_an_empty_text_is_named():
 
 
 @pytest.mark.system
-def test_the_mlflow_model_takes_a_list_of_texts(perceptron, reviews):
-    served = mlflow.pyfunc.load_model(str(artifacts(perceptron(*reviews, *QUICK).id) / "model"))
+def test_the_mlflow_model_takes_a_list_of_texts(perceptron, reviews, monkeypatch):
+    run = perceptron(*reviews, "report.plots=false").id
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{Path('mlflow.db').resolve()}")
+    served = mlflow.pyfunc.load_model(f"runs:/{run}/model")
     assert served.predict(["Superb!", "just awful"]).tolist() == ["good", "bad"]
 
 
