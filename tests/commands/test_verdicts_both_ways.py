@@ -144,9 +144,8 @@ def test_a_loader_and_the_modules_that_it_imports(perceptron):
     perceptron("export", run := perceptron(*words).id, "a.zip")
     perceptron(*words, "report.model=false")
     Path("reading.py").rename("kept.py")
-    found = rows(perceptron, "a.zip", ".", "--run-plugins", "--expect", "data=fruit.csv", status=2)
-    assert [row["verdict"] for row in found] == ["identical", "identical", "can't be checked"]
-    assert "imports reading.py" in found[2]["reason"]
+    found = rows(perceptron, "a.zip", ".", "--run-plugins", "--expect", "data=fruit.csv")
+    assert [row["verdict"] for row in found] == ["identical"] * 3  # each holds its own modules
 
     Path("kept.py").rename("reading.py")
     fruit.write_text(fruit.read_text().replace("red", "green"))
