@@ -47,7 +47,7 @@ def frame(
     found = table(run, config, updates, limit, result)
     for note in found.warnings:
         progress.tell(note)
-    lines = DataFrame(found.plain(), columns=COLUMNS)
+    lines = DataFrame(list(found.plain()), columns=COLUMNS)
     lines.attrs["notes"] = found.notes
     return lines
 

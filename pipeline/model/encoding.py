@@ -163,6 +163,9 @@ class Encoding:
             found = [given.get(name, given.get(comparable(name))) for name in self.columns]
             if None not in found:
                 rows = rows[found]
+                if len(rows.columns) > len(found):
+                    twice = rows.columns[rows.columns.duplicated()][0]
+                    raise ValueError(f"The column {twice} is there more than once. Keep one.")
             elif self.named:
                 raise ValueError(f"The column {self.columns[found.index(None)]} is missing.")
         x = rows
@@ -233,7 +236,11 @@ class Encoding:
     def _column(self, name: str, cells: Array) -> Array:
         """Returns numbers, or the indices of categories. Each different value is looked at once."""
         if name not in self.categories:
-            with suppress(ValueError, TypeError):
+            if cells.dtype.kind in "Mc":  # NumPy would make numbers of dates and complex values
+                raise ValueError(f"The column {name} must hold numbers, and not {cells.dtype}.")
+            if cells.dtype.kind == "m":  # a duration counts in its own unit, as in training
+                cells = np.where(np.isnat(cells), np.nan, cells.astype(np.float64))
+            with suppress(ValueError, TypeError, OverflowError):
                 numbers = cells if cells.dtype.kind in "biuf" else cells.astype(np.float64)
                 return without_codes(numbers, self.missing)
         import pandas as pd
@@ -248,6 +255,6 @@ class Encoding:
             gaps = NO_NUMBER.union(self.missing)
             try:
                 found = np.array([math.nan if canonical(v) in gaps else float(v) for v in values])
-            except (ValueError, TypeError) as error:
+            except (ValueError, TypeError, OverflowError) as error:
                 raise ValueError(f"The column {name} must hold numbers ({error}).") from None
         return np.asarray(np.append(found, math.nan)[index])

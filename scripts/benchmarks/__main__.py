@@ -5,11 +5,12 @@ import os
 import warnings
 
 from pipeline.datasets.sources import mnist
-from scripts.benchmarks import commands, learners, sparse, text, training, wide
+from scripts.benchmarks import commands, features, learners, sparse, text, training, wide
 
 PARTS = {
     "growth": commands.growth,  # first: a child's peak memory starts at its parent's
     "texts": text.growth,
+    "features": features.growth,
     "text": text.beside_peers,
     "fit": training.fitting,
     "sparse": sparse.fitting,

@@ -87,6 +87,27 @@ def test_the_client_is_told_what_is_wrong(served, record, words):
     assert caught.value.get_http_status_code() == 400
 
 
+@pytest.mark.parametrize(
+    "weight", [pd.Timestamp("2020-01-01"), 20 + 1j, 10**400], ids=["date", "complex", "huge"]
+)
+def test_what_is_no_real_number_is_refused(served, weight):
+    cells = pd.Series([weight], dtype=object if isinstance(weight, int) else None)
+    with pytest.raises(MlflowException, match="The column weight must hold numbers"):
+        served.predict(pd.DataFrame({"weight": cells, "colour": "red"}))
+
+
+def test_a_missing_duration_is_a_gap():
+    durations = pd.DataFrame({"wait": np.array([3, "NaT"], "timedelta64[s]")})
+    encoding = Encoding(["wait"], named=True, fill=[5])
+    assert encoding.encode(encoding.numbers(durations)).tolist() == [[3], [5]]
+
+
+def test_a_repeated_column_is_named(served):
+    rows = pd.DataFrame([[1, "red", 39]], columns=["weight", "colour", "weight"])
+    with pytest.raises(MlflowException, match="The column weight is there more than once"):
+        served.predict(rows)
+
+
 def test_a_registry_finds_a_signature_and_the_columns(served):
     assert served.metadata.signature.outputs.input_types() == [mlflow.types.DataType.string]
     assert served.metadata.metadata == {"columns": ["weight", "colour"]}

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -37,10 +37,10 @@ class StepsTable:
     notes: list[str]
     warnings: list[str]  # those of the notes that say why a calculation by hand would differ
 
-    def plain(self) -> list[dict[str, Any]]:
-        """Returns the lines for programs, with `x` and `w` as lists."""
-        columns = [getattr(self, name).tolist() for name in COLUMNS]
-        return [dict(zip(COLUMNS, line, strict=True)) for line in zip(*columns, strict=True)]
+    def plain(self) -> Iterator[dict[str, Any]]:
+        """Yields the lines for programs one at a time, as lists of `x` and `w` take much memory."""
+        for line in zip(*(getattr(self, name) for name in COLUMNS), strict=True):
+            yield {name: cell.tolist() for name, cell in zip(COLUMNS, line, strict=True)}
 
 
 def as_json(table: StepsTable) -> str:
@@ -53,7 +53,7 @@ def as_csv(table: StepsTable) -> str:
     for line in table.plain():
         cells = (f'"{v}"' if isinstance(v, list) else json.dumps(v) for v in line.values())
         lines.append(",".join(cells))
-    return "\n".join(lines) + "\n"
+    return "\n".join([*lines, ""])
 
 
 def as_text(table: StepsTable) -> str:
