@@ -22,7 +22,7 @@ def fitting(rounds: int) -> None:
     header("`Perceptron.fit` on", "beside", "ours", "theirs", "ratio")
     for n_classes in (10, 2):
         _compare("made-up words", *_made_up(n_classes), rounds)
-    for name, train, _ in real:  # the vectoriser leaves each row unsorted, which costs us a copy
+    for name, train, _ in real:  # the vectoriser leaves each row unsorted
         x = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(train.text)
         _compare(name, x, np.unique(train.label, return_inverse=True)[1], rounds)
 

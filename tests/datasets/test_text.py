@@ -19,6 +19,7 @@ from pipeline.config.file import Reading
 from pipeline.datasets import new_rows, sources
 from pipeline.datasets.texts import Texts
 from pipeline.model import Model, text
+from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.memo import Memo
 from tests.datasets.support import drawn, file_config, folds, measured, split, table, write
@@ -353,3 +354,13 @@ def test_punctuation_does_not_tell_copies_apart_unless_it_is_all_there_is():
     cells = ["Call me, now.", "call me now!!", "call me", "", "?", "!", "?", "好 😀", "好。😡"]
     [numbers] = Texts.of([{"a": pa.array(cells)}]).copies(np.arange(len(cells)))
     assert pd.factorize(numbers)[0].tolist() == [0, 0, 1, 2, 3, 4, 3, 5, 6]
+
+
+@pytest.mark.parametrize("sparse", [True, False])
+def test_asking_for_dense_text_gets_a_notice(sparse):
+    write(sentences(), Y, header="review,label")
+    with progress.collected() as notices:
+        stages.load(
+            config("dataset=file", "dataset.path=table.csv", f"dataset.sparse={sparse}"), Memo()
+        )
+    assert any("dataset.sparse=false" in notice for notice in notices) != sparse

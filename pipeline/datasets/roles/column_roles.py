@@ -17,7 +17,7 @@ from pipeline.datasets.roles.identifiers import (
     UNIQUE,
     Verdict,
 )
-from pipeline.runtime import shell
+from pipeline.runtime import progress, shell
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed, shortened
 
@@ -56,6 +56,8 @@ def choose(table: Table, config: TableConfig, missing: Collection[str]) -> Roles
     taken: dict[str, Collection[object]]
     taken = {"drop": dropped, "categorical": categorical, "time": [time], "label": [label]}
     texts = free_text.choose(table, config, taken, left_out=given)
+    if texts and not config.sparse:
+        progress.tell("Free text always gives sparse rows, so dataset.sparse=false has no effect.")
     given = {j: why for j, why in given.items() if j not in texts}
     guessed = {}
     if config.left_out is None or config.group == "auto":
