@@ -87,7 +87,7 @@ def test_a_rate_that_cannot_matter_is_told_once(perceptron):
 
 
 RECIPES = {"lesson": 4, "learning_rate": 18, "learners": 20, "all_pairs": 6, "optuna": 20}
-RECIPES |= {"mlp_rate": 12, "mnist_99": 1, "mnist_jitter": 1}
+RECIPES |= {"mlp_rate": 12, "mnist_99": 1, "mnist_jitter": 1, "novikoff": 21}
 
 
 @pytest.mark.parametrize(
