@@ -123,6 +123,7 @@ def test_a_sweep_that_grew_after_its_folder_was_renamed_verifies(perceptron, fol
 
 
 @pytest.mark.parametrize("number", [1, 2])
+@pytest.mark.system
 def test_an_old_sweep_that_grew_today_verifies(command, number):
     plugin = unpack(number)
     command("resume", "learners", "seed=0,7", "--force")

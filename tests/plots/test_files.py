@@ -92,6 +92,7 @@ def test_cached_text_is_matplotlibs_own(angle):
     assert np.abs(drawn[0] - drawn[1]).max() <= 8  # of 255
 
 
+@pytest.mark.system
 def test_two_threads_give_the_files_of_one_after_the_other():
     def files(each):
         return stages.run(each, Memo()).drawings.files

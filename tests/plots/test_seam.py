@@ -33,6 +33,7 @@ def is_in_report(perceptron, run, caption, png):
     return image in Path("report.html").read_text("utf-8")
 
 
+@pytest.mark.system
 def test_a_toy_plot_of_a_run_is_stored_reported_and_rerun(perceptron, monkeypatch):
     monkeypatch.setitem(RUN_PLOTS.plots, "toy", Plot("Rows in each class", class_sizes))
     run = perceptron("dataset=xor", LEAN).id

@@ -221,6 +221,7 @@ def test_what_a_rerun_could_not_check_stands_beside_its_verdict(perceptron):
 
 
 @pytest.mark.parametrize(("rate", "status"), [("0.01", 0), ("5", 1)])  # at 5, the mlp diverges
+@pytest.mark.system
 def test_the_rate_is_said_not_to_matter_only_for_the_linear_learner(perceptron, rate, status):
     words = ("train=averaged,mlp", "train.hidden=4", "train.epochs=2")
     said = perceptron("-m", *words, f"train.learning_rate=0.1,{rate}", *QUICK, status=status)

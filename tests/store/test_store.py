@@ -58,6 +58,7 @@ def test_an_artifact_that_cannot_be_written_fails_the_run_and_the_weights_are_sa
 
 
 @pytest.mark.parametrize("state", ["closed", "silent"])
+@pytest.mark.system
 def test_a_server_that_is_down_stops_all_and_its_password_is_not_shown(
     state, command, monkeypatch, folder
 ):

@@ -101,7 +101,7 @@ def test_the_link_of_a_sweep_shows_who_won_and_by_how_much(perceptron, page):
 
     said = perceptron(*CLEAR_WIN, "report.plots=false")
     verdict = re.search("^Best: .*", said.out, re.MULTILINE)[0]
-    assert "[kernel]" in verdict and "ahead of the next, [averaged], by 0." in verdict
+    assert re.match(r"Best: kernel, with \d+% accuracy against \d+% for averaged", verdict)
     page.set_viewport_size({"width": 1920, "height": 1000})
     with ui() as (link, *_):
         page.goto(link)
