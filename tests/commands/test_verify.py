@@ -169,7 +169,7 @@ def test_bad_files_are_refused_and_stop_no_other(command, made, empty_store, mon
     errors = command("import", *bad, status=2).err.splitlines()
     for cause, error in zip(bad.values(), errors, strict=True):
         assert cause in error
-    bad |= {str(empty_store.parent): "no runs", "empty": "There is no mlflow.db"}
+    bad |= {str(empty_store.parent): "no runs", "empty": "There is no empty"}
     *refused, last = rows(command, *bad, made / "run.zip", status=2)
     for cause, row in zip(bad.values(), refused, strict=True):
         assert row["verdict"] == UNCHECKED and cause in row["reason"], row
