@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import platform
 import shutil
 import signal
 import sqlite3
@@ -19,7 +20,9 @@ from typing import NoReturn
 
 ROOT = Path(__file__).resolve().parent.parent
 VENV = ROOT / ".venv"
-VERSIONS = ("3.15", "3.14", "3.13", "3.12", "3.11")
+VERSIONS = ["3.15", "3.14", "3.13", "3.12", "3.11"]
+if (platform.system(), platform.machine()) == ("Darwin", "x86_64"):
+    VERSIONS = VERSIONS[2:]  # Numba has no wheels for later Pythons on Intel Macs
 
 
 def program(name: str, system: str = os.name) -> Path:
@@ -89,7 +92,8 @@ def _make() -> None:
             old.unlink()
     python = next(filter(_fits, pythons), None)
     if not python:
-        _stop("Perceptron Lab needs Python 3.11 to 3.15. Install one, or set PYTHON to it.")
+        wanted = f"Python {VERSIONS[-1]} to {VERSIONS[0]}"
+        _stop(f"Perceptron Lab needs {wanted}. Install one, or set PYTHON to it.")
     _step([*python, "-m", "venv", VENV])
     (VENV / "home").write_bytes(os.fsencode(ROOT))
 

@@ -147,6 +147,7 @@ def test_a_store_from_another_system_finds_its_files(root, perceptron, folder):
 
 
 @POSIX
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="it no longer takes a host for a folder")
 def test_a_mapped_drive_gets_a_location_that_mlflow_takes(perceptron, folder):
     """Here, too, a path may start with two slashes: the "host" is then our first folder."""
     share = PureWindowsPath(f"/{folder}/my share")

@@ -111,6 +111,8 @@ def test_scripts_run_sets_up_only_once():
 )
 def test_the_pins_need_no_compiler(system, python):
     """ANTLR's runtime, which Hydra needs, has no wheel anywhere, but is pure Python."""
+    if system == "x86_64-apple-darwin" and python in ("3.14", "3.15"):
+        pytest.skip("Numba's last release for Intel Macs is older than this Python")
     wheels = ("--only-binary", ":all:", "--no-binary", "antlr4-python3-runtime")
     target = ("--python-platform", system, "--python-version", python)
     resolve = (sys.executable, "-m", "uv", "pip", "compile", "--quiet", "--extra", "test")

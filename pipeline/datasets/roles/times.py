@@ -84,9 +84,12 @@ def _readings(texts: list[str]) -> list[Any]:
     if not readings[0].hasnans:
         return readings
     # The quarter of 1991Q2 is read as a month, which gives the same order.
-    plain = [re.sub(r"(?:[^\w:]|[年月日]|Q(?=\d$)|UTC$)+", " ", text).strip() for text in texts]
+    unmarked = [re.sub(r"(?:[^\w:]|[年月日]|Q(?=\d$)|UTC$)+", " ", text).strip() for text in texts]
     is_dotted = re.match(r"\d\d?\.\d\d?\.", texts[0])  # nobody writes 03.31.2021
     for date in DATES:
+        plain = unmarked
+        if "%y" not in date.lower():  # from Python 3.15 on, a day can't be read without a year
+            date, plain = f"%Y {date}", [f"1900 {text}" for text in unmarked]
         start = " ".join(plain[0].split()[: date.count("%")])
         if not (is_dotted and date.startswith("%m")) and pd.notna(parsed(start, format=date)):
             dates = parsed(plain, format=date)
@@ -95,5 +98,5 @@ def _readings(texts: list[str]) -> list[Any]:
                     dates = dates.where(dates.notna(), parsed(plain, format=f"{date} {clock}"))
             readings.append(dates)
     if re.match(r"\d\d?:", texts[0]):
-        readings += [parsed(plain, format=clock) for clock in CLOCKS]
+        readings += [parsed(unmarked, format=clock) for clock in CLOCKS]
     return readings

@@ -70,6 +70,8 @@ def _needs_extra(choice: str, extra: str) -> BadInput:
     return BadInput(
         f"{choice} needs the {extra} extra. In the project's folder, run "
         f'`python scripts/setup {extra}` or `pip install ".[{extra}]"`.'
+        + " It needs Python 3.13 or earlier."
+        * (extra == "ray")
     )
 
 
