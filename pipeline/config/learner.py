@@ -132,7 +132,7 @@ class Learner(Section):
 
     @property
     def takes_sparse(self) -> bool:
-        """Whether it learns from sparse rows as they are. If not, it is given dense ones."""
+        """Whether the learner takes sparse rows as they are. If not, it is given dense ones."""
         return False
 
     @property

@@ -72,7 +72,7 @@ def checked_width(data: Dataset, features: Features) -> int | None:
 
 
 def _checked_width(transform: Transform, data: Dataset, width: int, are_sparse: bool) -> int:
-    """Checks one transform, whose inputs have this `width`. Returns that of its outputs."""
+    """Checks one transform with `width` inputs, and returns the number of its outputs."""
     try:
         transform.check(data.name)
     except ValueError as error:

@@ -63,6 +63,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             training = train_with_curve(self._trainer.checkpoints(), learner, examples, None)
             self.history_ = [{"step": point.step, **point.metrics} for point in training.curve]
             return self._end(training.last)
+        # Only the last checkpoint is used, so a linear learner need not copy its weights earlier.
         self._trainer.keeps_each_pass = self._learner_name != "classic"
         return self._end(train(self._trainer.checkpoints()).last)
 

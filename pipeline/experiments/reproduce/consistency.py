@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pipeline.config import as_params, is_config_key
+from pipeline.config import as_params, is_config_key, tuning
 from pipeline.evaluation.metrics import METRICS
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.model import Model
@@ -49,7 +49,9 @@ def unchecked_claims(run: StoredRun) -> list[str]:
     claims = []
     if RERUN_OF in run.tags:
         claims.append(f"that it repeats run {shortened(run.tags[RERUN_OF][:8])}")
-    if own := [key for key in run.params if not (is_config_key(key) or key.startswith("tuned."))]:
+    if own := [
+        key for key in run.params if not (is_config_key(key) or key.startswith(tuning.PARAM_PREFIX))
+    ]:
         claims.append(f"its author's own params ({listed(own, 3)})")
     if description.written_by_people(run.tags.get(DESCRIPTION, "")):
         claims.append("its author's own text in the description")

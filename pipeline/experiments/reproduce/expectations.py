@@ -12,7 +12,7 @@ from typing import Any, get_args, get_origin
 import yaml
 from pydantic import ValidationError
 
-from pipeline.config import Config, as_params, classes
+from pipeline.config import Config, as_params, classes, tuning
 from pipeline.config.file import File, TableConfig
 from pipeline.config.keys import Meaning, Section
 from pipeline.datasets.sources import SOURCES
@@ -141,7 +141,7 @@ def _sections() -> dict[str, list[type[Section]]]:
 
 def _check_key(key: str, submitted: Callable[[], Collection[str]]) -> None:
     """A key must be one of the config's or of a submitted run's, or else name an argument."""
-    keys, open_ended = {DATA, LEARNER, TEST_ROWS}, ["tuned."]
+    keys, open_ended = {DATA, LEARNER, TEST_ROWS}, [tuning.PARAM_PREFIX]
     for prefix, kinds in _sections().items():
         for name, field in (item for kind in kinds for item in kind.model_fields.items()):
             if dict in map(get_origin, (field.annotation, *get_args(field.annotation))):

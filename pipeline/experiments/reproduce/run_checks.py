@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from pipeline.config import Config
+from pipeline.config import Config, tuning
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.evaluation.result import Result
 from pipeline.experiments.reproduce import consistency
@@ -113,7 +113,7 @@ def _tags(old: StoredRun, new: StoredRun, exact: bool) -> Iterator[str]:
 
 
 def _tuned(old: StoredRun, new: StoredRun) -> Iterator[str]:
-    for key in sorted(k for k in old.params | new.params if k.startswith("tuned.")):
+    for key in sorted(k for k in old.params | new.params if k.startswith(tuning.PARAM_PREFIX)):
         if (then := old.params.get(key, "absent")) != (now := new.params.get(key, "absent")):
             yield f"{shortened(key)} was {shortened(then)} and is {shortened(now)}"
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from pipeline.config import Config, flatten
+from pipeline.config import Config, flatten, tuning
 from pipeline.config.keys import Meaning
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.experiments.reproduce import consistency, run_checks
@@ -24,7 +24,6 @@ from pipeline.validation import has_meaning
 
 FILES = (ENVIRONMENT, PLUGIN_COPY, PREDICTIONS)  # a run must be loaded with these
 SIZES = ("data/train_rows", "data/test_rows", "data/features")
-TUNED = "tuned."  # these params are results, and not settings
 MAX_SOURCE_LINES = 12
 NOT_SET = "(not set)"
 
@@ -39,7 +38,11 @@ class Side:
     def settings(self) -> dict[str, str]:
         stored = stored_secrets.masked_params(self.run)
         params = rows.with_todays_keys(self.run, self.config.params()).params
-        params |= {key: stored[key] for key in stored if not key.startswith(("dataset.", TUNED))}
+        params |= {
+            key: stored[key]
+            for key in stored
+            if not key.startswith(("dataset.", tuning.PARAM_PREFIX))
+        }
         params["train.name"] = labels.of_learner(params)
         params.pop("train.estimator", None)
         return {
@@ -141,7 +144,8 @@ def results(old: Side, new: Side) -> list[str]:
         elif not all(run_checks.agree(name, then[at], now[at], is_exact) for at in steps):
             curves.append(name)
     found += _changed(
-        {k: v for k, v in old.run.params.items() if k.startswith(TUNED)}, new.run.params
+        {k: v for k, v in old.run.params.items() if k.startswith(tuning.PARAM_PREFIX)},
+        new.run.params,
     )
     found += _changed({"stop_reason": old.run.tags.get("stop_reason", "")}, new.run.tags)
     found += _predictions(old.run, new.run)

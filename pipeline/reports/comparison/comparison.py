@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from pipeline.config import tuning
 from pipeline.config.keys import Meaning
 from pipeline.reports.comparison import labels, ranks, rows, statistics, verdicts
 from pipeline.reports.comparison.ranks import Ranks
@@ -98,7 +99,7 @@ class Comparison:
         """Adds stored results. A word such as `f1` stands for all that end in it."""
         runs = [run for row in self.rows for run in row.runs]
         stored = {name for run in runs for name in run.metrics}
-        stored |= {key for run in runs for key in run.params if key.startswith(rows.TUNED)}
+        stored |= {key for run in runs for key in run.params if key.startswith(tuning.PARAM_PREFIX)}
         columns = []
         for word in words:
             found = [name for name in stored if word in (name, name.partition("/")[2])]

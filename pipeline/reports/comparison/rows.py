@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from pipeline.config import is_config_key
+from pipeline.config import is_config_key, tuning
 from pipeline.config.keys import Meaning
 from pipeline.evaluation.metrics import METRICS
 from pipeline.evaluation.predictions import Predictions, StoredPredictions
@@ -18,7 +18,6 @@ from pipeline.runs import formats
 from pipeline.runs.stored_run import FORMAT, ROWS, SEEDLESS, VALIDATED_ON, StoredRun
 from pipeline.validation import has_meaning
 
-TUNED = "tuned."  # the params that start like this are results: what `train.tune` chose
 WIDE_LAYER = 32  # in a layer with this many units or more, random initial weights even out
 # The keys that start like this say where rows come from. The data's other keys vary those rows.
 SOURCE_KEYS = tuple(f"dataset.{key}" for key in ("name", "path", "sheet", "loader", "params."))
@@ -197,7 +196,7 @@ def with_todays_keys(run: StoredRun, replayed: Mapping[str, str]) -> StoredRun:
         chosen.pop("dataset.left_out", None)
     if replayed.get("train.margin") == "auto":
         chosen["train.margin"] = run.params.get("train.margin", "auto")
-    tuned = {key: value for key, value in run.params.items() if key.startswith(TUNED)}
+    tuned = {key: value for key, value in run.params.items() if key.startswith(tuning.PARAM_PREFIX)}
     return replace(run, params={**replayed, **chosen, **tuned})
 
 
