@@ -1,4 +1,4 @@
-"""An exported file: a ZIP of plain data, laid out as docs/sharing.md says."""
+"""An exported file: a ZIP of plain data, laid out as docs/reference/sharing.md says."""
 
 import json
 import os

@@ -1,4 +1,6 @@
-"""How much of a difference between two configs could be chance. docs/comparing.md has the method.
+"""How much of a difference between two configs could be chance.
+
+docs/reference/statistics.md has the method.
 
 Three things are drawn at random, and each adds a `Variance` to a score: the validation rows, the
 seeds and, with folds or several values of `dataset.seed`, the validation parts.
