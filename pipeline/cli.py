@@ -33,10 +33,11 @@ def entry() -> NoReturn:
         warnings.simplefilter("always", Notice)
         once = functools.cache(_print_error)  # every fold and job may give the same notice
         warnings.showwarning = lambda message, *_, **__: once(str(message))
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A file or a pipe gets UTF-8, as the system's code page may lack some characters.
-        encoding = None if sys.stdout.isatty() else "utf-8"
-        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            # A file or a pipe gets UTF-8, as the system's code page may lack some characters.
+            encoding = None if stream.isatty() else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
     # Imports make a million lasting objects. Searching them for garbage costs about a second.
     gc.set_threshold(100_000, 10, 10)
     status = main(sys.argv[1:])

@@ -114,7 +114,7 @@ def alive(processes):
 @contextmanager
 def started(*words, **options):
     """A process in a group of its own, as a terminal would start it. None is left behind."""
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"} | options
     with subprocess.Popen(list(map(str, words)), start_new_session=True, **options) as process:
         try:
             yield process

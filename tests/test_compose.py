@@ -80,9 +80,9 @@ def test_help_for_a_choice_does_not_import_pydantic():
 def test_a_recipe_of_ones_own(folder):
     (folder / "mine/experiment").mkdir(parents=True)
     text = "# @package _global_\nhydra: {mode: MULTIRUN, sweeper: {params: {seed: '4,5'}}}\n"
-    (folder / "mine/experiment/two.yaml").write_text(text)
+    (folder / "mine/experiment/two.yaml").write_text(text, "utf-8")
     assert [job.seed for job in configs("--config-dir", "mine", "+experiment=two")] == [4, 5]
-    (folder / "mine/experiment/two.yaml").write_text("seed:\n\t1")
+    (folder / "mine/experiment/two.yaml").write_text("seed:\n\t1", "utf-8")
     with pytest.raises(BadInput, match=r"two\.yaml, line 2"):
         configs("--config-dir", "mine", "+experiment=two")
 
@@ -108,7 +108,7 @@ def test_a_range_gives_the_decimals_that_were_typed(typed, values, folder):
     assert [job.train.margin for job in configs("-m", f"train.margin={typed}")] == values
     (folder / "experiment").mkdir()
     text = f"# @package _global_\nhydra: {{sweeper: {{params: {{train.margin: '{typed}'}}}}}}\n"
-    (folder / "experiment/mine.yaml").write_text(text)
+    (folder / "experiment/mine.yaml").write_text(text, "utf-8")
     recipe = configs("--config-dir", ".", "+experiment=mine")
     assert [job.train.margin for job in recipe] == values
 

@@ -44,7 +44,7 @@ BLOBS = ("--plugin", "mine.py", "dataset=plugin", "dataset.loader=blobs")
 @pytest.fixture(autouse=True)
 def mine(folder, monkeypatch):
     monkeypatch.setattr(sys, "path", sys.path[:])
-    Path("mine.py").write_text(LOADER)
+    Path("mine.py").write_text(LOADER, "utf-8")
 
 
 def loaded(data, *words):
@@ -138,12 +138,14 @@ def test_an_argument_applies_to_the_loaders_that_have_it():
 
 @pytest.mark.system
 def test_a_rerun_names_a_loader_whose_result_changed(perceptron):
-    Path("shift.txt").write_text("3")
-    Path("mine.py").write_text(LOADER.replace("shift *", "int(open('shift.txt').read()) *"))
+    Path("shift.txt").write_text("3", "utf-8")
+    Path("mine.py").write_text(
+        LOADER.replace("shift *", "int(open('shift.txt').read()) *"), "utf-8"
+    )
     first = perceptron(*BLOBS, "dataset.params.rows=60", *QUICK)
     assert "loading" not in first.out
     assert "identical" in perceptron("rerun", first.id, *BLOBS[:2]).out
-    Path("shift.txt").write_text("4")
+    Path("shift.txt").write_text("4", "utf-8")
     said = perceptron("rerun", first.id, *BLOBS[:2], status=1).out
     assert "the loader blobs returned other data" in said
 
@@ -160,9 +162,11 @@ def test_a_learner_is_one_config_whether_or_not_a_loader_gave_its_data(perceptro
 
 def write_project(folder, value):
     Path(folder, "parts").mkdir(parents=True, exist_ok=True)
-    Path(folder, "mine.py").write_text("def get():\n    import helper\n    return helper.VALUE")
-    Path(folder, "helper.py").write_text("import PIL\nfrom parts.values import VALUE")
-    Path(folder, "parts", "values.py").write_text(f"VALUE = {value}")
+    Path(folder, "mine.py").write_text(
+        "def get():\n    import helper\n    return helper.VALUE", "utf-8"
+    )
+    Path(folder, "helper.py").write_text("import PIL\nfrom parts.values import VALUE", "utf-8")
+    Path(folder, "parts", "values.py").write_text(f"VALUE = {value}", "utf-8")
     return plugins.Plugin.read(f"{folder}/mine.py")
 
 
@@ -190,9 +194,9 @@ def test_a_changed_module_is_named():
 def test_a_requirement_has_its_distributions_name_and_no_local_version(tmp_path):
     info = tmp_path / "site" / "Fire_Wood-2.5.0+cpu.dist-info"
     info.mkdir(parents=True)
-    (info / "METADATA").write_text("Name: Fire_Wood\nVersion: 2.5.0+cpu\n")
-    (info / "RECORD").write_text("kindling/__init__.py,,\n")
-    (info / "top_level.txt").write_text("kindling\n")
+    (info / "METADATA").write_text("Name: Fire_Wood\nVersion: 2.5.0+cpu\n", "utf-8")
+    (info / "RECORD").write_text("kindling/__init__.py,,\n", "utf-8")
+    (info / "top_level.txt").write_text("kindling\n", "utf-8")
     sys.path.append(str(info.parent))
     plugin = plugins.Plugin("p.py", b"import os, pipeline, absent\nfrom kindling import nn")
     assert provenance.requirements(plugin) == {"fire-wood": "2.5.0"}
@@ -220,10 +224,10 @@ def test_a_run_records_the_users_commit_and_no_remote(perceptron):
     for run in [client().get_run(sweep.id), *children(sweep.id)]:
         assert run.data.tags["mlflow.source.git.commit"] == commit
         assert run.data.tags["mlflow.source.git.dirty"] == "false"
-        stored = (artifacts(run.info.run_id) / "environment.json").read_text()
+        stored = (artifacts(run.info.run_id) / "environment.json").read_text("utf-8")
         assert json.loads(stored)["project"] == {"commit": commit, "dirty": False}
         assert "hunter22" not in stored + str(run.data.tags)
-    Path("mine.py").write_text(LOADER + "\n")
+    Path("mine.py").write_text(LOADER + "\n", "utf-8")
     assert provenance.project() == (commit, True)
 
 
@@ -249,18 +253,19 @@ def test_tags_reach_sweeps_jobs_and_reruns(perceptron):
 @pytest.mark.system
 def test_the_mlflow_model_has_the_plugins_modules_and_packages(perceptron, tmp_path):
     helper = "import PIL\nclass Rule:\n    def of(self, X): return (X[:, 0] > 0).astype(int)"
-    Path("helper.py").write_text(helper)
+    Path("helper.py").write_text(helper, "utf-8")
     Path("mine.py").write_text(
         "import helper\nclass Mine:\n    def fit(self, X, y): self.rule = helper.Rule()\n"
-        "    def predict(self, X): return self.rule.of(X)"
+        "    def predict(self, X): return self.rule.of(X)",
+        "utf-8",
     )
     run = perceptron("--plugin", "mine.py", "train=Mine", "report.plots=false")
     [requirements] = Path("mlruns").rglob("requirements.txt")
-    assert f"pillow=={metadata.version('pillow')}" in requirements.read_text().split()
+    assert f"pillow=={metadata.version('pillow')}" in requirements.read_text("utf-8").split()
     code = f"import mlflow; mlflow.pyfunc.load_model({str(requirements.parent.absolute())!r})"
     subprocess.run([sys.executable, "-c", f"{code}.predict([[1, 0]])"], cwd=tmp_path, check=True)
     assert "identical" in perceptron("rerun", run.id, "--plugin", "mine.py").out
-    Path("helper.py").write_text(helper.replace(">", "<"))
+    Path("helper.py").write_text(helper.replace(">", "<"), "utf-8")
     with pytest.warns(Notice, match=r"helper\.py has changed"):
         pipeline.load_model(run.id, plugin="mine.py")
 
@@ -269,11 +274,12 @@ def test_the_mlflow_model_has_the_plugins_modules_and_packages(perceptron, tmp_p
 def test_runs_on_two_versions_of_a_module_are_not_pooled(perceptron):
     Path("mine.py").write_text(
         "import helper\nclass Mine:\n    def fit(self, X, y): pass\n"
-        "    def predict(self, X): return (X[:, 0] > helper.CUT).astype(int)"
+        "    def predict(self, X): return (X[:, 0] > helper.CUT).astype(int)",
+        "utf-8",
     )
-    Path("helper.py").write_text("CUT = 0")
+    Path("helper.py").write_text("CUT = 0", "utf-8")
     perceptron("-m", *BLOBS[:2], "dataset=moons", "train=Mine", "seed=0,1", *QUICK)
-    Path("helper.py").write_text("CUT = 1")
+    Path("helper.py").write_text("CUT = 1", "utf-8")
     perceptron("resume", "last", "seed=2", *BLOBS[:2])
     rows = json.loads(perceptron("compare", "--format", "json").out)
     assert sorted(row["n"] for row in rows) == [1, 2]

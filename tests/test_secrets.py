@@ -48,7 +48,7 @@ SECRETS = (f"train.params.api_key={KEY}", "train.params.header='Bearer ${oc.env:
 @pytest.fixture(autouse=True)
 def remote(monkeypatch):
     monkeypatch.setenv("MY_TOKEN", TOKEN)
-    Path("remote.py").write_text(PLUGIN)
+    Path("remote.py").write_text(PLUGIN, "utf-8")
     yield
     secrets.forget()
 
@@ -90,7 +90,7 @@ def test_a_run_works_stores_no_secret_and_asks_for_it_again(perceptron, monkeypa
     in_clear = f"train.params.header=Bearer {TOKEN}"
     assert "identical" in perceptron("rerun", run, *WITH_PLUGIN, SECRETS[0], in_clear).out
 
-    Path("rows.csv").write_text("0,1\n")
+    Path("rows.csv").write_text("0,1\n", "utf-8")
     predict = ("predict", run, "rows.csv", *WITH_PLUGIN)
     verify = ("verify", "run.zip", "--format", "json", *WITH_PLUGIN)
     way_out = "environment variable PERCEPTRON_SECRET_API_KEY"
@@ -139,14 +139,14 @@ def test_a_secret_that_would_be_stored_is_refused_by_name(words, message, comman
 
 
 def test_a_secret_in_the_plugin_itself_is_refused(command):
-    Path("remote.py").write_text(f"{PLUGIN}# {KEY}")
+    Path("remote.py").write_text(f"{PLUGIN}# {KEY}", "utf-8")
     assert "Take the secret out of the file" in command(*REMOTE, *SECRETS, status=2).err
 
 
 def test_a_secret_in_a_recipe_or_a_dictionary_is_hidden(perceptron):
     Path("mine/experiment").mkdir(parents=True)
     Path("mine/experiment/remote.yaml").write_text(
-        "# @package _global_\ntrain: {params: {header: 'Bearer ${oc.env:MY_TOKEN}'}}"
+        "# @package _global_\ntrain: {params: {header: 'Bearer ${oc.env:MY_TOKEN}'}}", "utf-8"
     )
     recipe = ("--config-dir", "mine", "+experiment=remote")
     perceptron(*REMOTE, *recipe, f"train.params={{api_key:{KEY}}}", "hydra.run.dir=out")
@@ -238,7 +238,7 @@ class Echo:
 
 @pytest.fixture
 def echo():
-    Path("remote.py").write_text(ECHO)
+    Path("remote.py").write_text(ECHO, "utf-8")
     return (*WITH_PLUGIN, "train=sklearn", "train.estimator=Echo", "report.plots=false")
 
 

@@ -53,7 +53,7 @@ def test_a_closed_pipe_ends_it_quietly(system, code, perceptron, monkeypatch, ca
         raise OSError(code, os.strerror(code))
 
     perceptron(*QUICK)
-    with open("out", "w") as out, monkeypatch.context() as patch:  # noqa: PTH123
+    with open("out", "w", encoding="utf-8") as out, monkeypatch.context() as patch:  # noqa: PTH123
         patch.setattr(out, "write", refuse)
         patch.setattr(sys, "stdout", out)
         status = main(["runs", "--format", "csv"])
@@ -68,6 +68,12 @@ def test_a_file_gets_utf_8_under_any_code_page(perceptron, folder):
     words, windows = [*PERCEPTRON, "predict", "last", "pets.csv"], {"PYTHONIOENCODING": "cp1252"}
     out = subprocess.check_output(words, env=os.environ | windows).decode()
     assert "猫" in out or "犬" in out
+
+
+def test_an_error_is_utf_8_in_a_file_too():
+    windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    said = subprocess.run([*PERCEPTRON, "é猫"], capture_output=True, env=windows)
+    assert "é猫" in said.stderr.decode()
 
 
 def test_an_output_folder_is_taken_as_typed(perceptron, folder):

@@ -80,8 +80,8 @@ def test_a_key_in_the_plugin_itself_gets_a_notice():
 
 
 def test_a_plugins_error_hides_its_modules_key():
-    Path("config.py").write_text(f'API_KEY = "{KEY}"')
-    Path("mine.py").write_text("import config\nraise OSError(config.API_KEY)")
+    Path("config.py").write_text(f'API_KEY = "{KEY}"', "utf-8")
+    Path("mine.py").write_text("import config\nraise OSError(config.API_KEY)", "utf-8")
     with pytest.raises(pipeline.BadInput, match=r"OSError: \*\*\*$"):
         plugins.Plugin.read("mine.py").module()
 
@@ -99,8 +99,8 @@ def test_a_model_that_keeps_keys_is_stored_and_exported_without_them(perceptron,
     import numpy as np
 
     monkeypatch.setenv("LAB_TOKEN", f"env{KEY[::-1]}")
-    Path("mine.py").write_text(PLUGIN)
-    Path("config.py").write_text(f'API_KEY = "{KEY}"\nCUT = 0')
+    Path("mine.py").write_text(PLUGIN, "utf-8")
+    Path("config.py").write_text(f'API_KEY = "{KEY}"\nCUT = 0', "utf-8")
     with pytest.warns(Notice, match=r"config\.py seems to hold a secret \(API_KEY\)"):
         run = pipeline.run("dataset=moons", "train=Remote", "report.plots=false", plugin="mine.py")
     assert "it holds your config.py" in perceptron("export", run.id, "a.zip").out

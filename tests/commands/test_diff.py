@@ -21,8 +21,8 @@ def first_line(said):
 def test_two_runs_differ_in_settings_code_and_results(perceptron):
     old, new = perceptron(*MOONS).id, perceptron(*MOONS, "train.epochs=1").id
     file = artifacts(old) / "environment.json"
-    then = json.loads(file.read_text())
-    file.write_text(json.dumps(then | {"commit": "a" * 40, "packages": {"numba": "0.1"}}))
+    then = json.loads(file.read_text("utf-8"))
+    file.write_text(json.dumps(then | {"commit": "a" * 40, "packages": {"numba": "0.1"}}), "utf-8")
     said = perceptron("diff", old, new, status=1).out
     scores = [client().get_run(run).data.metrics["test/accuracy"] for run in (old, new)]
     assert said.startswith("The results differ: test/accuracy {:.4f} → {:.4f}".format(*scores))
@@ -50,7 +50,7 @@ def test_an_edited_file_is_told_from_another_split(perceptron):
     fruit = Path(shutil.copy(ROOT / "examples/fruit.csv", "."))
     old, split = perceptron(*FRUIT, *QUICK).id, perceptron(*FRUIT, "dataset.seed=2", *QUICK).id
     assert "fruit.csv: the same rows, split" in perceptron("diff", old, split, status=1).out
-    fruit.write_text("\n".join(fruit.read_text().splitlines()[:-10]))
+    fruit.write_text("\n".join(fruit.read_text("utf-8").splitlines()[:-10]), "utf-8")
     said = perceptron("diff", old, perceptron(*FRUIT, *QUICK).id, status=1).out
     assert "fruit.csv: other rows" in said
     assert "data/train_rows 48 → 40" in said
@@ -128,13 +128,13 @@ class Winnow(Centroid):
 
 @pytest.mark.system
 def test_after_an_edit_to_a_plugin_both_commands_open_with_the_jobs_that_differ(perceptron):
-    Path("rules.py").write_text(RULES)
+    Path("rules.py").write_text(RULES, "utf-8")
     plugin, grid = (
         ("--plugin", "rules.py"),
         ("train=classic,Centroid,Winnow", "dataset=moons,synthetic"),
     )
     old = perceptron(*plugin, "-m", *grid, "dataset.seed=range(5)", *QUICK).id
-    Path("rules.py").write_text(RULES.replace("sign=1", "sign=-1"))
+    Path("rules.py").write_text(RULES.replace("sign=1", "sign=-1"), "utf-8")
     with pytest.warns(Notice, match="differs from the plugin") as notices:
         again = perceptron("rerun", old, *plugin, status=1)
     assert len({str(notice.message) for notice in notices}) == 1
@@ -149,10 +149,12 @@ def test_after_an_edit_to_a_plugin_both_commands_open_with_the_jobs_that_differ(
 
 @pytest.mark.system
 def test_it_shows_an_edit_to_a_module_of_the_plugin_and_names_classifiers_as_typed(perceptron):
-    Path("rules.py").write_text("from signs import SIGN\n" + RULES.replace("sign=1", "sign=SIGN"))
+    Path("rules.py").write_text(
+        "from signs import SIGN\n" + RULES.replace("sign=1", "sign=SIGN"), "utf-8"
+    )
     runs = []
     for sign, learner in ((1, "Centroid"), (-1, "Winnow")):
-        Path("signs.py").write_text(f"SIGN = {sign}")
+        Path("signs.py").write_text(f"SIGN = {sign}", "utf-8")
         runs.append(perceptron("--plugin", "rules.py", f"train={learner}", *QUICK).id)
     said = " ".join(perceptron("diff", *runs, status=1).out.split())
     assert "Settings train.name: Centroid → Winnow Data" in said

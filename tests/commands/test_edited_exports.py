@@ -182,7 +182,7 @@ def test_a_model_that_another_scikit_learn_stored_is_named_as_not_checked(percep
         raise ValueError("another layout")
 
     perceptron("export", perceptron("train=sklearn", *QUICK).id, "a.zip")
-    here = json.loads(next(Path("mlruns").rglob("environment.json")).read_text())["packages"]
+    here = json.loads(next(Path("mlruns").rglob("environment.json")).read_text("utf-8"))["packages"]
     edited(
         "a.zip",
         "x.zip",

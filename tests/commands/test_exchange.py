@@ -103,8 +103,10 @@ def test_a_rerun_finds_its_original(perceptron, move_to, order):
     for rerun, original in before.items():
         expected = original and here[original].info.run_id
         assert here[rerun].data.tags.get("rerun_of") == expected
-    [plan] = [p for p in Path("mlruns").rglob("jobs.json") if 'rerun_of": "' in p.read_text()]
-    assert all(client().get_run(job["rerun_of"]) for job in json.loads(plan.read_text()))
+    [plan] = [
+        p for p in Path("mlruns").rglob("jobs.json") if 'rerun_of": "' in p.read_text("utf-8")
+    ]
+    assert all(client().get_run(job["rerun_of"]) for job in json.loads(plan.read_text("utf-8")))
     assert "nothing was added" in perceptron("import", "../new.zip").out
 
 
@@ -191,7 +193,7 @@ def test_export_loses_nothing_and_packs_only_the_runs_data(perceptron, fruit):
     assert "--with-data" in perceptron("export", run, "a.zip").out
     perceptron("export", run, "a.zip")  # its own is replaced
     assert fruit.read_bytes() not in members("a.zip").values()
-    fruit.write_text(fruit.read_text().replace("red", "green"))
+    fruit.write_text(fruit.read_text("utf-8").replace("red", "green"), "utf-8")
     before = {
         path: state for path, state in snapshot(".").items() if path.suffix in (".zip", ".csv")
     }
@@ -228,7 +230,7 @@ def test_runs_of_format_1_are_verified_and_travel(command, move_to, fruit):
     assert snapshot(".") == before
     command("export", "fruit", "../fruit.zip", "--with-data")
     command("export", "learners", "../learners.zip")
-    predicted = Path("predictions.csv").read_text()
+    predicted = Path("predictions.csv").read_text("utf-8")
     data = fruit.rename("../renamed.csv").resolve()
     move_to("other")
     assert len(rows(command, "../*.zip")) == 9

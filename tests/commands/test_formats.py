@@ -97,7 +97,7 @@ def test_the_row_of_the_current_format_lists_what_is_stored(perceptron):
         with np.load(folder / "weights.npz") as weights:
             assert row.weights_arrays <= set(weights)
             assert set(json.loads(weights["encoding"].item())) == row.encoding_fields
-    columns = next(csv.reader((artifacts(sweep) / "summary.csv").read_text().splitlines()))
+    columns = next(csv.reader((artifacts(sweep) / "summary.csv").read_text("utf-8").splitlines()))
     assert {name for name in columns if "/" not in name and "." not in name} == row.summary_columns
 
 

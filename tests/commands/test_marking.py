@@ -43,10 +43,10 @@ def inbox(tmp_path_factory, empty_store):
     leaking = [f"copy,{FRUIT[0]}", *(f"{line.split(',')[-1]}s,{line}" for line in FRUIT[1:])]
     with chdir(folder):
         Path("leak").mkdir()
-        Path("fruit.csv").write_text("\n".join(FRUIT))
+        Path("fruit.csv").write_text("\n".join(FRUIT), "utf-8")
         Path("mine.csv").write_bytes("\r\n".join(FRUIT).encode())
-        Path("leak/fruit.csv").write_text("\n".join(leaking))
-        Path("two.csv").write_text(f"{FRUIT[0]}\n91,1,1,red,apple\n92,2,2,red,apple")
+        Path("leak/fruit.csv").write_text("\n".join(leaking), "utf-8")
+        Path("two.csv").write_text(f"{FRUIT[0]}\n91,1,1,red,apple\n92,2,2,red,apple", "utf-8")
         hand_in("ana", *TASK, "dataset.path=fruit.csv")
         hand_in("ben", *TASK, "dataset.path=mine.csv", "seed=3", with_data=False)
         hand_in("leak", *TASK, "dataset.path=leak/fruit.csv")
@@ -218,12 +218,12 @@ TWO_V_FIVE = ("dataset=mnist_2v5", SAMPLE, *QUICK)
 
 
 def hand_in_rule(name, when_marked="pass", scale=1, words=()):
-    Path("rule.py").write_text(RULE.format(when_marked, scale))
+    Path("rule.py").write_text(RULE.format(when_marked, scale), "utf-8")
     hand_in(name, *words, "--plugin", "rule.py", *TWO_V_FIVE, "train=Rule")
 
 
 def noted_processes(file):
-    pids = map(int, file.read_text().split()) if file.exists() else ()
+    pids = map(int, file.read_text("utf-8").split()) if file.exists() else ()
     return alive([psutil.Process(pid) for pid in pids if psutil.pid_exists(pid)])
 
 
@@ -263,7 +263,7 @@ def test_ten_submissions_are_marked_by_one_command(perceptron, monkeypatch, tmp_
     assert "line 8: EOFError" in found["asks"]["reason"]
     assert "noise" not in said.err
     assert not Path("litter").exists()
-    assert len(pids.read_text().split()) == 4
+    assert len(pids.read_text("utf-8").split()) == 4
     wait_for(lambda: not noted_processes(pids), seconds=5)
 
 
@@ -302,9 +302,9 @@ def test_a_sweep_goes_on_after_a_crash_and_waits_only_once(perceptron, monkeypat
 @pytest.mark.system
 def test_a_rule_in_two_files_is_handed_in_with_its_data_and_no_model(perceptron):
     Path("in").mkdir()
-    Path("rule.py").write_text("from parts.scale import K\n" + RULE.format("pass", "K"))
+    Path("rule.py").write_text("from parts.scale import K\n" + RULE.format("pass", "K"), "utf-8")
     Path("parts").mkdir()
-    Path("parts/scale.py").write_text("K = 2")
+    Path("parts/scale.py").write_text("K = 2", "utf-8")
     data = ("dataset=file", f"dataset.path={ROOT}/examples/fruit.csv", *QUICK)
     hand_in("ana", "--plugin", "rule.py", "train=Rule", *data, "report.model=false")
     shutil.rmtree("parts")

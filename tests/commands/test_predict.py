@@ -73,7 +73,7 @@ def test_columns_are_matched_by_name_or_else_by_place(fruit, perceptron):
     ):
         frame.to_csv("new.csv", index=False, header=header, sep=";", decimal=",")
         assert perceptron("predict", fruit, "new.csv").out == expected
-    Path("one.csv").write_text("98,,yellow\n")
+    Path("one.csv").write_text("98,,yellow\n", "utf-8")
     assert predicted(perceptron("predict", fruit, "one.csv"))["class"].tolist() == ["lemon"]
     test.drop(columns="width").to_csv("new.csv")
     assert "lacks the column width" in perceptron("predict", fruit, "new.csv", status=2).err
@@ -85,14 +85,16 @@ def test_a_spare_column_is_never_guessed(perceptron):
     )
     for index, new in ((True, numbers.to_csv(header=False, index=False)), (False, "7,0.5,0.25\n")):
         numbers.to_csv("train.csv", index=index)
-        Path("new.csv").write_text(new)
+        Path("new.csv").write_text(new, "utf-8")
         perceptron("dataset=file", "dataset.path=train.csv", *QUICK)
         assert "Add a header" in perceptron("predict", "last", "new.csv", status=2).err
 
 
 def test_a_doubtful_dot_after_training_on_decimal_commas(perceptron):
-    Path("train.tsv").write_text("pay\tz\tclass\n" + "8.500\t0,5\trich\n1.200\t0,25\tpoor\n" * 5)
-    Path("new.tsv").write_text("pay\tz\n8.500\t1\n")
+    Path("train.tsv").write_text(
+        "pay\tz\tclass\n" + "8.500\t0,5\trich\n1.200\t0,25\tpoor\n" * 5, "utf-8"
+    )
+    Path("new.tsv").write_text("pay\tz\n8.500\t1\n", "utf-8")
     perceptron("dataset=file", "dataset.path=train.tsv", *QUICK)
     assert "dataset.decimal" in perceptron("predict", "last", "new.tsv", status=2).err
     assert "rich" in perceptron("predict", "last", "new.tsv", "dataset.decimal=,").out
@@ -102,7 +104,7 @@ def test_the_mlflow_model_takes_the_file_as_pandas_reads_it(perceptron):
     import mlflow
 
     Path("a.csv").write_text(
-        "windy,deck,garage,class\n" + "TRUE,1,None,a\nFALSE,2,Big,b\nTRUE,3,Big,b\n" * 5
+        "windy,deck,garage,class\n" + "TRUE,1,None,a\nFALSE,2,Big,b\nTRUE,3,Big,b\n" * 5, "utf-8"
     )
     run = perceptron(
         "dataset=file", "dataset.path=a.csv", "dataset.categorical=deck", "report.plots=false"
@@ -117,7 +119,7 @@ def test_the_mlflow_model_takes_the_file_as_pandas_reads_it(perceptron):
 
 def test_the_score_is_w_dot_x(perceptron):
     run = perceptron("train.learning_rate=0.5", *QUICK).id
-    Path("new.csv").write_text("size,age\n2,1\n-3,1\n")
+    Path("new.csv").write_text("size,age\n2,1\n-3,1\n", "utf-8")
     [w], found = (
         np.load(artifacts(run) / "weights.npz")["weights"],
         predicted(perceptron("predict", run, "new.csv")),
@@ -206,7 +208,9 @@ def test_a_pattern_that_the_shell_left_is_expanded(perceptron, folder):
 
 
 def test_kept_columns_stand_before_each_class(fruit, perceptron):
-    Path("new.csv").write_text('code,weight,width,colour\n007,98,5.6,yellow\n"=a,b",98,5.6,\n')
+    Path("new.csv").write_text(
+        'code,weight,width,colour\n007,98,5.6,yellow\n"=a,b",98,5.6,\n', "utf-8"
+    )
     said = perceptron("predict", fruit, "new.csv", "--keep", "code", "--keep", "4")
     found = pd.read_csv(io.StringIO(said.out), dtype=str, keep_default_na=False)
     assert list(found) == ["code", "4", "class", "score"]
@@ -217,8 +221,8 @@ def test_kept_columns_stand_before_each_class(fruit, perceptron):
 
 def test_one_and_zero_are_true_and_false_and_python_warns_of_other_values(perceptron):
     rows = "".join(f"{n % 7},{n % 2 == 0},{'drop' if n % 2 else 'keep'}\n" for n in range(40))
-    Path("a.csv").write_text("weight,glazed,label\n" + rows)
-    Path("new.csv").write_text("weight,glazed\n3,1\n3,0\n")
+    Path("a.csv").write_text("weight,glazed,label\n" + rows, "utf-8")
+    Path("new.csv").write_text("weight,glazed\n3,1\n3,0\n", "utf-8")
     model = pipeline.run("dataset=file", "dataset.path=a.csv", *QUICK).model
     assert predicted(perceptron("predict", "last", "new.csv"))["class"].tolist() == ["keep", "drop"]
     assert model.predict(pd.read_csv("new.csv")).tolist() == ["keep", "drop"]
@@ -229,7 +233,7 @@ def test_one_and_zero_are_true_and_false_and_python_warns_of_other_values(percep
 def test_a_model_whose_names_kept_their_quotes_predicts_on_its_own_file(perceptron):
     rows = "".join(f"{n % 7},'{'pq'[n % 2]}','{'ab'[n % 2]}'\n" for n in range(40))
     for header in ("", "'size','kind','class'\n"):
-        Path("a.csv").write_text(header + rows)
+        Path("a.csv").write_text(header + rows, "utf-8")
         words = ("dataset.path=a.csv", "dataset.quote=double", "dataset.label=3")
         run = perceptron("dataset=file", *words, *QUICK).id
         said = perceptron("predict", artifacts(run) / "weights.npz", "a.csv")
@@ -238,7 +242,7 @@ def test_a_model_whose_names_kept_their_quotes_predicts_on_its_own_file(perceptr
 
 def test_a_run_reads_its_own_file_as_it_did_in_training(perceptron):
     rows = "".join(f"1,{100 + 800 * (n % 2) + n};{'ab'[n % 2]}\n" for n in range(40))
-    Path("a.csv").write_text("from;to\nsize;label\n" + rows)
+    Path("a.csv").write_text("from;to\nsize;label\n" + rows, "utf-8")
     perceptron(
         "dataset=file", "dataset.path=a.csv", "dataset.decimal=,", "dataset.skip_rows=1", *QUICK
     )
@@ -247,8 +251,8 @@ def test_a_run_reads_its_own_file_as_it_did_in_training(perceptron):
 
 def test_true_and_false_are_one_and_zero_and_a_kept_class_has_its_own_heading(perceptron):
     rows = "".join(f"{n % 7},{1 - n % 2},{'drop' if n % 2 else 'keep'}\n" for n in range(40))
-    Path("a.csv").write_text("weight,glazed,class\n" + rows)
-    Path("new.csv").write_text("weight,glazed,class\n3,True,drop\n3,FALSE,drop\n")
+    Path("a.csv").write_text("weight,glazed,class\n" + rows, "utf-8")
+    Path("new.csv").write_text("weight,glazed,class\n3,True,drop\n3,FALSE,drop\n", "utf-8")
     perceptron("dataset=file", "dataset.path=a.csv", *QUICK)
     found = pd.read_csv(
         io.StringIO(perceptron("predict", "last", "new.csv", "--keep", "class").out)

@@ -34,6 +34,6 @@ def test_other_weights_and_other_data_are_refused(perceptron):
     sql("UPDATE tags SET value = 'other' WHERE key = 'weights_sha256'")
     with pytest.raises(BadInput, match="other weights"):
         recomputed()
-    fruit.write_text(fruit.read_text().replace("red", "green"))
+    fruit.write_text(fruit.read_text("utf-8").replace("red", "green"), "utf-8")
     with pytest.raises(BadInput, match="other data"):
         recomputed()

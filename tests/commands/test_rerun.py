@@ -16,8 +16,8 @@ def fruit(folder):
 
 
 def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
+    assert old in path.read_text("utf-8")
+    path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
 
 
 def test_identical_also_with_overrides_that_cannot_matter(perceptron, fruit):
@@ -50,10 +50,11 @@ def test_other_weights_are_explained_by_the_code_and_the_packages(perceptron):
     job = children(sweep)[0].info.run_id
     client().set_tag(job, "weights_sha256", "0" * 64)
     file = artifacts(job) / "environment.json"
-    then = json.loads(file.read_text())
+    then = json.loads(file.read_text("utf-8"))
     del then["packages"]["numpy"]  # not listed is not changed
     file.write_text(
-        json.dumps(then | {"version": "0.0.1", "packages": then["packages"] | {"numba": "0.1"}})
+        json.dumps(then | {"version": "0.0.1", "packages": then["packages"] | {"numba": "0.1"}}),
+        "utf-8",
     )
     said = perceptron("rerun", sweep, status=1).out
     assert f"differs from {job[:8]}:" in said and "the weights changed" in said
@@ -92,7 +93,7 @@ def test_a_store_works_in_a_new_place(relocate, perceptron, folder, monkeypatch)
     monkeypatch.chdir(relocate(folder, folder.with_name("new 100% 实验?")))
     before = {file: file.stat().st_mtime_ns for file in folder.rglob("*")}
     if before:
-        (folder / "fruit.csv").write_text("")  # the copy must use its own
+        (folder / "fruit.csv").write_text("", "utf-8")  # the copy must use its own
         before[folder / "fruit.csv"] = (folder / "fruit.csv").stat().st_mtime_ns
 
     assert "identical" in perceptron("rerun", sweep).out
@@ -121,7 +122,9 @@ TAMPERING = {
         "UPDATE metrics SET value = 0.5 WHERE key = 'train/accuracy' AND step = 48"
     ),
     "data/separable was 1 and is absent": lambda run: client().log_metric(run, "data/separable", 1),
-    "weights.npz is damaged": lambda run: (artifacts(run) / "weights.npz").write_text("junk"),
+    "weights.npz is damaged": lambda run: (artifacts(run) / "weights.npz").write_text(
+        "junk", "utf-8"
+    ),
     "weights.npz is missing": lambda run: (artifacts(run) / "weights.npz").unlink(),
     "`direction` in weights.npz differs": lambda run: change_arrays(
         artifacts(run) / "weights.npz", direction=np.negative

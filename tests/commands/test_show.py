@@ -81,7 +81,9 @@ def test_a_plugins_weights_are_shown_if_it_is_given_and_linear(perceptron, file,
 
 @pytest.mark.system
 def test_a_plugin_that_only_scores_is_not_needed_for_weights_or_steps(perceptron):
-    Path("metric.py").write_text("def share(true, said): return float((true == said).mean())")
+    Path("metric.py").write_text(
+        "def share(true, said): return float((true == said).mean())", "utf-8"
+    )
     scored = ("--plugin", "metric.py", "report.metrics=[share]", "dataset=moons", *QUICK)
     perceptron(*scored, "train=LogisticRegression")
     assert [name for name, _ in weights_in(perceptron("show", "last"))] == ["x", "y", "bias"]

@@ -46,7 +46,7 @@ def by_hand(rows, w, rate, margin, passes):
 def write(rows):
     names = [f"f{j}" for j in range(len(rows[0][0]))]
     lines = [[*names, "label"], *([*x, t] for x, t in rows)]
-    Path("rows.csv").write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
+    Path("rows.csv").write_text("".join(",".join(map(str, line)) + "\n" for line in lines), "utf-8")
 
 
 def exercise(seed):
@@ -158,7 +158,7 @@ def test_the_formats_agree_and_people_see_short_numbers(perceptron):
 @pytest.mark.system
 def test_each_line_follows_from_the_one_before_and_the_last_is_stored(perceptron, words):
     sparse = (f"{n % 2} {n % 2 + 1}:1 {3 + n}:0.5 {50_000 - n}:2\n" for n in range(12))
-    Path("wide.svm").write_text("".join(sparse))
+    Path("wide.svm").write_text("".join(sparse), "utf-8")
     run = perceptron(*words, *QUICK)
     lines = steps(perceptron)
     rate = 0.3 if "train.learning_rate=0.3" in words else 1

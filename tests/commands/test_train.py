@@ -49,8 +49,8 @@ def test_a_run_stores_all_that_is_promised(perceptron, folder, monkeypatch):
     with np.load(files / "weights.npz", allow_pickle=False) as stored:
         assert stored["weights"].shape == (1, 785) and stored["classes"].tolist() == ["2", "5"]
         assert hashlib.sha256(stored["weights"]).hexdigest() == run.data.tags["weights_sha256"]
-    assert yaml.safe_load((files / "config.yaml").read_text())["dataset"]["pair"] == "2v5"
-    environment = (files / "environment.json").read_text()
+    assert yaml.safe_load((files / "config.yaml").read_text("utf-8"))["dataset"]["pair"] == "2v5"
+    environment = (files / "environment.json").read_text("utf-8")
     assert (
         json.loads(environment)["packages"]["numpy"] == np.__version__
         and "hunter2" not in environment

@@ -51,7 +51,7 @@ class Rule:
 
 @pytest.fixture(autouse=True)
 def plugin(folder):
-    Path("mine.py").write_text(SOURCE)
+    Path("mine.py").write_text(SOURCE, "utf-8")
 
 
 def exported(perceptron, *words):
@@ -136,9 +136,9 @@ def test_data_from_python_with_a_rule_and_tags(perceptron):
 
 def test_a_loader_and_the_modules_that_it_imports(perceptron):
     fruit = Path(shutil.copy(ROOT / "examples/fruit.csv", "."))
-    Path("reading.py").write_text("from pandas import read_csv")
+    Path("reading.py").write_text("from pandas import read_csv", "utf-8")
     Path("mine.py").write_text(
-        "import reading\ndef fruit():\n    return reading.read_csv('fruit.csv')"
+        "import reading\ndef fruit():\n    return reading.read_csv('fruit.csv')", "utf-8"
     )
     words = (*PLUGIN, "dataset=plugin", "dataset.loader=fruit", "report.plots=false")
     perceptron("export", run := perceptron(*words).id, "a.zip")
@@ -148,7 +148,7 @@ def test_a_loader_and_the_modules_that_it_imports(perceptron):
     assert [row["verdict"] for row in found] == ["identical"] * 3  # each holds its own modules
 
     Path("kept.py").rename("reading.py")
-    fruit.write_text(fruit.read_text().replace("red", "green"))
+    fruit.write_text(fruit.read_text("utf-8").replace("red", "green"), "utf-8")
     assert (
         "returned other data" in rows(perceptron, "a.zip", "--run-plugins", status=1)[0]["reason"]
     )
@@ -166,7 +166,7 @@ def test_steps(perceptron):
     rows(perceptron, "a.zip", "--expect", "features.steps=[Halved,PCA]", status=1)
     rows(perceptron, edited("a.zip", "x.zip", "weights.npz", other_weights), *PLUGIN, status=1)
     assert "identical" in perceptron("diff", run, perceptron("rerun", run, *PLUGIN).id).out
-    Path("mine.py").write_text(SOURCE.replace("X / 2", "X * 0"))
+    Path("mine.py").write_text(SOURCE.replace("X / 2", "X * 0"), "utf-8")
     with pytest.warns(Notice, match="differs from the plugin"):
         assert "the plugin changed" in perceptron("rerun", run, *PLUGIN, status=1).out
 
@@ -178,7 +178,7 @@ def test_a_run_with_no_stored_model(perceptron):
     rows(perceptron, "a.zip", "--run-plugins")
     assert "identical" in perceptron("diff", run, perceptron("rerun", run, *PLUGIN).id).out
     assert "was 0.999" in reason_after(perceptron, raise_score, *PLUGIN)
-    Path("mine.py").write_text(SOURCE.replace("X @ w >= 0", "X @ w < 0"))
+    Path("mine.py").write_text(SOURCE.replace("X @ w >= 0", "X @ w < 0"), "utf-8")
     perceptron("rerun", run, *PLUGIN, status=1)
 
 
@@ -191,7 +191,7 @@ def test_text_beside_a_table(perceptron):
         f"{' '.join(stream.choice(words, 9))} {verdict},{verdict}"
         for verdict in ["fine", "dull"] * 40
     ]
-    Path("reviews.csv").write_text("\n".join(["review,label", *lines]))
+    Path("reviews.csv").write_text("\n".join(["review,label", *lines]), "utf-8")
     shutil.copy(ROOT / "examples/fruit.csv", ".")
     sweep = perceptron("-m", "dataset=file", "dataset.path=fruit.csv,reviews.csv", *QUICK).id
     assert perceptron("diff", sweep, perceptron("rerun", sweep).id).out.startswith(

@@ -119,11 +119,11 @@ def test_a_training_score_is_not_shown_as_a_test_score(perceptron):
 
 def test_where_the_data_is_looked_for(perceptron, tmp_path):
     fruit, inbox = Path(shutil.copy(ROOT / "examples/fruit.csv", ".")), tmp_path / "inbox"
-    good, other = fruit.read_text(), fruit.read_text().replace("red", "green")
+    good, other = fruit.read_text("utf-8"), fruit.read_text("utf-8").replace("red", "green")
     inbox.mkdir()
     perceptron("export", perceptron(*FRUIT, *QUICK).id, inbox / "bare.zip")
     perceptron("export", "last", inbox / "full.zip", "--with-data")
-    (inbox / "fruit.csv").write_text(other)
+    (inbox / "fruit.csv").write_text(other, "utf-8")
     rows(perceptron, inbox / "bare.zip")  # at the stored path, though another has its name
     edited(inbox / "full.zip", "x.zip", "fruit.csv", lambda _: other.encode())
     assert "the data changed" in rows(perceptron, "x.zip", status=1)[0]["reason"]
@@ -131,7 +131,7 @@ def test_where_the_data_is_looked_for(perceptron, tmp_path):
     fruit.unlink()
     rows(perceptron, inbox / "full.zip", copy)
     assert "the data changed" in rows(perceptron, inbox / "bare.zip", status=1)[0]["reason"]
-    (inbox / "fruit.csv").write_text(good)
+    (inbox / "fruit.csv").write_text(good, "utf-8")
     rows(perceptron, inbox / "bare.zip")
     (inbox / "fruit.csv").unlink()
     assert "fruit.csv, is not here" in rows(perceptron, inbox / "bare.zip", status=2)[0]["reason"]
@@ -201,7 +201,8 @@ def test_a_plugin_is_run_only_if_it_is_named(perceptron):
     Path("mine.py").write_text(
         "from sklearn.linear_model import RidgeClassifier\n"
         "open('ran', 'w').close()\n"
-        "class Mine(RidgeClassifier): pass\n"
+        "class Mine(RidgeClassifier): pass\n",
+        "utf-8",
     )
     plugin = ("--plugin", "mine.py")
     run = perceptron(*plugin, "train=sklearn", "train.estimator=Mine", "report.plots=false").id
@@ -227,11 +228,13 @@ def test_an_old_summary_is_held_to_its_own_way_of_pooling(perceptron):
     client().set_tag(sweep, "format_version", "1")
     table = ["dataset.seed,examples_seen,n,test/accuracy_mean,test/accuracy_std"]
     table += [f"{seed},200.0,1,{score}," for seed, score in enumerate(scores)]
-    (artifacts(sweep) / "summary.csv").write_text("\n".join(table))
+    (artifacts(sweep) / "summary.csv").write_text("\n".join(table), "utf-8")
     shown = "".join(f"| {seed} | {score:.4f} |\n" for seed, score in enumerate(scores))
-    (artifacts(sweep) / "summary.md").write_text(f"| a | b |\n| --- | --- |\n{shown}")
+    (artifacts(sweep) / "summary.md").write_text(f"| a | b |\n| --- | --- |\n{shown}", "utf-8")
     assert len(rows(perceptron, ".")) == 2
-    (artifacts(sweep) / "summary.csv").write_text("\n".join([*table[:2], "1,200.0,1,0.123,"]))
+    (artifacts(sweep) / "summary.csv").write_text(
+        "\n".join([*table[:2], "1,200.0,1,0.123,"]), "utf-8"
+    )
     assert "is 0.123" in rows(perceptron, ".", status=1)[-1]["reason"]
 
 
@@ -241,7 +244,7 @@ def test_the_result_of_a_search_is_checked(perceptron):
     sweep = perceptron("-m", *words, "train.learning_rate=interval(0.1,1)", *QUICK).id
     assert len(rows(perceptron, ".")) == 2
     file = artifacts(sweep) / "optimization_results.yaml"
-    file.write_text(file.read_text().replace("best_value: ", "best_value: 1"))
+    file.write_text(file.read_text("utf-8").replace("best_value: ", "best_value: 1"), "utf-8")
     assert file.name in rows(perceptron, ".", status=1)[-1]["reason"]
 
 
@@ -266,8 +269,8 @@ def test_another_versions_summary_may_have_other_words_but_no_other_claims(
 @pytest.mark.system
 def test_rows_that_a_test_file_shares_stand_beside_every_score(perceptron):
     lines = (ROOT / "examples/fruit.csv").read_text("utf-8").splitlines()
-    Path("train.csv").write_text("\n".join(lines[:-10]))
-    Path("test.csv").write_text("\n".join([lines[0], *lines[-20:]]))
+    Path("train.csv").write_text("\n".join(lines[:-10]), "utf-8")
+    Path("test.csv").write_text("\n".join([lines[0], *lines[-20:]]), "utf-8")
     data = ("dataset=file", "dataset.path=train.csv", "dataset.test_overlap=keep", *QUICK)
     said = "The training file has 10 of the 20 test rows"
     sweep = perceptron("-m", *data, "dataset.test_path=test.csv", "train=classic,averaged")

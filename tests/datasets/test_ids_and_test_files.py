@@ -124,7 +124,7 @@ def test_a_few_rows_name_no_column_among_hundreds(random):
 def test_a_declared_category_named_id_is_a_feature(random):
     rows = "".join(f"{random.normal():.3f},{'pqr'[n % 3]},{'xy'[n % 2]}\n" for n in range(90))
     head = "@relation r\n@attribute v real\n@attribute id {p,q,r}\n@attribute class {x,y}\n@data\n"
-    Path("table.arff").write_text(head + rows)
+    Path("table.arff").write_text(head + rows, "utf-8")
     assert "id" in split(file_config(path="table.arff")).encoding.categories
 
 

@@ -70,7 +70,7 @@ def test_a_sweep_of_format_1_plans_the_rest_as_it_began(perceptron):
     client().delete_run(children(sweep)[0].info.run_id)
     client().set_tag(sweep, "format_version", "1")
     plan = artifacts(sweep) / "jobs.json"
-    plan.write_text(plan.read_text().replace('"left_out": []', '"left_out": null'))
+    plan.write_text(plan.read_text("utf-8").replace('"left_out": []', '"left_out": null'), "utf-8")
     with open_store(Tracking()) as store:
         jobs = loading.plan(store, store.get(sweep))
     assert [split(job.config.dataset).train.x.shape[1] for job in jobs] == [3, 3]
@@ -156,6 +156,6 @@ def test_data_is_found_after_a_move_between_systems(then, path, found, perceptro
     run = perceptron("dataset=file", f"dataset.path={here}", *QUICK).id
     client().set_tag(run, "perceptron.folder", then)
     file = artifacts(run) / "config.yaml"
-    file.write_text(file.read_text().replace(str(here), path))
+    file.write_text(file.read_text("utf-8").replace(str(here), path), "utf-8")
     with open_store(Tracking()) as store:
         assert loading.config(store, store.get(run)).dataset.path == (str(here) if found else path)

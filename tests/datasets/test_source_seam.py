@@ -27,7 +27,9 @@ def stripes(config, memo):
 def test_a_new_source_is_run_stored_compared_and_rerun(perceptron, monkeypatch):
     monkeypatch.setitem(SOURCES, "stripes", Source(Stripes, stripes))
     Path("mine/dataset").mkdir(parents=True)
-    Path("mine/dataset/stripes.yaml").write_text("name: stripes\nwidth: 30\ntest_fraction: 0.25\n")
+    Path("mine/dataset/stripes.yaml").write_text(
+        "name: stripes\nwidth: 30\ntest_fraction: 0.25\n", "utf-8"
+    )
     words = ("dataset=stripes", "dataset.folds=3", "train=classic,kernel", "report.plots=false")
     sweep = perceptron("--config-dir", "mine", "-m", *words, "dataset.width=20").id
     job = children(sweep)[0]

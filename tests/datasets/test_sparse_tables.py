@@ -44,7 +44,7 @@ def arff(x=X, y=Y, name="rows.arff", more=(), cells=lambda i: ""):
         for i, (row, k) in enumerate(zip(x, y, strict=True))
     ]
     attributes, data = (f"@attribute {each}\n" for each in head), (f"{{{n}}}\n" for n in lines)
-    Path(name).write_text(f"@relation r\n{''.join(attributes)}@data\n{''.join(data)}")
+    Path(name).write_text(f"@relation r\n{''.join(attributes)}@data\n{''.join(data)}", "utf-8")
     return name
 
 
@@ -105,7 +105,7 @@ def test_a_test_file_loses_its_copies_of_training_rows(form):
 @pytest.mark.parametrize("width", [140, 10**9])
 @pytest.mark.system
 def test_a_libsvm_test_file_may_have_any_width(width):
-    Path("test.svm").write_text(f"0 6:2.5 {width}:1\n1 7:2.5\n")
+    Path("test.svm").write_text(f"0 6:2.5 {width}:1\n1 7:2.5\n", "utf-8")
     data = load(libsvm(), "dataset.test_path=test.svm", "dataset.scale=none")
     assert data.test.x.shape == (2, 150)
     assert data.test.x.indices.tolist() == ([5, 139, 6] if width == 140 else [5, 6])
@@ -122,7 +122,7 @@ def test_a_counter_is_left_out_and_a_named_column_groups_the_rows():
 @pytest.mark.system
 def test_a_key_that_needs_dense_rows_gets_them_if_they_fit(words):
     assert not is_sparse(load(libsvm(), words).train.x)
-    with Path("rows.svm").open("a") as file:
+    with Path("rows.svm").open("a", encoding="utf-8") as file:
         file.write("0 4000000:1\n")
     with pytest.raises(BadInput, match=f"{words.partition('=')[0]}.* needs dense rows"):
         load("rows.svm", words)
@@ -144,7 +144,7 @@ def test_narrow_rows_and_full_rows_are_dense():
     ],
 )
 def test_bad_rows_are_refused(line, message):
-    with Path(libsvm()).open("a") as file:
+    with Path(libsvm()).open("a", encoding="utf-8") as file:
         file.write(line + "\n")
     with pytest.raises(BadInput, match=message):
         load("rows.svm", "dataset.test_fraction=0")
@@ -164,7 +164,7 @@ def test_memory_grows_with_the_stored_values(monkeypatch):
     """As dense rows, this file would be 1,000 million values."""
     columns = np.sort(random.choice(500_000, (2000, 10), replace=False), axis=1) + 1
     lines = (f"{i % 2} " + " ".join(f"{j}:1" for j in row) for i, row in enumerate(columns))
-    Path("wide.svm").write_text("\n".join(lines))
+    Path("wide.svm").write_text("\n".join(lines), "utf-8")
     result("dataset=file", f"dataset.path={libsvm()}")  # this does the imports
     monkeypatch.setattr("pipeline.datasets.disk.MAX_BYTES", 2**22)  # it is reserved, but not used
     tracemalloc.start()

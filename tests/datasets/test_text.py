@@ -318,13 +318,15 @@ def test_a_file_to_predict_on_may_be_plain_lines(model, content):
 
 
 def test_a_first_row_with_a_sentence_is_no_header(model):
-    Path("new.tsv").write_text("good\twell, it is quite superb\nbad\tso, it is awful, awful\n")
+    Path("new.tsv").write_text(
+        "good\twell, it is quite superb\nbad\tso, it is awful, awful\n", "utf-8"
+    )
     assert new_rows.load(Path("new.tsv"), model, Reading()).y.tolist() == [0, 1]
     assert len(table(sentences(), ["rare", *Y[1:]], test_fraction=0).train) == 120
 
 
 def test_an_open_quote_swallows_no_line(model):
-    Path("new.txt").write_text('"superb\nawful\nso "good" it is\n')
+    Path("new.txt").write_text('"superb\nawful\nso "good" it is\n', "utf-8")
     assert len(new_rows.load(Path("new.txt"), model, Reading()).numbers) == 3
 
 

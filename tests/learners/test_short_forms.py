@@ -54,7 +54,7 @@ def test_in_a_sweep_an_argument_goes_to_the_class_that_names_it():
 )
 def test_a_recipe_takes_short_forms(recipe, titles):
     Path("experiment").mkdir()
-    Path("experiment/mine.yaml").write_text(f"# @package _global_\n{recipe}")
+    Path("experiment/mine.yaml").write_text(f"# @package _global_\n{recipe}", "utf-8")
     assert [c.train.title for c in configs("--config-dir", ".", "+experiment=mine")] == titles
 
 

@@ -38,8 +38,8 @@ def rule():
 
 
 def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
+    assert old in path.read_text("utf-8")
+    path.write_text(path.read_text("utf-8").replace(old, new), "utf-8")
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -73,7 +73,7 @@ def test_every_classifier_predicts_as_itself_also_when_stored(n_classes):
 )
 def test_boosting_is_stored_with_any_arguments(words, perceptron):
     rows = "".join(f"{n % 3},{n * 7 % 31 / 3},{'ab'[n % 3 == 0]}\n" for n in range(90))
-    Path("rows.csv").write_text(f"kind,size,class\n{rows}")
+    Path("rows.csv").write_text(f"kind,size,class\n{rows}", "utf-8")
     data = ("dataset=file", "dataset.path=rows.csv", "dataset.scale=none", "dataset.group=none")
     boosting = ("train.estimator=HistGradientBoostingClassifier", "train.params.max_iter=9")
     with warnings.catch_warnings(action="ignore"):
@@ -109,7 +109,9 @@ def test_an_ignored_argument_is_told_once_from_workers():
 
 
 def test_every_python_gets_the_same_scikit_learn():
-    pins = re.findall("^scikit-learn.*", (ROOT / "constraints.txt").read_text(), re.MULTILINE)
+    pins = re.findall(
+        "^scikit-learn.*", (ROOT / "constraints.txt").read_text("utf-8"), re.MULTILINE
+    )
     assert re.fullmatch(r"scikit-learn==[\d.]+", " ".join(pins))
 
 

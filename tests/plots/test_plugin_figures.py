@@ -37,7 +37,7 @@ MINE = ("--plugin", "mine.py")
 
 @pytest.fixture(autouse=True)
 def plugin(folder):
-    Path("mine.py").write_text(PLUGIN)
+    Path("mine.py").write_text(PLUGIN, "utf-8")
 
 
 def test_a_figure_is_stored_reported_and_drawn_again(perceptron):
@@ -78,7 +78,7 @@ def test_a_broken_figure_costs_neither_the_model_nor_the_other_figures(
     notices = "\n".join(str(warning.message) for warning in recwarn)
     for cause in ("return 1 / 0", "returned None", "ax.figure", "bad_formula is not stored"):
         assert cause in notices
-    Path("mine.py").write_text(PLUGIN.replace("1 / 0", "roc(run)"))
+    Path("mine.py").write_text(PLUGIN.replace("1 / 0", "roc(run)"), "utf-8")
     perceptron("plot", run, "broken", *MINE)
     assert Path("broken.pdf").read_bytes().startswith(b"%PDF")
 

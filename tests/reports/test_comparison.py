@@ -305,11 +305,11 @@ def test_best_needs_one_dataset_and_validation_data(perceptron):
 
 def test_the_summary_tells_of_failed_and_deleted_jobs(perceptron):
     said = perceptron("-m", "train.learning_rate=1,1e308", "seed=0,1", *QUICK, status=1)
-    for text in (said.out, (artifacts(said.id) / "summary.md").read_text()):
+    for text in (said.out, (artifacts(said.id) / "summary.md").read_text("utf-8")):
         assert (
             "2 of the 4 jobs" in text and "(2 failed)" in text and "learning" in text.split("\n")[0]
         )
-    [row] = csv.DictReader((artifacts(said.id) / "summary.csv").read_text().splitlines())
+    [row] = csv.DictReader((artifacts(said.id) / "summary.csv").read_text("utf-8").splitlines())
     assert row["train.learning_rate"] == "1.0"
     client().delete_run(
         next(j for j in children(said.id) if j.info.status == "FINISHED").info.run_id

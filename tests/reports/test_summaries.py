@@ -96,8 +96,8 @@ def test_a_new_metric_is_printed_without_further_edits(perceptron, monkeypatch):
 def test_a_run_and_a_sweep_say_how_rows_were_split_and_which_were_set_aside(perceptron):
     save("train.csv", ["no", "yes"] * 20)
     save("test.csv", ["no", "yes"] * 5, seed=1)
-    with Path("test.csv").open("a") as file:
-        file.write("\n" + "\n".join(Path("train.csv").read_text().splitlines()[1:4]))
+    with Path("test.csv").open("a", encoding="utf-8") as file:
+        file.write("\n" + "\n".join(Path("train.csv").read_text("utf-8").splitlines()[1:4]))
     words = (*FILE, "dataset.test_path=test.csv")
     run = perceptron(*words)
     split = client().get_run(run.id).data.tags[SPLIT]

@@ -60,7 +60,7 @@ def test_only_one_module_reaches_past_the_public_api():
 def test_reading_a_local_store_imports_neither_mlflow_nor_sqlalchemy(perceptron):
     run = perceptron("dataset=xor", "report.plots=false").id
     sweep = perceptron("-m", "dataset=xor", "seed=0,1", *QUICK).id
-    Path("new.csv").write_text("1,2\n")
+    Path("new.csv").write_text("1,2\n", "utf-8")
     commands = [
         ["runs", "--jobs"],
         ["compare", sweep],

@@ -64,7 +64,7 @@ def test_workers_get_the_login_and_no_other_secret(monkeypatch, tmp_path):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / ".mlflow").mkdir()
     login = "[mlflow]\nmlflow_tracking_username = ada\nmlflow_tracking_password = pw\n"
-    (tmp_path / ".mlflow/credentials").write_text(login)
+    (tmp_path / ".mlflow/credentials").write_text(login, "utf-8")
     for name in ("MLFLOW_TRACKING_TOKEN", "MLFLOW_TRACKING_URI", "AWS_SECRET_ACCESS_KEY"):
         monkeypatch.setenv(name, "dummy")
     assert uris.variables_for_workers() == {
@@ -79,7 +79,7 @@ def test_workers_get_the_login_and_no_other_secret(monkeypatch, tmp_path):
 def test_a_mac_knows_its_dead_runs_under_another_name(hardware, dead, monkeypatch, folder):
     def become(name, hardware):
         said = plistlib.dumps([{"IOPlatformUUID": hardware}])
-        (folder / "ioreg").write_text(f"#!{sys.executable}\nprint({said.decode()!r})")
+        (folder / "ioreg").write_text(f"#!{sys.executable}\nprint({said.decode()!r})", "utf-8")
         (folder / "ioreg").chmod(0o755)
         monkeypatch.setattr(socket, "gethostname", lambda: name)
 

@@ -70,7 +70,7 @@ def test_a_strict_reader_leaves_no_trace(state, perceptron, older_store, folder,
         die_after("PRAGMA cache_size=1", "BEGIN", rename, spill)
         assert b"renamed" in Path("mlflow.db").read_bytes()
     copy = shutil.copytree(folder, tmp_path / "handed in")
-    (copy / artifacts(run) / "config.yaml").write_text("the copy's")
+    (copy / artifacts(run) / "config.yaml").write_text("the copy's", "utf-8")
     before = every_byte(copy)
     with strictly(copy) as store:
         [found] = lookup.recent(store)
@@ -81,7 +81,7 @@ def test_a_strict_reader_leaves_no_trace(state, perceptron, older_store, folder,
 
 def test_a_strict_reader_reads_nothing_outside_the_folder(perceptron, folder, tmp_path):
     run = perceptron(*QUICK).id
-    (tmp_path / "config.yaml").write_text("private")
+    (tmp_path / "config.yaml").write_text("private", "utf-8")
     for location in (tmp_path.as_uri(), "http://127.0.0.1:9/files"):
         sql("UPDATE runs SET artifact_uri = ?", location)
         with strictly(folder) as store, pytest.raises(BadInput, match="outside"):

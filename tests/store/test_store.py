@@ -28,7 +28,7 @@ def test_a_store_that_we_cannot_use_is_left_alone(kind, perceptron):
     if kind == "newer MLflow":
         sql("UPDATE alembic_version SET version_num = 'from_the_future'")
     else:
-        Path("mlflow.db").write_text("my notes, " * 100)
+        Path("mlflow.db").write_text("my notes, " * 100, "utf-8")
     before = Path("mlflow.db").read_bytes()
     assert kind in perceptron(status=2).err and kind in perceptron("runs", status=2).err
     assert Path("mlflow.db").read_bytes() == before
@@ -46,12 +46,12 @@ def test_a_deleted_experiment_gets_the_way_out(perceptron):
 
 def test_an_artifact_that_cannot_be_written_fails_the_run_and_the_weights_are_saved(perceptron):
     earlier = perceptron(*QUICK).id
-    Path("mlruns/models").write_text("in the way")
+    Path("mlruns/models").write_text("in the way", "utf-8")
     error = perceptron("report.plots=false", status=1).err
     [saved] = Path().glob("unsaved-*/weights.npz")
     assert "Not a directory" in error and str(saved) in error
     assert [run.info.status for run in all_runs()] == ["FAILED", "FINISHED"]
-    Path("new.csv").write_text("1,2\n")
+    Path("new.csv").write_text("1,2\n", "utf-8")
     assert (
         perceptron("predict", saved, "new.csv").out == perceptron("predict", earlier, "new.csv").out
     )
@@ -86,8 +86,10 @@ def test_what_a_release_stored_opens_predicts_and_reruns(archive, command):
     shutil.unpack_archive(archive, filter="data")
     listed = json.loads(command("runs", "--format", "json").out)
     assert {run["kind"] for run in listed} == {"run", "sweep"}
-    assert command("predict", "fruit", "fruit.csv").out == Path("predictions.csv").read_text()
-    then = Path("compared.csv").read_text().splitlines()
+    assert command("predict", "fruit", "fruit.csv").out == Path("predictions.csv").read_text(
+        "utf-8"
+    )
+    then = Path("compared.csv").read_text("utf-8").splitlines()
     now = command("compare", "--format", "csv", "learners").out.splitlines()
     for old, new in zip(csv.DictReader(then), csv.DictReader(now), strict=True):
         exact = [column for column in old if not column.endswith(("_low", "_high", "p_value"))]

@@ -65,7 +65,8 @@ def resume_elsewhere(sweep, *words, force=False):
 
 def seeds(sweep):
     planned = [
-        job["config"]["seed"] for job in json.loads((artifacts(sweep) / "jobs.json").read_text())
+        job["config"]["seed"]
+        for job in json.loads((artifacts(sweep) / "jobs.json").read_text("utf-8"))
     ]
     finished = [job.data for job in children(sweep) if job.info.status == "FINISHED"]
     stored = sorted((int(job.tags["perceptron.job"]), int(job.params["seed"])) for job in finished)
@@ -163,7 +164,7 @@ def test_a_sweep_of_the_first_release_grows(command):
     command("resume", sweep, f"seed={','.join(seeds)},77", "--force")
     after = weights_by_job(sweep)
     assert len(after) == len(before) + len(before) // len(seeds) and before.items() < after.items()
-    assert len(json.loads((artifacts(sweep) / "jobs.json").read_text())) == len(after)
+    assert len(json.loads((artifacts(sweep) / "jobs.json").read_text("utf-8"))) == len(after)
     assert "nothing to resume" in command("resume", sweep, "seed=77", "--force").out
 
 

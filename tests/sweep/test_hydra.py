@@ -52,12 +52,12 @@ class Broken(Callback):
 @pytest.fixture
 def spy(tmp_path, monkeypatch):
     """The words that add the callback, and a function that gives what it saw."""
-    (tmp_path / "spies.py").write_text(SPY)
+    (tmp_path / "spies.py").write_text(SPY, "utf-8")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     notes = tmp_path / "notes"
     words = ("+hydra.callbacks.spy._target_=spies.Spy", f"+hydra.callbacks.spy.file='{notes}'")
-    return words, lambda: list(map(json.loads, notes.read_text().splitlines()))
+    return words, lambda: list(map(json.loads, notes.read_text("utf-8").splitlines()))
 
 
 def test_callbacks_and_variables_of_a_run_leave_nothing_behind(perceptron, spy, folder):
@@ -91,8 +91,8 @@ def test_each_job_of_a_sweep_gets_them_all(launcher, perceptron, spy, folder):
     [job] = [job for job in children(sweep) if job.data.tags["perceptron.job"] == "1"]
     stored = artifacts(job.info.run_id) / "weights.npz"
     assert Path("out/1-s5/weights.npz").read_bytes() == stored.read_bytes()
-    assert "train.learning_rate=2" in Path("out/1-s5/.hydra/overrides.yaml").read_text()
-    assert "overflowed" in Path("out/2-s5/perceptron.log").read_text()
+    assert "train.learning_rate=2" in Path("out/1-s5/.hydra/overrides.yaml").read_text("utf-8")
+    assert "overflowed" in Path("out/2-s5/perceptron.log").read_text("utf-8")
     assert Path("out/summary.csv").exists() and Path("out/multirun.yaml").exists()
     assert Path.cwd() == folder and logging.root.handlers == handlers
 
@@ -101,7 +101,7 @@ def test_a_run_dir_gets_the_runs_files_and_hydras(perceptron):
     run = perceptron("hydra.run.dir=out/${dataset.name}", "hydra.output_subdir=h", "seed=2", *QUICK)
     names = {file.name for file in artifacts(run.id).iterdir()}
     assert {file.name for file in Path("out/synthetic").iterdir()} == names | {"h"}
-    assert yaml.safe_load(Path("out/synthetic/h/config.yaml").read_text())["seed"] == 2
+    assert yaml.safe_load(Path("out/synthetic/h/config.yaml").read_text("utf-8"))["seed"] == 2
     perceptron("rerun", "last", "hydra.job.chdir=true")
     assert len(list(Path("outputs").glob("*/*/weights.npz"))) == 1
 

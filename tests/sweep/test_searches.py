@@ -47,7 +47,7 @@ def test_it_maximises_the_chosen_metric_over_folds_and_says_what_mattered(percep
     ranges = ("dataset.class_sep=interval(0.1,3)", "train.init_scale=interval(0.1,1)")
     said = perceptron(*words, *ranges, "dataset.n_samples=200", "report.metric=auc")
     best = max(trials(said.id), key=lambda job: job.data.metrics["val/auc"]).data
-    found = yaml.safe_load((artifacts(said.id) / "optimization_results.yaml").read_text())
+    found = yaml.safe_load((artifacts(said.id) / "optimization_results.yaml").read_text("utf-8"))
     assert found["best_value"] == best.metrics["val/auc"]
     assert str(found["best_params"]["dataset.class_sep"]) == best.params["dataset.class_sep"]
     # From zero weights, `init_scale` changes nothing.

@@ -26,7 +26,7 @@ def test_one_parent_one_table_and_jobs_that_store_all_a_run_does(perceptron):
     said = perceptron("-m", "dataset=mnist_2v5", SAMPLE, "train.iterations=10,100", "seed=range(3)")
     jobs, alone = children(said.id), client().get_run(perceptron("dataset=mnist_2v5", SAMPLE).id)
     assert len(jobs) == 6 and count("FINISHED") == 8
-    with (artifacts(said.id) / "summary.csv").open() as file:
+    with (artifacts(said.id) / "summary.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     assert [list(row.values())[:3] for row in rows] == [["10", "20.0", "3"], ["100", "200.0", "3"]]
     for row in rows:
@@ -76,7 +76,9 @@ def test_resume_runs_only_what_failed(perceptron, monkeypatch):
     said = perceptron("resume", "last")
     assert said.id == sweep and "Ran 2 jobs" in said.err
     assert sorted(weights_by_job(sweep)) == list(range(5))
-    assert len(children(sweep)) == 7 and ",5," in (artifacts(sweep) / "summary.csv").read_text()
+    assert len(children(sweep)) == 7 and ",5," in (artifacts(sweep) / "summary.csv").read_text(
+        "utf-8"
+    )
     parent = client().get_run(sweep)
     assert parent.info.status == "FINISHED" and "error" not in parent.data.tags
     assert "nothing to resume" in perceptron("resume", "last").out

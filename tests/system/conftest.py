@@ -130,7 +130,7 @@ def slurm(only_loopback, monkeypatch):
         home.chmod(0o755)
         (home / "key").write_bytes(secrets.token_bytes(64))
         (home / "key").chmod(0o600)
-        (home / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
+        (home / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n", "utf-8")
         settings = f"""ClusterName=test
             SlurmctldHost=localhost
             AuthInfo=socket={home}/munge
@@ -145,7 +145,7 @@ def slurm(only_loopback, monkeypatch):
             NodeName=localhost CPUs=2
             PartitionName=main Nodes=localhost Default=YES
         """
-        (home / "slurm.conf").write_text(inspect.cleandoc(settings) + "\n")
+        (home / "slurm.conf").write_text(inspect.cleandoc(settings) + "\n", "utf-8")
         monkeypatch.setenv("SLURM_CONF", str(home / "slurm.conf"))
         files = (f"--{kind}-file={home}/{kind}" for kind in ("key", "pid", "seed"))
         munge = ("/usr/sbin/munged", "--foreground", "--force", f"--socket={home}/munge", *files)

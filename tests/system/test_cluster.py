@@ -118,7 +118,9 @@ def test_workers_get_the_token_and_hydras_settings(cluster, gate, request, tmp_p
     words = ("-m", "seed=0,1", f"hydra.sweep.dir='{out}'", "hydra/job_logging=default", *QUICK)
     variables = os.environ | {"MLFLOW_TRACKING_URI": uri, "MLFLOW_TRACKING_TOKEN": token}
     assert "2 of 2 jobs finished" in in_a_process(*words, *launcher, env=variables).out
-    assert (out / "1/weights.npz").exists() and "seed=1" in (out / "1/perceptron.log").read_text()
+    assert (out / "1/weights.npz").exists() and "seed=1" in (out / "1/perceptron.log").read_text(
+        "utf-8"
+    )
     files = [file for file in tmp_path.rglob("*") if file.is_file()]
     assert any(file.suffix == ".pkl" for file in files) == (cluster == "slurm")
     assert not any(token.encode() in file.read_bytes() for file in files)

@@ -68,8 +68,12 @@ def test_workers_load_the_same_rows(launcher, project):
 
 def test_ray_gets_a_plugins_modules_and_passed_data(server, ray):
     """Its nodes can't see this folder."""
-    Path("shapes.py").write_text("import numpy as np\ndef rows(): return np.random.randn(40, 2)")
-    Path("mine.py").write_text("import shapes\ndef load(): return shapes.rows(), [0, 1] * 20")
+    Path("shapes.py").write_text(
+        "import numpy as np\ndef rows(): return np.random.randn(40, 2)", "utf-8"
+    )
+    Path("mine.py").write_text(
+        "import shapes\ndef load(): return shapes.rows(), [0, 1] * 20", "utf-8"
+    )
     on_ray = ("hydra/launcher=ray", "hydra.launcher.ray.init.address=auto")
     loader = ("-m", "--plugin", "mine.py", "dataset=plugin", "dataset.loader=load", *QUICK)
     passed = pipeline.sweep("seed=0", *QUICK, data=pd.read_csv(ROOT / "examples" / "fruit.csv"))

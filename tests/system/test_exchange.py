@@ -33,7 +33,7 @@ def uri(tmp_path, empty_store):
     command = (sys.executable, "-m", "mlflow", "server", "--workers", 1, "--port", port, *words)
     light = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     with (
-        (home / "log").open("w") as log,
+        (home / "log").open("w", encoding="utf-8") as log,
         started(*command, env=light, cwd=home, stdout=log, stderr=log),
     ):
         wait_for(lambda: listens(port))

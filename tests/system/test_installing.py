@@ -52,7 +52,7 @@ def test_installed(source, clone, tmp_path):
     fruit = ("dataset=file", "dataset.path=fruit.csv", "train=kernel", "report.replay=true")
     place = run(perceptron, *fruit).split()[-1]
     assert "identical" in run(perceptron, "rerun", "last")
-    assert (commit in Path(place, "environment.json").read_text()) == (source == "git")
+    assert (commit in Path(place, "environment.json").read_text("utf-8")) == (source == "git")
     [package] = tmp_path.glob("env/lib/*/site-packages/pipeline")
     modules = {file.relative_to(ROOT / "pipeline") for file in ROOT.glob("pipeline/**/*.py")}
     assert modules <= {file.relative_to(package) for file in package.rglob("*.py")}

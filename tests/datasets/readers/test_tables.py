@@ -300,7 +300,7 @@ def test_matlab_may_count_images_last_or_be_old():
 
 
 def test_all_is_fitted_on_the_training_part_alone():
-    Path("test.csv").write_text("class,colour,size\na,blue,\nb,,1000\n")
+    Path("test.csv").write_text("class,colour,size\na,blue,\nb,,1000\n", "utf-8")
     train = "size,colour,class\n1,red,a\n3,RED,b\n?,green,a\n5,red,b\n9,red,\n"
     found, spread = read(train, "dataset.test_path=test.csv"), np.std([1, 3, 5])
     assert found.encoding.features == ["size", "colour=green", "colour=red"]
@@ -320,10 +320,10 @@ def test_the_split_is_stratified_and_follows_the_datasets_seed():
 
 
 def test_a_libsvm_test_file_may_be_narrower():
-    Path("test").write_text("1 1:4\n-1 2:5\n")
+    Path("test").write_text("1 1:4\n-1 2:5\n", "utf-8")
     found = read("+1 1:1 3:2\n-1 2:1\n", "dataset.test_path=test", "dataset.scale=none")
     assert found.test.x.tolist() == [[4, 0, 0], [0, 5, 0]]
-    Path("test").write_text("1 0:4\n-1 1:5\n")
+    Path("test").write_text("1 0:4\n-1 1:5\n", "utf-8")
     with pytest.raises(BadInput, match="counts its features from 0"):
         load("table", "dataset.test_path=test")
     found = read(
@@ -337,7 +337,7 @@ def test_quotes_and_full_stops_as_people_leave_them():
         [*row[:3], '"chipped' if i == 7 else "whole", "ab"[i % 2]] for i, row in enumerate(ROWS)
     ]
     content = "".join("\t".join(map(str, row)) + "\n" for row in rows)
-    Path("test").write_text(content.replace("\n", ".\n"))
+    Path("test").write_text(content.replace("\n", ".\n"), "utf-8")
     found = read(content + "\n\n", "dataset.label=5", "dataset.test_path=test")
     assert found.encoding.categories == {"column 4": ['"chipped', "whole"]}
     assert len(found.test) == 30 and (found.test.y == found.train.y).all()

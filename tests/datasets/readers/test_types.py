@@ -35,7 +35,7 @@ def rows_of(content, **keys):
 
 def cells_of(content=None):
     if content:
-        Path("table.csv").write_text(content)
+        Path("table.csv").write_text(content, "utf-8")
     found, _ = formats.read(Path("table.csv"), Reading())
     return [[column.spelling(row) for column in found.columns] for row in range(len(found))]
 
@@ -230,7 +230,7 @@ def test_a_config_from_before_the_keys_gives_what_it_gave():
     old = File.model_validate(file_config().model_dump(exclude=new_keys))
     write(SIZE, ["x", ""] * 30, ["-", "+"] * 30, header="size,cracked,label")
     assert (split(old).classes, split(old).encoding.categories) == (("-", "+"), {"cracked": ["x"]})
-    Path("table.csv").write_text(arff("1,2", "1,1,x\n2,2,y\n").replace(" c ", " class "))
+    Path("table.csv").write_text(arff("1,2", "1,1,x\n2,2,y\n").replace(" c ", " class "), "utf-8")
     assert sources.read(old, Memo()).encoding.categories == {}
     merged = table(SIZE, list("qQrR") * 15, merge_case=True)
     assert (
