@@ -1,3 +1,4 @@
+# The defaults of every run. docs/reference/keys.md explains each key.
 defaults:
   - _self_
   - train: lesson  # stands before `dataset`, so that a dataset can choose another learner
@@ -6,43 +7,43 @@ defaults:
   - override hydra/hydra_logging: none
 
 dataset:
-  seed: 1            # makes and splits the data
-  val_fraction: 0.0  # held out from the training part, for choosing between configs
-  folds: 0           # cross-validate on the training part, in place of val_fraction
-  repeats: 1         # of the folds, each time shuffled anew
-  train_size: all    # or a number of training rows, or a share
-  label_noise: 0.0   # the share of training labels that are made wrong
-  source: mnist      # mnist, fashion or sample; only the MNIST datasets use it
+  seed: 1
+  val_fraction: 0.0
+  folds: 0
+  repeats: 1
+  train_size: all
+  label_noise: 0.0
+  source: mnist
 
 features:
-  ngrams: 2          # free text: words, and runs of up to so many
-  deskew: false      # images: shear each upright, and centre it
-  steps: []          # scikit-learn's transformers or the plugin's, as in "features.steps=[PCA]"
-  params: {}         # their arguments, as in features.params.PCA.n_components=20
-  degree: 1          # products of features up to this degree; 2 solves XOR
+  ngrams: 2
+  deskew: false
+  steps: []
+  params: {}
+  degree: 1
 
 train:
-  log_every: null    # iterations or passes between points of the curve; null is automatic
-  tune: {}           # lists to choose from by cross-validation, as in "train.tune.margin=[0,1,5]"
-  tune_folds: 3      # the folds of that, inside each training part
-  tune_metric: null  # what it chooses by; null is report.metric
+  log_every: null
+  tune: {}
+  tune_folds: 3
+  tune_metric: null
 
-seed: 0              # initial weights and sampling, never the data
+seed: 0
 
 report:
   plots: true
-  model: true          # store an MLflow model
-  replay: false        # an animation of the training
-  separability: false  # prove whether the two classes can be separated
-  figures: []          # functions in the plugin that draw the finished run
-  metric: auto         # what a comparison chooses by: accuracy, balanced_accuracy, f1 or auc
-  metrics: []          # functions f(y_true, y_pred) in the plugin; `metric` can name one
+  model: true
+  replay: false
+  separability: false
+  figures: []
+  metric: auto
+  metrics: []
 
 tracking:
-  uri: null          # else MLFLOW_TRACKING_URI, else mlflow.db in this folder
-  experiment: null   # else MLFLOW_EXPERIMENT_NAME, else perceptron-lab
-  name: null         # else a name such as mnist-2v5-lesson-s0
-  tags: {}           # your own, as in tracking.tags.team=vision
+  uri: null
+  experiment: null
+  name: null
+  tags: {}
 
 hydra:
   job:
@@ -54,33 +55,50 @@ hydra:
     dir: ""          # the same for a sweep
   help:
     template: |
-      Perceptron Lab trains perceptrons from a config and tracks them in MLflow.
+      Perceptron Lab trains perceptrons and other classifiers, and records each run in MLflow.
 
-        perceptron [key=value ...]          one run
-        perceptron -m key=a,b [...]         a sweep
-        perceptron +experiment=lesson       a ready-made sweep
-        perceptron runs                     list recent runs and sweeps
-        perceptron show RUN                 its summary again, with the weights
-        perceptron steps RUN                x, t, z and the new w for each example
-        perceptron compare [RUN ...]        a table of a sweep, or of the runs named
-        perceptron rerun RUN [key=value]    run it again, and verify it
-        perceptron diff A B                 what changed between two runs or sweeps
-        perceptron resume RUN [key=a,b]     finish a sweep, or grow it
-        perceptron predict RUN FILE         write predictions as CSV
-        perceptron report [RUN ...]         write one HTML page
-        perceptron plot RUN [NAME]          draw a plot as PDF, SVG or PNG
-        perceptron export RUN FILE.zip      write a run or a sweep to one file
-        perceptron import FILE.zip ...      add such files to the store
-        perceptron verify PATH ...          rerun such files or stores, and change nothing
-        perceptron ui [RUN]                 open the MLflow UI
+      Train:
+        perceptron [key=value ...]            make one run, with these keys changed
+        perceptron -m key=a,b [...]           make a sweep: one run for each combination
+        perceptron +experiment=NAME           make a ready-made sweep or run
+        perceptron resume RUN [key=a,b ...]   finish a sweep, or add jobs to it
 
-      RUN is an id, the start of one, a name, or `last`. Each subcommand has its own --help.
-      Also: --plugin FILE.py (your own loaders, steps, classifiers, metrics and figures),
-      --version, --cfg job (show the config), --hydra-help (Hydra's other flags).
+      Look at the results:
+        perceptron runs                       list recent runs and sweeps
+        perceptron show [RUN]                 print a summary again, with the weights
+        perceptron steps [RUN]                print the training, example by example
+        perceptron compare [RUN ...]          compare the scores, and say if one is best
+        perceptron plot RUN [NAME]            save a plot as PDF, SVG or PNG
+        perceptron report [RUN ...]           write a report as one HTML page
+        perceptron ui [RUN]                   open MLflow's UI in your browser
 
-      Choose with group=option:
+      Use, check and share them:
+        perceptron predict RUN FILE ...       classify new rows with a trained model
+        perceptron rerun RUN [key=value ...]  run it again, and check that the result is the same
+        perceptron diff A B                   show what differs between two runs or sweeps
+        perceptron export RUN FILE.zip        write a run or a sweep to one file
+        perceptron import FILE.zip ...        add exported runs to your store
+        perceptron verify PATH ...            check exported runs without importing them
+
+      RUN is a run's id, the start of its id, its name, or `last`.
+      Each subcommand has its own help, as in `perceptron compare --help`.
+
+      Examples:
+        perceptron dataset=xor features.degree=2
+        perceptron dataset=file dataset.path=my_data.csv
+        perceptron -m dataset=moons train=classic,kernel dataset.folds=5
+
+      Flags:
+        -m, --multirun    make a sweep
+        --plugin FILE.py  use your own loaders, steps, classifiers, metrics or figures
+        --cfg job         print the config, and run nothing
+        --version         print the version
+        --hydra-help      list the other flags, which come from the Hydra library
+
+      Choose a dataset, a learner or an experiment, as in train=mlp:
 
       $APP_CONFIG_GROUPS
-      Change with section.key=value:
+      Change a key, as in train.learning_rate=0.1. Below are the keys and their defaults. Each dataset
+      and learner has its own: try `perceptron train=mlp --help`. docs/reference/keys.md explains them.
 
       $CONFIG

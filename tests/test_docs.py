@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, SAMPLE, config
+from tests.support import ROOT, SAMPLE
 
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
@@ -41,10 +41,3 @@ def test_python_runs(page, perceptron):
 def test_links_lead_somewhere(page):
     for link in re.findall(r'(?:\]\(|src=")(?!http)([^)"#]+)', page.read_text("utf-8")):
         assert (page.parent / link).exists(), link
-
-
-def test_every_key_is_documented():
-    text = "".join(page.read_text(encoding="utf-8") for page in PAGES)
-    kinds = ([], ["dataset=xor"], ["dataset=mnist_pair"], ["dataset=file", "dataset.path=a"])
-    keys = {key for words in kinds for key in config(*words).dotted() if not key.endswith(".name")}
-    assert {key for key in keys if f"`{key}`" not in text} == set()

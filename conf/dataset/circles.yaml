@@ -1,5 +1,5 @@
 # A circle inside another, from scikit-learn's make_circles.
 name: circles
 n_samples: 200
-noise: 0.05         # the deviation of the noise on each point; the circles are 0.2 apart
-test_fraction: 0.2  # the last rows
+noise: 0.05  # the circles are 0.2 apart
+test_fraction: 0.2

@@ -9,9 +9,9 @@ defaults:
 dataset:
   name: file
   path: null
-  test_path: null     # a file to test on, in place of a split
-  test_sheet: null    # the sheet of a workbook to test on
-  # Each of these is found by itself when null, and settles what a file leaves ambiguous.
+  test_path: null
+  test_sheet: null
+  # With null, the run detects each of these from the file.
   encoding: null
   delimiter: null
   quote: null

@@ -1,2 +1,2 @@
 name: mnist_pair
-pair: 1v0  # two digits, the positive first
+pair: 1v0

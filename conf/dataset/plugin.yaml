@@ -8,5 +8,5 @@ defaults:
 
 dataset:
   name: plugin
-  loader: null  # it returns a data frame, (X, y) or (X, y, X_test, y_test)
-  params: {}    # its arguments, as in dataset.params.folder=birds
+  loader: null
+  params: {}

@@ -1,4 +1,5 @@
+# A truth table. `and` and `or` take their defaults from here.
 name: xor
-n_samples: 4        # 4 is the four corners, their own test set; more gives four clouds
-noise: 0.15         # the deviation of each cloud
-test_fraction: 0.2  # of the clouds
+n_samples: 4  # the four corners; more rows give a cloud around each
+noise: 0.15
+test_fraction: 0.2

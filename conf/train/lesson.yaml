@@ -1,4 +1,5 @@
+# The perceptron rule, on random pairs of one positive and one negative example.
 defaults: [shared/rule@_here_, _self_]
 
 name: lesson
-iterations: 100  # each draws one positive and one negative example
+iterations: 100

@@ -1,4 +1,5 @@
+# Like classic, but the model is the weights of the pass with the best training accuracy.
 defaults: [classic, _self_]
 
 name: pocket
-keep: best  # by training accuracy after each pass, the earliest of equals
+keep: best

@@ -28,12 +28,21 @@ class Features(Section):
 
     # Free text is encoded with the other columns, before all these transforms: see model/text.py.
     ngrams: Annotated[Count, Field(le=5)] = 2
+    """The longest sequence of words in free text that becomes one feature. 1 uses single words, and
+    2 adds pairs of neighbouring words. See text.md."""
     deskew: bool = False
+    """Whether each image is sheared upright and centred before training. See learners.md."""
     steps: Names = ()
+    """Preprocessing steps, in order: the names of transformers of scikit-learn or of your plugin,
+    as in `"features.steps=[PCA]"`. See classifiers.md."""
     degree: Annotated[Count, Field(le=100)] = 1
-    # These two belong to `steps`, and are no transforms.
+    """Adds the products of the features up to this degree (polynomial features). With 2, a linear
+    model can solve XOR."""
+    # These two belong to `steps`, and are not transforms themselves.
     params: Arguments = Field(default_factory=dict)
-    in_plugin: Names = ()  # those that are the plugin's, though scikit-learn has their names
+    """The arguments of each step, as in `features.params.PCA.n_components=20`."""
+    in_plugin: Names = ()
+    """The steps that are your plugin's, although scikit-learn has classes of the same names."""
 
     def __hash__(self) -> int:
         return hash(self.model_dump_json())
@@ -57,12 +66,26 @@ class Features(Section):
 
 class Report(Section):
     plots: Annotated[bool, Meaning.DISPLAY]
+    """Whether the run draws and stores its plots. See figures.md."""
     model: Annotated[bool, Meaning.DISPLAY]
+    """Whether the run stores an MLflow model, which MLflow can load and serve. See models.md."""
     replay: Annotated[bool, Meaning.DISPLAY]
+    """Whether the run stores an animation of its training. It has a frame for each update if there
+    are up to 40, and otherwise at most 30 frames. `replay.gif` plays by itself. `replay.html` can
+    be stepped through, also in the UI's preview, and needs no network."""
     separability: Annotated[bool, Meaning.DISPLAY]
+    """Whether the run proves if a linear model can separate the two classes of its training set.
+    See [below](#the-proof-of-separability)."""
     metric: Annotated[str, Meaning.DISPLAY] = "auto"  # `validation.py` looks it up in the table
-    metrics: Annotated[tuple[Text, ...], Meaning.DISPLAY] = ()  # functions in the plugin
+    """The validation score by which a comparison or a search chooses: `accuracy`,
+    `balanced_accuracy`, `f1`, `auc`, or one of `report.metrics`. `auto` is accuracy, or balanced
+    accuracy if the classes are uneven. See statistics.md."""
+    metrics: Annotated[tuple[Text, ...], Meaning.DISPLAY] = ()
+    """Your own metrics: the names of functions `f(y_true, y_pred)` in your plugin. The run stores
+    their values as `val/NAME` and `test/NAME`."""
     figures: Annotated[tuple[FunctionName, ...], Meaning.DISPLAY] = ()
+    """Your own figures: the names of functions in your plugin that draw the finished run. Each is
+    stored as `NAME.png`."""
 
     @property
     def uses_plugin(self) -> bool:
@@ -76,6 +99,8 @@ class Config(Section):
     features: Features
     train: SerializeAsAny[Learner]
     seed: Seed
+    """The random seed of the training: the initial weights, and the order of the examples. It never
+    changes the data or the split, which follow `dataset.seed`."""
     report: Report
 
     @model_validator(mode="after")
@@ -144,9 +169,19 @@ class Tracking(Section):
     """The store, and the experiment, name and tags of a run. Its stored config lacks these."""
 
     uri: Annotated[Text | None, Meaning.LITERAL] = None
+    """The MLflow store, such as `sqlite:///other.db` or a server's address. `null` means
+    `MLFLOW_TRACKING_URI`, or else `mlflow.db` in the current folder. A URI with a password must
+    come from that variable. See store.md."""
     experiment: Annotated[ShortText | None, Meaning.NAME] = None
+    """The MLflow experiment, which is a named group of runs. `null` means `MLFLOW_EXPERIMENT_NAME`
+    or `MLFLOW_EXPERIMENT_ID`, or else `perceptron-lab`. Subcommands look in all experiments unless
+    one is named."""
     name: Annotated[ShortText | None, Meaning.NAME] = None
+    """The name of the run or the sweep. `null` makes one from the config, such as
+    `mnist-2v5-lesson-s0`."""
     tags: Annotated[Tags, Meaning.NAME] = Field(default_factory=dict)
+    """Your own tags for a run, or for a sweep and its jobs, as in `tracking.tags.team=vision`. The
+    names that a run sets itself are refused. See format.md."""
 
     @field_validator("uri")
     @classmethod

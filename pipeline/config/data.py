@@ -26,13 +26,22 @@ class DataConfig(Section):
     """The keys that every dataset has. Each source adds its own in a subclass."""
 
     name: str
+    """The kind of dataset, which `dataset=NAME` sets."""
     seed: Annotated[Seed, Meaning.SPLITS]
+    """The random seed of the split into the training, validation and test sets."""
     val_fraction: Annotated[Fraction, Meaning.SPLITS]
+    """The share of the training rows that is held out as a validation set, for choosing between
+    configs."""
     folds: Annotated[Whole, Field(le=1000), Meaning.SPLITS] = 0
+    """The number of folds for cross-validation on the training rows, in place of
+    `dataset.val_fraction`. It is 2 or more, or 0 for none."""
     repeats: Annotated[Count, Field(le=100), Meaning.SPLITS] = 1
-    # A value up to 1 is a share of the rows, and a larger one is their number.
+    """How often the cross-validation is repeated, each time with newly shuffled folds."""
     train_size: Annotated[int | float | None, Meaning.SPLITS | Meaning.PREPARES] = None
+    """How many of the training rows are used: a number of rows, a share up to 1, or `all`."""
     label_noise: Annotated[Amount, Field(le=1), Meaning.SPLITS | Meaning.PREPARES] = 0.0
+    """The share of the training labels that are made wrong on purpose. Validation and test labels
+    stay as they are."""
 
     @field_validator("folds")
     @classmethod
@@ -79,22 +88,37 @@ class DataConfig(Section):
 
 
 class Generated(DataConfig):
-    seed: Seed  # it also makes the rows
+    seed: Seed  # without `Meaning.SPLITS`, as it also makes the rows
+    """The random seed that generates the rows, and splits them."""
     n_samples: Annotated[Whole, Field(ge=4, le=10**7)]
+    """The number of rows to generate."""
     test_fraction: Annotated[Fraction, Meaning.SPLITS]
+    """The share of the rows, taken from the end, that is held out as the test set. With 0, the
+    training rows are scored."""
 
 
 class Synthetic(Generated):
+    """Made-up tumours by age and size, from scikit-learn's `make_classification`."""
+
     class_sep: Annotated[Positive, Field(le=10**6)]
+    """How far apart the two classes lie."""
     flip_y: Annotated[Amount, Field(le=1)]
+    """The share of the labels that are drawn at random, in the test set too."""
 
 
 class Shapes(Generated):
+    """Two interleaved half circles, or one circle inside another, from scikit-learn."""
+
     noise: Annotated[Amount, Field(le=10**6)]
+    """The standard deviation of the random noise that is added to each point."""
 
 
 class Gate(Shapes):
-    """The truth table of AND, OR or XOR."""
+    """The truth table of AND, OR or XOR.
+
+    With `dataset.n_samples=4`, the four corners are both the training set and the test set. More
+    rows give a cloud of points around each corner.
+    """
 
     def ineffective_keys(self) -> dict[str, str]:
         reason = "the four corners are used as they are. For clouds, raise dataset.n_samples"
@@ -104,7 +128,12 @@ class Gate(Shapes):
 
 
 class Mnist(DataConfig):
+    """Images of all ten digits. MNIST has a test set of its own."""
+
     source: Literal["mnist", "fashion", "sample"]
+    """Which images to use: `mnist` for handwritten digits, `fashion` for Fashion-MNIST, or
+    `sample`, which needs no download and has the first 500 training and 100 test images of each
+    digit. Other datasets accept this key and ignore it."""
 
     @property
     def title(self) -> str:
@@ -112,7 +141,10 @@ class Mnist(DataConfig):
 
 
 class MnistPair(Mnist):
+    """Images of two digits."""
+
     pair: str
+    """Two different digits, the positive class first, as in `2v5`."""
 
     @property
     def title(self) -> str:

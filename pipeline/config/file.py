@@ -18,12 +18,23 @@ class Reading(Section):
     """The keys that settle what a file leaves ambiguous. None means that the reader decides."""
 
     encoding: Annotated[Text | None, Meaning.PREPARES] = None
+    """The text encoding of the file, such as `gb18030`, `shift_jis` or any other that Python knows.
+    `null` detects it."""
     delimiter: Annotated[str | None, Meaning.PREPARES | Meaning.LITERAL] = None
+    """The character between the cells, as in `"dataset.delimiter=;"`, or the word `tab`. `space`
+    and `tabs` mean one or more of them. `null` detects it."""
     quote: Annotated[Literal["double", "single", "both", "none"] | None, Meaning.PREPARES] = None
+    """Which quotation marks enclose a cell. With `none`, they are plain characters. `null` detects
+    it."""
     decimal: Annotated[Literal[".", ","] | None, Meaning.PREPARES | Meaning.LITERAL] = None
+    """The decimal separator in numbers. `null` detects it."""
     header: Annotated[bool | None, Meaning.PREPARES] = None
+    """Whether the first row holds the names of the columns. `null` detects it."""
     skip_rows: Annotated[Whole | None, Meaning.PREPARES] = None
+    """The number of lines above the table. `null` detects it."""
     sheet: Annotated[Text | None, Meaning.PREPARES | Meaning.NAME] = None
+    """The sheet of a workbook to train on, by its name or its number from 1. It is needed
+    only if several sheets hold a table."""
 
     @field_validator("delimiter")
     @classmethod
@@ -50,26 +61,45 @@ class ColumnKeys(Section):
     """The keys that say what a table's columns and cells mean."""
 
     label: Annotated[Text | None, Meaning.NAME | Meaning.GUESSED] = None
+    """The column that holds the class to predict. `null` detects it."""
     pair: Annotated[tuple[Text, Text] | Text | None, Meaning.NAMES]
+    """Two classes to train on, the positive class first, as in `"dataset.pair=[cat,dog]"`. `null`
+    uses all classes. If there are only two, the later one in sorted order is then positive."""
     drop: Annotated[Columns, Meaning.NAMES | Meaning.PREPARES]
+    """Columns to leave out, as in `"dataset.drop=[1,notes]"`."""
     categorical: Annotated[Columns, Meaning.NAMES | Meaning.PREPARES]
+    """Columns to one-hot encode as categories, although they hold numbers or would be left out."""
     text: Annotated[Columns | None, Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED] = ()
+    """Columns of free text to learn from, or `[]` for none. `auto` takes the columns that hold
+    sentences. See text.md."""
     scale: Annotated[
         Literal["auto", "standard", "sparse", "pixels", "none"],
         Meaning.SPLITS | Meaning.PREPARES | Meaning.GUESSED,
     ] = "auto"
+    """How the features are scaled. `standard` gives each column mean 0 and variance 1, `sparse`
+    suits columns that are mostly zeros, and `pixels` treats each row as an image. `auto` chooses
+    from the data."""
     merge_case: Annotated[bool | None, Meaning.PREPARES]
+    """Whether labels and categories that differ only in case, such as `a` and `A`, are merged.
+    `null` merges them, but asks you if both are frequent labels."""
     missing: Annotated[Columns | None, Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED] = None
-    # In these columns, `NA` is a value and not a gap.
+    """The words that mean a missing value, as in `"dataset.missing=[?,-999]"`. `null` means the
+    usual ones, such as `?` and `NA`."""
     keep_na: Annotated[Columns | None, Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED] = None
-    # Whether the types that a file declares or stores decide which columns are categories.
+    """Columns in which `NA` is a real value, such as a country code, and not a missing one. `null`
+    decides from each column's values."""
     declared_categories: Annotated[bool, Meaning.PREPARES] = False
-    # Whether the gaps in a column with only one value mean "no", and are not filled in.
+    """Whether a column is categorical if the data declares it so, as ARFF and Parquet can. With
+    `false`, its type is guessed as in a CSV file."""
     tick_boxes: Annotated[bool, Meaning.PREPARES] = False
-    # Whether the class `1.0e+00` is named `1`, and `+` is the positive class beside `-`.
+    """Whether the empty cells of a column with only one value, such as the `x` of a tick box, are a
+    category of their own. With `false`, they are filled in like other missing values."""
     tidy_classes: bool = False
-    # Whether wide rows from a sparse format stay sparse.
+    """Whether a class written as `1.0e+00` is named `1`, and `+` is the positive class beside `-`.
+    With `false`, names stay as written, and `-` is positive."""
     sparse: Annotated[bool, Meaning.PREPARES] = False
+    """Whether wide rows from LIBSVM, sparse ARFF or a sparse matrix stay sparse. With `false`, they
+    are made dense. See sparse.md."""
 
     @property
     def is_replay(self) -> bool:
@@ -101,14 +131,24 @@ class GroupKeys(Section):
     left_out: Annotated[
         tuple[StrictInt | Text, ...] | None, Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED
     ] = None
-    # Whether equal rows stay together. With "near", so do rows that are almost equal.
+    """Columns that are not features, such as ids, row counters, names and empty columns. `null`
+    detects them. A list replaces that choice, so `"dataset.left_out=[]"` keeps every column."""
     group_copies: Annotated[bool | Literal["near"] | None, Meaning.GUESSED] = None
+    """Whether rows with the same features stay on one side of every split. `near` adds rows that
+    are almost equal. `null` decides from the data."""
     group: Annotated[Text | Columns, Meaning.NAMES | Meaning.GUESSED] = "auto"
-    # The mean length of the stretches of neighbouring rows that stay together, or 0 for none.
+    """A column, or a list of columns, such as a patient's id. Rows that share a value there stay on
+    one side of every split, which prevents leakage. `auto` detects such a column, `[]` uses no
+    column, and `none` turns off all grouping. See splits.md."""
     group_neighbours: Annotated[Whole | None, Meaning.GUESSED] = 0
-    # What becomes of the rows of a test file that share a copy or a group with training.
+    """Keeps neighbouring rows, as of one recording, on one side of every split, in stretches of
+    about this many rows. 0 turns that off, and `null` decides from the data."""
     test_overlap: Literal["set_aside", "keep"] = "keep"
+    """What happens to the rows of your own test set that share a copy or a group with the training
+    set. `set_aside` leaves them out of the test score, and `keep` scores them too."""
     time: Annotated[Text | None, Meaning.NAME] = None
+    """A column of dates or numbers that orders the rows in time. The test set is then the latest
+    rows, and each fold is a period of time."""
 
     @field_validator("left_out", mode="before")
     @classmethod
@@ -140,11 +180,18 @@ class GroupKeys(Section):
 
 
 class TableConfig(GroupKeys, ColumnKeys, DataConfig):
-    """The keys of every table, whether it comes from a file, a loader or `data=`."""
+    """A table has these keys whether it comes from a file, a loader or Python.
+
+    A column is given by its name, or by its number from 1. See data-files.md.
+    """
 
     test_fraction: Annotated[Fraction, Meaning.SPLITS]
-    guessed: Annotated[tuple[str, ...], Meaning.RECORDED] = ()  # the keys that the run chose
+    """The share of each class that is held out at random as the test set, unless you give a test
+    set. With 0, every row is trained on, and the training rows are scored."""
+    guessed: Annotated[tuple[str, ...], Meaning.RECORDED] = ()
+    """The keys whose values the run chose by itself."""
     read_as: Annotated[Layout | None, Meaning.RECORDED] = None
+    """How the data was read, such as its encoding and its delimiter."""
 
     def ineffective_keys(self) -> dict[str, str]:
         reason = "dataset.group=none splits row by row"
@@ -195,10 +242,17 @@ class TableConfig(GroupKeys, ColumnKeys, DataConfig):
 
 
 class File(Reading, TableConfig):
+    """Your own data, from a file. Where a file is ambiguous, the error names the key to set."""
+
     path: Annotated[FilePath, Meaning.PATH]
+    """The file to train on. Type the path as it is, with any characters."""
     test_path: Annotated[FilePath | None, Meaning.PATH]
+    """A file with labels to test on, in place of a split. For a file without labels, use
+    `perceptron predict`."""
     test_sheet: Annotated[Text | None, Meaning.NAME] = None
+    """The sheet to test on, in the workbook of `dataset.test_path` or else of `dataset.path`."""
     test_read_as: Annotated[Layout | None, Meaning.RECORDED] = None
+    """How the test file was read."""
 
     @property
     def title(self) -> str:

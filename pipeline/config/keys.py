@@ -66,6 +66,9 @@ class Section(BaseModel):
 
     Today's defaults are in `conf/`. A field's default is the value for a stored config that is
     older than the key, so it must give what runs did before the key existed.
+
+    The docstring below each field explains the key to users. `scripts/make_reference.py` writes
+    docs/reference/keys.md from those, and from the docstring of each dataset's and learner's class.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)

@@ -63,11 +63,19 @@ class Learner(Section):
     is_exact: ClassVar[bool] = True  # whether a training gives the same bits on every machine
 
     name: str
+    """The kind of learner, which `train=NAME` sets."""
     log_every: Annotated[Count | None, Meaning.DISPLAY]
-    # A list of values for each key that is tuned, or under `params` for each argument.
+    """The number of iterations or epochs between two points of the learning curve. `null` gives at
+    most about 100 points. The limit is 10,000 points."""
     tune: dict[str, Any] | None = None
+    """Values to choose from by cross-validation inside the training set, as in
+    `"train.tune.margin=[0,1,5]"` or `"train.tune.params.C=[1,10]"`. In a rerun, `null` or
+    `"~train.tune.KEY"` takes a list away. See tuning.md."""
     tune_folds: Annotated[Whole, Field(ge=2, le=100)] = 3
+    """The number of folds of the cross-validation for `train.tune`."""
     tune_metric: Text | None = None  # `validation.py` fills it in from `report.metric`
+    """The score by which `train.tune` chooses. `null` means `report.metric`. The run records it, so
+    another `report.metric` in a rerun changes no model."""
 
     @field_validator("tune", mode="before")
     @classmethod
@@ -163,9 +171,16 @@ class EpochLearner(Learner):
     auto_epochs: ClassVar[int]
 
     shuffle: bool
+    """Whether each epoch shows the examples in a new random order. `false` keeps the order of the
+    data."""
     balance: bool = False
+    """Whether each epoch shows every class equally often, which helps if a class is rare."""
     jitter: Annotated[Whole, Field(le=5)] = 0
+    """For images: each epoch also shows copies that are shifted by up to this many pixels (data
+    augmentation)."""
     epochs: Epochs
+    """The highest number of epochs, which are passes over the training set. Training stops early
+    after an epoch with no update."""
 
     @abstractmethod
     def begin(self, examples: "Examples", n_classes: int, seed: int) -> "Trainer":

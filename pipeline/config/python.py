@@ -13,10 +13,13 @@ from pipeline.runtime.text import listed, shortened
 
 
 class Loader(TableConfig):
-    """`dataset=plugin`: the table that a function of the plugin returns."""
+    """Your own data, from a function in the file that `--plugin` names. See project.md."""
 
     loader: Text
-    params: dict[str, JsonValue]  # the function's arguments
+    """The name of a function in your plugin. It returns a data frame, `(X, y)` or
+    `(X, y, X_test, y_test)`."""
+    params: dict[str, JsonValue]
+    """The arguments of that function, as in `dataset.params.folder=birds`."""
 
     @field_validator("params")
     @classmethod
@@ -57,9 +60,10 @@ class Loader(TableConfig):
 
 
 class PassedData(TableConfig):
-    """`dataset=python`: the table that was passed as `data=`, and is stored with the run."""
+    """Your own data, passed as `data=` in Python and stored with the run. See notebooks.md."""
 
-    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$"), Meaning.RECORDED]  # of the stored file
+    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$"), Meaning.RECORDED]
+    """The digest of the file in which the run stores the data."""
 
     @property
     def title(self) -> str:

@@ -1,5 +1,5 @@
-# The keys of the linear rule.
+# The defaults of the perceptron rule, which lesson, classic, averaged and pocket share.
 learning_rate: 1.0
-margin: auto      # also update when t·z is below this; auto is 0, but 2 for free text
-init: zeros       # or random, or a list of weights with the bias last
-init_scale: 0.01  # the deviation of random initial weights
+margin: auto
+init: zeros
+init_scale: 0.01

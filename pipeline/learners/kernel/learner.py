@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from pipeline.config.keys import Amount, Count, Positive
-from pipeline.config.learner import EpochLearner, Keep, should_be
+from pipeline.config.learner import EpochLearner, Epochs, Keep, should_be
 from pipeline.datasets.data import Examples
 from pipeline.learners.linear.learner import perceptron_curves
 from pipeline.learners.training import Trainer, planned_examples
@@ -29,15 +29,31 @@ Gamma = Annotated[Positive | Literal["auto"], should_be("auto, or a number above
 
 
 class KernelLearner(EpochLearner):
+    """The kernel perceptron: the rows that it got wrong vote on each new row, by similarity."""
+
     auto_examples = 180_000
     auto_epochs = 20
 
+    epochs: Epochs
+    """The highest number of epochs, which are passes over the training set. `auto` is enough to see
+    180,000 examples, and at most 20."""
     kernel: Literal["poly", "rbf"]
+    """The measure of similarity between two rows. `poly` is `(gamma · x·y + 1)^degree`, scaled so
+    that a row and itself give 1. `rbf` is `exp(−gamma · ‖x − y‖²)`."""
     degree: Degree = "auto"  # only `rbf` keeps "auto", and its stored config omits the key
+    """The degree of `poly`, where `auto` is 7. Degree 1 is the plain dot product, and is not
+    scaled. `rbf` has no degree, so a sweep runs it once for all degrees."""
     gamma: Gamma
+    """The factor `gamma` in the kernel. `auto` is 1 for `poly`, and for `rbf` it is 2 divided by
+    the sum of the features' variances."""
     margin: Amount
+    """An example that is classified correctly still makes an update if its score `z` has `t·z`
+    below this."""
     learning_rate: Positive
+    """How much an update adds to the vote of its example."""
     keep: Keep
+    """Which votes become the model: the `last`, their `average`, or those of the `best` epoch, as
+    for the linear learners."""
 
     @model_validator(mode="before")
     @classmethod

@@ -33,9 +33,17 @@ class LinearLearner(Learner):
     """The keys of the perceptron rule, which all four learners share."""
 
     learning_rate: Positive
+    """The size of an update: the weights change by this number times `t·x`, where `t` is +1 or
+    −1."""
     margin: Annotated[Amount | Literal["auto"], should_be("auto, or a number from 0 on")]
+    """An example that is classified correctly still makes an update if its score `z` has `t·z`
+    below this. `auto` is 0, or 2 for free text, and the run stores the number."""
     init: Init
+    """The initial weights. `random` draws them from a normal distribution. For two classes you can
+    list them, with the bias last: `"train.init=[1,-1,0]"`. These are the weights of the scaled
+    features, whatever the learning rate."""
     init_scale: Positive
+    """The standard deviation of the initial weights, with `train.init=random`."""
 
     @property
     def takes_sparse(self) -> bool:
@@ -94,11 +102,12 @@ class LinearLearner(Learner):
 
 
 class Lesson(LinearLearner):
-    """Each iteration draws one positive example and then one negative example, at random."""
+    """The perceptron rule, on a random positive example and then a random negative one, in turn."""
 
     counter = "iteration"
 
     iterations: Whole
+    """The number of iterations. Each trains on one positive and one negative example."""
 
     @property
     def length(self) -> int:
@@ -117,10 +126,13 @@ class Lesson(LinearLearner):
 
 
 class LinearEpochLearner(LinearLearner, EpochLearner):
-    """`classic`, `averaged` and `pocket` make passes, and differ only in the weights they keep."""
+    """The perceptron rule, in epochs. These three learners differ only in `train.keep`."""
 
     epochs: Whole
     keep: Keep
+    """Which weights become the model: the `last`, their `average` over all examples seen, or those
+    of the `best` epoch by training accuracy (the earliest of equals, and by balanced accuracy with
+    `train.balance`)."""
 
     @model_validator(mode="before")
     @classmethod

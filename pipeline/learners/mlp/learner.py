@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from pipeline.config.keys import Count, Positive
-from pipeline.config.learner import EpochLearner, should_be
+from pipeline.config.learner import EpochLearner, Epochs, should_be
 from pipeline.datasets.data import Examples
 from pipeline.learners.training import Checkpoint, Trainer, planned_examples
 from pipeline.model import Array
@@ -22,13 +22,23 @@ Widths = Annotated[
 
 
 class MlpLearner(EpochLearner):
+    """The multilayer perceptron: hidden layers and a softmax, trained one example at a time."""
+
     # Other numbers would change the weights of stored runs.
     auto_examples = 600_000
     auto_epochs = 200
 
+    epochs: Epochs
+    """The highest number of epochs, which are passes over the training set. `auto` is enough to see
+    600,000 examples, and at most 200."""
     hidden: Widths
+    """The number of units in the hidden layer, or a list with a number for each layer:
+    `"train.hidden=[128,64]"`."""
     activation: Literal["relu", "tanh"]
+    """The activation function of the hidden units."""
     learning_rate: Positive
+    """The step size of gradient descent at the start. It falls linearly to 0 at the end of the last
+    epoch."""
 
     @property
     def widths(self) -> tuple[int, ...]:

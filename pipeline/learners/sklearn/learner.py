@@ -63,12 +63,21 @@ CONDITIONAL_ARGUMENTS = (
 
 
 class SklearnLearner(Learner):
+    """A classifier of scikit-learn or of your plugin. See classifiers.md."""
+
     is_exact = False
 
     estimator: Text
+    """The name of a classifier of scikit-learn or of your plugin. `train=SVC` is short for
+    `train=sklearn train.estimator=SVC`."""
     params: dict[str, Any] = Field(default_factory=dict)
+    """The classifier's arguments, as in `train.params.C=10`. Each is a number, a word, `null`, or a
+    list of those."""
     one_vs_rest: Annotated[bool | Literal["auto"], should_be("auto, true or false")] = False
-    in_plugin: bool = False  # the plugin's class is meant, though scikit-learn has one of its name
+    """Whether one copy of the classifier is trained for each class against the rest. `auto` does so
+    if a plugin's classifier can only learn two classes."""
+    in_plugin: bool = False
+    """Whether the classifier is your plugin's, although scikit-learn has one of the same name."""
 
     _stored_secrets: dict[str, str] = PrivateAttr(default_factory=dict)
 
