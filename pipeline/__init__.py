@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from pipeline.api import BadInput, Run, Sweep, load_model, results, run, sweep
     from pipeline.estimators import KernelPerceptron, MultilayerPerceptron, Perceptron
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "BadInput",
     "KernelPerceptron",
