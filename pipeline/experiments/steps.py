@@ -173,7 +173,7 @@ def _rounding_notes(steps: Array, learner: Plane, width: int) -> Iterator[str]:
         return
     note = (
         f"By hand, step {steps[0]:,} goes the other way. Its z lies exactly on the threshold, and "
-        "the run's binary arithmetic, which can't hold a decimal such as 0.1, fell just beside it."
+        "the run missed that by a rounding error, as floating point can't hold 0.1 exactly."
     )
     if learner.init == "zeros":
         zeros = ",".join("0" * (width + 1)) if width < 10 else "0,0,…"

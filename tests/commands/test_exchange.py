@@ -138,7 +138,7 @@ def test_an_interrupted_import_is_finished_by_the_next(
     monkeypatch.setattr(lifecycle, "fill", interrupted)
     assert "again to finish" in perceptron("import", "../s.zip", status=130).err
     assert [run.info.status for run in all_runs()].count("FINISHED") == stop_at - 1
-    assert "broken off" in perceptron("export", "last", "half.zip", status=2).err
+    assert "was interrupted" in perceptron("export", "last", "half.zip", status=2).err
     assert len(children(perceptron("import", "../s.zip").id)) == 2
     assert {old: facts(run.info.run_id, tmp_path) for old, run in imported().items()} == before
 

@@ -118,7 +118,7 @@ def test_xor_says_what_it_is_tested_on_and_points_to_the_proof(perceptron):
     said = perceptron("dataset=xor", "train.iterations=1e5", *QUICK).out
     assert "their own test set" in said and "report.separability=true" in said
     assert (
-        "any amount of training"
+        "more training won't reach 100%"
         in perceptron("dataset=xor", "report.separability=true", *QUICK).out
     )
 

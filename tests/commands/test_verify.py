@@ -88,7 +88,7 @@ def test_a_job_that_was_taken_out_is_missed(perceptron, made):
         "identical",
         "differs",
     ]
-    assert "not whole" in perceptron("import", "x.zip", status=2).err
+    assert "incomplete" in perceptron("import", "x.zip", status=2).err
     edited("x.zip", "y.zip", "export.json", lambda index: index["runs"].pop())
     with pytest.warns(Notice, match="4 of its jobs finished, but it came with 3"):
         perceptron("import", "y.zip")
@@ -157,12 +157,12 @@ def test_bad_files_are_refused_and_stop_no_other(command, made, empty_store, mon
         "fields": ({f"{run}/run.json": b"{}"}, "`name` in"),
     }
     bad = {pack(f"{name}.zip", good | more): cause for name, (more, cause) in cases.items()}
-    bad[pack("lost.zip", {k: v for k, v in good.items() if "predictions" not in k})] = "not whole"
+    bad[pack("lost.zip", {k: v for k, v in good.items() if "predictions" not in k})] = "incomplete"
     bad[pack("essay.zip", {"essay.txt": b""})] = "did not write it"
     Path("cut.zip").write_bytes((made / "run.zip").read_bytes()[:5000])
     with zipfile.ZipFile(shutil.copy(made / "run.zip", "bzip.zip"), "a", zipfile.ZIP_BZIP2) as file:
         file.writestr("more", b"")
-    bad |= {"cut.zip": "cut off", "bzip.zip": "not packed as", "none*.zip": "no such file"}
+    bad |= {"cut.zip": "cut off", "bzip.zip": "compressed by a method", "none*.zip": "no such file"}
 
     Path("empty").mkdir()
     before = snapshot(tmp_path)
@@ -279,7 +279,7 @@ def test_rows_that_a_test_file_shares_stand_beside_every_score(perceptron):
     assert perceptron("runs", "--jobs").out.count("mixed") == 2
     assert perceptron("compare", "--format", "csv").out.count("mixed") == 2
     alone = perceptron(*data, "dataset.test_path=test.csv")
-    assert "Not clean, with 10 rows of the training file: accuracy" in alone.out
+    assert "Not clean, with 10 rows also in the training file: accuracy" in alone.out
     both = perceptron("compare", alone.id, perceptron(*data).id).out
     assert f"test_path=test.csv. {said}" in both
     job = children(sweep.id)[0].info.run_id

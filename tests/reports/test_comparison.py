@@ -122,7 +122,7 @@ def test_a_changed_file_is_another_dataset():
 
 def test_no_winner_is_made_by_deleting_its_bad_seeds():
     found = table(two((0.8, 0.8, 0.8, 0.8), (0.9, 0.9, 0.9, 0.1)), deleted=[7])
-    assert "lack jobs" in found.notes()[0] and "1 deleted" in found.caveats()[0]
+    assert "have no result" in found.notes()[0] and "1 deleted" in found.caveats()[0]
     assert not any(row["best"] for row in found.plain()) and "3 of 4" in tables.markdown(found)
 
 
@@ -280,7 +280,7 @@ def test_no_config_wins_by_a_leak_that_its_rival_was_kept_from(perceptron):
     words = ("train=sklearn", "train.estimator=KNeighborsClassifier", "train.params.n_neighbors=1")
     words += ("dataset.group=[]", "dataset.group_neighbours=0")  # or the twins would be found
     said = perceptron("-m", *FILE, *words, "dataset.folds=5", "dataset.drop=[],[jitter]").out
-    assert "No clear winner: drop=none" in said and "twins" in said
+    assert "No clear winner: drop=none" in said and "duplicates" in said
 
 
 def test_a_job_that_is_named_beside_its_sweep_counts_once(perceptron):

@@ -126,7 +126,7 @@ def test_seeds_are_advised_where_they_are_the_doubt():
 
 def test_many_seeds_are_said_not_to_be_the_doubt():
     said = advice(np.random.default_rng(1), lead=0.1, seeds=20, folds=5, luck=0.1)
-    assert said.startswith("The doubt comes from the rows, and hardly from the seeds.")
+    assert said.startswith("Most of the uncertainty comes from the validation rows")
 
 
 @pytest.mark.system

@@ -190,10 +190,7 @@ def test_a_proof_has_its_margin_and_bound_and_is_not_taken_for_the_runs_own_plan
     text = report().locator("dl").text_content()
     assert f"margin is {found['data/max_margin']:.4g}" in text
     assert f"{found['data/mistake_bound']:,.0f} updates" in text
-    assert (
-        f"another boundary than this run's, whose accuracy there is {found['train/accuracy']:.4f}"
-        in text
-    )
+    assert f"own boundary is another, with training accuracy {found['train/accuracy']:.4f}" in text
 
 
 def test_a_curve_shows_its_rise_from_chance(perceptron, report, ticks):

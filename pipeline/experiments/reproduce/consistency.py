@@ -78,7 +78,7 @@ def _params(run: StoredRun) -> Iterator[str]:
             said = f"its param {shortened(key)} is {shortened(shown)}"
             yield f"{said}, but its {CONFIG} has {shortened(value)}"
         elif key not in replayed:
-            yield f"its {CONFIG} has {shortened(key)}, which a run like this does not"
+            yield f"its {CONFIG} has {shortened(key)}, which is no key of such a run"
     if stored["train.name"] != replayed["train.name"] and not run.format.names_learner_as_typed:
         yield f"it is called {stored['train.name']}, but its keys make it {replayed['train.name']}"
     if (metric := run.tags.get(AUTO_METRIC, "accuracy")) not in METRICS:

@@ -186,7 +186,7 @@ def _headline_of_runs(pair: JobPair) -> str:
         return "The runs are identical in their data, model and results"
     if pair.state == SAME_RESULTS:
         return "The results agree, though the settings or the data differ"
-    return f"There are no two results to compare: {pair.reason}"
+    return f"There is nothing to compare, as a run has no result: {pair.reason}"
 
 
 def _title(run: StoredRun) -> str:

@@ -53,7 +53,7 @@ def changed(run: StoredRun, what: str) -> BadInput:
     way_out = f"`perceptron rerun {run.id[:8]}` says what has changed."
     plugin = plugins.current()
     if plugin and run.tags.get(PLUGIN, plugin.sha256) != plugin.sha256:
-        way_out = f"{plugin.path} has changed since. The run's files include its plugin.py."
+        way_out = f"{plugin.path} has changed since. The run stored the old one as plugin.py."
     return BadInput(f"Run {run.id[:8]} {what} than its config gives now. {way_out}")
 
 

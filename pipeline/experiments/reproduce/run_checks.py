@@ -41,7 +41,7 @@ FILE_LAYOUT = ("decimal", "label_position", "dropped_positions")  # a copy of a 
 ENCODING_NAMES = {"columns": "the columns", "label": "the label", "categories": "the categories"}
 MAX_STORED_CAUSES = 20
 JUDGED_ON_PREDICTIONS = (
-    "Only our own learners promise the same bits, so the others are judged on their predictions."
+    "Only built-in learners give bit-identical weights, so others are judged on their predictions."
 )
 
 
@@ -245,11 +245,11 @@ def _predictions(old: StoredRun, new: StoredRun, exact: bool) -> Iterator[str]:
         return
     for result in sorted(_plugin_metrics(old) & computed.measurements.keys()):
         if result not in stored.measurements:
-            yield f"its {PREDICTIONS} says nothing of {shortened(result)}"
+            yield f"its {PREDICTIONS} lacks the measurements of {shortened(result)}"
             continue
         arrays = zip(stored.measurements[result], computed.measurements[result], strict=True)
         if not all(a.shape == b.shape and np.allclose(a, b, equal_nan=True) for a, b in arrays):
-            yield f"what its {PREDICTIONS} says of {shortened(result)} differs"
+            yield f"the measurements of {shortened(result)} in its {PREDICTIONS} differ"
     for part, predictions in computed.parts.items():
         for name, now in vars(predictions).items():
             then = getattr(stored.parts[part], name)

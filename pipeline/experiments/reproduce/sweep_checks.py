@@ -142,7 +142,7 @@ def _summary(sweep: SweepJobs, predictions: Mapping[str, StoredPredictions]) -> 
     if not _shows_scores(markdown, lines) or (table and not table.wording.is_true_to(markdown)):
         yield f"its {SUMMARY_MARKDOWN} is not what its jobs give"
     if SEARCH_RESULTS in files and not _names_leading_trial(files[SEARCH_RESULTS], sweep):
-        yield f"its {SEARCH_RESULTS} is not of its leading trial"
+        yield f"its {SEARCH_RESULTS} does not describe its leading trial"
 
 
 def _format_of_summary(own: formats.Format, columns: Sequence[str]) -> formats.Format:

@@ -141,12 +141,15 @@ class Archive:
         run, listed = self._described(run_id)
         members = {name: self._bytes(m.filename) for name, m in self._of_run[run_id].items()}
         for name in sorted(set(listed) - set(members)):
-            raise BadInput(f"It is not whole: run {run_id[:8]} lacks {shortened(name, 80)}.")
+            raise BadInput(f"It is incomplete: run {run_id[:8]} lacks {shortened(name, 80)}.")
         self._sizes[run_id] = limits.checked_size(members)
         limits.check_size("It", sum(self._sizes.values()), limits.MAX_EXPORT)
         files, model = _below("files/", members), _below("model/", members)
         for name in filter(limits.passes_for_a_model, files):
-            raise BadInput(f"Run {run_id[:8]} has {shortened(name)}, which MLflow could run.")
+            raise BadInput(
+                f"Run {run_id[:8]} has the file {shortened(name)}, which MLflow could run as code. "
+                "`export` leaves such files out, so ask for it again."
+            )
         return replace(run, files=files, model=model or None)
 
     def _described(self, run_id: str) -> tuple[StoredRun, list[str]]:
@@ -165,7 +168,7 @@ class Archive:
         )
         run.check_format()
         if not self._is_in_its_place(run_id, run.tags):
-            raise BadInput(f"It is damaged: run {run_id[:8]} is not the run or job that it lists.")
+            raise BadInput(f"It is damaged: run {run_id[:8]} does not match its entry in {INDEX}.")
         return run, fields.members
 
     def _is_in_its_place(self, run_id: str, tags: Mapping[str, str]) -> bool:
@@ -188,7 +191,7 @@ class Archive:
         try:
             return limits.read(self._file, self._file.getinfo(name))
         except KeyError:
-            raise BadInput(f"It is not whole: {name} is missing.") from None
+            raise BadInput(f"It is incomplete: {name} is missing.") from None
 
 
 def _below(folder: str, members: Mapping[str, bytes]) -> dict[str, bytes]:
@@ -202,7 +205,7 @@ def reading(path: Path) -> Iterator[Archive]:
     try:
         file = zipfile.ZipFile(path)
     except PermissionError:
-        raise BadInput("You may not read it.") from None
+        raise BadInput("You have no permission to read it.") from None
     except limits.DAMAGE:
         raise BadInput("It is not a ZIP file, or is cut off. Ask for it again.") from None
     with file:

@@ -37,7 +37,7 @@ def export(store: Store, word: str, path: Path, with_data: bool = False) -> Expo
     if head.status == "RUNNING":
         raise BadInput(f"{head.id[:8]} is still running. Export it when it has ended.")
     if any(IMPORTING in run.tags for run in family):
-        raise BadInput(f"The import of {head.id[:8]} was broken off. Import its file again.")
+        raise BadInput(f"The import of {head.id[:8]} was interrupted. Import its file again.")
     imported = lookup.imported(store)
     _check_free(store, path, imported)
     data = _data(store, family) if with_data else {}

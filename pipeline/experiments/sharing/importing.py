@@ -210,8 +210,8 @@ def _rebuilt_model(run: StoredRun) -> dict[str, bytes] | None:
     plugin = plugins.current() if run.plugin_of_model else None
     if run.plugin_of_model and not (plugin and plugin.sha256 == run.plugin_of_model):
         progress.tell(
-            f"Run {run.id[:8]} comes without its MLflow model, which would run its plugin. A "
-            "first import keeps the model if you give that file with --plugin."
+            f"Run {run.id[:8]} is imported without its MLflow model, which would run its plugin. "
+            "To keep the model, name that file with --plugin when you first import the run."
         )
         return None
     return mlflow_model.files(Model.from_bytes(run.files[WEIGHTS]), run.files[WEIGHTS], plugin)

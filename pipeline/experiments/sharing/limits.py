@@ -40,7 +40,8 @@ def unpacked_size(members: Iterable[zipfile.ZipInfo]) -> int:
     total = 0
     for member in members:
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise BadInput(f"{shortened(member.filename, 100)} is not packed as we pack files.")
+            name = shortened(member.filename, 100)
+            raise BadInput(f"{name} is compressed by a method that `export` does not use.")
         total += member.file_size
     return total
 

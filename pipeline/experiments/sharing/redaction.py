@@ -195,7 +195,7 @@ def _weights_without_secrets(run: StoredRun, by_argument: Mapping[str, str]) -> 
         arrays["skops"] = np.frombuffer(content, np.uint8)
     except ValueError as error:
         raise BadInput(
-            f"The model of run {run.id[:8]} can't be handed over: {error}. Make the run again "
+            f"The model of run {run.id[:8]} can't be exported: {error}. Make the run again "
             "with `perceptron rerun`, and export that."
         ) from None
     file = io.BytesIO()

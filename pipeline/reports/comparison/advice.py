@@ -112,9 +112,9 @@ def in_words(doubt: Doubt, n_samples: int = 0) -> str:
         return f'One seed can\'t show whether seeds matter: add "seed=range(5)", or {WITH_FOLDS}.'
     cause = ""
     if doubt.seeds_matter and doubt.is_mostly_rows:
-        cause = "The doubt comes from the rows, and hardly from the seeds. "
+        cause = "Most of the uncertainty comes from the validation rows, not from the seeds. "
     if not plan:
-        return f"{cause}Even {DATA[-1]} times the data would hardly show a lead of this size."
+        return f"{cause}Even {DATA[-1]} times the data would hardly confirm so small a lead."
     settings, more_data = [], []
     if plan.data > 1:
         rows = plan.data * statistics.held_out_rows(doubt.a)

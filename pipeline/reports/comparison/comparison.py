@@ -25,11 +25,12 @@ RATE_CANNOT_MATTER = (
 )
 NOT_A_TEST = "* No rows were held out for it, so this is a score on the training data, not a test."
 UNEVEN = (
-    "The classes are uneven, so a model that ignores a rare one can have the highest accuracy. "
-    "`perceptron compare --metric auto` does not reward that."
+    "The classes are imbalanced, so a model that ignores a rare one can have the highest "
+    "accuracy. `perceptron compare --metric auto` does not reward that."
 )
 REWARDS_ERRORS = (
-    "Higher counts as better, but errors raise {}. If it is a loss, return its negative."
+    "A higher {} counts as better, but wrong predictions increase it. If it is a loss, make the "
+    "function return its negative."
 )
 NOT_HELD_OUT = "No rows were held out."
 UNVERIFIED_MARK = "†"

@@ -86,7 +86,7 @@ def rank(rows: list[Row], predictions: PredictionsById, metric: str | None = Non
     if not all(name in run.metrics for run in runs):
         reason = (
             f"No config is named best, because not every run has {name}. `perceptron rerun` "
-            "adds it to old runs, if their validation rows define it."
+            "adds it to old runs, if it is defined on their validation rows."
         )
         if metric in ("f1", "auc"):
             reason += " F1 needs a positive validation row, and an AUC needs rows of two classes."
@@ -124,7 +124,7 @@ def _objection_from_runs(rows: Sequence[Row], leader: Row) -> str:
     if any(row is not leader and row.config == leader.config for row in rows):
         return "another row is the same config, so only luck sets them apart"
     if any(row.unfinished for row in rows):
-        return "some of these configs lack jobs, and those that are left may flatter them"
+        return "some jobs of these configs have no result, which may bias their means"
     # Some old runs did not record how even their classes are, so their training curves must tell.
     is_balance_unknown = not all(AUTO_METRIC in run.tags for run in leader.runs)
     worse_class = min(leader.mean("train/pos_accuracy"), leader.mean("train/neg_accuracy"))
@@ -146,9 +146,9 @@ def _objection_from_predictions(
     own = _grouped_share(scores[leader])
     if any(_grouped_share(scores[row]) - own > max(lead.low, 0) for row, lead in leads.items()):
         return (
-            "it may have trained on the twins of its validation rows, which another config sees "
-            "as copies and keeps together. Name an id that they share in dataset.group or, if "
-            "they are independent, set dataset.group_copies=false"
+            "it may have trained on duplicates of its validation rows, which another config "
+            "detects and keeps together. Set dataset.group to an id column that they share or, if "
+            "the rows are independent, set dataset.group_copies=false"
         )
     return ""
 

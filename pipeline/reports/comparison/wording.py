@@ -172,7 +172,7 @@ class Wording:
             names = labels.first_few(map(self.config, others))
             sentences.append(f"These can't be told from {who} either: {names}.")
             if ranking.tied and any(ranking.leads[row].low > 0 for row in others):
-                sentences.append('One seed is too few for that: add "seed=range(5)".')
+                sentences.append('One seed is too few to tell: add "seed=range(5)".')
         run = ranking.leader.leading_run(ranking.metric)
         return " ".join([*sentences, f"The leader's run is {run.id[:8]}."])
 
@@ -264,12 +264,12 @@ def _overall_details(ranks: Ranks, left_out: str) -> list[str]:
         lines.append(text)
     if ranks.independent < len(ranks.ranked):
         lines.append(
-            f"Variations of the same rows are not independent, so the {len(ranks.ranked):,} "
+            f"Datasets made from the same rows are not independent, so the {len(ranks.ranked):,} "
             f"datasets count as {ranks.independent:,}."
         )
     if left_out:
         lines.append(
-            f"The ranks leave out {left_out}, where a result is missing or in doubt. It might go "
-            "against the leader, so the test counts it as the largest loss."
+            f"The ranks leave out {left_out}, where a result is missing or in doubt. To be safe, "
+            "the test counts each such dataset as the leader's largest loss."
         )
     return lines

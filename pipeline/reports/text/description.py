@@ -135,7 +135,7 @@ def _first_lines(lines: Sequence[str], max_lines: int, width: int = 1200) -> lis
     """Returns the first lines, escaped, and says how many more there are."""
     lines = list(filter(None, lines))
     more = (
-        [f"And {len(lines) - max_lines:,} more: `perceptron report` has all."]
+        [f"And {len(lines) - max_lines:,} more: `perceptron report` lists them all."]
         if lines[max_lines:]
         else []
     )
@@ -153,7 +153,7 @@ def _table(grid: tables.Grid, max_lines: int) -> list[str]:
     if len(grid) - 1 <= max_lines:
         return [table]
     cut = f"These are the first {max_lines} of {counted(len(grid) - 1, 'line')}."
-    return [table, f"{cut} `perceptron report` has all, and can sort them."]
+    return [table, f"{cut} `perceptron report` shows all of them, and can sort them."]
 
 
 def _cell(cell: tables.Cell) -> str:

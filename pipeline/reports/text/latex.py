@@ -130,7 +130,7 @@ def _caption(table: Comparison) -> str:
     if tuned := list(dict.fromkeys(key.rpartition(".")[2] for key in keys)):
         sentences.append(f"Tuned inside each training part: {listed(tuned, 8)}")
     if any(r.winner for r in table.rankings) or (table.ranks and table.ranks.winner):
-        sentences.append("Bold: ahead of every other at the 5% level")
+        sentences.append("Bold: significantly better than all others, at the 5% level")
     if any(row.tested_on_training or row.validated_on_training for row in table.rows):
         sentences.append("*: scored on training rows")
     if any(row.tested_on == "mixed" for row in table.rows):

@@ -218,7 +218,7 @@ def _test(run: StoredRun, note: str, predictions: StoredPredictions | None) -> l
         reason = note or reason
         return [f"None: {reason[0].lower()}{reason[1:]} {where}, {line}."]
     if shared := run.tags.get(stored_run.LEAKED):
-        line = f"Not clean, with {counted(int(shared), 'row')} of the training file: {line}"
+        line = f"Not clean, with {counted(int(shared), 'row')} also in the training file: {line}"
     if predictions:
         low, high = metrics.interval(accuracy, predictions.parts["test"].effective_rows())
         line += f", 95% interval {low:.4f} to {high:.4f}"
@@ -270,15 +270,15 @@ def _separability(run: StoredRun, n_classes: int | None) -> list[str]:
     if is_separable:
         return _separable(run, proof)
     if is_separable is not None:
-        lines = ["No: no plane has all the training rows right, with any amount of training."]
+        lines = ["No: no plane gets every training row right, so more training won't reach 100%."]
         if {"rows", "tolerance"} <= proof.keys():
             lines.append(
-                f"A mix of {len(proof['rows']):,} of them lies in both classes' convex hulls, to "
-                f"within {proof['tolerance']:g} of each feature's spread: see {PROOF}."
+                f"The classes' convex hulls overlap, to within {proof['tolerance']:g} of each "
+                f"feature's spread. {PROOF} has the {len(proof['rows']):,} rows that prove it."
             )
         return lines
     if run.params.get("report.separability") == "true":
-        return ["The numbers can't tell: neither proof held up. Better scaled columns may help."]
+        return ["The numbers can't tell: rounding spoils both proofs. Try scaling the columns."]
     # A pass with no update proves separability, even if the averaged weights get a row wrong.
     is_proved = run.tags.get("stop_reason") == "converged" or run.metrics.get("train/accuracy") == 1
     if is_proved or not labels.is_linear(run.params):
@@ -306,9 +306,7 @@ def _separable(run: StoredRun, proof: Mapping[str, float]) -> list[str]:
     elif "margin" in proof:
         answer += f" Its margin is at least {proof['margin']:.4g}."
     if (accuracy := run.metrics.get("train/accuracy", 1)) < 1:
-        answer += (
-            f" It is another boundary than this run's, whose accuracy there is {accuracy:.4f}."
-        )
+        answer += f" This run's own boundary is another, with training accuracy {accuracy:.4f}."
     if (bound := run.metrics.get("data/mistake_bound")) is None:
         return [answer]
     most = f"{bound:,.0f}" if bound < 1e15 else f"{bound:.3g}"

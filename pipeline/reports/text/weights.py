@@ -72,7 +72,7 @@ def _by_name(weights: Array, names: Sequence[str]) -> str:
 def scaling_notes(encoding: Encoding, transforms: Sequence[Transform]) -> Iterator[str]:
     """Says if the inputs of the weights are other numbers than those in the user's data."""
     if any(encoding.mean or ()) or any(scale != 1 for scale in encoding.scale or ()):
-        yield "The inputs are standardised. With dataset.scale=none they are the data's own."
+        yield "The inputs are standardised. dataset.scale=none keeps the data's own values."
     elif encoding.unit != 1:
         yield f"The inputs are pixels, divided by {encoding.unit:g}."
     if keys := [f"features.{transform.key}" for transform in transforms]:
