@@ -73,7 +73,7 @@ def _dispatch_with_plugin(words: Sequence[str]) -> int:
     parser.add_argument("--plugin", action="append", default=[])
     flags, rest = parser.parse_known_args(words)
     if len(flags.plugin) > 1:
-        raise BadInput("Give one --plugin. That file may import your others.")
+        raise BadInput("Give --plugin only once. That file can import your other files.")
     with plugins.using(plugins.Plugin.read(flags.plugin[0]) if flags.plugin else None):
         return _dispatch(rest)
 

@@ -5,13 +5,11 @@ from difflib import get_close_matches
 from functools import cache
 from typing import Any, TypeVar
 
-from pydantic import (
-    ValidationError,
-)
+from pydantic import ValidationError
 
 from pipeline import learners
-from pipeline.config import Config, Features, Report, Tracking, flatten
-from pipeline.config.keys import Meaning, Section
+from pipeline.config import Config, Features, Report, Tracking
+from pipeline.config.keys import Meaning, Section, flatten
 from pipeline.config.learner import Learner
 from pipeline.datasets.sources import SOURCES
 from pipeline.evaluation import metrics
@@ -31,15 +29,11 @@ PLAINER = {  # these take the place of pydantic's own messages
 
 
 def validate(plain: Any) -> Config:
-    """Check plain data. Nothing in it is interpolated, imported or called."""
+    """Returns the config of plain data. Nothing in that is interpolated, imported or called."""
     if not isinstance(plain, dict):
-        raise BadInput("A config is made of keys and their values.")
+        raise BadInput("A config should be a mapping, with lines such as `key: value`.")
     chosen = {section: _chosen_section(section, plain) for section in CHOICES}
-    try:
-        config = Config.model_validate(plain | chosen)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise _explain(problem, list(problem["loc"]), plain) from None
+    config = _validated(Config, plain | chosen, [], plain)
     metrics.check_plugin_names(config.report.metrics)
     metrics.check_choice("report.metric", config.report.metric, config.report.metrics)
     if getattr(config.dataset, "text", ()) == ():  # otherwise only the data can tell
@@ -69,11 +63,7 @@ def _chosen_section(section: str, plain: dict[str, Any]) -> Section:
         keys = dict(keys)
         if keys.pop("source", "mnist") not in ("mnist", "fashion", "sample"):
             raise BadInput("dataset.source should be mnist, fashion or sample.")
-    try:
-        return kind.model_validate(keys)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise _explain(problem, [section, *problem["loc"]], plain) from None
+    return _validated(kind, keys, [section], plain)
 
 
 @cache
@@ -86,12 +76,10 @@ def keys_with(meaning: Meaning) -> tuple[str, ...]:
     sections: list[tuple[str, type[Section]]] = [
         ("", Config),
         *(("dataset.", source.keys) for source in SOURCES.values()),
-        *(
-            ("features.", Features),
-            ("train.", Learner),
-            ("report.", Report),
-            ("tracking.", Tracking),
-        ),
+        ("features.", Features),
+        ("train.", Learner),
+        ("report.", Report),
+        ("tracking.", Tracking),
     ]
     keys = (prefix + key for prefix, kind in sections for key in kind.keys_with(meaning))
     return tuple(dict.fromkeys(keys))
@@ -99,7 +87,7 @@ def keys_with(meaning: Meaning) -> tuple[str, ...]:
 
 @cache
 def has_meaning(key: str, meaning: Meaning) -> bool:
-    """The same question for one key, which may lie within another: `dataset.read_as.quote`."""
+    """Whether a key has this meaning. `dataset.read_as.quote` has that of `dataset.read_as`."""
     return ".".join(key.split(".")[:2]) in keys_with(meaning)
 
 
@@ -113,20 +101,24 @@ def validate_tracking(plain: Any) -> Tracking:
 
 
 def validate_section(kind: type[AnySection], name: str, plain: Any) -> AnySection:
+    return _validated(kind, plain, [name], {name: dict.fromkeys(kind.model_fields)})
+
+
+def _validated(kind: type[AnySection], keys: Any, path: list[str], plain: Any) -> AnySection:
+    """`keys` lie at `path` in the config `plain`, whose keys are offered for a mistyped one."""
     try:
-        return kind.model_validate(plain)
+        return kind.model_validate(keys)
     except ValidationError as error:
         problem = error.errors()[0]
-        if PASSWORD_IN_CONFIG in problem["msg"]:
-            raise BadInput(PASSWORD_IN_CONFIG) from None
-        keys = {name: dict.fromkeys(kind.model_fields)}
-        raise _explain(problem, [name, *problem["loc"]], keys) from None
+        raise _explain(problem, [*path, *problem["loc"]], plain) from None
 
 
 def _explain(problem: Mapping[str, Any], path: list[str | int], plain: Any) -> BadInput:
     key, value, kind = ".".join(map(str, path[:2])), problem["input"], problem["type"]
     reason = problem["msg"].removeprefix("Value error, ").removeprefix("Input ")
     reason = PLAINER.get(kind, reason.partition(", unable to")[0])
+    if PASSWORD_IN_CONFIG in problem["msg"]:  # the usual message would show the password
+        return BadInput(PASSWORD_IN_CONFIG)
     if kind == "extra_forbidden":
         return _unknown_key(key, plain)
     if key == "dataset.path" and value is None:

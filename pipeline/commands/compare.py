@@ -22,7 +22,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
         if not (run.finished or run.is_sweep):
             terminal.warn(f"{run.id[:8]} is {run.status}, so it is left out.")
     if not table.rows:
-        raise BadInput("Nothing there has finished. `perceptron resume RUN` goes on with it.")
+        raise BadInput("There is no finished run to compare. `perceptron resume RUN` finishes one.")
 
     if arguments.columns is not None:
         table = table.with_columns([word.strip() for word in arguments.columns.split(",")])

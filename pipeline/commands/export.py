@@ -25,11 +25,11 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     elif done.data:
         terminal.say(f"To rerun it, others need {listed(done.data)}, which --with-data adds.")
     elif arguments.with_data and not done.loaders:
-        terminal.say("It read no file of yours, so there was no data to add.")
+        terminal.say("The run read no data file, so --with-data added nothing.")
     if done.loaders:
         terminal.say(f"To rerun it, others need the plugin, and what {listed(done.loaders)} reads.")
     if done.modules:
         terminal.say(f"Beside the plugin, it holds your {listed(done.modules, 20)}.")
     if done.has_text and not arguments.with_data:
-        terminal.say("It quotes none of your texts, but a model holds their words and word runs.")
+        terminal.say("It quotes none of your texts, but a model holds their words and n-grams.")
     return 0

@@ -3,13 +3,16 @@
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from pipeline.commands import options, running, terminal
-from pipeline.experiments import single
-from pipeline.experiments.reproduce import rerun, run_checks
 from pipeline.experiments.reproduce.job_groups import DIFFERS, IDENTICAL, JobGroups
 from pipeline.runtime.text import counted, listed
+from pipeline.store import lookup
 from pipeline.store.store import open_store
+
+if TYPE_CHECKING:
+    from pipeline.experiments.reproduce.rerun import Rerun
 
 SHOWN_CAUSES = 4  # of the job that serves as an example
 
@@ -18,7 +21,19 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     tracking = options.tracking(overrides, also=options.ANY_KEY)
     everywhere = tracking.model_copy(update={"experiment": None})
     with open_store(everywhere, write=True) as store, running.with_progress(overrides):
+        if ":best" not in arguments.run:  # a wrong name is refused before the slow imports
+            lookup.find(store, arguments.run)
+        from pipeline.experiments.reproduce import rerun
+
         done = rerun.rerun(store, arguments.run, overrides, tracking)
+    return _print_rerun(done, overrides)
+
+
+def _print_rerun(done: "Rerun", overrides: Sequence[str]) -> int:
+    """Prints the new run's summary and the verdict, and returns the exit status."""
+    from pipeline.experiments import single
+    from pipeline.experiments.reproduce import run_checks
+
     old, outcome = done.original.id[:8], done.outcome
     if isinstance(outcome, single.FinishedRun):
         status, jobs, configs = running.print_run(outcome), "", [outcome.config]
@@ -52,7 +67,9 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
             else "the predictions and the results"
         )
         ending = [f"identical: the data, {what} match {old}{jobs}"]
-    for line in [run_checks.JUDGED_ON_PREDICTIONS] * (not is_exact) + ending:
+    if not is_exact:
+        terminal.say(run_checks.JUDGED_ON_PREDICTIONS)
+    for line in ending:
         terminal.say(line)
     return 0 if len(identical) == len(configs) else 1
 

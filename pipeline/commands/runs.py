@@ -21,7 +21,7 @@ TABLE_LIMIT = 20
 # CSV and JSON always have these columns, so that scripts can count on them.
 FIXED_RESULTS = ("test/accuracy", "sweep/jobs", "sweep/finished")
 UNVERIFIED = (
-    "An unverified run was imported, and shows only its sender's claims. To verify it: "
+    "An unverified run was imported, and its results have not been checked here. To verify it: "
     "perceptron rerun ID"
 )
 
@@ -120,6 +120,7 @@ def _as_dicts(runs: list[StoredRun]) -> list[dict[str, Any]]:
         # Anyone can add a param of any name, so a param never takes another column's place.
         values = {name: value for name, value in run.params.items() if name not in results}
         finite = {name: value for name, value in run.metrics.items() if math.isfinite(value)}
+        # `line` comes first for the order of the columns, and again so that its values win.
         lines.append(line | columns | values | finite | line | ours)
     return lines
 

@@ -36,7 +36,7 @@ def _print_run(store: Store, run: StoredRun) -> None:
 
 
 def _weights(store: Store, run: StoredRun) -> list[str]:
-    """A classifier from someone else, or from a plugin that is not given, is not loaded."""
+    """Returns the lines of the weights. It never loads an unverified run's classifier."""
     is_ours = labels.is_linear(run.params)
     if not run.finished or not (is_ours or "train.estimator" in run.params):
         return []
@@ -45,7 +45,7 @@ def _weights(store: Store, run: StoredRun) -> list[str]:
         if is_ours:
             return weights.lines(model, model.predictor.class_weights())
         if run.is_unverified:
-            return ["If the classifier is linear, they are shown once a rerun has verified it."]
+            return ["A linear classifier's weights are shown once a rerun has verified the run."]
         if run.plugin_of_model and not plugins.current():
             return ["If the classifier is linear, add --plugin FILE.py to see them."]
         return weights.lines(model, _of_classifier(model, run))

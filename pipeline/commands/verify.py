@@ -53,7 +53,7 @@ def _options(arguments: Namespace, overrides: Sequence[str]) -> verify.Options:
     if overrides:
         raise BadInput(
             f"There is no file {shortened(overrides[0], 80)}, and `verify` takes no key=value: "
-            "it reruns what it is given, as it is. To state the task, put --expect before each."
+            "it reruns each run unchanged. To require a value, write --expect KEY=VALUE."
         )
     if arguments.run_plugins and plugins.current():
         raise BadInput("Give either --plugin, for one file, or --run-plugins, for each run's own.")

@@ -8,7 +8,7 @@ from pydantic import Field, SerializeAsAny, field_validator, model_validator
 
 from pipeline.config import steps, tuning
 from pipeline.config.data import DataConfig
-from pipeline.config.keys import Count, Meaning, Section, Seed, Text
+from pipeline.config.keys import Count, Meaning, Section, Seed, Text, flatten
 from pipeline.config.learner import Learner
 from pipeline.config.steps import Arguments, Names
 from pipeline.config.tags import Tags
@@ -115,11 +115,10 @@ class Config(Section):
     def ineffective_keys(self) -> dict[str, str]:
         """Returns each dotted key that has no effect in this config, with the reason."""
         sections = {name: section for name, section in self if isinstance(section, Section)}
-        found = flatten({name: section.ineffective_keys() for name, section in sections.items()})
-        found = {key: why for key, why in found.items() if not key.startswith("train.")}
-        found |= flatten(tuning.ineffective_keys(self.train), "train.")
+        by_section = {name: section.ineffective_keys() for name, section in sections.items()}
+        found = flatten(by_section | {"train": tuning.ineffective_keys(self.train)})
         if not self.uses_seed:
-            found["seed"] = "this learner draws no random numbers. dataset.seed changes the split"
+            found["seed"] = "this learner uses no random numbers. dataset.seed changes the split"
         if "source" not in type(self.dataset).model_fields:
             found["dataset.source"] = "only the MNIST datasets have a source"
         if "text" not in type(self.dataset).model_fields:
@@ -155,14 +154,15 @@ class Config(Section):
     @property
     def run_name(self) -> str:
         """The default name of the run, such as `mnist-2v5-deskew-degree2-lesson-s0`."""
-        transforms = [
-            f"{key}{value}" if type(value) in (int, float, str) else key
-            for key, value in self.features.in_use().items()
-        ]
-        transforms = ["-".join(self.features.steps) if t == "steps" else t for t in transforms]
+        words = [self.dataset.title]
         if self.features.ngrams != Features().ngrams:
-            transforms.insert(0, f"ngrams{self.features.ngrams}")
-        return "-".join([self.dataset.title, *transforms, self.train.title, f"s{self.seed}"])
+            words.append(f"ngrams{self.features.ngrams}")
+        for key, value in self.features.in_use().items():
+            if key == "steps":
+                words += value
+            else:
+                words.append(f"{key}{value}" if type(value) in (int, float, str) else key)
+        return "-".join([*words, self.train.title, f"s{self.seed}"])
 
 
 class Tracking(Section):
@@ -202,14 +202,3 @@ def as_params(plain: Mapping[str, Any]) -> dict[str, str]:
 def is_config_key(key: str) -> bool:
     """Whether a param lies in a section of the config. Users may log others of their own."""
     return key.partition(".")[0] in Config.model_fields
-
-
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Returns nested dictionaries as one dictionary with dotted keys."""
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        if isinstance(value, dict):
-            flat |= flatten(value, f"{prefix}{key}.")
-        else:
-            flat[f"{prefix}{key}"] = value
-    return flat

@@ -147,8 +147,8 @@ def build(name: str, role: Role, factory: Factory, given: Mapping[str, Any], sec
     needed = [key for key in known if known[key] is inspect.Parameter.empty and key not in given]
     if needed:
         raise BadInput(
-            f"{name} needs {section}.{needed[0]}. If that is more than a plain value, put it "
-            "in a class of your own, and add --plugin FILE.py."
+            f"{name} needs {section}.{needed[0]}. If its value is not a number, a word or a list, "
+            "set it in a class of your own, and add --plugin FILE.py."
         )
     with redirect_stdout(sys.stderr):
         instance = factory(**given)

@@ -54,7 +54,7 @@ class DataConfig(Section):
     @classmethod
     def _of_folds(cls, repeats: int, info: ValidationInfo) -> int:
         if repeats > 1 and not info.data.get("folds"):
-            raise ValueError("only folds are repeated: add dataset.folds=5")
+            raise ValueError("it repeats a cross-validation, so add dataset.folds=5")
         return repeats
 
     @field_validator("train_size", mode="before")
@@ -68,7 +68,7 @@ class DataConfig(Section):
 
     @property
     def title(self) -> str:
-        """What stands for the data in a run's name."""
+        """The dataset's part of a run's name."""
         return self.name
 
     def check(self) -> None:
@@ -121,7 +121,7 @@ class Gate(Shapes):
     """
 
     def ineffective_keys(self) -> dict[str, str]:
-        reason = "the four corners are used as they are. For clouds, raise dataset.n_samples"
+        reason = "the four corners are used as they are. For noisy points, raise dataset.n_samples"
         draws_rows = self.label_noise or self.val_fraction or self.folds or self.train_size
         keys = ("noise", "test_fraction") if draws_rows else ("noise", "test_fraction", "seed")
         return dict.fromkeys(keys, reason) if self.n_samples == 4 else {}

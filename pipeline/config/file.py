@@ -7,11 +7,24 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import StrictInt, field_validator
+from pydantic import BeforeValidator, StrictInt, field_validator
 
 from pipeline.config.data import DataConfig
-from pipeline.config.keys import Columns, FilePath, Fraction, Meaning, Section, Text, Whole
+from pipeline.config.keys import Columns, FilePath, Fraction, Meaning, Section, Text, Whole, as_list
 from pipeline.runtime.text import shortened
+
+
+def _automatic_or_list(value: Any) -> Any:
+    """Returns None for a choice that is left to the run, and otherwise a list."""
+    items = list(as_list(value))
+    return None if value is None or items == ["auto"] else [item for item in items if item != ""]
+
+
+OR_AUTOMATIC = BeforeValidator(_automatic_or_list)
+ColumnList = Annotated[Columns, BeforeValidator(as_list), Meaning.NAMES | Meaning.PREPARES]
+GuessedList = Annotated[
+    Columns | None, OR_AUTOMATIC, Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED
+]
 
 
 class Reading(Section):
@@ -65,11 +78,11 @@ class ColumnKeys(Section):
     pair: Annotated[tuple[Text, Text] | Text | None, Meaning.NAMES]
     """Two classes to train on, the positive class first, as in `"dataset.pair=[cat,dog]"`. `null`
     uses all classes. If there are only two, the later one in sorted order is then positive."""
-    drop: Annotated[Columns, Meaning.NAMES | Meaning.PREPARES]
+    drop: ColumnList
     """Columns to leave out, as in `"dataset.drop=[1,notes]"`."""
-    categorical: Annotated[Columns, Meaning.NAMES | Meaning.PREPARES]
+    categorical: ColumnList
     """Columns to one-hot encode as categories, although they hold numbers or would be left out."""
-    text: Annotated[Columns | None, Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED] = ()
+    text: GuessedList = ()
     """Columns of free text to learn from, or `[]` for none. `auto` takes the columns that hold
     sentences. See text.md."""
     scale: Annotated[
@@ -82,10 +95,10 @@ class ColumnKeys(Section):
     merge_case: Annotated[bool | None, Meaning.PREPARES]
     """Whether labels and categories that differ only in case, such as `a` and `A`, are merged.
     `null` merges them, but asks you if both are frequent labels."""
-    missing: Annotated[Columns | None, Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED] = None
+    missing: GuessedList = None
     """The words that mean a missing value, as in `"dataset.missing=[?,-999]"`. `null` means the
     usual ones, such as `?` and `NA`."""
-    keep_na: Annotated[Columns | None, Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED] = None
+    keep_na: GuessedList = None
     """Columns in which `NA` is a real value, such as a country code, and not a missing one. `null`
     decides from each column's values."""
     declared_categories: Annotated[bool, Meaning.PREPARES] = False
@@ -103,33 +116,17 @@ class ColumnKeys(Section):
 
     @property
     def is_replay(self) -> bool:
-        """Whether a run has recorded these keys, so that no question about them is asked again."""
+        """Whether a run has recorded these keys, so that ambiguous data is no longer an error."""
         return self.keep_na is not None and getattr(self, "read_as", None) is not None
-
-    @field_validator("drop", "categorical", mode="before")
-    @classmethod
-    def _one_or_many(cls, value: Any) -> Any:
-        return value if isinstance(value, list | tuple) else () if value is None else (value,)
-
-    @field_validator("missing", "keep_na", "text", mode="before")
-    @classmethod
-    def _automatic_or_many(cls, value: Any) -> Any:
-        return automatic_or_many(value)
-
-
-def automatic_or_many(value: Any) -> Any:
-    """Returns None for a choice that is left to the run, and otherwise a list."""
-    items = value if isinstance(value, list | tuple) else [value]
-    if value is None or list(items) == ["auto"]:
-        return None
-    return [item for item in items if item != ""]
 
 
 class GroupKeys(Section):
     """The keys that say which rows of a table depend on one another."""
 
     left_out: Annotated[
-        tuple[StrictInt | Text, ...] | None, Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED
+        tuple[StrictInt | Text, ...] | None,
+        OR_AUTOMATIC,
+        Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED,
     ] = None
     """Columns that are not features, such as ids, row counters, names and empty columns. `null`
     detects them. A list replaces that choice, so `"dataset.left_out=[]"` keeps every column."""
@@ -149,11 +146,6 @@ class GroupKeys(Section):
     time: Annotated[Text | None, Meaning.NAME] = None
     """A column of dates or numbers that orders the rows in time. The test set is then the latest
     rows, and each fold is a period of time."""
-
-    @field_validator("left_out", mode="before")
-    @classmethod
-    def _automatic_or_columns(cls, value: Any) -> Any:
-        return automatic_or_many(value)
 
     @field_validator("group", mode="before")
     @classmethod

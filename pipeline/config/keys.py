@@ -1,5 +1,6 @@
 """Config keys: the types of their values, what they mean, and the section that holds them."""
 
+from collections.abc import Mapping
 from enum import Flag, auto
 from pathlib import Path
 from typing import Annotated, Any
@@ -35,7 +36,7 @@ class Meaning(Flag):
     SEED = auto()  # runs that differ only in seeds are repeats of one config
     DISPLAY = auto()  # it changes what is shown or stored, and never the trained model
     SPLITS = auto()  # it is used only after the rows are loaded, so jobs can share those
-    PREPARES = auto()  # it changes how the same rows are prepared, so such configs compete
+    PREPARES = auto()  # it prepares the same rows differently, so such configs are comparable
     GUESSED = auto()  # at the field's default, the run chooses a value and records its choice
     RECORDED = auto()  # the run writes it, and the user does not
 
@@ -48,6 +49,13 @@ def _no_bool(value: Any) -> Any:
 
 def _as_text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else value
+
+
+def as_list(value: Any) -> Any:
+    """Lets a key that takes a list take a single item, or null for no items."""
+    if isinstance(value, list | tuple):
+        return value
+    return [] if value is None else [value]
 
 
 Whole = Annotated[int, BeforeValidator(_no_bool), Field(ge=0, le=10**15)]
@@ -102,3 +110,30 @@ class Section(BaseModel):
     def uses_plugin(self) -> bool:
         """Whether a key of the section names a class or a function of the user's plugin."""
         return False
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Returns nested dictionaries as one dictionary with dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        if isinstance(value, dict):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """Undoes `flatten`.
+
+    >>> nested({"margin": 1, "params.C": 10})
+    {'margin': 1, 'params': {'C': 10}}
+    """
+    tree: dict[str, Any] = {}
+    for key, value in flat.items():
+        *sections, name = key.split(".")
+        branch = tree
+        for section in sections:
+            branch = branch.setdefault(section, {})
+        branch[name] = value
+    return tree

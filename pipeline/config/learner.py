@@ -16,7 +16,8 @@ from pydantic import (
     field_validator,
 )
 
-from pipeline.config.keys import Count, Meaning, Section, Text, Whole
+from pipeline.config.keys import Count, Meaning, Section, Text, Whole, flatten, nested
+from pipeline.runtime.errors import BadInput
 
 if TYPE_CHECKING:
     from pipeline.datasets.data import Examples
@@ -37,23 +38,8 @@ def should_be(words: str) -> WrapValidator:
     return WrapValidator(check)
 
 
-Epochs = Annotated[Whole | Literal["auto"], should_be("auto, or a whole number from 0 on")]
+Epochs = Annotated[Whole | Literal["auto"], should_be("auto, or a whole number that is 0 or more")]
 Keep = Literal["last", "average", "best"]
-
-
-def _dotted(keys: Mapping[str, Any]) -> dict[str, Any]:
-    """Returns the keys with those under `params` as `params.NAME`."""
-    if not isinstance(params := keys.get("params"), dict):
-        return dict(keys)
-    own = {key: value for key, value in keys.items() if key != "params"}
-    return own | {f"params.{name}": value for name, value in params.items()}
-
-
-def _nested(keys: Mapping[str, Any]) -> dict[str, Any]:
-    """The opposite of `_dotted`."""
-    own = {key: value for key, value in keys.items() if not key.startswith("params.")}
-    params = {key.removeprefix("params."): keys[key] for key in keys if key not in own}
-    return own | {"params": params} if params else own
 
 
 class Learner(Section):
@@ -82,13 +68,13 @@ class Learner(Section):
     def _lists_of_values(cls, tune: Any) -> Any:
         if tune is not None and not isinstance(tune, dict):
             raise ValueError('should name a key, as in "train.tune.margin=[0,1,5]"')
-        lists = {key: values for key, values in _dotted(tune or {}).items() if values is not None}
+        lists = {key: values for key, values in flatten(tune or {}).items() if values is not None}
         for key, values in lists.items():
             if not isinstance(values, list) or not values:
                 raise ValueError(
                     f'train.tune.{key} should be a list in brackets: "train.tune.{key}=[A,B,C]"'
                 )
-        return _nested(dict(sorted(lists.items()))) or None
+        return nested(dict(sorted(lists.items()))) or None
 
     def unused_keys(self) -> list[str]:
         return [] if self.tune else ["tune", "tune_folds", "tune_metric"]
@@ -98,19 +84,19 @@ class Learner(Section):
 
     def dotted(self) -> dict[str, Any]:
         """Returns the value of each key, such as `margin` or `params.C`."""
-        return _dotted(self.model_dump(mode="json"))
+        return flatten(self.model_dump(mode="json"))
 
     @property
     def tuning_grid(self) -> dict[str, list[Any]]:
         """The values to try for each tuned key, such as `margin` or `params.C`."""
-        return _dotted(self.tune or {})
+        return flatten(self.tune or {})
 
     def with_values(self, values: Mapping[str, Any], without: Collection[str] = ()) -> Self:
         """Returns a tuned learner with these values, such as a run's `tuned`, and no tuning."""
         if not self.tune:
             return self
-        keys = _dotted(dict(self) | {"tune": None}) | dict(values)
-        return self.model_validate(_nested({k: v for k, v in keys.items() if k not in without}))
+        keys = flatten(dict(self) | {"tune": None}) | dict(values)
+        return self.model_validate(nested({k: v for k, v in keys.items() if k not in without}))
 
     @abstractmethod
     def checkpoints(
@@ -121,12 +107,12 @@ class Learner(Section):
     def check(self) -> None:
         """Raises BadInput for keys that can't be trained with. Opening a stored run skips this."""
 
-    def check_data(self, n_classes: int, count_features: Callable[[], int]) -> None:
-        """Raises BadInput for keys that don't suit the data. Counting fits the transforms."""
+    def check_data(self, n_classes: int, count_features: Callable[[], int], is_image: bool) -> None:
+        """Raises BadInput for keys that don't suit the data.
 
-    @property
-    def needs_images(self) -> bool:
-        return False
+        `count_features` may be slow, as it fits the transforms. `is_image` says whether the
+        features are still the pixels of an image.
+        """
 
     def checkpoints_without_curve(
         self, examples: "Examples", n_classes: int, seed: int
@@ -191,9 +177,13 @@ class EpochLearner(Learner):
     ) -> Iterator["Checkpoint"]:
         return self.begin(examples, n_classes, seed).checkpoints()
 
-    @property
-    def needs_images(self) -> bool:
-        return self.jitter > 0
+    def check_data(self, n_classes: int, count_features: Callable[[], int], is_image: bool) -> None:
+        if self.jitter and not is_image:
+            raise BadInput(
+                "train.jitter moves images, but these features are not pixels. It can't be "
+                "combined with features.degree or features.steps. For a file whose rows are "
+                "square images, add dataset.scale=pixels."
+            )
 
     def max_epochs(self, pass_length: int) -> int:
         """Returns the highest number of passes, if each pass has this many examples."""

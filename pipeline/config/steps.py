@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 from pydantic import BeforeValidator, Field
 
 from pipeline.config import classes
-from pipeline.config.keys import Text
+from pipeline.config.keys import Text, as_list
 from pipeline.runtime import plugins
 from pipeline.runtime.errors import BadInput, KeyOfAnotherKind
 from pipeline.runtime.text import listed, shortened
@@ -19,10 +19,6 @@ FUNCTION_ARGUMENTS = ("score_func", "func", "inverse_func")
 CLASSIFIER_ARGUMENT = "estimator"
 
 
-def _as_list(names: Any) -> Any:
-    return [] if names is None else [names] if isinstance(names, str) else names
-
-
 def _by_step(params: Any) -> Any:
     if not isinstance(params, dict) or not all(isinstance(p, dict) for p in params.values()):
         raise ValueError("an argument belongs to a step, as in features.params.PCA.n_components=20")
@@ -30,7 +26,7 @@ def _by_step(params: Any) -> Any:
     return {s: classes.plain_arguments(params[s], f"features.params.{s}") for s in steps}
 
 
-Names = Annotated[tuple[Text, ...], BeforeValidator(_as_list), Field(max_length=20)]
+Names = Annotated[tuple[Text, ...], BeforeValidator(as_list), Field(max_length=20)]
 Arguments = Annotated[dict[str, dict[str, Any]], BeforeValidator(_by_step)]
 
 
@@ -60,7 +56,7 @@ class Step(NamedTuple):
 
     @property
     def uses_seed(self) -> bool:
-        """Any code that is named may draw from NumPy's global generator, which the seed sets."""
+        """A plugin's step, or code that an argument names, may use NumPy's seeded generator."""
         names_code = self.params.keys() & {*FUNCTION_ARGUMENTS, CLASSIFIER_ARGUMENT}
         takes_seed = "random_state" in classes.arguments(self._factory).keys() - self.params.keys()
         return bool(self._is_from_plugin or names_code or takes_seed)

@@ -9,7 +9,7 @@ from pipeline.datasets.transforms import Augmented
 from pipeline.model.sparse import dense, is_sparse
 from pipeline.runtime.errors import BadInput
 
-LEARNERS_THAT_DO = (
+SPARSE_LEARNERS = (
     "These learners take sparse rows: train=averaged, classic, pocket and lesson, and "
     "scikit-learn's classifiers such as LinearSVC, LogisticRegression and MultinomialNB."
 )
@@ -38,7 +38,7 @@ def check(learner: Learner, parts: Sequence[Part | Examples | None], n_classes: 
     shapes = [part.x.shape for part in parts if part]
     rows, width = sum(shape[0] for shape in shapes), shapes[0][1]
     if not learner.takes_sparse:
-        way_out = LEARNERS_THAT_DO + FOR_PLUGINS * learner.uses_plugin
+        way_out = SPARSE_LEARNERS + FOR_PLUGINS if learner.uses_plugin else SPARSE_LEARNERS
         check_dense(f"train={learner.title}", rows, width, way_out)
     elif n_classes * width > MAX_VALUES:
         raise BadInput(

@@ -51,11 +51,13 @@ class Recorder:
         self.position: Callable[[], int]  # the number of the current iteration or pass
         if isinstance(learner, Lesson):
             self.state = learner.initial_state(examples, n_classes, seed)
-            self.checkpoints, self.position = learner.train(self, seed), lambda: -(-self.seen // 2)
+            self.checkpoints = learner.train(self, seed)
+            self.position = lambda: (self.seen + 1) // 2  # an iteration sees two examples
         else:
             trainer = learner.begin(examples, n_classes, seed)
             self.state, trainer.state = trainer.state, self
-            self.checkpoints, self.position = trainer.checkpoints(), lambda: trainer.epoch + 1
+            self.checkpoints = trainer.checkpoints()
+            self.position = lambda: trainer.epoch + 1
         self.rows_per_call, self.updates = self.state.rows_per_call, 0
         self.first = self.current = self.state.last()
 

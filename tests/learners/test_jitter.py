@@ -77,3 +77,12 @@ def test_it_needs_pixels(words):
         stages.load(
             config(*words, "dataset.train_size=20", "train=averaged", "train.jitter=1"), Memo()
         )
+
+
+@pytest.mark.parametrize(
+    ("tuned", "error"),
+    [("jitter=[0,1]", r"train\.jitter moves images"), ("init=[zeros,[1,2]]", "but needs 3")],
+)
+def test_tuned_values_are_checked_against_the_data_before_the_run(tuned, error):
+    with pytest.raises(BadInput, match=error):
+        stages.load(config("dataset=moons", "train=averaged", f"train.tune.{tuned}"), Memo())

@@ -215,13 +215,13 @@ def _metrics(old: StoredRun, new: StoredRun, names: list[str], exact: bool) -> I
             yield f"{shortened(name)} was {_value(then)}, a metric that this Perceptron Lab lacks"
             continue
         if not agree(name, then, now, exact):
-            yield f"{shortened(name)} was {_value(then)} and is {_value(now)}"
+            yield f"{shortened(name)} {_change(then, now)}"
             continue
         before, after = old.curves.get(name, {}), new.curves.get(name, {})
         steps = before.keys() | after.keys() if same_steps else before.keys() & after.keys()
         for step in sorted(steps):
             if not agree(name, before.get(step), after.get(step), exact):
-                values = f"was {_value(before.get(step))} and is {_value(after.get(step))}"
+                values = _change(before.get(step), after.get(step))
                 yield f"{shortened(name)} at step {step:,} {values}"
                 break
 
@@ -321,5 +321,17 @@ def _differing(then: Any, now: Any) -> tuple[str, str]:
     return shortened(str(then), 80), shortened(str(now), 80)
 
 
-def _value(number: float | None) -> str:
-    return "absent" if number is None else repr(float(number)).removesuffix(".0")
+def _change(then: float | None, now: float | None) -> str:
+    """Returns both values with four digits, or with as many more as tell them apart.
+
+    >>> _change(1 / 3, 2 / 3), _change(0.1234561, 0.1234569)
+    ('was 0.3333 and is 0.6667', 'was 0.123456 and is 0.123457')
+    """
+    digits = next((n for n in range(4, 17) if _value(then, n) != _value(now, n)), 17)
+    return f"was {_value(then, digits)} and is {_value(now, digits)}"
+
+
+def _value(number: float | None, digits: int = 4) -> str:
+    if number is None:
+        return "absent"
+    return f"{number:.0f}" if number % 1 == 0 and abs(number) < 1e15 else f"{number:.{digits}g}"

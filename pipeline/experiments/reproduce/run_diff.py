@@ -8,8 +8,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from pipeline.config import Config, flatten, tuning
-from pipeline.config.keys import Meaning
+from pipeline.config import Config, tuning
+from pipeline.config.keys import Meaning, flatten
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.experiments.reproduce import consistency, run_checks
 from pipeline.experiments.reproduce.job_groups import old_to_new

@@ -11,8 +11,9 @@ from typing import Any
 from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf
 
-from pipeline.config import Config, Tracking, flatten
+from pipeline.config import Config, Tracking
 from pipeline.config.data import DataConfig
+from pipeline.config.keys import flatten
 from pipeline.hydra_app.compose import class_names, job_config, ranges, settings, sweeper
 from pipeline.hydra_app.compose.conf import Conf, as_words, using_hydra
 from pipeline.hydra_app.compose.masking import refusal

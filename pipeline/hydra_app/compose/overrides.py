@@ -8,7 +8,8 @@ from typing import Any
 
 from hydra.core.override_parser.types import Override, RangeSweep
 
-from pipeline.config import Config, flatten, steps, tuning
+from pipeline.config import Config, steps, tuning
+from pipeline.config.keys import flatten
 from pipeline.hydra_app.compose import ranges
 from pipeline.runtime.errors import BadInput, KeyOfAnotherKind
 from pipeline.runtime.text import shortened

@@ -89,12 +89,12 @@ class ExactState:
         If it does so for a training row, the bias is raised by that rounding error.
         """
         whole = self.whole.last()
-        plane = CompiledLinear(whole.direction, self.rate, self.examples.bias)
-        on_plane = self.examples.x[whole.scores(self.whole.examples.x)[:, 0] == 0]
-        while (error := plane.scores(on_plane).min(initial=0)) < 0:
-            bias = plane.direction[0, -1]
-            plane.direction[0, -1] = max(bias - error / plane.unit, np.nextafter(bias, np.inf))
-        return plane
+        model = CompiledLinear(whole.direction, self.rate, self.examples.bias)
+        on_boundary = self.examples.x[whole.scores(self.whole.examples.x)[:, 0] == 0]
+        while (error := model.scores(on_boundary).min(initial=0)) < 0:
+            bias = model.direction[0, -1]
+            model.direction[0, -1] = max(bias - error / model.unit, np.nextafter(bias, np.inf))
+        return model
 
     def average(self) -> CompiledLinear:
         return CompiledLinear(self.whole.average().direction, self.rate, self.examples.bias)

@@ -3,6 +3,7 @@
 Checking the default config imports this file, so NumPy and Numba are imported inside functions.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -35,7 +36,7 @@ class LinearLearner(Learner):
     learning_rate: Positive
     """The size of an update: the weights change by this number times `t·x`, where `t` is +1 or
     −1."""
-    margin: Annotated[Amount | Literal["auto"], should_be("auto, or a number from 0 on")]
+    margin: Annotated[Amount | Literal["auto"], should_be("auto, or a number that is 0 or more")]
     """An example that is classified correctly still makes an update if its score `z` has `t·z`
     below this. `auto` is 0, or 2 for free text, and the run stores the number."""
     init: Init
@@ -58,12 +59,16 @@ class LinearLearner(Learner):
         reason = f"the weights start {start}. Add train.init=random"
         return {} if self.init == "random" else {"init_scale": reason}
 
-    def check_data(self, n_classes: int, count_features: Callable[[], int]) -> None:
+    def check_data(self, n_classes: int, count_features: Callable[[], int], is_image: bool) -> None:
+        super().check_data(n_classes, count_features, is_image)
+        self._check_init(n_classes, count_features)
+
+    def _check_init(self, n_classes: int, count_features: Callable[[], int]) -> None:
         if isinstance(self.init, str):
             return
         if n_classes > 2:
             raise BadInput(
-                f"train.init lists the weights of one plane, but the data has {n_classes:,} "
+                f"train.init lists the weights for two classes, but the data has {n_classes:,} "
                 "classes. Choose two with dataset.pair, or use train.init=zeros or random."
             )
         if len(self.init) != (width := count_features()) + 1:
@@ -84,7 +89,7 @@ class LinearLearner(Learner):
         from pipeline.learners.linear.fast_sparse import SparseLinearState
         from pipeline.model.sparse import is_sparse
 
-        self.check_data(n_classes, lambda: examples.x.shape[1])  # a fold may have other features
+        self._check_init(n_classes, lambda: examples.x.shape[1])  # a fold may have other features
         rate = self.learning_rate
         weights = np.zeros((1 if n_classes == 2 else n_classes, examples.x.shape[1] + 1))
         if self.init == "random":
@@ -121,7 +126,7 @@ class Lesson(LinearLearner):
     def train(self, state: "OneVsRestState", seed: int) -> Iterator["Checkpoint"]:
         from pipeline.learners.training import random_pairs
 
-        every = self.log_every or max(10, -(-self.iterations // 100))
+        every = self.log_every or max(10, math.ceil(self.iterations / 100))
         return random_pairs(state, self.iterations, every, seed)
 
 

@@ -16,7 +16,7 @@ from pipeline.model import Array
 
 
 def augment(x: Array) -> Array:
-    """Appends a constant 1. Its weight, the bias, moves the plane away from the origin."""
+    """Appends a constant 1. Its weight, the bias, moves the boundary away from the origin."""
     return np.append(x, 1)
 
 

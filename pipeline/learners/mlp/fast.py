@@ -31,7 +31,7 @@ from pipeline.runtime.errors import BadInput, Failure
 # All inputs are multiplied by one gain, so that a learning rate suits data of any scale. A typical
 # row then has inputs of INPUT_SIZE, or smaller ones if the row would be longer than ROW_LENGTH.
 INPUT_SIZE, ROW_LENGTH = 2.0, 8.0
-BIAS_SPREAD = 3.0  # widens the first layer's initial biases, so its planes start all over the data
+BIAS_SPREAD = 3.0  # widens the first layer's initial biases, to spread its units over the data
 LONG_ROW = 4.0  # a row whose squared length is above this many times the mean takes a shorter step
 CONFIDENT = 0.97  # an example whose class gets this probability makes no update
 

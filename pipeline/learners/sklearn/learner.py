@@ -179,13 +179,16 @@ class SklearnLearner(Learner):
         }
 
     def check(self) -> None:
-        for key in self.params.keys() & classes.SEEDS:
-            raise BadInput(f"A classifier's {key} is the run's seed: set seed in its place.")
+        for key in classes.SEEDS:
+            if key in self.params:
+                raise BadInput(f"A classifier's {key} is the run's seed. Set seed=N instead.")
         with estimator_code(0, 0):
             estimator = self._build(0)
         passes = self._passes(estimator)
         if self.log_every and not passes:
-            raise BadInput(f"{self.estimator} has no curve, so it takes no train.log_every.")
+            raise BadInput(
+                f"{self.estimator} has no learning curve, so it takes no train.log_every."
+            )
         for name, secret in self.known_secrets().items():
             is_new = name not in self._stored_secrets and len(secret) >= secrets.SHORTEST
             plugin = self.plugin if is_new else None
@@ -207,9 +210,7 @@ class SklearnLearner(Learner):
         if hasattr(estimator, "fit") and (not is_count or _replaces_fit(type(estimator))):
             return 0
         if not is_count:
-            raise BadInput(
-                f"train.params.{key} is {passes}, but should be a whole number from 1 on."
-            )
+            raise BadInput(f"train.params.{key} is {passes}, but should be a whole number above 0.")
         return int(passes)
 
     def _epoch_argument(self, estimator: Any) -> tuple[str | None, Any]:
