@@ -35,7 +35,7 @@ def test_the_guide_from_its_first_run_to_cleaning_up(project):
     assert first.data.metrics["val/worst_recall"] > 0.8
     assert (artifacts(first.info.run_id) / "recall_by_class.png").exists()
 
-    register, delete = re.findall(r"```py\n(.*?)```", GUIDE, re.DOTALL)
+    _, register, delete = re.findall(r"```py\n(.*?)```", GUIDE, re.DOTALL)
     said = subprocess.check_output([sys.executable, "-c", register], text=True)
     assert said.strip() == "['cross']"
     assert client().get_model_version_by_alias("shapes", "champion").version == 1
