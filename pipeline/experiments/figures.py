@@ -33,7 +33,7 @@ def captions(store: Store, run: StoredRun) -> dict[str, str]:
         return {name: SWEEP_PLOTS.plots[name].caption for name in found}
     report, found = loading.config(store, run).report, stored_names(store, run)
     if not found:  # the run was made with report.plots=false
-        found = RUN_PLOTS.names(recompute(store, run, separability=report.separability).result)
+        found = RUN_PLOTS.names(recompute(store, run, separability=report.separability))
     own = dict.fromkeys(report.figures, "A figure of the plugin, which needs --plugin")
     return {name: RUN_PLOTS.plots[name].caption for name in found} | own
 
@@ -46,8 +46,8 @@ def stored_names(store: Store, run: StoredRun) -> list[str]:
 
 def figure(store: Store, run: StoredRun, name: str) -> "Figure":
     """Returns one plot as the run stored it, but without the name of the run."""
-    if _is_plugins(store, run, name):
-        return _plugins_figure(store, run, name)
+    if _is_plugin_figure(store, run, name):
+        return _plugin_figure(store, run, name)
     table, subject = _table_and_subject(store, run, name)
     return table.figure(subject, name)
 
@@ -58,7 +58,7 @@ def file_content(
     """Returns one plot as `pdf`, `svg` or `png`. The default layout is for a paper's column."""
     from pipeline.plots import printing
 
-    if not _is_plugins(store, run, name):
+    if not _is_plugin_figure(store, run, name):
         table, subject = _table_and_subject(store, run, name)
         return table.printed(subject, name, kind, layout or PrintLayout())
     if layout:
@@ -66,22 +66,22 @@ def file_content(
             f"The function {name} chooses its own size and title, so leave out --width and "
             "--no-title. For one column, give it figsize=(3.3, 2.5)."
         )
-    return printing.file_content(_plugins_figure(store, run, name), kind)
+    return printing.file_content(_plugin_figure(store, run, name), kind)
 
 
-def _is_plugins(store: Store, run: StoredRun, name: str) -> bool:
+def _is_plugin_figure(store: Store, run: StoredRun, name: str) -> bool:
     """Any function of the plugin can draw a run, also one that was written after that run."""
     if run.is_sweep or name in RUN_PLOTS.plots:
         return False
     return name in loading.config(store, run).report.figures or bool(plugins.find(name))
 
 
-def _plugins_figure(store: Store, run: StoredRun, name: str) -> "Figure":
+def _plugin_figure(store: Store, run: StoredRun, name: str) -> "Figure":
     plugins.require(name, plugin_figures.KEY)  # before the time is spent on training
     if PLUGIN in run.tags:
         plugins.tell_if_changed(run.tags[PLUGIN], f"run {run.id[:8]}")
     config = loading.config(store, run)
-    _, result = recompute(store, run, separability=config.report.separability)
+    result = recompute(store, run, separability=config.report.separability)
     return plugin_figures.figure(name, Run(store.load(run), config, result))
 
 
@@ -96,7 +96,7 @@ def _table_and_subject(store: Store, run: StoredRun, name: str) -> tuple[PlotTab
     if name not in RUN_PLOTS.plots:
         check_name(name, names(store, run))
     has_proof = name == "separability" and run.params.get("report.separability") == "true"
-    return RUN_PLOTS, recompute(store, run, separability=has_proof).result
+    return RUN_PLOTS, recompute(store, run, separability=has_proof)
 
 
 def _sweep_results(store: Store, sweep: StoredRun) -> SweepResults:

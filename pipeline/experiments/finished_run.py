@@ -82,11 +82,11 @@ class Run:
             if name not in names:
                 raise BadInput(f"There is no plot {name!r} here. Choose from: {', '.join(names)}.")
             if name in own:
-                return notebook.showing_itself(plugin_figures.figure(name, self))
-            return notebook.showing_itself(RUN_PLOTS.figure(self.result, name))
+                return notebook.with_png_repr(plugin_figures.figure(name, self))
+            return notebook.with_png_repr(RUN_PLOTS.figure(self.result, name))
 
     def steps(self, updates: bool = False, limit: int | None = None) -> "DataFrame":
-        """Returns the table of `perceptron steps`: a row for each example that a plane has seen.
+        """Returns the table of `perceptron steps`: a row for each example that was seen.
 
         `updates` keeps only the steps that changed the weights, and `limit` only the first so many.
         """

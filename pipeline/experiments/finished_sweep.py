@@ -39,7 +39,7 @@ class Sweep:
             run = comparing.find(store, self.id)
             if not name or not isinstance(name, str):
                 raise BadInput(f"Name a plot: {', '.join(figures.names(store, run))}.")
-            return notebook.showing_itself(figures.figure(store, run, name))
+            return notebook.with_png_repr(figures.figure(store, run, name))
 
     def __repr__(self) -> str:
         finished, jobs = (self.jobs["status"] == "FINISHED").sum(), counted(len(self.jobs), "job")

@@ -87,7 +87,7 @@ def _phone_plots(store: Store, run: StoredRun) -> dict[str, bytes]:
         with suppress(Failure), progress.collected():  # its data may have changed, or be gone
             config = loading.config(store, run)
             if config.train.is_exact:
-                _, result = recompute(store, run, separability=config.report.separability)
+                result = recompute(store, run, separability=config.report.separability)
                 return RUN_PLOTS.phone_files(result)
     return {}
 

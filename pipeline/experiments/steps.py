@@ -1,6 +1,6 @@
 """Recomputes the steps of a stored run from its config, for `perceptron steps` and `run.steps()`.
 
-A run stores none of its steps. So the data is loaded and the plane is trained again, and both are
+A run stores none of its steps. So the data is loaded and the model is trained again, and both are
 checked against the digests that the run did store.
 """
 
@@ -32,7 +32,7 @@ from pipeline.runtime.text import counted, shortened
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-Plane = Lesson | LinearEpochLearner
+LinearLearner = Lesson | LinearEpochLearner
 
 MAX_LINES, MAX_VALUES = 100_000, 3_000_000  # in a table; the values are its lines × features
 MAX_WORK_TO_CHECK = 10**9  # examples × features. A longer training is cut off at the `limit`
@@ -53,7 +53,7 @@ def frame(
 
 
 def check_applies(run: StoredRun) -> None:
-    """Raises BadInput unless the run is a finished training of planes."""
+    """Raises BadInput unless the run is finished, and trained a linear perceptron."""
     recompute.check_has_result(run)
     if not labels.is_linear(run.params):
         raise BadInput(
@@ -94,7 +94,7 @@ def table(
 
     examples = result.examples if result else stages.augment(data, config, memo)
     learner = config.train.with_values(tuning_summary.chosen_values(run)).for_data(data.has_text)
-    assert isinstance(learner, Plane)
+    assert isinstance(learner, LinearLearner)
     # Rounding may also have prevented an update, so a small training is recorded in full.
     only_updates = updates and seen > room // 10
     to_record = seen if updates and not only_updates else count
@@ -110,8 +110,8 @@ def table(
         ending = "The rest was not computed, so the stored weights were not checked."
     if count < total:
         ending = f"These are the first {count:,} of {total:,} lines. {ending}"
-    elif getattr(learner, "keep", "last") == "last":
-        ending = f"{ending} The last line has the stored model's weights." if count else ending
+    elif count and getattr(learner, "keep", "last") == "last":
+        ending += " The last line has the stored model's weights."
 
     x, t, z, w = _numbers(recorder, examples.train, learner.learning_rate)
     step, position, index, is_update = (
@@ -154,7 +154,7 @@ def _numbers(recorder: Recorder, examples: Examples, rate: float) -> tuple[Array
     return without_rounding_error(x[:, :width], np.abs(x[:, :width])), t, z, w
 
 
-def _rule(data: Dataset, learner: Plane) -> Iterator[str]:
+def _rule(data: Dataset, learner: LinearLearner) -> Iterator[str]:
     positive, negative = map(shortened, data.classes)
     yield f"t is +1 for the class {positive}, and -1 for {negative}."
     yield "z = w·x + bias, with the weights before the step. z ≥ 0 predicts +1."
@@ -167,7 +167,7 @@ def _rule(data: Dataset, learner: Plane) -> Iterator[str]:
         yield "With train.jitter, most x are shifted copies of their row's image."
 
 
-def _rounding_notes(steps: Array, learner: Plane, width: int) -> Iterator[str]:
+def _rounding_notes(steps: Array, learner: LinearLearner, width: int) -> Iterator[str]:
     """Says if rounding made the run decide any of these `steps` otherwise than a student would."""
     if not len(steps):
         return
@@ -181,7 +181,7 @@ def _rounding_notes(steps: Array, learner: Plane, width: int) -> Iterator[str]:
     yield note
 
 
-def _ending(run: StoredRun, learner: Plane, stored: Array) -> str:
+def _ending(run: StoredRun, learner: LinearLearner, stored: Array) -> str:
     """Says how the training ended, and what the model is if it is not the last weights."""
     text = f"Run {run.id[:8]} made {counted(run.metrics['train/updates'], 'update')}"
     text += ", and none in its last pass." if run.tags.get("stop_reason") == "converged" else "."

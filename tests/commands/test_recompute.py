@@ -17,7 +17,7 @@ from tests.support import QUICK, ROOT, sql
 def recomputed(word="last"):
     with open_store(Tracking()) as store:
         run = lookup.find(store, word)
-        return run, recompute(store, run).result
+        return run, recompute(store, run)
 
 
 def test_it_gives_the_stored_weights_and_stores_nothing(command):

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import pipeline
-from pipeline.reports.comparison.comparison import RATE_CANNOT_MATTER, UNEVEN, tabulate
+from pipeline.reports.comparison.comparison import IMBALANCED, RATE_CANNOT_MATTER, tabulate
 from pipeline.reports.text import latex, tables
 from pipeline.runtime.progress import Notice
 from pipeline.runtime.text import as_csv
@@ -265,8 +265,8 @@ def test_a_model_that_ignores_a_rare_class_does_not_win(perceptron):
         return row
 
     assert leader("--metric", "accuracy")["train.name"] == "averaged"
-    assert UNEVEN in perceptron("compare", "--metric", "accuracy").out
-    assert UNEVEN not in perceptron("compare").out
+    assert IMBALANCED in perceptron("compare", "--metric", "accuracy").out
+    assert IMBALANCED not in perceptron("compare").out
     assert (leader()["train.name"], leader()["metric"]) == ("lesson", "balanced_accuracy")
     with pytest.warns(Notice, match="not a clear winner"):
         assert leader()["run"][:8] in perceptron("predict", f"{sweep[:8]}:best", "a.csv").err

@@ -11,6 +11,7 @@ import pytest
 from pipeline.hydra_app import compose
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.comparison import tabulate
+from pipeline.reports.html import page
 from pipeline.reports.text import latex, tables
 from pipeline.runs.stored_run import SEEDLESS, SPLIT
 from pipeline.runtime.errors import BadInput
@@ -30,6 +31,13 @@ def test_the_answer_is_one_sentence_with_no_id_and_no_interval():
         "No clear winner: a did best, 88% accuracy against 85% for b, but on 800 validation rows "
         "that could be chance."
     ]
+
+
+def test_a_file_called_scores_keeps_its_line_in_the_report():
+    found = table(on_files(ahead(2), lambda n: {"dataset.path": f"scores{n}.csv"}))
+    grid, _ = page._results(found)
+    assert [cell.text for cell in grid[0]] == ["dataset", "score, n = 1", "a", "b"]
+    assert len(grid) == len(texts(found))
 
 
 def test_several_datasets_get_one_answer_and_a_line_each():

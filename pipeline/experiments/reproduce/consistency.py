@@ -12,7 +12,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pipeline.config import as_params, is_config_key, tuning
+from pipeline.config import as_params, is_config_key
 from pipeline.evaluation.metrics import METRICS
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.model import Model
@@ -37,7 +37,7 @@ RESULTS = ("test/", "val/", "train/", "data/")  # other metrics are timings, or 
 
 
 def contradictions(run: StoredRun) -> list[str]:
-    """`run` must be loaded. Raises BadInput if its config can't be read."""
+    """Returns where a loaded run contradicts itself. An unreadable config raises BadInput."""
     if run.is_sweep:
         return [*_parts_of_a_job(run), *_rerun_tags(run)]
     checks = (_params, _files, _predictions, _weights, _dataset, _rerun_tags, _description)
@@ -45,13 +45,12 @@ def contradictions(run: StoredRun) -> list[str]:
 
 
 def unchecked_claims(run: StoredRun) -> list[str]:
-    """What the run says that no computation here can confirm, beyond its name, user and dates."""
+    """Returns what the run says that no rerun can confirm, besides its name, user and dates."""
     claims = []
     if RERUN_OF in run.tags:
         claims.append(f"that it repeats run {shortened(run.tags[RERUN_OF][:8])}")
-    if own := [
-        key for key in run.params if not (is_config_key(key) or key.startswith(tuning.PARAM_PREFIX))
-    ]:
+    tuned = labels.tuned_params(run)
+    if own := [key for key in run.params if not (is_config_key(key) or key in tuned)]:
         claims.append(f"its author's own params ({listed(own, 3)})")
     if description.written_by_people(run.tags.get(DESCRIPTION, "")):
         claims.append("its author's own text in the description")

@@ -116,7 +116,7 @@ def _matched(
 
 def _compare(store: Store, old: Job | None, new: Job | None, changes: Changes) -> JobPair:
     """Returns what is to be said of a job, and adds what differs in it to `changes`."""
-    [settings, *_] = (job.settings for job in (new, old) if job)
+    settings = next(job.settings for job in (new, old) if job)
     runs = old and old.run, new and new.run
     finished = tuple(bool(run and run.finished) for run in runs)
     is_same_task = False
@@ -190,10 +190,11 @@ def _headline_of_runs(pair: JobPair) -> str:
 
 
 def _title(run: StoredRun) -> str:
-    remark = " (imported, and not verified)" * run.is_unverified
+    remark = " (imported, and not verified)" if run.is_unverified else ""
     return f"{run.id[:8]}  {shortened(run.name, 80)}{remark}"
 
 
 def _at_most(lines: Sequence[str], limit: int = MAX_LINES) -> list[str]:
-    rest = [f"and {counted(len(lines) - limit, 'more line')}"] * (len(lines) > limit)
-    return [*lines[:limit], *rest] or ["no change"]
+    if len(lines) > limit:
+        return [*lines[:limit], f"and {counted(len(lines) - limit, 'more line')}"]
+    return list(lines) or ["no change"]

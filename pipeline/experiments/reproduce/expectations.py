@@ -48,7 +48,8 @@ class Expectations:
     def _add_file(self, path: Path) -> None:
         if not submissions.is_data(path):
             raise BadInput(f"--expect data=FILE: there is no file {path}. Check the path.")
-        self._files += [path] * (path not in self._files)
+        if path not in self._files:
+            self._files.append(path)
         if len(self._files) > len(labels.PATHS):
             raise BadInput("--expect data=FILE takes one file, or a training and a test file.")
 

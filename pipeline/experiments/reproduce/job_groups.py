@@ -41,9 +41,14 @@ def settings_of(config: Config, run: StoredRun | None) -> dict[str, str]:
     typed = rows.typed_settings(StoredRun(params=config.params()))
     if run and typed.get("train.margin") == "auto":  # a rerun's plan has the number in its place
         typed["train.margin"] = run.params.get("train.margin", "auto")
-    typed["train.name"] = labels.of_learner(typed)
-    typed.pop("train.estimator", None)
-    return {k: labels.file_name(v) if k in labels.PATHS else v for k, v in typed.items()}
+    return by_name(typed)
+
+
+def by_name(params: Settings) -> dict[str, str]:
+    """Returns the params with the files' names for their paths, and one key for the learner."""
+    named = labels.with_file_names(params) | {"train.name": labels.of_learner(params)}
+    named.pop("train.estimator", None)
+    return named
 
 
 def swept_keys(jobs: Sequence[Settings]) -> set[str]:

@@ -24,7 +24,8 @@ class Outcome(Section):
 def check(old: StoredRun, config: Config, memo: Memo) -> Outcome:
     """`old` is loaded with `run_checks.CHECKED_FILES`, and `config` names where its data is."""
     proves = config.report.separability or bool(run_checks.PROOF.keys() & old.metrics)
-    config, result = recompute.from_config(config, memo, separability=proves)
+    config = recompute.without_reports(config, separability=proves)
+    result = recompute.from_config(config, memo)
     new = contents.at_start(config, result.data) | contents.at_end(config, result)
     verdict = run_checks.compare(old, new, config, result)
     # The docs say that `verify` draws no plots, so it does not list their PCA variances.

@@ -1,7 +1,6 @@
 """Computes a stored run's result again, in memory, from its stored config. Nothing is stored."""
 
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 
@@ -17,28 +16,19 @@ from pipeline.runtime.memo import Memo
 from pipeline.store import loading
 from pipeline.store.store import Store
 
-NO_REPORT = {"plots": False, "model": False, "replay": False, "separability": False}
 OTHER_DATA, OTHER_WEIGHTS = "was made from other data", "ended with other weights"
 
 
-class Recomputed(NamedTuple):
-    config: Config  # the stored config, with its data where that is now, and the `report` that ran
-    result: Result
-
-
-def recompute(store: Store, run: StoredRun, memo: Memo | None = None, **report: bool) -> Recomputed:
-    """Returns what a finished run computed. Raises BadInput if its data or model is now another.
-
-    Nothing is drawn or proved, unless `report` asks for it, as in `separability=True`.
-    """
+def recompute(store: Store, run: StoredRun, separability: bool = False) -> Result:
+    """Returns what a finished run computed. Raises BadInput if its data or model has changed."""
     check_has_result(run)
-    config, memo = loading.config(store, run), memo or Memo()
+    config, memo = without_reports(loading.config(store, run), separability), Memo()
     if stages.split(config, memo).sha256 != run.tags.get("data_sha256"):
         raise changed(run, OTHER_DATA)
-    found = from_config(config, memo, **report)
-    if not _is_stored_model(store, run, found):
+    result = from_config(config, memo)
+    if not _is_stored_model(store, run, config, result):
         raise changed(run, OTHER_WEIGHTS)
-    return found
+    return result
 
 
 def check_has_result(run: StoredRun) -> None:
@@ -57,25 +47,29 @@ def changed(run: StoredRun, what: str) -> BadInput:
     return BadInput(f"Run {run.id[:8]} {what} than its config gives now. {way_out}")
 
 
-def from_config(config: Config, memo: Memo, **report: bool) -> Recomputed:
-    """Runs the stages with only those parts of `report` that are asked for, and checks nothing."""
-    lean = config.report.model_copy(update=NO_REPORT | report)
-    config = config.model_copy(update={"report": lean})
+def without_reports(config: Config, separability: bool) -> Config:
+    """Returns the config with no plots, MLflow model or replay, and with the proof if asked for."""
+    keys = {"plots": False, "model": False, "replay": False, "separability": separability}
+    return config.model_copy(update={"report": config.report.model_copy(update=keys)})
+
+
+def from_config(config: Config, memo: Memo) -> Result:
+    """Runs the stages, and compares nothing."""
     # Bad input is raised here. No figure is drawn, so a plugin that only draws need not be given.
-    no_figures = lean.model_copy(update={"figures": ()})
+    no_figures = config.report.model_copy(update={"figures": ()})
     stages.load(config.model_copy(update={"report": no_figures}), memo)
     result = stages.run(config, memo)
     interrupts.check()
-    return Recomputed(config, result)
+    return result
 
 
-def _is_stored_model(store: Store, run: StoredRun, found: Recomputed) -> bool:
-    """Only our own learners promise the same bits, so the others are judged on predictions."""
-    if found.result.model.sha256 == run.tags.get("weights_sha256"):
+def _is_stored_model(store: Store, run: StoredRun, config: Config, result: Result) -> bool:
+    """Only built-in learners give bit-identical weights, so others are judged on predictions."""
+    if result.model.sha256 == run.tags.get("weights_sha256"):
         return True
-    if not found.config.is_exact:
+    if not config.is_exact:
         with suppress(ValueError, KeyError):
             stored = StoredPredictions.from_bytes(store.read(run, PREDICTIONS)).parts
-            computed = found.result.evaluation.predictions.items()
+            computed = result.evaluation.predictions.items()
             return all(np.array_equal(stored[p].predicted, now.predicted) for p, now in computed)
     return False

@@ -113,7 +113,7 @@ def _mark_verified(store: Store, reruns: Sequence[tuple[StoredRun, StoredRun]]) 
 
 
 def _jobs(store: Store, sweep: StoredRun) -> list[Planned]:
-    """The finished jobs and, if the sweep is itself a rerun, those that it failed to verify."""
+    """Returns the finished jobs and, if the sweep is a rerun, those that it failed to verify."""
     runs, jobs = lookup.jobs(store, sweep), []
     is_rerun = RERUN_OF in sweep.tags and VERIFIES in sweep.tags and not sweep.is_imported
     unverified = loading.plan(store, sweep) if is_rerun else []
@@ -135,7 +135,7 @@ def _changed_params(old: Config, new: Config) -> list[str]:
 
 
 def _changes(old: Config, new: Config) -> list[str]:
-    """The changes that make `new` another experiment, as overrides."""
+    """Returns the changes that make `new` another experiment, as overrides."""
     now, changed = new.params(), filter(can_change_model, _changed_params(old, new))
     return [f"{key}={now[key]}" if key in now else f"~{key}" for key in changed]
 

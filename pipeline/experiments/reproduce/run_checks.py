@@ -7,14 +7,13 @@ Whatever it lacks is a difference only if its own row in the table of formats gu
 import io
 import json
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from pipeline.config import Config, tuning
+from pipeline.config import Config
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.evaluation.result import Result
 from pipeline.experiments.reproduce import consistency
@@ -51,7 +50,7 @@ class Verdict:
     unchecked: list[str] = field(default_factory=list)  # what could not be compared
 
     def tags(self) -> dict[str, str]:
-        """The verdict as a rerun stores it, within MLflow's limit on the length of a tag."""
+        """Returns the tags that a rerun stores, within MLflow's limit on their length."""
         tags = {VERDICT: "differs" if self.causes else "identical"}
         for tag, texts in ((CAUSES, self.causes), (UNCHECKED, self.unchecked)):
             kept, half = [shortened(text, 240) for text in texts], MAX_STORED_CAUSES // 2
@@ -113,13 +112,13 @@ def _tags(old: StoredRun, new: StoredRun, exact: bool) -> Iterator[str]:
 
 
 def _tuned(old: StoredRun, new: StoredRun) -> Iterator[str]:
-    for key in sorted(k for k in old.params | new.params if k.startswith(tuning.PARAM_PREFIX)):
+    for key in sorted(labels.tuned_params(old) | labels.tuned_params(new)):
         if (then := old.params.get(key, "absent")) != (now := new.params.get(key, "absent")):
             yield f"{shortened(key)} was {shortened(then)} and is {shortened(now)}"
 
 
 def _data_facts(old: StoredRun, new: StoredRun) -> Iterator[str]:
-    """The notes on the data are words, which may change. Names and counts may not."""
+    """Compares the data's names and counts. Its notes are left out, as their wording may change."""
     is_file = "dataset.path" in old.params  # then `consistency` checks the dataset's name
     if old.dataset and new.dataset and not is_file:
         for field_name in ("name", "source_type", "source"):
@@ -132,7 +131,10 @@ def _data_facts(old: StoredRun, new: StoredRun) -> Iterator[str]:
         yield f"its {DATA} is damaged"
         return
     if stored and computed and old.tags.get("data_sha256") == new.tags["data_sha256"]:
-        for key in ("label", "classes", "val_rows", *["name"] * _is_same_file_name(old, new)):
+        keys = ["label", "classes", "val_rows"]
+        if _is_same_file_name(old, new):
+            keys.append("name")
+        for key in keys:
             if getattr(stored, key) != getattr(computed, key):
                 then, now = _differing(getattr(stored, key), getattr(computed, key))
                 yield f"`{key}` in {DATA} was {then} and is {now}"
@@ -165,7 +167,7 @@ def _weights(
 
 
 def _try_stored_model(old: StoredRun, model: Model, result: Result, verdict: Verdict) -> None:
-    """Its numbers may differ in the last bit from machine to machine, so its predictions count."""
+    """Compares the stored model's predictions, as its last bits may differ between machines."""
     if model.sha256 != old.tags.get("weights_sha256"):
         return  # `consistency` reports that, and a model that was swapped is not loaded
     try:
@@ -186,7 +188,7 @@ def _try_stored_model(old: StoredRun, model: Model, result: Result, verdict: Ver
 
 
 def _metrics_to_compare(old: StoredRun, new: StoredRun) -> tuple[list[str], list[str]]:
-    """The names to compare, and those that are left out because this rerun did not compute them."""
+    """Returns the metrics to compare, and those that this rerun was asked not to compute."""
     guaranteed = (old.format.metrics & new.metrics.keys()) - OPTIONAL.keys()
     guaranteed |= _plugin_metrics(old) & new.metrics.keys()
     names = {name for name in old.metrics if name.startswith(consistency.RESULTS)} | guaranteed
@@ -202,12 +204,11 @@ def _metrics_to_compare(old: StoredRun, new: StoredRun) -> tuple[list[str], list
 
 def _plugin_metrics(run: StoredRun) -> set[str]:
     """Returns the names of the results that the run's `report.metrics` asks for."""
-    asked = re.findall(r'"(.+?)"', run.params.get("report.metrics", ""))
-    return {f"{part}/{name}" for name in asked for part in ("val", "test")}
+    return {f"{part}/{name}" for name in labels.plugin_metrics(run) for part in ("val", "test")}
 
 
 def _metrics(old: StoredRun, new: StoredRun, names: list[str], exact: bool) -> Iterator[str]:
-    """For each metric its last value if that differs, and otherwise the first point that does."""
+    """Compares each metric's last value and, if that agrees, each point of its curve."""
     same_steps = old.params.get("train.log_every") == new.params["train.log_every"]
     for name in names:
         then, now = old.metrics.get(name), new.metrics.get(name)
@@ -286,7 +287,7 @@ def _changes_since(old: StoredRun, new: StoredRun) -> list[str]:
 
 
 def _package_changes(old: StoredRun, packages: tuple[str, ...]) -> str:
-    """Both versions of each of these packages that has changed since the run was stored."""
+    """Returns both versions of each of these packages that has changed since the run."""
     try:
         changes = provenance.changes(run_files.environment(old), provenance.environment())
     except (ValueError, TypeError):
@@ -310,7 +311,7 @@ def _first_change(then: Array | None, now: Array | None) -> str:
 
 
 def _differing(then: Any, now: Any) -> tuple[str, str]:
-    """Of two long values, only the parts that differ."""
+    """Returns two values as short texts. Of lists and dictionaries, only what differs is kept."""
     if isinstance(then, dict) and isinstance(now, dict):
         then, now = (
             [f"{k}: {json.dumps(v, ensure_ascii=False)}" for k, v in d.items()] for d in (then, now)

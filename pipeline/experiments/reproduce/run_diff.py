@@ -12,7 +12,7 @@ from pipeline.config import Config, tuning
 from pipeline.config.keys import Meaning, flatten
 from pipeline.evaluation.predictions import StoredPredictions
 from pipeline.experiments.reproduce import consistency, run_checks
-from pipeline.experiments.reproduce.job_groups import old_to_new
+from pipeline.experiments.reproduce.job_groups import by_name, old_to_new
 from pipeline.reports.comparison import labels, rows
 from pipeline.runs import run_files, stored_secrets
 from pipeline.runs.run_files import ENVIRONMENT, PLUGIN_COPY, PREDICTIONS
@@ -43,13 +43,7 @@ class Side:
             for key in stored
             if not key.startswith(("dataset.", tuning.PARAM_PREFIX))
         }
-        params["train.name"] = labels.of_learner(params)
-        params.pop("train.estimator", None)
-        return {
-            key: labels.file_name(value) if key in labels.PATHS else value
-            for key, value in params.items()
-            if not has_meaning(key, Meaning.RECORDED)
-        }
+        return by_name({k: v for k, v in params.items() if not has_meaning(k, Meaning.RECORDED)})
 
 
 def settings(old: Side, new: Side) -> dict[str, tuple[str, str]]:
@@ -122,13 +116,12 @@ def _environment(run: StoredRun) -> dict[str, str]:
     except BadInput:
         return {}
     ours = {"version": "", "commit": "'s commit", "dirty": " was edited", "code_sha256": "'s code"}
-    return {
-        f"Perceptron Lab{ours[key]}" if key in ours else key.removeprefix("packages."): re.sub(
-            r"\b([0-9a-f]{8})[0-9a-f]{32,}\b", r"\1", str(value)
-        )
-        for key, value in facts.items()
-        if not key.startswith("plugin_modules.")
-    }
+    found = {}
+    for key, value in facts.items():
+        if not key.startswith("plugin_modules."):
+            name = f"Perceptron Lab{ours[key]}" if key in ours else key.removeprefix("packages.")
+            found[name] = re.sub(r"\b([0-9a-f]{8})[0-9a-f]{32,}\b", r"\1", str(value))
+    return found
 
 
 def results(old: Side, new: Side) -> list[str]:
@@ -136,23 +129,22 @@ def results(old: Side, new: Side) -> list[str]:
     is_exact = old.config.is_exact and new.config.is_exact
     names = _result_names(old.run) & _result_names(new.run)
     found, curves = [], []
-    for name in sorted(names, key=lambda n: (not n.endswith("t/accuracy"), n[:3] == "tra", n)):
+    for name in sorted(names, key=lambda n: (n != "test/accuracy", n.startswith("train/"), n)):
         then, now = old.run.curves.get(name, {}), new.run.curves.get(name, {})
         steps = then.keys() & now.keys()
         if not run_checks.agree(name, old.run.metrics[name], new.run.metrics[name], is_exact):
             found.append(_metric_line(old.run, new.run, name))
         elif not all(run_checks.agree(name, then[at], now[at], is_exact) for at in steps):
             curves.append(name)
-    found += _changed(
-        {k: v for k, v in old.run.params.items() if k.startswith(tuning.PARAM_PREFIX)},
-        new.run.params,
-    )
+    found += _changed(labels.tuned_params(old.run), new.run.params)
     found += _changed({"stop_reason": old.run.tags.get("stop_reason", "")}, new.run.tags)
     found += _predictions(old.run, new.run)
     then_model, now_model = (side.run.tags.get("weights_sha256", "none") for side in (old, new))
     if then_model != now_model and is_exact:
         found.append(f"the weights: digest {then_model[:8]} → {now_model[:8]}")
-    return found + [f"the curve of {listed(curves, 4)}, before its end"] * bool(curves)
+    if curves:
+        found.append(f"the curve of {listed(curves, 4)}, before its end")
+    return found
 
 
 def _result_names(run: StoredRun) -> set[str]:

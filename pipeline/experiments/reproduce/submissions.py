@@ -31,15 +31,11 @@ class Submission:
     folder: Path  # the store's folder, or the one that the export is in
     runs: list[StoredRun]  # runs, sweeps and every attempt at a job, the oldest first
     load: Callable[[StoredRun], StoredRun]  # adds the curves, and the files that are checked
-    own_data: Callable[[StoredRun, str], Path | None]  # the data that came with it, by stored path
+    own_data: Callable[[StoredRun, str], Path | None]  # finds the file that came for a stored path
 
-    def brought(self, run: StoredRun, path: str) -> Path | None:
-        own = self.own_data(run, path)
-        return own if own and is_data(own) else None
-
-    def places(self, run: StoredRun, path: str) -> list[Path]:
-        """Where a run's data may be. If the submission brought its own, no other is looked at."""
-        if own := self.brought(run, path):
+    def candidates(self, run: StoredRun, path: str) -> list[Path]:
+        """Returns the files that may be a run's data. One that came with it rules out others."""
+        if own := self.own_data(run, path):
             return [own]
         stored = PureWindowsPath(path)
         found = [run_files.moved_with_store(run, path, self.folder), self.folder / stored.name]
@@ -48,15 +44,15 @@ class Submission:
         return [place for place in dict.fromkeys(found) if place and is_data(place)]
 
     def config(self, run: StoredRun, memo: Memo, also: Mapping[str, Path]) -> Config:
-        """Returns a loaded run's config. Of several files, it names the run's data, or the first.
+        """Returns a loaded run's config. Of the candidates, it names the run's data, or the first.
 
         `also` has a further place for some of the stored paths, which is tried last.
         """
         if sha256 := run.params.get("dataset.sha256"):  # its data was passed from Python
-            passed.offer(sha256, partial(self.brought, run, run_files.passed_path(sha256)))
-        places = {path: self.places(run, path) for path in data_paths(run)}
+            passed.offer(sha256, partial(self.own_data, run, run_files.passed_path(sha256)))
+        places = {path: self.candidates(run, path) for path in data_paths(run)}
         for path, found in places.items():
-            if path in also and not self.brought(run, path):
+            if path in also and not self.own_data(run, path):
                 found.append(also[path])
             if not found:
                 raise BadInput(
@@ -68,7 +64,9 @@ class Submission:
             return run_files.config(run, lambda path: str(places[path][: choice + 1][-1]))
 
         choices = max(map(len, places.values()), default=0)
-        configs = map(config, range(choices if choices > 1 else 0))
+        if choices < 2:
+            return config(0)
+        configs = map(config, range(choices))
         return next((one for one in configs if gives_data_of(run, one, memo)), config(0))
 
 
@@ -111,7 +109,7 @@ def within(name: str) -> list[str]:
 
 @contextmanager
 def opened(path: Path) -> Iterator[Submission]:
-    """Nothing is written, except in the system's temporary folder."""
+    """Opens a store or an export. Nothing is written, except in a temporary folder."""
     if path.is_dir() or path.suffix == ".db":
         database = path / "mlflow.db" if path.is_dir() else path
         if not database.is_file():
@@ -130,7 +128,7 @@ def opened(path: Path) -> Iterator[Submission]:
             folder=path.absolute().parent,
             runs=[file.get(run_id) for run_id in file.ids if file.holds(run_id)],
             load=lambda run: file.load(run.id),
-            own_data=lambda _, stored: Path(scratch, run_files.packed_name(stored)),
+            own_data=lambda _, stored: _data_in_export(scratch, stored),
         )
 
 
@@ -143,8 +141,13 @@ def _load(store: Store, run: StoredRun) -> StoredRun:
     return loaded
 
 
+def _data_in_export(unpacked: str, path: str) -> Path | None:
+    own = Path(unpacked, run_files.packed_name(path))
+    return own if is_data(own) else None
+
+
 def _data_in_store(store: Store, run: StoredRun, path: str) -> Path | None:
-    """A data file inside the store's folder, which was imported with the run or lies beside it."""
+    """Returns a data file in the store's folder, which came with an import or was put there."""
     moved = run_files.moved_with_store(run, path, store.folder)
     for own in (loading.packed_data(store, run, path), moved):
         if own and own.is_relative_to(store.folder) and is_data(own):

@@ -33,7 +33,7 @@ Line = Mapping[str, str]  # a line of `summary.csv`, by column
 def differences(
     sweep: StoredRun, attempts: Sequence[StoredRun], predictions: Mapping[str, StoredPredictions]
 ) -> list[str]:
-    """Raises BadInput if nothing differs, and yet the sweep has less than it planned."""
+    """Returns where a sweep disagrees with its jobs. Raises BadInput if it only lacks some."""
     has_ended = sweep.finished or (
         sweep.stored_status == "FAILED" and "sweep/jobs" in sweep.metrics
     )
@@ -73,7 +73,7 @@ def _counts(sweep: SweepJobs, attempts: Sequence[StoredRun]) -> Iterator[str]:
 
 
 def unplanned(sweep: SweepJobs) -> Iterator[str]:
-    """The jobs that are not what the plan has at their position."""
+    """Yields a line for each job whose config is not the one that the plan has for it."""
     for position, job in sweep.jobs.items():
         if position >= len(sweep.plan):
             yield f"job {job.id[:8]} is not in its {PLAN}"
@@ -120,7 +120,7 @@ def _summary(sweep: SweepJobs, predictions: Mapping[str, StoredPredictions]) -> 
         return
     table = None
     if written_as.statistical_rule == formats.CURRENT.statistical_rule:
-        table = comparison.tabulate([sweep], [], predictions, None)
+        table = comparison.tabulate([sweep], [], predictions)
         expected = list(zip(table.rows, table.plain(), strict=True))
     else:
         expected = [(row, {}) for row in _pooled_as_in(columns, list(sweep.finished.values()))]
@@ -146,7 +146,7 @@ def _summary(sweep: SweepJobs, predictions: Mapping[str, StoredPredictions]) -> 
 
 
 def _format_of_summary(own: formats.Format, columns: Sequence[str]) -> formats.Format:
-    """The sweep's own, unless a later release has resumed it and written its further columns."""
+    """Returns the sweep's format, or that of a later release that has rewritten its summary."""
     later = [row for row in formats.FORMATS.values() if row.number > own.number]
     present = [row for row in later if row.summary_columns <= set(columns)]
     return max([own, *present], key=lambda row: len(row.summary_columns))
@@ -155,24 +155,17 @@ def _format_of_summary(own: formats.Format, columns: Sequence[str]) -> formats.F
 def _pooled_as_in(columns: list[str], jobs: Sequence[StoredRun]) -> list[Row]:
     """Under another statistical rule, the summary's first columns tell which jobs share a row."""
     keys = columns[: columns.index("examples_seen")] if columns else []
-    groups: dict[tuple[str, ...], dict[object, StoredRun]] = defaultdict(dict)
+    groups: dict[tuple[tuple[str, str], ...], dict[object, StoredRun]] = defaultdict(dict)
     for job in jobs:
         known = job.params | {"data": job.tags.get("data_sha256", "")[:8]}
         repeat = job.params.get("seed"), job.tags.get("weights_sha256")
-        values = (known.get(key, "") for key in keys)
-        settings = (
-            labels.file_name(v) if k in labels.PATHS else v
-            for k, v in zip(keys, values, strict=True)
-        )
-        groups[tuple(settings)].setdefault(repeat, job)
-    return [
-        Row(dict(zip(keys, settings, strict=True)), list(group.values()))
-        for settings, group in groups.items()
-    ]
+        settings = labels.with_file_names({key: known.get(key, "") for key in keys})
+        groups[tuple(settings.items())].setdefault(repeat, job)
+    return [Row(dict(settings), list(group.values())) for settings, group in groups.items()]
 
 
 def _cell(column: str, row: Row, computed: Mapping[str, object]) -> str:
-    """What the jobs of a row give for a column, whether or not today's summary has that column."""
+    """Returns what a row's jobs give for a column, which today's summary may no longer have."""
     metric, _, statistic = column.rpartition("_")
     known = {"n": len(row.runs), "examples_seen": row.mean("train/examples_seen")}
     value: object
@@ -217,7 +210,7 @@ def _rounded(cell: str) -> str:
 
 
 def _names_leading_trial(content: bytes, sweep: SweepJobs) -> bool:
-    """It is known by its score and by its values that are numbers: words have several spellings."""
+    """Compares only the score and the numeric params, as other values have several spellings."""
     scores = {n: job.val_score for n, job in sweep.finished.items() if job.val_score is not None}
     try:
         said, leader = yaml.safe_load(content), max(scores, key=scores.__getitem__)

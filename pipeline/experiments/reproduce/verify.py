@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from pipeline.config import Config
@@ -52,7 +52,7 @@ class Finding:
 
 
 def verify(names: Sequence[str], options: Options) -> Iterator[Finding]:
-    """A finding for each run and job. A sweep or a file gets one only if it needs a remark."""
+    """Yields a finding for each run and job, and for each sweep or file that needs a remark."""
     found = (one for name in predicting.expanded(names) for one in submissions.within(name))
     names, memo = list(dict.fromkeys(found)), Memo()
     expectations = Expectations(options.expect, lambda: _submitted_keys(names))
@@ -86,7 +86,7 @@ def same_runs(findings: Sequence[Finding]) -> list[list[str]]:
     still known by its model, together with the milliseconds at which it started and ended.
     """
 
-    def marks(run: StoredRun | None) -> list[object]:
+    def fingerprints(run: StoredRun | None) -> list[object]:
         if not run or run.is_sweep:
             return []
         weights = run.tags.get("weights_sha256")
@@ -94,10 +94,16 @@ def same_runs(findings: Sequence[Finding]) -> list[list[str]]:
 
     holders: dict[object, dict[str, None]] = defaultdict(dict)
     for finding in findings:
-        for mark in marks(finding.run):
-            holders[mark][finding.source] = None
-    found = ({s: None for mark in marks(one.run) for s in holders[mark]} for one in findings)
-    return [[s for s in all_ if s != one.source] for one, all_ in zip(findings, found, strict=True)]
+        for key in fingerprints(finding.run):
+            holders[key][finding.source] = None
+
+    def other_sources(finding: Finding) -> list[str]:
+        sources = dict.fromkeys(
+            source for key in fingerprints(finding.run) for source in holders[key]
+        )
+        return [source for source in sources if source != finding.source]
+
+    return list(map(other_sources, findings))
 
 
 def originals(findings: Sequence[Finding]) -> list[list[str]]:
@@ -106,25 +112,29 @@ def originals(findings: Sequence[Finding]) -> list[list[str]]:
     for finding in findings:
         if finding.run:
             holders[links.first_id(finding.run)].append(finding.source)
-    found = (holders[one.run.tags.get(RERUN_OF, "")] if one.run else [] for one in findings)
-    return [[] if one.source in all_ else all_ for one, all_ in zip(findings, found, strict=True)]
+
+    def other_sources(finding: Finding) -> list[str]:
+        sources = holders[finding.run.tags.get(RERUN_OF, "")] if finding.run else []
+        return [] if finding.source in sources else sources
+
+    return list(map(other_sources, findings))
 
 
+@dataclass
 class _Verifier:
-    def __init__(
-        self,
-        source: str,
-        submission: submissions.Submission,
-        memo: Memo,
-        options: Options,
-        expectations: Expectations,
-        process: CheckingProcess,
-    ) -> None:
-        self.source, self.submission, self.memo = source, submission, memo
-        self.options, self.expectations, self.process = options, expectations, process
-        self.done, self.total = 0, sum(not run.is_sweep for run in submission.runs)
-        self.readable: set[str] = set()  # the ids of the runs whose files could be read
-        self.predictions: dict[str, StoredPredictions] = {}  # of the jobs of the current sweep
+    """Checks the runs of one submission."""
+
+    source: str
+    submission: submissions.Submission
+    memo: Memo
+    options: Options
+    expectations: Expectations
+    process: CheckingProcess
+    readable: set[str] = field(default_factory=set)  # the ids of the runs that could be loaded
+    predictions: dict[str, StoredPredictions] = field(default_factory=dict)  # of the current sweep
+
+    def __post_init__(self) -> None:
+        self.done, self.total = 0, sum(not run.is_sweep for run in self.submission.runs)
         self.listener = progress.current()
 
     def findings(self) -> Iterator[Finding]:

@@ -122,30 +122,27 @@ class Archive:
         for of_run in self._of_run.values():
             limits.check_size("A run", limits.unpacked_size(of_run.values()), limits.MAX_RUN)
         self._sizes: dict[str, int] = {}  # of the runs that were read, with each .npz unpacked
-        self.ids = list(dict.fromkeys(self._index().runs))
-
-    def _index(self) -> ExportJson:
         index = self._parsed(ExportJson, INDEX)
         if index.version > VERSION:
             raise BadInput("It comes from a newer Perceptron Lab. Upgrade this one.")
-        return index
+        self.ids = list(dict.fromkeys(index.runs))
 
     def holds(self, run_id: str) -> bool:
         return "run.json" in self._of_run[run_id]
 
     def get(self, run_id: str) -> StoredRun:
-        """The run without its curves and files."""
+        """Returns the run without its curves and files."""
         return replace(self._described(run_id)[0], curves={})
 
     def load(self, run_id: str) -> StoredRun:
         run, listed = self._described(run_id)
         members = {name: self._bytes(m.filename) for name, m in self._of_run[run_id].items()}
-        for name in sorted(set(listed) - set(members)):
-            raise BadInput(f"It is incomplete: run {run_id[:8]} lacks {shortened(name, 80)}.")
+        if missing := sorted(set(listed) - set(members)):
+            raise BadInput(f"It is incomplete: run {run_id[:8]} lacks {shortened(missing[0], 80)}.")
         self._sizes[run_id] = limits.checked_size(members)
         limits.check_size("It", sum(self._sizes.values()), limits.MAX_EXPORT)
         files, model = _below("files/", members), _below("model/", members)
-        for name in filter(limits.passes_for_a_model, files):
+        if name := next(filter(limits.is_mlflow_model_file, files), None):
             raise BadInput(
                 f"Run {run_id[:8]} has the file {shortened(name)}, which MLflow could run as code. "
                 "`export` leaves such files out, so ask for it again."
@@ -153,7 +150,7 @@ class Archive:
         return replace(run, files=files, model=model or None)
 
     def _described(self, run_id: str) -> tuple[StoredRun, list[str]]:
-        """The run as its `run.json` describes it, and the names of its files."""
+        """Returns the run as its `run.json` describes it, and the names of its files."""
         fields = self._parsed(RunJson, f"runs/{run_id}/run.json")
         run = StoredRun(
             id=run_id,

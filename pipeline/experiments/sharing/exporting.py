@@ -39,7 +39,7 @@ def export(store: Store, word: str, path: Path, with_data: bool = False) -> Expo
     if any(IMPORTING in run.tags for run in family):
         raise BadInput(f"The import of {head.id[:8]} was interrupted. Import its file again.")
     imported = lookup.imported(store)
-    _check_free(store, path, imported)
+    _check_target(store, path, imported)
     data = _data(store, family) if with_data else {}
     first_ids = links.to_first_ids(imported)
     private = redaction.private_words(store.uri, loading.with_earlier_commands(store, family))
@@ -56,7 +56,8 @@ def export(store: Store, word: str, path: Path, with_data: bool = False) -> Expo
             add(replace(exported, files=files))
     paths = {run.params.get(key, "null") for run in family for key in labels.PATHS} - {"null"}
     names = sorted(map(labels.file_name, paths))
-    names += ["the rows of data="] * bool(_of_source(family, "python"))
+    if _of_source(family, "python"):
+        names.append("the rows of data=")
     loaders = sorted({run.params["dataset.loader"] for run in _of_source(family, "plugin")})
     has_text = any(run.params.get("dataset.text", "[]") != "[]" for run in family)
     count = len({job.tags[JOB] for job in jobs})
@@ -68,7 +69,7 @@ def _of_source(family: Sequence[StoredRun], name: str) -> list[StoredRun]:
 
 
 def as_exported(run: StoredRun, first_ids: links.IdMap, is_head: bool) -> StoredRun:
-    """The run as it is in every export, from whichever store. A job that goes alone is a run."""
+    """Returns the run as any store would export it. A job without its sweep becomes a run."""
     tags = {key: value for key, value in run.tags.items() if key not in archive.LOCAL_TAGS}
     if is_head and not run.is_sweep:
         tags = {key: tags[key] for key in tags if key not in (PARENT, JOB)} | {KIND: "run"}
@@ -81,7 +82,7 @@ def as_exported(run: StoredRun, first_ids: links.IdMap, is_head: bool) -> Stored
 def _own_files(run: StoredRun, with_data: bool) -> dict[str, bytes]:
     files, private = {}, () if with_data else text_files.QUOTING
     for name, content in run.files.items():
-        if limits.passes_for_a_model(name):
+        if limits.is_mlflow_model_file(name):
             progress.tell(f"Left out {shortened(name)}: MLflow could run it as a model.")
         elif not name.startswith(run_files.PACKED) and name not in private:
             files[name] = content
@@ -94,7 +95,7 @@ def _check_complete(store: Store, run: StoredRun) -> None:
         store.read(run, name)  # this raises the error that says where the file should be
 
 
-def _check_free(store: Store, path: Path, imported: Sequence[StoredRun]) -> None:
+def _check_target(store: Store, path: Path, imported: Sequence[StoredRun]) -> None:
     """An existing file may be replaced only if it could be exported again from this store."""
     if path.suffix.lower() != ".zip":
         raise BadInput(f"An export is a ZIP file, so end its name with .zip, not {path.name}.")
@@ -107,7 +108,7 @@ def _check_free(store: Store, path: Path, imported: Sequence[StoredRun]) -> None
 
 
 def _data(store: Store, family: Sequence[StoredRun]) -> dict[str, bytes]:
-    """The data files to pack. Each is checked first, as a stored config could name any file."""
+    """Returns the data files to pack. Each is checked, as a stored config could name any file."""
     from pipeline import stages
 
     on_files, on_passed = _of_source(family, "file"), _of_source(family, "python")

@@ -44,7 +44,7 @@ class Imported:
 def import_file(path: Path, tracking: Tracking) -> Imported:
     """Nothing is written until all of the file is checked, and agrees with what is here."""
     with archive.reading(path) as file:
-        head, *jobs = checked_runs(file)
+        head, *jobs = _checked_runs(file)
         with open_store(tracking, create=True) as store, store.lock("import"):
             # Without the lock, two imports of one file would each find that it is not here yet.
             done = _import(store, file)
@@ -92,7 +92,7 @@ def _import(store: Store, file: Archive) -> Imported:
 def _already_here(
     store: Store, file: Archive, imported: Sequence[StoredRun]
 ) -> dict[str, StoredRun]:
-    """The file's runs that the store has, by their ids in the file. Deleted ones don't count."""
+    """Returns the file's runs that the store has and has not deleted, by their ids in the file."""
     old = file.ids[0]
     candidates = [run for run in imported if links.first_id(run) == old]
     for head in filter(None, [lookup.by_id(store, old), *candidates]):
@@ -118,14 +118,14 @@ def _check_same(run: StoredRun, ours: StoredRun, theirs: StoredRun) -> None:
 
 
 def _facts(run: StoredRun) -> dict[str, object]:
-    """All of a run, except what people edit in the UI and what this store makes again."""
+    """Returns all of a run but what people edit in the UI, and what this store makes again."""
 
     def is_made_again(name: str) -> bool:
         is_summary = run.is_sweep and (name.startswith("summary.") or name.endswith(".png"))
         return is_summary or name in (run_files.DATA, run_files.PROOF, *text_files.ALL)
 
     tags = [key for key in run.tags if redaction.is_fact(key) and key not in ABOUT_THE_SPLIT]
-    files = [n for n in run.files if not (is_made_again(n) or limits.passes_for_a_model(n))]
+    files = [n for n in run.files if not (is_made_again(n) or limits.is_mlflow_model_file(n))]
     return {
         "its status": run.stored_status,
         "its start": run.started,
@@ -230,10 +230,10 @@ def _link_earlier_reruns(
             describing.refreshed(store, store.get(run.id))
 
 
-def checked_runs(file: Archive) -> list[StoredRun]:
-    """The file's runs, without their files. Raises BadInput if any is damaged or was edited."""
+def _checked_runs(file: Archive) -> list[StoredRun]:
+    """Returns the runs without their files. Raises BadInput if any is damaged or was edited."""
     try:
-        return _checked_runs(file)
+        return _read_and_check(file)
     except BadInput:
         raise
     except Exception as error:  # a damaged value can break any of the code that reads it
@@ -241,7 +241,7 @@ def checked_runs(file: Archive) -> list[StoredRun]:
         raise BadInput(f"It is damaged ({describe(error)}). Ask for it again.") from None
 
 
-def _checked_runs(file: Archive) -> list[StoredRun]:
+def _read_and_check(file: Archive) -> list[StoredRun]:
     runs: list[StoredRun] = []
     predictions = {}
     for run_id in file.ids:
@@ -251,7 +251,7 @@ def _checked_runs(file: Archive) -> list[StoredRun]:
             _refuse(run, consistency.contradictions(run))
             if PREDICTIONS in run.files:
                 predictions[run.id] = StoredPredictions.from_bytes(run.files[PREDICTIONS])
-        describing.of_run(run)
+        describing.of_run(run)  # this raises an error if a value is damaged
         runs.append(replace(run, curves={}, files=run.files if run.is_sweep else {}, model=None))
     head, *jobs = runs
     # Whatever `compare` will ask of these runs is asked now, while a failure costs nothing.
@@ -261,7 +261,7 @@ def _checked_runs(file: Archive) -> list[StoredRun]:
         int(head.tags.get(TRIALS, 0))
         table = comparison.tabulate([sweep], [], predictions)
     else:
-        table = comparison.tabulate([], [head] * head.finished, predictions)
+        table = comparison.tabulate([], [head] if head.finished else [], predictions)
     table.plain()
     table.notes()
     return runs

@@ -1,4 +1,4 @@
-"""What the files of someone else's run may be called, and how far they may unpack."""
+"""Limits on the names and sizes of another's files, against path traversal and ZIP bombs."""
 
 import io
 import re
@@ -36,7 +36,7 @@ def check_file(name: str, size: int) -> None:
 
 
 def unpacked_size(members: Iterable[zipfile.ZipInfo]) -> int:
-    """The size that they declare. `zipfile` reads no more, except under bzip2 or LZMA."""
+    """Returns the declared size. bzip2 and LZMA are refused, as `zipfile` could unpack more."""
     total = 0
     for member in members:
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -47,7 +47,7 @@ def unpacked_size(members: Iterable[zipfile.ZipInfo]) -> int:
 
 
 def checked_size(files: Mapping[str, bytes]) -> int:
-    """The size of one run's files, with the archives among them unpacked."""
+    """Returns the unpacked size of one run's files. Raises BadInput if it is past a limit."""
     total = 0
     for name, content in files.items():
         size = _size(content, MAX_DEPTH) if name.lower().endswith(ARCHIVES) else len(content)
@@ -58,7 +58,7 @@ def checked_size(files: Mapping[str, bytes]) -> int:
 
 
 def _size(content: bytes, depth: int) -> int:
-    """The unpacked size of an archive. Counting stops once the size is past the limit."""
+    """Returns an archive's unpacked size. Counting stops once the size is past the limit."""
     try:
         file = zipfile.ZipFile(io.BytesIO(content))
     except zipfile.BadZipFile:
@@ -96,8 +96,8 @@ def check_names(names: Iterable[str]) -> None:
             raise BadInput(f"It has {shortened(name, 100)} twice.")
         seen.add(tuple(parts))
         folders |= {tuple(parts[:count]) for count in range(1, len(parts))}
-    for both in seen & folders:
-        raise BadInput(f"It has {shortened('/'.join(both), 100)} as a file and as a folder.")
+    if both := seen & folders:
+        raise BadInput(f"It has {shortened('/'.join(min(both)), 100)} as a file and as a folder.")
 
 
 def _is_plain(part: str) -> bool:
@@ -108,7 +108,7 @@ def _is_plain(part: str) -> bool:
     )
 
 
-def passes_for_a_model(name: str) -> bool:
+def is_mlflow_model_file(name: str) -> bool:
     """Whether MLflow would load this file of a run as a model, and run the code that it names."""
     parts = name.casefold().split("/")
     return parts[0] == "model" or parts[-1] == "mlmodel"

@@ -46,7 +46,7 @@ LAUNCHER_MASKS = {
     r"(hydra\.launcher[\w.]*=)(?!-?\d+(?![\w.]))[^\s\"'`<]+": r"\1***",
 }
 PICTURES = (".png", ".gif", ".html")
-TELLING_START = 12  # so many characters of a secret are taken for the secret, cut short
+MIN_PREFIX = 12  # a text that starts with so many of a secret's characters is masked too
 
 
 class StoredSecret(NamedTuple):
@@ -95,7 +95,9 @@ def _stored_secrets(runs: Iterable[StoredRun]) -> list[StoredSecret]:
 def scrubbed(run: StoredRun, private: PrivateWords) -> StoredRun:
     """Returns a loaded run as it may be handed over."""
     run = _without_stored_secrets(run, private.in_config) if private.in_config else run
-    longest_first = [_spelled(word) for word in sorted(private.in_free_text, key=len, reverse=True)]
+    longest_first = [
+        _pattern_for(word) for word in sorted(private.in_free_text, key=len, reverse=True)
+    ]
 
     def clean(key: str, text: str) -> str:
         if secrets.found_in(key, parsed(text)) == {text}:
@@ -207,18 +209,18 @@ def _hidden(text: str, stored: Sequence[StoredSecret]) -> str:
     """Returns any text without these secrets, also where a name or a label has cut one short."""
     for secret in stored:
         if len(secret.text) >= secrets.SHORTEST:
-            text = re.sub(_spelled(secret.text), secret.mask, text)
+            text = re.sub(_pattern_for(secret.text), secret.mask, text)
         else:  # it is hidden only where it follows its key
-            key = rf"{_spelled(secret.key.rpartition('.')[2])}(?:=|: |(?:</?\w+>|\s)+)"
-            text = re.sub(rf"({key}){_spelled(secret.text)}(?!\w)", rf"\1{secret.mask}", text)
+            key = rf"{_pattern_for(secret.key.rpartition('.')[2])}(?:=|: |(?:</?\w+>|\s)+)"
+            text = re.sub(rf"({key}){_pattern_for(secret.text)}(?!\w)", rf"\1{secret.mask}", text)
     for secret in stored:
-        if len(secret.text) > TELLING_START:
-            start = _spelled(secret.text[:TELLING_START])
+        if len(secret.text) > MIN_PREFIX:
+            start = _pattern_for(secret.text[:MIN_PREFIX])
             text = re.sub(rf"""{start}[^\s<"',|\]]*""", secret.mask, text)
     return text
 
 
-def _spelled(word: str) -> str:
+def _pattern_for(word: str) -> str:
     """Returns a pattern for the word, also as Markdown or HTML escapes it."""
     return "".join(
         c if c.isalnum() else rf"(?:&#{ord(c)};|{re.escape(html.escape(c))}|\\?{re.escape(c)})"

@@ -31,8 +31,7 @@ def _covered_runs(sweep: SweepResults) -> list[StoredRun]:
         run
         for row in sweep.table.rows
         for run in row.runs
-        if labels.is_plain_rule(run.params)
-        and run.params.get("train.jitter", "0") == "0"  # moved copies have another margin
+        if labels.has_novikoff_bound(run.params)
         and all(run.metrics.get(name, 0) > 0 for name in (MARGIN, BOUND, UPDATES))
     ]
 

@@ -1,7 +1,7 @@
 """What would settle a lead that could be chance: more seeds, more folds, or only more data.
 
-Each plan is tried on paper. Its interval is that of `statistics`, with the variances that were
-measured, each scaled as the plan would scale it. The cheapest plan that is enough is the advice.
+This is a power analysis. A plan's expected interval is that of `statistics`, with each measured
+variance scaled as the plan would scale it. The advice is the cheapest plan that is enough.
 """
 
 import itertools
@@ -21,8 +21,8 @@ REPEATS = (1, 3, 10)
 DATA = (1.5, 2, 3, 4, 6, 10, 15, 20, 30, 50, 100)
 # The lead will move when it is measured again, so it must exceed the half width by these factors.
 # On new rows, the second gives the test a power of 80%.
-SPARE_ON_SAME_ROWS = 1.2
-SPARE_ON_NEW_ROWS = 1.43
+SAFETY_ON_SAME_ROWS = 1.2
+SAFETY_ON_NEW_ROWS = 1.43
 
 
 class Plan(NamedTuple):
@@ -34,7 +34,7 @@ class Plan(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Doubt:
+class UnclearLead:
     """A lead of `a` over `b` that did not pass its test at `level`."""
 
     a: Sequence[RunScore]
@@ -68,8 +68,8 @@ class Doubt:
         repeats = [0, *(n for n in REPEATS if n > self.repeats and can_fold)]
         for plan in itertools.starmap(Plan, itertools.product((1, *DATA), repeats, seeds)):
             has_new_rows = plan.data > 1 or (plan.repeats and not self.repeats)
-            spare = SPARE_ON_NEW_ROWS if has_new_rows else SPARE_ON_SAME_ROWS
-            if spare * self.half_width(plan) < self.lead.value:
+            safety = SAFETY_ON_NEW_ROWS if has_new_rows else SAFETY_ON_SAME_ROWS
+            if safety * self.half_width(plan) < self.lead.value:
                 return plan
         return None
 
@@ -103,29 +103,30 @@ def _with_more(variance: Variance, draws: float, freedom: float) -> Variance:
     return Variance(variance.value / draws, variance.degrees_of_freedom * freedom)
 
 
-def in_words(doubt: Doubt, n_samples: int = 0) -> str:
+def in_words(unclear: UnclearLead, n_samples: int = 0) -> str:
     """Returns the advice. `n_samples` is the size of generated data, which a key can raise."""
-    plan, starts_at_random = doubt.plan, doubt.a[0].starts_at_random or doubt.b[0].starts_at_random
-    if not doubt.lead.covers_seeds and doubt.half_width(Plan()) < doubt.lead.value:
+    plan = unclear.plan
+    starts_at_random = unclear.a[0].starts_at_random or unclear.b[0].starts_at_random
+    if not unclear.lead.covers_seeds and unclear.half_width(Plan()) < unclear.lead.value:
         if starts_at_random:
             return 'One seed can\'t show how much the initial weights matter: add "seed=range(5)".'
         return f'One seed can\'t show whether seeds matter: add "seed=range(5)", or {WITH_FOLDS}.'
     cause = ""
-    if doubt.seeds_matter and doubt.is_mostly_rows:
+    if unclear.seeds_matter and unclear.is_mostly_rows:
         cause = "Most of the uncertainty comes from the validation rows, not from the seeds. "
     if not plan:
         return f"{cause}Even {DATA[-1]} times the data would hardly confirm so small a lead."
     settings, more_data = [], []
     if plan.data > 1:
-        rows = plan.data * statistics.held_out_rows(doubt.a)
+        rows = plan.data * statistics.held_out_rows(unclear.a)
         rounded = round(rows, 1 - math.floor(math.log10(rows)))
         size = f"dataset.n_samples={plan.data * n_samples:.0f}" if n_samples else ""
         more_data = [f"{plan.data:g} times the data ({size or f'{rounded:,.0f} validation rows'})"]
-    if plan.repeats and not doubt.repeats:
+    if plan.repeats and not unclear.repeats:
         settings.append(WITH_FOLDS)
     if plan.repeats > 1:
         settings.append(f"dataset.repeats={plan.repeats}")
-    if plan.seeds or not (doubt.lead.covers_seeds or (plan.repeats and not starts_at_random)):
+    if plan.seeds or not (unclear.lead.covers_seeds or (plan.repeats and not starts_at_random)):
         settings.append(f'"seed=range({plan.seeds or SEEDS[0]})"')
     steps = " with ".join(filter(None, [*more_data, " ".join(settings)]))
     return f"{cause}If the lead is real, {steps} should settle it."

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from pipeline.config import tuning
 from pipeline.config.keys import Meaning
 from pipeline.reports.comparison import labels, ranks, rows, statistics, verdicts
 from pipeline.reports.comparison.ranks import Ranks
@@ -24,7 +23,7 @@ RATE_CANNOT_MATTER = (
     "rate predicts the same. It matters with train.init=random or train.margin."
 )
 NOT_A_TEST = "* No rows were held out for it, so this is a score on the training data, not a test."
-UNEVEN = (
+IMBALANCED = (
     "The classes are imbalanced, so a model that ignores a rare one can have the highest "
     "accuracy. `perceptron compare --metric auto` does not reward that."
 )
@@ -100,7 +99,7 @@ class Comparison:
         """Adds stored results. A word such as `f1` stands for all that end in it."""
         runs = [run for row in self.rows for run in row.runs]
         stored = {name for run in runs for name in run.metrics}
-        stored |= {key for run in runs for key in run.params if key.startswith(tuning.PARAM_PREFIX)}
+        stored |= {key for run in runs for key in labels.tuned_params(run)}
         columns = []
         for word in words:
             found = [name for name in stored if word in (name, name.partition("/")[2])]
@@ -175,10 +174,10 @@ class Comparison:
         accuracies = [f"{part}/accuracy" for part in ("train", "val", "test")]
         spreads = [{row.spread(name) for row in self.rows} for name in accuracies]
         means = [{round(one.mean, 12) if one else None for one in found} for found in spreads]
-        is_level = len(self.rows) > 1 and any(
+        is_tied = len(self.rows) > 1 and any(
             len(found) == 1 and None not in found for found in means
         )
-        updates = filter(self.has, UPDATES if is_level and self.has(UPDATES[0]) else ())
+        updates = filter(self.has, UPDATES if is_tied and self.has(UPDATES[0]) else ())
         return list(dict.fromkeys([*updates, *self.columns]))
 
     def has(self, metric: str) -> bool:
@@ -254,7 +253,7 @@ class Comparison:
         notes += self._distinct_notes(self.test_notes)
         notes += self._split_notes()
         if any(ranking.hides_rare_class for ranking in self.rankings):
-            notes.append(UNEVEN)
+            notes.append(IMBALANCED)
         for metric in dict.fromkeys(r.metric for r in self.rankings if r.rewards_errors):
             notes.append(REWARDS_ERRORS.format(metric))
         return notes + self._learning_rate_note()
@@ -341,13 +340,11 @@ class Comparison:
     def _plain(self, row: Row, facts: list[str]) -> dict[str, Any]:
         line: dict[str, Any] = {key: row.settings.get(key) for key in self.keys}
         line |= {"examples_seen": row.mean(SEEN), "n": len(row.runs)}
-        for name in self.metrics:
-            line[f"{name}_mean"], line[f"{name}_std"] = row.spread(name) or (None, None)
-        for name in self.more_results:
-            if self.has(name):
+        for name in (*self.metrics, *self.more_results):
+            if name in self.metrics or self.has(name):
                 line[f"{name}_mean"], line[f"{name}_std"] = row.spread(name) or (None, None)
             else:
-                line[name] = row.choices(name) or None
+                line[name] = row.choices(name) or None  # a param, such as `tuned.margin`
         line |= {fact: (row.spread(fact) or [None])[0] for fact in facts}
         for name in self.metrics:
             line[f"{name}_low"], line[f"{name}_high"] = self.interval(row, name) or (None, None)

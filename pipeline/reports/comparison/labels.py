@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import PureWindowsPath
 from typing import Any
 
-from pipeline.config import Config, Features
+from pipeline.config import Config, Features, tuning
 from pipeline.config.file import File
 from pipeline.config.keys import Meaning
 from pipeline.evaluation import metrics
@@ -125,6 +125,11 @@ def plugin_metrics(run: StoredRun) -> list[str]:
     return re.findall(r'"(\w+)"', run.params.get("report.metrics", ""))
 
 
+def tuned_params(run: StoredRun) -> dict[str, str]:
+    """Returns the params such as `tuned.margin`, which hold what `train.tune` chose."""
+    return {key: value for key, value in run.params.items() if key.startswith(tuning.PARAM_PREFIX)}
+
+
 def of_import(runs: Sequence[StoredRun]) -> str | None:
     """Returns `unverified` if any of the runs is, else `verified`, or None if none is imported."""
     if any(run.is_unverified for run in runs):
@@ -164,6 +169,11 @@ def is_plain_rule(params: Mapping[str, str]) -> bool:
     return is_plain and not is_tuned
 
 
+def has_novikoff_bound(params: Mapping[str, str]) -> bool:
+    """Returns whether Novikoff's theorem covers the learner. Jitter changes the data's margin."""
+    return is_plain_rule(params) and params.get("train.jitter", "0") == "0"
+
+
 def shown(key: str, value: str, digits: int = 6) -> str:
     """Returns a param as people read it. Long numbers, which a search proposes, are rounded."""
     if value in ("null", "None"):
@@ -191,6 +201,11 @@ def _null_in_words(key: str) -> str:
 def file_name(path: str) -> str:
     """Returns the last part of a path, which may come from another operating system."""
     return PureWindowsPath(path).name
+
+
+def with_file_names(params: Mapping[str, str]) -> dict[str, str]:
+    """Returns the params with each path cut to the name of its file."""
+    return {key: file_name(value) if key in PATHS else value for key, value in params.items()}
 
 
 def of_jobs(configs: Sequence[Config], searched: Collection[str] = ()) -> list[str]:

@@ -15,7 +15,7 @@ import numpy as np
 
 from pipeline.model import Array
 from pipeline.reports.comparison.rows import Row
-from pipeline.reports.comparison.statistics import LEVEL
+from pipeline.reports.comparison.statistics import LEVEL, holm
 from pipeline.reports.comparison.verdicts import Ranking
 
 DECIMALS = 12  # scores that agree to so many decimals are tied, whatever the order of their sums
@@ -47,6 +47,11 @@ class Ranks:
         return [name for name in list(self.mean_ranks)[1:] if not self.differ(self.leader, name)]
 
     @property
+    def rival(self) -> str:
+        """The config that the verdict sets against the leader."""
+        return (self.rivals or list(self.mean_ranks)[1:])[0]
+
+    @property
     def winner(self) -> str | None:
         return None if self.rivals else self.leader
 
@@ -58,7 +63,6 @@ class Ranks:
 
     def datasets_to_settle(self, rival: str) -> int | None:
         """Returns how many datasets would find a lead like this one with a power of 80%."""
-
         leads, pairs = self.leads[rival], math.comb(len(self.mean_ranks), 2)
         ranks, signs = midranks(np.abs(leads[leads != 0])), np.sign(leads[leads != 0])
         if signs @ ranks <= 0:
@@ -136,11 +140,11 @@ def _by_source(rankings: Sequence[Ranking]) -> list[list[Ranking]]:
     """Groups the datasets that are variations of the same rows, and so are not independent."""
     groups: list[tuple[set[object], list[Ranking]]] = []
     for ranking in rankings:
-        marks, members = {mark for row in ranking.rows for mark in row.source_marks}, [ranking]
-        for related in [group for group in groups if group[0] & marks]:
+        ids, members = {one for row in ranking.rows for one in row.source_ids}, [ranking]
+        for related in [group for group in groups if group[0] & ids]:
             groups.remove(related)
-            marks, members = marks | related[0], related[1] + members
-        groups.append((marks, members))
+            ids, members = ids | related[0], related[1] + members
+        groups.append((ids, members))
     return [members for _, members in groups]
 
 
@@ -181,14 +185,3 @@ def _rank_sum_distribution(ranks: tuple[int, ...]) -> Array:
     for rank in ranks:
         chances = (np.pad(chances, (0, rank)) + np.pad(chances, (rank, 0))) / 2
     return chances.cumsum()
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    """Returns the p-values, corrected for their number.
-
-    >>> holm([0.04, 0.01, 0.03])
-    [0.06, 0.03, 0.06]
-    """
-    order, corrected = np.argsort(p_values), np.empty(len(p_values))
-    corrected[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
-    return list(corrected.clip(max=1).tolist())

@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from pipeline.config import is_config_key, tuning
+from pipeline.config import is_config_key
 from pipeline.config.keys import Meaning
 from pipeline.evaluation.metrics import METRICS
 from pipeline.evaluation.predictions import Predictions, StoredPredictions
@@ -112,10 +112,10 @@ class Row:
         return self.version, _as_key(unprepared)
 
     @property
-    def source_marks(self) -> set[object]:
-        """Values that two rows have in common if their datasets are variations of the same rows.
+    def source_ids(self) -> set[object]:
+        """Values that identify the source. Datasets that share one are made from the same rows.
 
-        Such are the pairs of classes or the labels of one file, and the settings of one generator.
+        Examples are two pairs of classes from one file, and two settings of one generator.
         """
         origin = {k: v for k, v in self.settings.items() if k.startswith(SOURCE_KEYS)}
         if source := self.settings.get("dataset.source"):  # the sample is a part of MNIST
@@ -196,8 +196,7 @@ def with_todays_keys(run: StoredRun, replayed: Mapping[str, str]) -> StoredRun:
         chosen.pop("dataset.left_out", None)
     if replayed.get("train.margin") == "auto":
         chosen["train.margin"] = run.params.get("train.margin", "auto")
-    tuned = {key: value for key, value in run.params.items() if key.startswith(tuning.PARAM_PREFIX)}
-    return replace(run, params={**replayed, **chosen, **tuned})
+    return replace(run, params={**replayed, **chosen, **labels.tuned_params(run)})
 
 
 def is_by_position(columns: str) -> bool:
@@ -259,9 +258,7 @@ def dataset_settings(params: Mapping[str, str]) -> dict[str, str]:
 
 def _as_key(params: Mapping[str, str]) -> frozenset[tuple[str, str]]:
     """Returns the params as a hashable value, with file names in place of paths."""
-    return frozenset(
-        (k, labels.file_name(v) if k in labels.PATHS else v) for k, v in params.items()
-    )
+    return frozenset(labels.with_file_names(params).items())
 
 
 def of(

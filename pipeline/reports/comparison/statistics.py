@@ -125,16 +125,27 @@ def differences(a: Sequence[RunScore], others: Sequence[Sequence[RunScore]]) -> 
     widest = highest - lowest
     leads = [lead(a, b) for b in others]
     uncorrected = [max(test.p_value(one.value) for test in one.tests) for one in leads]
-    found, divisor, p_value = {}, len(leads), 0.0
-    for step, place in enumerate(sorted(range(len(leads)), key=uncorrected.__getitem__)):
+    p_values = holm(uncorrected)
+    found, divisor = {}, len(leads)
+    for place in sorted(range(len(leads)), key=uncorrected.__getitem__):
         value, tests, covers_seeds = leads[place]
         half_width = max(test.half_width(LEVEL / divisor) for test in tests)
-        p_value = min(1.0, max(p_value, (len(leads) - step) * uncorrected[place]))
         low, high = max(value - half_width, -widest), min(value + half_width, widest)
-        found[place] = Difference(value, low, high, p_value if covers_seeds else None)
-        if p_value < LEVEL:
+        found[place] = Difference(value, low, high, p_values[place] if covers_seeds else None)
+        if p_values[place] < LEVEL:
             divisor -= 1
     return [found[place] for place in range(len(leads))]
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Returns the p-values with Holm's correction for their number.
+
+    >>> holm([0.04, 0.01, 0.03])
+    [0.06, 0.03, 0.06]
+    """
+    order, corrected = np.argsort(p_values), np.empty(len(p_values))
+    corrected[order] = np.maximum.accumulate(np.sort(p_values) * np.arange(len(order), 0, -1))
+    return list(corrected.clip(max=1).tolist())
 
 
 def lead(a: Sequence[RunScore], b: Sequence[RunScore]) -> Lead:

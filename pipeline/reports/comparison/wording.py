@@ -34,29 +34,35 @@ class Wording:
     config: Callable[[Row], str]
     dataset: Callable[[Row], str]
 
+    @property
+    def _contested(self) -> list[Ranking]:
+        """The datasets on which a leader is compared with other configs."""
+        return [ranking for ranking in self.rankings if ranking.leads]
+
     def answer(self) -> list[str]:
         """Returns the answer in one sentence and, over several datasets, a line for each."""
-        contested = [ranking for ranking in self.rankings if ranking.leads]
-        lines = [_with_caveat(self._on_one(ranking), ranking.rows) for ranking in contested]
+        lines = [_with_caveat(self._on_one(ranking), ranking.rows) for ranking in self._contested]
         if self.ranks:
             rows = (row for ranking in self.ranks.ranked for row in ranking.rows)
             lines.insert(0, _with_caveat(_overall(self.ranks), rows))
-        elif len(contested) > 1:
+        elif len(self._contested) > 1:
             lines.insert(0, NO_RANKS)
         undecided = [r for r in self.rankings if len(r.rows) > 1 and not r.leader]
         return lines + self._said_once((r, r.no_winner_reason) for r in undecided)
 
     def details(self, digits: int) -> list[str]:
         """Returns the numbers behind the answer, and what would settle an answer that is open."""
-        contested = [ranking for ranking in self.rankings if ranking.leads]
         if len(self.rankings) == 1:
-            texts = [text for r in contested for text in (self._lead(r, digits), self._advice(r))]
+            [only] = self.rankings
+            texts = [self._lead(only, digits), self._advice(only)] if only.leads else []
             return list(filter(None, texts))
         lines = (
             _overall_details(self.ranks, self._datasets(self.ranks.left_out)) if self.ranks else []
         )
         # Of the advice on single datasets, only what a command can follow is worth a line here.
-        plans = ((ranking, self._advice(ranking, with_more_data=False)) for ranking in contested)
+        plans = (
+            (ranking, self._advice(ranking, with_more_data=False)) for ranking in self._contested
+        )
         return lines + self._said_once(plans)
 
     def hardest_and_easiest(self) -> list[str]:
@@ -121,22 +127,23 @@ class Wording:
             tied = labels.first_few(map(self.config, [leader, *ranking.tied]))
             return f"On {where}, a tie at {own}: {tied}." if where else f"A tie at {own}: {tied}."
         reason = ranking.no_winner_reason
-        if doubt := self._doubts[ranking]:
-            plan = doubt.plan
-            is_seeds = ranking.leads[rival].low > 0 or (plan and plan == (1, 0, plan.seeds))
-            cause = f"with {counted(doubt.seeds, 'seed')}" if is_seeds else f"on {rows}"
+        if unclear := self._unclear_leads[ranking]:
+            plan = unclear.plan
+            needs_only_seeds = plan and plan == advice.Plan(seeds=plan.seeds)
+            is_due_to_seeds = ranking.leads[rival].low > 0 or needs_only_seeds
+            cause = f"with {counted(unclear.seeds, 'seed')}" if is_due_to_seeds else f"on {rows}"
             reason = f"{cause} that could be chance"
-            if is_seeds and doubt.seeds == 1:
+            if is_due_to_seeds and unclear.seeds == 1:
                 reason = "one seed can't rule out chance"
         if where:
             return f"On {where}, {who} leads, {scores}, but {reason}."
         return f"No clear winner: {who} did best, {scores}, but {reason}."
 
     @cached_property
-    def _doubts(self) -> dict[Ranking, advice.Doubt | None]:
-        return {ranking: self._doubt(ranking) for ranking in self.rankings}
+    def _unclear_leads(self) -> dict[Ranking, advice.UnclearLead | None]:
+        return {ranking: self._unclear_lead(ranking) for ranking in self.rankings}
 
-    def _doubt(self, ranking: Ranking) -> advice.Doubt | None:
+    def _unclear_lead(self, ranking: Ranking) -> advice.UnclearLead | None:
         """Returns the lead that could be chance, unless there is none or the leader is tied."""
         if not (ranking.leader and ranking.rivals) or ranking.tied:
             return None
@@ -144,19 +151,19 @@ class Wording:
         a, b = (row.run_scores(name, self.predictions) for row in (ranking.leader, ranking.rival))
         has_folds = settings.get("dataset.folds", "0") != "0"
         repeats = int(settings.get("dataset.repeats", 1)) if has_folds else 0
-        return advice.Doubt(a, b, statistics.LEVEL / len(ranking.rivals), repeats)
+        return advice.UnclearLead(a, b, statistics.LEVEL / len(ranking.rivals), repeats)
 
     def _advice(self, ranking: Ranking, with_more_data: bool = True) -> str:
-        if not (doubt := self._doubts[ranking]):
+        if not (unclear := self._unclear_leads[ranking]):
             return ""
         if ranking.no_winner_reason:  # no plan would help while that stands
             return f"Even a clear lead would not win, because {ranking.no_winner_reason}."
         needs_data = ranking.leads[ranking.rival].low <= 0 and (
-            not doubt.plan or doubt.plan.data > 1
+            not unclear.plan or unclear.plan.data > 1
         )
         if needs_data and not with_more_data:
             return ""
-        return advice.in_words(doubt, int(ranking.rival.settings.get("dataset.n_samples", 0)))
+        return advice.in_words(unclear, int(ranking.rival.settings.get("dataset.n_samples", 0)))
 
     def _lead(self, ranking: Ranking, digits: int) -> str:
         assert ranking.leader
@@ -219,8 +226,7 @@ def _scores(metric: str, first: float, second: float, part: str = "") -> tuple[s
 
 def _overall(ranks: Ranks) -> str:
     """Returns the verdict across datasets in one sentence."""
-    leader, second = list(ranks.mean_ranks)[:2]
-    rival, datasets = (ranks.rivals or [second])[0], counted(ranks.independent, "dataset")
+    leader, rival, datasets = ranks.leader, ranks.rival, counted(ranks.independent, "dataset")
     own, other = ranks.mean_ranks[leader], ranks.mean_ranks[rival]
     scores = f"a mean rank of {own:.2f} against {other:.2f} for {rival}"
     if ranks.winner:
@@ -247,7 +253,7 @@ def _overall_details(ranks: Ranks, left_out: str) -> list[str]:
             f"{ranks.needed} independent ones."
         )
     else:
-        rival = (ranks.rivals or list(ranks.mean_ranks)[1:])[0]
+        rival = ranks.rival
         leads, p_value = ranks.leads[rival], ranks.p_value(ranks.leader, rival)
         behind = np.isfinite(leads) & (leads < 0)
         text = (

@@ -31,10 +31,9 @@ def of_run(summary: RunSummary, files: Mapping[str, bytes]) -> str:
 
 def of_sweep(summary: SweepSummary, files: Mapping[str, bytes]) -> str:
     """Returns the HTML of a sweep's verdicts and table, and of the pictures among its files."""
+    grid = tables.grid(summary.table, short=True) if summary.table.rows else []
     rows = []
-    for number, line in enumerate(
-        tables.grid(summary.table, short=True) if summary.table.rows else []
-    ):
+    for number, line in enumerate(grid):
         tags = ["th" if cell.is_best or not number else "td" for cell in line]
         cells = (f"<{t} {LEFT}>{_text(c.text)}</{t}>" for t, c in zip(tags, line, strict=True))
         rows.append(f"<tr>{''.join(cells)}</tr>")
@@ -75,8 +74,8 @@ def _text(text: str) -> str:
     return html.escape(printable(text))
 
 
-def showing_itself(figure: "Figure") -> "Figure":
-    """Returns the figure, which Jupyter would otherwise draw only once `pyplot` has been used."""
+def with_png_repr(figure: "Figure") -> "Figure":
+    """Makes Jupyter draw the figure, which it would otherwise do only after a use of `pyplot`."""
     vars(figure)["_repr_png_"] = partial(_as_png, figure)
     return figure
 

@@ -15,6 +15,7 @@ from pipeline.reports import charts
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.comparison import Comparison
 from pipeline.reports.text import layout, tables
+from pipeline.reports.text.layout import Cell, Grid
 from pipeline.reports.text.run_summary import RunSummary
 from pipeline.reports.text.sweep_summary import SweepSummary
 from pipeline.runtime.text import printable
@@ -71,22 +72,22 @@ class Page:
         return page
 
 
-def _results(table: Comparison) -> tuple[tables.Grid, int | None]:
+def _results(table: Comparison) -> tuple[Grid, int | None]:
     """Returns the table, with the column that decides as its first of numbers, and that column.
 
     Over several datasets, it is the column of the config that has the best mean rank. If the score
     is the same in every row, it is the updates.
     """
-    header, *body = tables.grid(table, short=True)
-    if body[0][0].text.startswith("score") and header[0].text == "dataset":
+    (header, *body), columns = tables.grid_and_columns(table, short=True)
+    if columns == "datasets":
         # The configs are lines here, and a second line of headings must not be sorted among them.
         pairs = zip(header[1:], body.pop(0)[1:], strict=True)
-        header = [tables.Cell("config"), *(tables.Cell(f"{a.text} {b.text}") for a, b in pairs)]
+        header = [Cell("config"), *(Cell(f"{a.text} {b.text}") for a, b in pairs)]
     headings, metric = [cell.text for cell in header], table.rankings[0].metric
     wanted = [table.ranks.leader] if table.ranks else []
     scores = [f"val/{metric}", f"test/{metric}"]
-    is_level = len({tuple(map(row.spread, scores)) for row in table.rows}) == 1
-    wanted += [f"all {tables.MEAN_RANK}", *["updates"] * is_level, *scores]
+    is_tied = len({tuple(map(row.spread, scores)) for row in table.rows}) == 1
+    wanted += [f"all {tables.MEAN_RANK}", *["updates"] * is_tied, *scores]
     numeric = [n for n in range(len(header)) if any(line[n].number is not None for line in body)]
     deciding = next((n for name in wanted for n in numeric if headings[n] == name), None)
     if deciding is None:

@@ -11,6 +11,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 
 from pipeline.reports.text import tables, words
+from pipeline.reports.text.layout import Cell, Grid
 from pipeline.reports.text.run_summary import RunSummary, Status, typed_commands
 from pipeline.reports.text.sweep_summary import SweepSummary
 from pipeline.runs.stored_run import DESCRIPTION, PARENT, RERUN_OF, RUN_ID, StoredRun
@@ -134,19 +135,17 @@ def _links(links: Mapping[str, str]) -> str:
 def _first_lines(lines: Sequence[str], max_lines: int, width: int = 1200) -> list[str]:
     """Returns the first lines, escaped, and says how many more there are."""
     lines = list(filter(None, lines))
-    more = (
-        [f"And {len(lines) - max_lines:,} more: `perceptron report` lists them all."]
-        if lines[max_lines:]
-        else []
-    )
-    return [*(_escaped_within(line, width) for line in lines[:max_lines]), *more]
+    first = [_escaped_within(line, width) for line in lines[:max_lines]]
+    if len(lines) > max_lines:
+        first.append(f"And {len(lines) - max_lines:,} more: `perceptron report` lists them all.")
+    return first
 
 
 def _list(lines: Sequence[str], max_lines: int) -> str:
     return "\n".join(f"- {line}" for line in _first_lines(lines, max_lines))
 
 
-def _table(grid: tables.Grid, max_lines: int) -> list[str]:
+def _table(grid: Grid, max_lines: int) -> list[str]:
     if not grid:
         return []
     table = tables.markdown_table([list(map(_cell, line)) for line in grid[: max_lines + 1]])
@@ -156,7 +155,7 @@ def _table(grid: tables.Grid, max_lines: int) -> list[str]:
     return [table, f"{cut} `perceptron report` shows all of them, and can sort them."]
 
 
-def _cell(cell: tables.Cell) -> str:
+def _cell(cell: Cell) -> str:
     """The UI leaves no room between columns, so each cell ends in a wide space."""
     text = _escaped_within(cell.text, 100)
     return f"**{text}** &emsp;" if cell.is_best else f"{text} &emsp;"

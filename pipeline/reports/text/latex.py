@@ -32,14 +32,12 @@ def of(table: Comparison) -> str:
     whole = [[Cell("")] * len(whole[0]) if len(line) == 1 else line for line in whole]
     tight = [[c._replace(text=c.text.replace(" ± ", "±")) for c in line] for line in whole]
     forms = [
-        *(
-            whole,
-            tight,
-            layout.broken(tight, IN_HEADING),
-            layout.broken(tight, IN_HEADING, IN_NAME),
-        ),
-        layout.broken(whole, IN_HEADING, layout.BEFORE_SPREAD),
-        layout.broken(whole, IN_HEADING, f"{layout.BEFORE_SPREAD}|{IN_NAME}"),
+        whole,
+        tight,
+        layout.wrapped(tight, IN_HEADING),
+        layout.wrapped(tight, IN_HEADING, IN_NAME),
+        layout.wrapped(whole, IN_HEADING, layout.BEFORE_SPREAD),
+        layout.wrapped(whole, IN_HEADING, f"{layout.BEFORE_SPREAD}|{IN_NAME}"),
     ]
     floats: list[str] = []
     for block in layout.fitted(forms, TEXT_WIDTH - _bold_surplus(whole), names, width_of, GAP):
@@ -81,7 +79,8 @@ def _float(grid: Grid, numbers: list[int], titles: dict[int, str], names: int, c
     lines = [r"\hline", _line(grid[0], sides, "b"), r"\hline"]
     for number in numbers:
         has_rule = number in titles or grid[number][0].text == tables.MEAN_RANK
-        lines += [r"\hline"] * (has_rule and number != numbers[0])
+        if has_rule and number != numbers[0]:
+            lines.append(r"\hline")
         if number in titles:
             title = rf"\emph{{{for_latex(titles[number])}}}"
             lines.append(rf"\multicolumn{{{len(sides)}}}{{@{{}}l}}{{{title}}} \\")

@@ -19,7 +19,7 @@ class Cell(NamedTuple):
 Grid = list[list[Cell]]  # the first line is the header
 
 
-def broken(grid: Grid, header: str, body: str = "") -> Grid:
+def wrapped(grid: Grid, header: str, body: str = "") -> Grid:
     """Returns the grid with a new line for each match of the header's pattern, or the body's."""
     return [
         [cell._replace(text=re.sub(pattern, "\n", cell.text)) if pattern else cell for cell in line]

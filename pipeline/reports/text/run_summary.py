@@ -314,7 +314,7 @@ def _separable(run: StoredRun, proof: Mapping[str, float]) -> list[str]:
         f"With enough passes, train=classic finds one within {most} updates (Novikoff's bound)."
     )
     if labels.is_linear(run.params) and "train/updates" in run.metrics:
-        is_covered = labels.is_plain_rule(run.params) and run.params.get("train.jitter", "0") == "0"
+        is_covered = labels.has_novikoff_bound(run.params)
         but = "" if is_covered else ", but with other starting weights, a margin or jitter"
         promise += f" This run made {run.metrics['train/updates']:,.0f}{but}."
     return [answer, promise]

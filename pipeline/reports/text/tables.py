@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.comparison import SEEN, UNVERIFIED_MARK, Comparison
 from pipeline.reports.comparison.rows import Row
 from pipeline.reports.text import layout
-from pipeline.reports.text.layout import Cell as Cell
-from pipeline.reports.text.layout import Grid as Grid
+from pipeline.reports.text.layout import Cell, Grid
 from pipeline.runtime.text import for_markdown, printable
 
 MAX_ACROSS = 8  # the most configs, or datasets, that stand side by side
@@ -21,16 +21,23 @@ HEADINGS = {
 
 
 def grid(table: Comparison, short: bool = False) -> Grid:
-    """Returns a line for each config or, over several datasets, the datasets against the configs.
+    """With `short`, the headings leave out the sections of the keys."""
+    return grid_and_columns(table, short)[0]
 
-    With `short`, the headings leave out the sections of the keys.
+
+def grid_and_columns(
+    table: Comparison, short: bool = False
+) -> tuple[Grid, Literal["results", "configs", "datasets"]]:
+    """Returns the grid, and what its columns of numbers stand for.
+
+    Over several datasets, it has the datasets against the configs if either are few enough.
     """
     lines = datasets_against_configs(table)
     if lines and len(lines[0]) - 2 <= MAX_ACROSS:
-        return lines
+        return lines, "configs"
     if lines and len(table.rankings) <= MAX_ACROSS:
-        return [list(column) for column in zip(*lines, strict=True)]
-    return line_for_each_config(table, short)
+        return [list(column) for column in zip(*lines, strict=True)], "datasets"
+    return line_for_each_config(table, short), "results"
 
 
 def _result(table: Comparison, row: Row, name: str) -> Cell:
@@ -175,14 +182,14 @@ def for_terminal(
     """Returns blocks of columns that fit the width. A cell may have several lines."""
 
     def fitted(lines: Grid, names: int) -> list[Grid]:
-        forms = [lines, layout.broken(lines, layout.BETWEEN_WORDS)]
-        forms.append(layout.broken(lines, layout.BETWEEN_WORDS, layout.BEFORE_SPREAD))
+        forms = [lines, layout.wrapped(lines, layout.BETWEEN_WORDS)]
+        forms.append(layout.wrapped(lines, layout.BETWEEN_WORDS, layout.BEFORE_SPREAD))
         return layout.fitted(forms, width, names, measure, gap=2)
 
-    whole = [[cell._replace(text=printable(cell.text)) for cell in line] for line in grid(table)]
-    is_crossed = whole[0][1].text.startswith("score") and whole[0][0].text == "dataset"
-    blocks = fitted(whole, 2 if is_crossed else max(len(name_columns(table)), 1))
-    if is_crossed and blocks[1:]:  # panels need one column less
+    whole, columns = grid_and_columns(table)
+    whole = [[cell._replace(text=printable(cell.text)) for cell in line] for line in whole]
+    blocks = fitted(whole, 2 if columns == "configs" else max(len(name_columns(table)), 1))
+    if columns == "configs" and blocks[1:]:  # panels need one column less
         lines = [whole[0][1:]]
         for name, *cells in in_panels(whole)[1:]:
             indent = "  " if cells and name.text != MEAN_RANK else ""

@@ -35,8 +35,8 @@ def lines(run: StoredRun) -> list[str]:
 
 def chosen_values(run: StoredRun) -> dict[str, Any]:
     """Returns the value that the run chose for each tuned key, as in `Result.tuned`."""
-    names = (name for name in run.params if name.startswith(tuning.PARAM_PREFIX))
-    return {name.removeprefix(tuning.PARAM_PREFIX): _value(run.params[name]) for name in names}
+    params = labels.tuned_params(run).items()
+    return {name.removeprefix(tuning.PARAM_PREFIX): _value(text) for name, text in params}
 
 
 def _value(param: str) -> Any:
