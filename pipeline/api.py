@@ -30,15 +30,15 @@ Value = TypeVar("Value")
 
 
 def _public(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
-    """Makes a wrong call BadInput, and leaves our own frames out of a failure's traceback."""
+    """Raises BadInput for a wrong call, and leaves our own frames out of a failure's traceback."""
     name, signature = f"pipeline.{function.__name__}", inspect.signature(function)
     keywords = [key for key in signature.parameters if key != "overrides"]
 
     @functools.wraps(function)
     def checked(*arguments: Arguments.args, **named: Arguments.kwargs) -> Value:
-        for key in (key for key in named if key not in keywords):
-            is_setting = "overrides" in signature.parameters
-            hint = f' A setting is given as text, as in "{key}=…".' if is_setting else ""
+        if unknown := [key for key in named if key not in keywords]:
+            key, takes_overrides = unknown[0], "overrides" in signature.parameters
+            hint = f' A setting is given as text, as in "{key}=…".' if takes_overrides else ""
             raise BadInput(f"{name} has no argument {key}. It has {listed(keywords)}.{hint}")
         try:
             signature.bind(*arguments, **named)
@@ -59,12 +59,23 @@ def _public(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
 def run(
     *overrides: str, data: Any = None, plugin: PluginArgument = None, config_dir: Folder = None
 ) -> Run:
-    """Makes one tracked run, from the overrides that the command takes.
+    """Trains and evaluates a model as the command `perceptron` does, and stores the run.
 
-    `data` is a data frame, `(X, y)` or `(X, y, X_test, y_test)`, and is stored with the run.
-    `plugin` is the path of a file, or a list of classes and functions. `config_dir` is a folder of
-    your own configs, as for `--config-dir`.
+    Parameters
+    ----------
+    *overrides
+        The settings, each as one "key=value" string. `perceptron --help` lists the keys.
+    data
+        Your rows, in place of "dataset=…": a data frame, `(X, y)` or `(X, y, X_test, y_test)`.
+        They are stored with the run.
+    plugin
+        Your own loaders, steps, classifiers, metrics or figures: the path of a Python file, or a
+        list of classes and functions. Choose among them by name, as in "train=MyRule".
+    config_dir
+        A folder of your own configs, as for `--config-dir`.
 
+    Examples
+    --------
     >>> result = run("dataset=xor", "features.degree=2", "report.plots=false")
     >>> result.metrics["test/accuracy"], result.model.predict([[0, 1], [1, 1]]).tolist()
     (1.0, [1, 0])
@@ -85,10 +96,11 @@ def run(
 def sweep(
     *overrides: str, data: Any = None, plugin: PluginArgument = None, config_dir: Folder = None
 ) -> Sweep:
-    """Runs a grid or a search, from the overrides that `perceptron -m` takes.
+    """Makes a run for each combination of values, as `perceptron -m` does, and compares them.
 
-    The other arguments are as for `run`. Jobs that fail raise nothing. They give a warning, and
-    have their `error` in `jobs`.
+    The arguments are those of `run`, but an override may list several values, as in
+    "train=classic,kernel" or "seed=range(5)". With "hydra/sweeper=optuna", it runs a search.
+    A job that fails gives a warning and no exception. Its cause is in the result's `jobs["error"]`.
 
     >>> found = sweep("dataset=xor", "features.degree=1,2", "report.plots=false")
     >>> found.jobs[["features.degree", "test/accuracy"]].values.tolist()
@@ -101,7 +113,7 @@ def sweep(
         with progress.progress_bar():
             report = sweeps.run_request(composer, request)
         if failed := len(report.errors):
-            progress.tell(f"{counted(failed, 'job')} failed. See the `error` of `jobs`.")
+            progress.tell(f"{counted(failed, 'job')} failed. The sweep's jobs['error'] says why.")
         return finished_sweep.load(report.sweep.id, request.tracking, report.errors)
 
 
@@ -112,9 +124,16 @@ def results(
     experiment: str | None = None,
     plugin: PluginArgument = None,
 ) -> Sweep:
-    """Returns a stored sweep, named by its id, the start of that, its name, or `last`.
+    """Returns a stored sweep. A single run is returned as a sweep of one job.
 
-    A single run is returned as a sweep of one job. Its figures need its `plugin`, if it had one.
+    Parameters
+    ----------
+    run
+        An id, the start of an id, a name, "last", or a `Run` or `Sweep`.
+    uri, experiment
+        Where to look, as with the keys `tracking.uri` and `tracking.experiment`.
+    plugin
+        The run's plugin, if it had one and you want its figures.
     """
     tracking = validate_tracking({"uri": uri, "experiment": experiment})
     with _using_plugin(plugin, run):
@@ -128,7 +147,17 @@ def load_model(
     experiment: str | None = None,
     plugin: PluginArgument = None,
 ) -> Model:
-    """Returns a run's model. Name the run as for `results`, or give the path of `weights.npz`."""
+    """Returns a stored run's model, whose `predict` takes raw rows and scales them itself.
+
+    Parameters
+    ----------
+    run
+        An id, the start of an id, a name, "last", a `Run`, or the path of a `weights.npz`.
+    uri, experiment
+        Where to look, as with the keys `tracking.uri` and `tracking.experiment`.
+    plugin
+        The run's plugin, if the model has a class of your own.
+    """
     tracking = validate_tracking({"uri": uri, "experiment": experiment})
     with _using_plugin(plugin, run):
         return predicting.model_of(_name_of(run), tracking)[0]
@@ -166,7 +195,7 @@ def _composer(
             )
         if data is not None and word.lstrip("+").startswith(("dataset=", "dataset.sha256=")):
             raise BadInput(f"data= is the dataset, so leave out {shortened(word)}.")
-    words = ["-m"] * (name == "sweep") + list(overrides)
+    words = ["-m", *overrides] if name == "sweep" else list(overrides)
     words += [f"--config-dir={config_dir}"] if config_dir else []
     with ExitStack() as stack:
         stack.enter_context(_using_plugin(plugin))

@@ -100,6 +100,11 @@ def test_a_score_on_the_training_rows_says_so(perceptron):
     assert pipeline.run("dataset=xor", *QUICK).tested_on == "training"
 
 
+def test_two_overrides_in_one_string_get_the_right_advice():
+    with pytest.raises(pipeline.BadInput, match="each override as its own argument"):
+        pipeline.run("dataset=xor seed=3")
+
+
 def test_what_was_returned_names_its_run(perceptron):
     run = pipeline.run(*QUICK)
     assert pipeline.load_model(run).sha256 == run.model.sha256

@@ -11,6 +11,7 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf
 
 from pipeline.hydra_app import compose
+from pipeline.hydra_app.compose import sweeper
 from pipeline.hydra_app.launch import launchers
 from pipeline.hydra_app.launch.base import Site
 from pipeline.runtime.errors import BadInput
@@ -236,3 +237,11 @@ def test_a_key_without_effect_is_told_in_a_rerun_and_a_resume():
     assert notices(lambda: composer.vary_all([zeros])) == ["train.init_scale"]
     assert notices(lambda: composer.grow([zeros])) == ["train.init_scale"]
     assert notices(lambda: composer.vary_all([zeros, random])) == []
+
+
+@pytest.mark.parametrize("count", ["many", "7.5", "null"])
+def test_a_resumed_search_needs_a_whole_number_of_trials(count):
+    pytest.importorskip("optuna")
+    words = ["hydra/sweeper=optuna", f"hydra.sweeper.n_trials={count}"]
+    with pytest.raises(BadInput, match="n_trials should be a whole number"):
+        sweeper.trials_wanted(compose.Composer(compose.parse_flags(words)))

@@ -30,6 +30,15 @@ def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
+def test_partial_fit_says_why_a_model_from_skops_cannot_go_on():
+    from skops import io
+
+    x, y = [[0, 0], [1, 1]], [0, 1]
+    model = io.loads(io.dumps(Perceptron().fit(x, y)), trusted=["pipeline.estimators.Perceptron"])
+    with pytest.raises(ValueError, match="Save it with pickle"):
+        model.partial_fit(x, y)
+
+
 def test_agrees_with_scikit_learns_perceptron():
     random = np.random.default_rng(0)
     x, y = random.normal(size=(200, 20)), np.append("a", random.choice(["a", "b"], 199))

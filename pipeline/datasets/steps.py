@@ -9,7 +9,7 @@ import numpy as np
 from pipeline.config import Features, steps
 from pipeline.datasets.data import Dataset, check_dense, check_size
 from pipeline.external.running import estimator_code, fit_interruptibly, reload_plugin
-from pipeline.external.storing import Storing, checked_rows
+from pipeline.external.storing import Serialiser, checked_rows
 from pipeline.model import Array
 from pipeline.model.estimator import StoredEstimator, accepts_sparse
 from pipeline.model.sparse import Matrix, is_sparse, stored
@@ -42,7 +42,7 @@ def fit(
             if digest or isinstance(error, Failure):  # a plugin's error keeps its traceback
                 raise
             raise _explained(step.name, error, x) from error
-        store = Storing(outputs, seed, digest, module, step.arguments(seed))
+        store = Serialiser(outputs, seed, digest, module, step.arguments(seed))
         fitted.append(StoredEstimator(estimator, digest, store))
     return replace(unfitted, learned={"width": np.array(x.shape[1], np.int64)}, fitted=fitted), x
 

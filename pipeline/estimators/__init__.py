@@ -19,10 +19,13 @@ from pipeline.model.network import Network, log_softmax
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class Perceptron(Classifier):
-    """A perceptron, or with more than two classes one for each against the rest.
+    """The perceptron. With more than two classes it trains one for each class (one-vs-rest).
 
-    Nothing is scaled. Of two classes the later one is positive, and a score of exactly 0
-    predicts it. It takes SciPy's sparse matrices as they are, and gives the same bits for them.
+    A row `x` has the score `z = w·x + b`, and the target `t`, which is +1 or −1. Of two classes,
+    `classes_[1]` is the positive one, and a score of exactly 0 predicts it.
+
+    The features are not scaled, so consider a `StandardScaler`. A SciPy sparse matrix stays
+    sparse, and gives exactly the weights that its dense form would.
 
     Parameters
     ----------
@@ -31,22 +34,22 @@ class Perceptron(Classifier):
     epochs : int, default=10
         Passes over the data. It stops early after a pass with no update.
     shuffle : bool, default=True
-        Whether each pass takes the rows in a new random order, or else in their own.
+        Whether each pass takes the rows in a new random order. Otherwise they keep their order.
     balance : bool, default=False
-        Whether each pass shows every class equally often, by repeating the rows of small ones.
+        Whether each pass shows every class equally often, by repeating the rows of rare ones.
     keep : str, default="last"
-        "last"; "average", over all the examples seen; or "best", by training accuracy after each
-        pass, which rules out `partial_fit`.
+        Which weights to predict with: the "last", their "average" over all the examples seen, or
+        the "best" by training accuracy after each pass. "best" rules out `partial_fit`.
     margin : float, default=0.0
-        Also update when `t · z` is below this.
-    init : str, default="zeros"
-        The initial weights: "zeros" or "random".
+        A correct row also makes an update if `t · z` is below this.
+    init : str or list of float, default="zeros"
+        The initial weights: "zeros", "random", or a list of them with the bias last.
     init_scale : float, default=0.01
         The standard deviation of random initial weights.
     log_every : int or None, default=None
         Passes between the points of `history_`. With None, no curve is measured.
     random_state : int, RandomState or None, default=0
-        A run's `seed`: it decides the initial weights and the order.
+        The seed of the initial weights and of the shuffling.
 
     Attributes
     ----------
@@ -55,11 +58,11 @@ class Perceptron(Classifier):
     classes_
         The classes, sorted.
     n_iter_, n_updates_
-        The passes and the updates that were made.
+        The numbers of passes and of updates that were made.
     stop_reason_
         "converged" after a pass with no update, or else "max_epochs".
     history_
-        The learning curve of `fit`: a dict for each point.
+        The learning curve of `fit`, as a dict for each point. It is empty without `log_every`.
 
     Examples
     --------
@@ -79,7 +82,7 @@ class Perceptron(Classifier):
     balance: bool = False
     keep: str = "last"
     margin: float = 0.0
-    init: str = "zeros"
+    init: str | Sequence[float] = "zeros"
     init_scale: float = 0.01
     log_every: int | None = None
     random_state: RandomState = 0
@@ -91,9 +94,12 @@ class Perceptron(Classifier):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class KernelPerceptron(Classifier):
-    """A perceptron in its dual form, or with more than two classes one for each against the rest.
+    """The kernel perceptron. With more than two classes it trains one for each (one-vs-rest).
 
-    Nothing is scaled. Of two classes the later one is positive. It is fastest on `uint8`.
+    A row's score `z` is a weighted sum of its kernel values with the support vectors. Its target
+    `t` is +1 or −1, and of two classes `classes_[1]` is the positive one.
+
+    The features are not scaled, so consider a `StandardScaler`. It is fastest on `uint8`.
 
     Parameters
     ----------
@@ -103,41 +109,41 @@ class KernelPerceptron(Classifier):
     degree : int, default=7
         The degree of "poly". 1 is the plain dot product, which makes the mistakes of `Perceptron`.
     gamma : float or str, default="auto"
-        "auto" is 1 for "poly", and for "rbf" 2 over the total variance of the first rows that it is
-        given.
+        "auto" is 1 for "poly". For "rbf" it is 2 divided by the total variance of the rows of
+        `fit`, or of the first `partial_fit`.
     margin : float, default=0.3
-        Also update when `t · z` is below this.
+        A correct row also makes an update if `t · z` is below this.
     learning_rate : float, default=1.0
-        An update adds `learning_rate · t` to its row's vote.
+        An update adds `learning_rate · t` to its row's dual coefficient.
     epochs : int or str, default="auto"
         Passes over the data. "auto" is enough to see 180,000 examples, and at most 20. It stops
         early after a pass with no update.
     shuffle : bool, default=True
-        Whether each pass takes the rows in a new random order, or else in their own.
+        Whether each pass takes the rows in a new random order. Otherwise they keep their order.
     balance : bool, default=False
-        Whether each pass shows every class equally often, by repeating the rows of small ones.
+        Whether each pass shows every class equally often, by repeating the rows of rare ones.
     keep : str, default="average"
-        "last"; "average", over all the examples seen; or "best", by training accuracy after each
-        pass, which rules out `partial_fit`.
+        Which weights to predict with: the "last", their "average" over all the examples seen, or
+        the "best" by training accuracy after each pass. "best" rules out `partial_fit`.
     log_every : int or None, default=None
         Passes between the points of `history_`. With None, no curve is measured.
     random_state : int, RandomState or None, default=0
-        A run's `seed`: it decides the order.
+        The seed of the shuffling.
 
     Attributes
     ----------
     support_vectors_
         The rows that made an update.
     dual_coef_
-        Their votes: a row for each perceptron.
+        The weight of each support vector, in a row for each perceptron.
     classes_
         The classes, sorted.
     n_iter_, n_updates_
-        The passes and the updates that were made.
+        The numbers of passes and of updates that were made.
     stop_reason_
         "converged" after a pass with no update, or else "max_epochs".
     history_
-        The learning curve of `fit`: a dict for each point.
+        The learning curve of `fit`, as a dict for each point. It is empty without `log_every`.
 
     Examples
     --------
@@ -168,7 +174,7 @@ class KernelPerceptron(Classifier):
 
 @dataclass(kw_only=True, repr=False, eq=False)
 class MultilayerPerceptron(Classifier):
-    """Hidden layers and a softmax, trained one example at a time on the cross-entropy.
+    """A neural network with a softmax output, trained one example at a time on the cross-entropy.
 
     All the columns are multiplied by one number, so their common scale does not matter.
     Standardise columns whose scales differ.
@@ -180,19 +186,19 @@ class MultilayerPerceptron(Classifier):
     activation : str, default="relu"
         "relu" or "tanh".
     learning_rate : float, default=0.02
-        During `fit` it falls from this to 0. `partial_fit` takes it as it is, so lower it between
-        calls with `set_params`.
+        During `fit` the rate falls from this value to 0. `partial_fit` keeps it constant, so lower
+        it between calls with `set_params`.
     epochs : int or str, default="auto"
         Passes over the data. "auto" is enough to see 600,000 examples, and at most 200. It stops
         early after a pass with no update.
     shuffle : bool, default=True
-        Whether each pass takes the rows in a new random order, or else in their own.
+        Whether each pass takes the rows in a new random order. Otherwise they keep their order.
     balance : bool, default=False
-        Whether each pass shows every class equally often, by repeating the rows of small ones.
+        Whether each pass shows every class equally often, by repeating the rows of rare ones.
     log_every : int or None, default=None
         Passes between the points of `history_`. With None, no curve is measured.
     random_state : int, RandomState or None, default=0
-        A run's `seed`: it decides the initial weights and the order.
+        The seed of the initial weights and of the shuffling.
 
     Attributes
     ----------
@@ -202,11 +208,11 @@ class MultilayerPerceptron(Classifier):
     classes_
         The classes, sorted.
     n_iter_, n_updates_
-        The passes and the updates that were made.
+        The numbers of passes and of updates that were made.
     stop_reason_
         "converged" after a pass with no update, or else "max_epochs".
     history_
-        The learning curve of `fit`: a dict for each point.
+        The learning curve of `fit`, as a dict for each point. It is empty without `log_every`.
 
     Examples
     --------

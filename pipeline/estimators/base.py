@@ -31,7 +31,7 @@ def _has_partial_fit(classifier: "Classifier") -> bool:
 
 
 def _from_format_2(arrays: dict[str, Any]) -> dict[str, Any]:
-    """Format 2 stored a predictor's fields. Returns them in the form that `arrays()` gives."""
+    """Converts the predictor of a model stored in format 2 to the form that `arrays()` gives."""
     if "layers" in arrays:
         layers = {f"layer_{number}": w for number, w in enumerate(arrays["layers"])}
         return layers | {"tanh": arrays["is_tanh"], "gain": arrays["gain"]}
@@ -41,6 +41,8 @@ def _from_format_2(arrays: dict[str, Any]) -> dict[str, Any]:
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Trains one of the learners through scikit-learn's interface."""
+
     _learner_name: ClassVar[str]  # a value of `train.name`
     _predictor_class: ClassVar[type[Predictor]]
     _takes_sparse: ClassVar[bool] = False
@@ -53,46 +55,54 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """Trains from the start on the rows `X`, whose classes are `y`."""
         learner = self._learner()
         only_learns = not learner.log_every and _has_partial_fit(self)  # it scores no rows
-        X = self._rows(X, any_order=only_learns)
+        X = self._convert_sparse(X, any_order=only_learns)
         is_checked = is_plainly_valid(X, y)
         X, y = validate_data(self, X, y, skip_check_array=is_checked, **ARRAY_FORMAT)
         if not is_checked:
             check_classification_targets(y)
-        examples = self._begin(learner, X, y, y)
+        examples = self._start_training(learner, X, y, y)
         if learner.log_every:
             training = train_with_curve(self._trainer.checkpoints(), learner, examples, None)
             self.history_ = [{"step": point.step, **point.metrics} for point in training.curve]
-            return self._end(training.last)
+            return self._finish(training.last)
         # Only the last checkpoint is used, so a linear learner need not copy its weights earlier.
         self._trainer.keeps_each_pass = self._learner_name != "classic"
-        return self._end(train(self._trainer.checkpoints()).last)
+        return self._finish(train(self._trainer.checkpoints()).last)
 
     @available_if(_has_partial_fit)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:
         """Makes one more pass, over these rows. The first call needs all the `classes`."""
         learner, is_first = self._learner(), not hasattr(self, "n_iter_")
-        X, y = validate_data(self, self._rows(X), y, reset=is_first, **ARRAY_FORMAT)
+        X, y = validate_data(self, self._convert_sparse(X), y, reset=is_first, **ARRAY_FORMAT)
         check_classification_targets(y)
         if is_first:
             if classes is None:
                 raise ValueError("classes must be passed on the first call to partial_fit.")
-            self._begin(learner, X, y, classes)
+            self._start_training(learner, X, y, classes)
+        elif not hasattr(self, "_trainer"):
+            raise ValueError(
+                "This model was loaded from a skops file, which lacks the training state that "
+                "partial_fit needs. Save it with pickle, or call fit to start again."
+            )
         else:
             if classes is not None and not np.array_equal(np.unique(classes), self.classes_):
-                raise ValueError(f"classes is not the same as before: {self.classes_}.")
+                raise ValueError(f"classes must stay as in the first call: {self.classes_}.")
             changed = {key for key, _ in set(learner) - set(self._trainer.learner)}
             if changed := changed - self._may_change:
-                raise ValueError(f"{min(changed)} can't change during a training. Call fit.")
+                raise ValueError(
+                    f"{min(changed)} can't change between calls of partial_fit. Call fit to "
+                    "start again."
+                )
             if is_sparse(self._trainer.state.examples.x):  # the first call chose the form
                 X = X if is_sparse(X) else as_sparse(X)
             elif is_sparse(X):
                 X = dense_if_it_fits(X, "A training that began on dense rows")
             self._trainer.learner, self._trainer.state.examples = learner, self._examples(X, y)
-        return self._end(self._one_pass())
+        return self._finish(self._one_pass())
 
     def decision_function(self, X: Any) -> Array:
         """Returns each row's score for each class or, with two classes, for `classes_[1]`."""
-        z = self._scores(X)
+        z = self._scores(X)  # this comes first, because it checks that the model is fitted
         z = self._predictor.rescaled(z)
         return z[:, 0] if len(self.classes_) == 2 else z
 
@@ -106,7 +116,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
-    def _rows(self, X: Any, any_order: bool = False) -> Any:
+    def _convert_sparse(self, X: Any, any_order: bool = False) -> Any:
         """Returns a sparse matrix as the learner takes it, and anything else as it is."""
         if not is_sparse(X):
             return X
@@ -138,7 +148,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         assert isinstance(learner, EpochLearner)
         return learner
 
-    def _begin(self, learner: EpochLearner, X: Array, y: Array, classes: Any) -> Examples:
+    def _start_training(self, learner: EpochLearner, X: Array, y: Array, classes: Any) -> Examples:
         """Starts a new training, and returns its examples."""
         self.classes_ = np.unique(classes)
         if len(self.classes_) < 2:
@@ -160,7 +170,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _one_pass(self) -> Checkpoint:
         return self._trainer.make_pass(planned=0, is_last=True)
 
-    def _end(self, last: Checkpoint) -> Self:
+    def _finish(self, last: Checkpoint) -> Self:
         """Sets the fitted attributes, and drops the reference to the user's rows."""
         state = self._trainer.state
         state.examples = Examples(state.examples.x[:0].copy(), np.empty(0, np.int32), 1.0)
@@ -174,7 +184,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self, "n_iter_")
-        X = validate_data(self, self._rows(X), reset=False, **ARRAY_FORMAT)
+        X = validate_data(self, self._convert_sparse(X), reset=False, **ARRAY_FORMAT)
         return checked_finite(self._predictor.scores(X))
 
     def _swap_if_binary(self, index: Array) -> Array:

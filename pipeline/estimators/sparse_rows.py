@@ -1,4 +1,4 @@
-"""Takes a user's sparse matrix as sparse rows, without changing it.
+"""Converts a user's sparse matrix to the form that the learners take, and leaves the original.
 
 scikit-learn's vectorisers leave the columns of each row unsorted, and SciPy takes as long to sort
 them as a perceptron takes to train. So short rows are sorted here, several times faster, and not at
@@ -14,12 +14,12 @@ from pipeline.learners.compiling import compiled, read_only
 from pipeline.model import Array
 from pipeline.model.sparse import Matrix, as_csr, as_sparse, dense, is_sparse, with_values
 
-LONGEST = 1000  # the mean length of a value's row, above which SciPy's sort is faster
+LONGEST = 1000  # SciPy's sort is faster if the average value lies in a row that is longer than this
 BLOCK = 8  # this many columns are compared at once
 
 
 def from_user(matrix: Any, any_order: bool = False) -> Matrix:
-    """Returns what `as_sparse` returns, but with `any_order` short rows stay as they are."""
+    """Returns the matrix as `as_sparse` does. With `any_order`, short rows are left unsorted."""
     x = as_csr(matrix)
     if x.has_canonical_format:
         return x

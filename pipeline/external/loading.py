@@ -28,4 +28,4 @@ def load(model: Model, what: str) -> None:
         with plugin_module_as(stored.plugin):
             _ = stored.estimator  # reading this property loads the file
     if advice := next(filter(None, (one.version_change() for one in model.estimators)), ""):
-        progress.tell(f"The model may predict otherwise than it did. {advice}")
+        progress.tell(f"The model's predictions may differ from those of its run. {advice}")

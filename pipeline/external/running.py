@@ -1,4 +1,4 @@
-"""The surroundings of an estimator's own code: its random numbers, its output and its warnings."""
+"""Runs an estimator's own code, with control of its random numbers, output and warnings."""
 
 import random
 import re
@@ -23,7 +23,7 @@ from pipeline.runtime.errors import BadInput
 from pipeline.runtime.threads import Shared
 
 WARNING_TO_TELL = (
-    r"(?s)(?!The fitted attributes)"  # the user can do nothing about those
+    r"(?s)(?!The fitted attributes)"  # the user can do nothing about this warning
     r".*(ignor|deprecated|no effect|not (be )?used|only used|inconsistent values)"
 )
 
@@ -111,8 +111,7 @@ def reload_plugin() -> ModuleType | None:
     if not (plugin := plugins.current()):
         return None
     sys.modules.pop(plugins.module_name(plugin.sha256), None)
-    with redirect_stdout(sys.stderr):  # stdout may be CSV or JSON
-        return plugin.module()
+    return plugin.module()
 
 
 @contextmanager
@@ -124,8 +123,7 @@ def plugin_module_as(digest: str, module: ModuleType | None = None) -> Iterator[
     if not digest or not (plugin := plugins.current()):
         yield
         return
-    with redirect_stdout(sys.stderr):
-        module = module or plugin.module()
+    module = module or plugin.module()
     name = plugins.module_name(digest)
     before, sys.modules[name] = sys.modules.get(name), module
     try:

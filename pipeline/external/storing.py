@@ -38,8 +38,12 @@ def checked_rows(x: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Storing:
-    """Makes the file of an estimator that was just fitted, or of a list of them."""
+class Serialiser:
+    """Makes the file of an estimator that was just fitted, or of a list of them.
+
+    It tries three forms in turn: the estimator's own `save`, the whole estimator by skops, and the
+    estimator without the attributes that skops can't store.
+    """
 
     outputs: Callable[[Any], Array]  # what a copy must compute as the original does
     seed: int
@@ -55,17 +59,17 @@ class Storing:
         return {**(plugin.known_secrets() if plugin else {}), **self.own_secrets}
 
     def __call__(self, fitted: Any) -> bytes:
-        """Returns the first form whose copy agrees with the original, or else why there is none."""
+        """Returns the first form whose copy predicts as the original does, or else the reason."""
         first = fitted[0] if type(fitted) is list else fitted
         name, own_fault = type(first).__name__, ""
         with estimator_code(self.seed, 0):
             expected = self.outputs(fitted)
             if self.plugin and hasattr(first, "save") and hasattr(first, "load"):
-                content, own_fault = self._tried(self._saved, fitted, expected)
+                content, own_fault = self._try_form(self._own_files, fitted, expected)
                 if content:
                     return content
-            for form in (lambda whole: whole, self._partial):
-                content, fault = self._tried(form, fitted, expected)
+            for form in (lambda whole: whole, self._storable_part):
+                content, fault = self._try_form(form, fitted, expected)
                 if content and own_fault:
                     progress.tell(f"{name} is stored by skops, as its own saved copy {own_fault}.")
                 if content:
@@ -73,10 +77,13 @@ class Storing:
             reason = f"A stored copy of {name} {fault}. {self._advice(first)}"
         if own_fault:
             reason = f"The copy that {name}.save and {name}.load make {own_fault}."
-        digest = hashlib.sha256(expected.tobytes()).hexdigest()  # so two models never share one
+        # The outputs' digest keeps two different models from having the same file.
+        digest = hashlib.sha256(expected.tobytes()).hexdigest()
         return NOT_STORED + f"{digest}\n{secrets.redact(reason)}".encode()
 
-    def _tried(self, form: Callable[[Any], Any], fitted: Any, expected: Array) -> tuple[bytes, str]:
+    def _try_form(
+        self, form: Callable[[Any], Any], fitted: Any, expected: Array
+    ) -> tuple[bytes, str]:
         """Returns the file in this form if its copy agrees, and otherwise no file and the fault."""
         try:
             with plugin_module_as(self.plugin, self.module):
@@ -100,7 +107,7 @@ class Storing:
         loaded.secrets = {secrets.variable_for(key): s for key, s in self._secrets.items()}
         return loaded
 
-    def _saved(self, fitted: Any) -> dict[str, Any]:
+    def _own_files(self, fitted: Any) -> dict[str, Any]:
         """Returns the files that the estimator's own `save` writes, and the name of its class."""
         kind = type(fitted)
         names = [name for name, found in vars(self.module).items() if found is kind]
@@ -110,12 +117,12 @@ class Storing:
             contents = {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
         return {"class": names[0] if names else kind.__name__, "files": contents}
 
-    def _partial(self, fitted: Any) -> Any:
+    def _storable_part(self, fitted: Any) -> Any:
         """Returns a copy without the attributes that can't be stored safely, such as a lambda."""
-        partial = copy.copy(fitted)
-        for name in (left_out := self._unstorable(partial)):
-            del vars(partial)[name]
-        return (partial, dict(self.arguments)) if self.plugin and left_out else partial
+        part = copy.copy(fitted)
+        for name in (left_out := self._unstorable(part)):
+            del vars(part)[name]
+        return (part, dict(self.arguments)) if self.plugin and left_out else part
 
     def _unstorable(self, fitted: Any) -> list[str]:
         state = getattr(fitted, "__dict__", {})
@@ -207,7 +214,7 @@ def _with_tensors_as_arrays(value: Any) -> Any:
 
 
 def _python_function_for(compiled: Any) -> Callable[[], None] | None:
-    """Returns a function with the public name of one of PyTorch's. skops stores only that name."""
+    """Returns a Python function named like a compiled one of PyTorch. skops stores only names."""
     name = compiled.__name__
     for home in ("torch.nn.functional", "torch"):
         if getattr(sys.modules[home], name, None) is compiled:
@@ -222,7 +229,7 @@ def _python_function_for(compiled: Any) -> Callable[[], None] | None:
 def _canonical(content: bytes) -> bytes:
     """Returns a skops file with no memory addresses in it, and with no module path of ours.
 
-    So equal estimators have equal digests, and our modules are free to move.
+    Thus equal estimators have equal digests, and our modules are free to move.
     """
     numbers: dict[int, int] = {}
     files: dict[str, str] = {}

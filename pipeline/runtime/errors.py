@@ -19,7 +19,7 @@ class Failure(Exception):
 
 
 class BadInput(Failure, ValueError):
-    """A config, file or folder can't be used. Nothing was run."""
+    """A key, a value, a file or a call is wrong. The message names the cause and the way out."""
 
     exit_status = 2
 

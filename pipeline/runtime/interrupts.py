@@ -1,4 +1,4 @@
-"""Ctrl-C and a request to end both become `KeyboardInterrupt`, at moments when that is safe."""
+"""Ctrl-C and SIGTERM both become `KeyboardInterrupt`, at moments when that is safe."""
 
 import signal
 import sys
@@ -10,7 +10,7 @@ from typing import Any
 # Windows never delivers SIGTERM. There, a program is asked to end with Ctrl-Break.
 SIGNALS = ("SIGINT", "SIGTERM", "SIGBREAK")
 
-received: list[int] = []
+received: list[int] = []  # the signals that have arrived within `caught`
 
 
 @contextmanager

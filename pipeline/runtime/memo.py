@@ -29,11 +29,12 @@ class Memo:
     def of(
         self, function: Callable[[*Arguments], Value], *arguments: *Arguments, keep: int = 1
     ) -> Value:
+        """Returns `function(*arguments)`, from the function's last `keep` results if possible."""
         kept: dict[object, tuple[Value, float]] = self._kept.setdefault(function, {})
         if arguments in kept:
             self.saved += kept[arguments][1]
         else:
-            while len(kept) >= keep:  # evict first, so that two datasets never share memory
+            while len(kept) >= keep:  # evict first, so that two datasets are not held at once
                 del kept[next(iter(kept))]
             start = time.perf_counter()
             kept[arguments] = function(*arguments), time.perf_counter() - start

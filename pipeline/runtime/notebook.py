@@ -20,7 +20,6 @@ import joblib
 
 from pipeline.runtime import plugin_imports, plugins, progress, secrets, source_code
 from pipeline.runtime.errors import BadInput, describe
-from pipeline.runtime.source_code import PATH
 from pipeline.runtime.text import listed
 
 
@@ -38,12 +37,12 @@ def plugin_of(definitions: Sequence[Any]) -> plugins.Plugin:
         if by_name.setdefault(name, one) is not one:
             raise BadInput(f"plugin= has two different definitions of {name}. Rename one.")
     writer = _Writer(by_name, as_source=True)
-    if not _has_the_same(plugin := writer.plugin(), writer.written):
+    if not _reproduces(plugin := writer.plugin(), writer.written):
         plugin = _Writer(by_name, as_source=False).plugin()
     if plugin.objects:
         progress.tell(
             f"The stored plugin.py will lack {listed(plugin.objects)}, which can't be written out "
-            "as source. To rerun it later, add that to a copy of the file."
+            "as source. To rerun this run later, add what is missing to a copy of that file."
         )
     return plugin
 
@@ -67,7 +66,7 @@ class _Writer:
     def __init__(self, definitions: Mapping[str, Any], as_source: bool) -> None:
         self.definitions, self.as_source = definitions, as_source
         homes = (one.__module__ for one in definitions.values())
-        self.own_modules = {"__main__", *filter(_is_users, homes)}
+        self.own_modules = {"__main__", *filter(_is_user_module, homes)}
         self.values: dict[str, Any] = {}  # what each name in the file stands for
         self.written: dict[str, Any] = {}  # the classes and functions whose source it has
         self.imports: set[str] = set()
@@ -83,7 +82,7 @@ class _Writer:
         head = ["# Written out from a notebook by Perceptron Lab.", *imports, *self.constants]
         source = "\n\n\n".join(["\n".join(head), *self.blocks]).encode() + b"\n"
         modules = plugin_imports.own_modules(source, [Path.cwd()], None)
-        plugin = plugins.Plugin(PATH, source, Path.cwd(), modules, self.objects)
+        plugin = plugins.Plugin(source_code.PATH, source, Path.cwd(), modules, self.objects)
         sys.modules.pop(plugins.module_name(plugin.sha256), None)  # it may hold older objects
         return plugin
 
@@ -112,7 +111,8 @@ class _Writer:
         self.objects[name] = value
         self.constants.append(f"# Not in this file: {name}, {what}.")
         if isinstance(value, type) and name in self.definitions:
-            self.blocks.append(f"class {name}({name}):\n    pass")  # only the plugin's are stored
+            # A model can be stored only if the plugin's file defines its class.
+            self.blocks.append(f"class {name}({name}):\n    pass")
 
     def _add_definition(self, name: str, value: Any, source: str) -> None:
         if name != value.__name__:
@@ -122,8 +122,8 @@ class _Writer:
         functions = source_code.functions_of(value)
         if any(f.__code__.co_flags & __future__.annotations.compiler_flag for f in functions):
             self.imports.add("from __future__ import annotations")
-        scope = source_code.scope_of(value)
-        for used, is_needed_now in source_code.global_names(compile(source, PATH, "exec")):
+        scope, code = source_code.scope_of(value), compile(source, source_code.PATH, "exec")
+        for used, is_needed_now in source_code.global_names(code):
             if used in scope and used != name and not used.startswith("__"):
                 if is_needed_now:  # such as a base class, which must stand above
                     self._add(used, scope[used])
@@ -134,11 +134,11 @@ class _Writer:
         self.written[name] = value
 
 
-def _is_users(module: str) -> bool:
+def _is_user_module(module: str) -> bool:
     """Whether a module is the user's own, and neither ours, Python's nor an installed one."""
     file = getattr(sys.modules.get(module), "__file__", None) or ""
     is_installed = {"site-packages", "dist-packages"} & set(Path(file).parts)
-    return not is_installed and module.partition(".")[0] not in plugin_imports.NEVER_THE_USERS
+    return not is_installed and module.partition(".")[0] not in plugin_imports.NOT_USER_MODULES
 
 
 def _is_secret(name: str, value: Any) -> bool:
@@ -158,13 +158,13 @@ def _is_secret(name: str, value: Any) -> bool:
 
 
 def _digest(value: Any) -> str:
-    """Returns a digest that changes with the object, so that the plugin's own digest does."""
+    """Returns the object's digest. It goes into the file, whose own digest then depends on it."""
     with suppress(Exception):
         return str(joblib.hash(cloudpickle.dumps(value) if callable(value) else value))[:12]
     return uuid.uuid4().hex[:12]
 
 
-def _has_the_same(plugin: plugins.Plugin, definitions: Mapping[str, Any]) -> bool:
+def _reproduces(plugin: plugins.Plugin, definitions: Mapping[str, Any]) -> bool:
     """Whether the file gives these definitions. A cell may have changed one after it was made."""
     try:
         module = plugin.module()

@@ -16,7 +16,7 @@ from pathlib import Path, PurePosixPath
 from types import CodeType
 from typing import NamedTuple
 
-NEVER_THE_USERS = {*sys.stdlib_module_names, "pipeline", "__main__"}
+NOT_USER_MODULES = {*sys.stdlib_module_names, "pipeline", "__main__"}
 USUAL_DISTRIBUTIONS = {"sklearn": "scikit-learn", "PIL": "pillow", "yaml": "pyyaml"}
 
 
@@ -49,7 +49,7 @@ def imported_names(source: bytes, package: Sequence[str] = ()) -> Iterator[str]:
             home = [*start, *filter(None, (node.module or "").split("."))]
             paths = [[*home, alias.name] for alias in node.names]
         for parts in paths:
-            if parts[0] not in NEVER_THE_USERS:
+            if parts[0] not in NOT_USER_MODULES:
                 yield from (".".join(parts[: end + 1]) for end in range(len(parts)))
 
 
@@ -64,6 +64,10 @@ def own_modules(source: bytes, folders: Sequence[Path], plugin: Path | None) -> 
                 found[path] = OwnModule(str(file), file.read_bytes())
                 waiting += imported_names(found[path].source, PurePosixPath(path).parent.parts)
     return dict(sorted(found.items()))
+
+
+def _top_level_name(path: str) -> str:
+    return PurePosixPath(path).parts[0].removesuffix(".py")
 
 
 def _paths_of(name: str) -> tuple[str, str]:
@@ -83,7 +87,7 @@ class _Loader(SourceFileLoader):
 
 
 def spec_among(modules: OwnModules, name: str) -> ModuleSpec | None:
-    """Returns how to import one of the modules, or a folder without `__init__.py` that has some."""
+    """Returns the import spec of one of the modules, or of a namespace package that holds some."""
     for path in _paths_of(name):
         if module := modules.get(path):
             return spec_from_file_location(name, module.file, loader=_Loader(name, path, module))
@@ -98,7 +102,7 @@ def spec_among(modules: OwnModules, name: str) -> ModuleSpec | None:
 
 def forget_outdated(modules: OwnModules) -> None:
     """Forgets earlier imports of these modules if one was edited, or was another project's."""
-    packages = {PurePosixPath(path).parts[0].removesuffix(".py") for path in modules}
+    packages = set(map(_top_level_name, modules))
     names = [name for name in list(sys.modules) if name.partition(".")[0] in packages]
     loaders = [getattr(sys.modules[name], "__loader__", None) for name in names]
     ours = [loader for loader in loaders if isinstance(loader, _Loader)]
@@ -113,7 +117,7 @@ def distributions(source: bytes, modules: tuple[tuple[str, OwnModule], ...]) -> 
 
     They have the names that pip knows them by, such as `pillow` for `import PIL`.
     """
-    own = {PurePosixPath(path).parts[0].removesuffix(".py") for path, _ in modules}
+    own = {_top_level_name(path) for path, _ in modules}
     sources = [source, *(module.source for _, module in modules)]
     names = {name for text in sources for name in imported_names(text)}
     found = set()
@@ -131,6 +135,7 @@ def distributions(source: bytes, modules: tuple[tuple[str, OwnModule], ...]) -> 
 
 
 def _has_any(distribution: str, files: set[str]) -> bool:
+    """Whether the distribution is installed, and has installed one of these files."""
     with suppress(metadata.PackageNotFoundError):
         record = metadata.distribution(distribution).read_text("RECORD") or ""
         return any(line.partition(",")[0] in files for line in record.splitlines())

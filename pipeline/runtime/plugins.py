@@ -30,7 +30,7 @@ class Plugin:
     path: str  # as typed
     source: bytes
     folder: Path | None = None  # where its file is
-    modules: OwnModules = field(default_factory=dict, hash=False)  # of the user's, that it imports
+    modules: OwnModules = field(default_factory=dict, hash=False)  # the user's modules it imports
     objects: Mapping[str, Any] = field(default_factory=dict, compare=False)  # a notebook's globals
 
     @classmethod
@@ -41,7 +41,9 @@ class Plugin:
             source = file.read_bytes()
             modules = plugin_imports.own_modules(source, [file.parent, Path.cwd()], file)
         except OSError as error:
-            raise BadInput(f"Can't read the plugin {path}: {error.strerror}.") from None
+            raise BadInput(
+                f"Can't read the plugin {path}: {error.strerror}. Give the path of a Python file."
+            ) from None
         return cls(path, source, file.parent, modules)
 
     @property
@@ -60,7 +62,7 @@ class Plugin:
         return self.stored_modules() | {f"{module_name(self.sha256)}.py": self.source}
 
     def known_secrets(self) -> dict[str, str]:
-        """Returns by name the secrets in its modules, and those that it reads from elsewhere."""
+        """Returns by name the secrets that its modules hold, or that it reads from variables."""
         sources = [module.source for module in self.modules.values()]
         found = source_secrets.read_by(b"\n".join([self.source, *sources]))
         found |= {  # a notebook's secrets are among its objects
@@ -86,7 +88,7 @@ class Plugin:
         if self.modules and _OwnModuleFinder not in sys.meta_path:
             sys.meta_path.insert(0, _OwnModuleFinder)
         if self.folder and str(self.folder) not in sys.path:
-            sys.path.append(str(self.folder))  # for what it imports by a name that it computes
+            sys.path.append(str(self.folder))  # for dynamic imports, which we can't foresee
         plugin_imports.forget_outdated(self.modules)
         module = sys.modules[name] = ModuleType(name)
         file = str(self.folder / Path(self.path).name) if self.folder else self.path
@@ -188,7 +190,8 @@ def tell_of_secrets(plugin: Plugin) -> None:
         if names := source_secrets.written_in(module.source):
             progress.tell(
                 f"{path} seems to hold a secret ({listed(names)}), which is not stored. If the "
-                f"MLflow model needs it, set {listed(map(secrets.variable_for, names))} there."
+                f"MLflow model needs it, set {listed(map(secrets.variable_for, names))} where "
+                "you load that model."
             )
 
 

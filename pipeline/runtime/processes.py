@@ -70,7 +70,7 @@ def end_with(pid: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-# A pool's workers call the next two functions. In this file they don't make it import Hydra.
+# A pool's workers call the next two functions. They are here so that workers don't import Hydra.
 
 
 def start_worker(driver: int) -> None:
@@ -125,5 +125,5 @@ def has_died(process: str) -> bool:
 
 
 def _start(process: psutil.Process) -> tuple[int, int]:
-    """Returns the start time by the clock and since boot. Setting the clock changes only one."""
+    """Returns the start time by the clock and since boot. Resetting the clock leaves one as is."""
     return round(process.create_time()), round(process.create_time() - psutil.boot_time())

@@ -23,7 +23,7 @@ class Notice(UserWarning):
 
 def tell(message: str) -> None:
     """Gives the user a notice. The command prints it, and in Python it is a warning."""
-    # The warning names the line that called us, such as a notebook's, and no line of ours.
+    # The warning points at the user's line that called this package, such as a notebook's.
     modules = [frame.f_globals.get("__name__") for frame, _ in walk_stack(sys._getframe())]
     ours = [n for n, name in enumerate(modules, 1) if str(name).startswith("pipeline.")]
     warnings.warn(redact(message), Notice, stacklevel=min(ours[-1] + 1, len(modules)))

@@ -89,8 +89,9 @@ def project() -> Commit | None:
     folders, code = [Path.cwd()], []
     if plugin and plugin.folder:
         folders.append(plugin.folder)
-        code = [plugin.folder / Path(plugin.path).name]
-    code += [Path(module.file) for module in plugin.modules.values()] if plugin else []
+        code.append(plugin.folder / Path(plugin.path).name)
+    if plugin:
+        code += [Path(module.file) for module in plugin.modules.values()]
     for folder in map(Path.resolve, folders):
         root = next((at for at in (folder, *folder.parents) if os.path.exists(at / ".git")), None)  # noqa: PTH110
         if root and root != SOURCE.parent.resolve():
@@ -126,7 +127,7 @@ def described(state: Any) -> str:
 
 
 def changes(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
-    """Returns the differences in words. What only one of the two has recorded is ignored."""
+    """Returns how two environments differ, in words. A fact that only one records is ignored."""
 
     def facts(environment: dict[str, Any]) -> dict[str, Any]:
         where = f" at {described(environment)}" if described(environment) else ""

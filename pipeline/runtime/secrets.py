@@ -15,7 +15,7 @@ from urllib.parse import unquote
 
 MASK = "***"
 SHORTEST = 6  # a shorter secret is hidden only where it stands as a whole word
-PREFIX = "PERCEPTRON_SECRET_"  # `model/estimator.py` has it too, as it stands alone
+PREFIX = "PERCEPTRON_SECRET_"  # `model/estimator.py` repeats it, as it can't import this
 PASSWORD = re.compile(r"(://[^/:\s]*:)([^\s]+)(@)")  # in a URI
 ENV_REFERENCE = re.compile(r"""\$\{\s*oc\.env:\s*['"]?(\w+)[^{}]*\}""")
 # A token may stand in place of a URI's login, after `Bearer`, or after `?key=`.
@@ -43,7 +43,10 @@ _given: ContextVar[Mapping[str, str]] = ContextVar("secrets")
 
 
 class TextWithSecret(str):
-    """An old config's value with the secret in it, where only the run's command gave that away."""
+    """A text that is known to hold a secret, although neither its key nor its form shows that.
+
+    Old runs stored such values in their configs. Only the run's command reveals the secret.
+    """
 
     secret: str
 
@@ -59,8 +62,9 @@ def is_secret_name(name: str) -> bool:
     """
     name = name.rpartition(".")[2]
     words = "_".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+", name)).lower()
-    is_secret_variable = name.isupper() and re.search(r"(^|_)token_|_(key|pass|pat)$", words)
-    return bool(SECRET_NAME.search(words) or is_secret_variable) and not HARMLESS_NAME.search(words)
+    is_secret_in_capitals = name.isupper() and re.search(r"(^|_)token_|_(key|pass|pat)$", words)
+    is_secret = SECRET_NAME.search(words) or is_secret_in_capitals
+    return bool(is_secret) and not HARMLESS_NAME.search(words)
 
 
 def is_secret_variable(name: str) -> bool:
@@ -83,13 +87,13 @@ def looks_like_token(text: str) -> bool:
 
 
 def _tokens_in(text: str) -> set[str]:
-    """Returns the tokens that their place in a URI or in an HTTP header gives away."""
+    """Returns the tokens that can be recognised by their place in a URI or in an HTTP header."""
     in_headers = [value for name, value in HEADER.findall(text) if is_secret_name(name)]
     return set(filter(looks_like_token, [*TOKEN_PLACE.findall(text), *in_headers]))
 
 
 def marked(value: Any, found: Iterable[str]) -> Any:
-    """Returns a text or a list, in which `found_in` finds these secrets whatever its key is."""
+    """Marks each text that holds one of the secrets, so that `found_in` finds it under any key."""
     longest_first = sorted(found, key=len, reverse=True)
     if isinstance(value, list):
         return [marked(item, longest_first) for item in value]
@@ -102,7 +106,7 @@ def marked(value: Any, found: Iterable[str]) -> Any:
 
 
 def found_in(name: str, value: Any) -> set[str]:
-    """Returns the secrets that a key's name, or a URI or a header in its value, gives away.
+    """Returns the secrets in a value: all of it under a secret name, or else a URI's or header's.
 
     >>> found_in("api_key", "abc"), found_in("url", "https://ada:abc@lab"), found_in("token", True)
     ({'abc'}, {'abc'}, set())
@@ -156,7 +160,7 @@ def masked(value: Any, secrets: Iterable[str]) -> Any:
 
 
 def redact(text: str) -> str:
-    """Hides this command's secrets, the tracking URI's password, and any URI's or header's."""
+    """Hides this command's secrets, and each password or token in a URI or an HTTP header."""
     known = set(given().values()) | _tokens_in(text)
     if found := PASSWORD.search(os.environ.get("MLFLOW_TRACKING_URI", "")):
         known |= {found[2], unquote(found[2])}
@@ -178,11 +182,11 @@ def without_secret(word: str) -> str:
     is_flag = value.lower() in ("true", "false", "null", "none")
     if equals and (sets_variables or (any(map(is_secret_name, names)) and not is_flag)):
         return f"{key}={MASK}"
-    in_values = referenced_defaults(value) | found_in("", value.strip("'\""))
+    in_values = _referenced_defaults(value) | found_in("", value.strip("'\""))
     return redact(key + equals + masked(value, in_values))
 
 
-def referenced_defaults(text: str) -> set[str]:
+def _referenced_defaults(text: str) -> set[str]:
     """Returns each DEFAULT of `${oc.env:NAME,DEFAULT}` where NAME is that of a secret."""
     found = re.findall(r"""oc\.env:\s*(\w+)\s*,\s*['"]?([^{}'"]+)""", text)
     return {default for name, default in found if is_secret_variable(name)} - {"null"}

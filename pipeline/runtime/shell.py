@@ -1,4 +1,4 @@
-"""The words of a command line, as shells hand them over and as people paste them."""
+"""Unquotes the words that a shell hands over, and quotes a command for people to paste."""
 
 import os
 import re

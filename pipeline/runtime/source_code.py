@@ -1,4 +1,4 @@
-"""From Python objects back to source code, and to the names that this code needs."""
+"""Finds the source code of Python objects, and the global names that this code needs."""
 
 import ast
 import dis
@@ -76,15 +76,15 @@ def _definition(name: str, file: str, line: int) -> str | None:
 
 
 def global_names(code: CodeType) -> Iterator[tuple[str, bool]]:
-    """Yields the globals that code reads, each with whether a `def` or `class` itself needs it."""
+    """Yields each global that the code reads, and whether it is read as early as the definition."""
     own = set()
-    for step in dis.get_instructions(code):
-        if step.opname == "STORE_NAME":
-            own.add(step.argval)
-        elif step.opname == "LOAD_NAME" and step.argval not in own:
-            yield step.argval, True
-        elif step.opname == "LOAD_GLOBAL":
-            yield step.argval, False
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "STORE_NAME":
+            own.add(instruction.argval)
+        elif instruction.opname == "LOAD_NAME" and instruction.argval not in own:
+            yield instruction.argval, True
+        elif instruction.opname == "LOAD_GLOBAL":
+            yield instruction.argval, False
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from global_names(constant)
@@ -127,7 +127,8 @@ def literal_of(value: Any, imports: set[str]) -> str | None:
         if value.size > MAX_LITERAL or not (items := literal_of(value.tolist(), imports)):
             return None
         imports.add("import numpy")
-        return f"numpy.array({items}, {str(value.dtype)!r})" + "[()]" * (not value.ndim)
+        array = f"numpy.array({items}, {str(value.dtype)!r})"
+        return array if value.ndim else f"{array}[()]"  # that index gives NumPy's scalar
     if type(value) is float:
         return repr(value) if np.isfinite(value) else f"float('{value}')"
     if type(value) in (bool, int, str, bytes, range, type(None)):
@@ -148,7 +149,7 @@ def literal_of(value: Any, imports: set[str]) -> str | None:
 
 
 def outline(value: Any) -> object:
-    """Returns what can be compared of two copies of a definition: names, defaults, constants."""
+    """Returns a definition's names, defaults and constants, by which two copies are compared."""
     if isinstance(value, type):
         own = [kind for kind in value.__mro__ if kind.__module__ == value.__module__]
         members = (item for kind in own for item in vars(kind).items())

@@ -35,8 +35,8 @@ def written_in(source: bytes) -> dict[str, str]:
 
 def _candidates(text: str) -> Iterator[tuple[str, str]]:
     for name, sign, value in NAMED_TEXT.findall(text):
-        is_variables_name = re.fullmatch("[A-Z]+(_[A-Z]+)+", value)
-        if is_variables_name or value.startswith(("/", "./", "~/")) or "://" in value:
+        is_variable_name = re.fullmatch("[A-Z]+(_[A-Z]+)+", value)
+        if is_variable_name or value.startswith(("/", "./", "~/")) or "://" in value:
             continue
         # A name such as `SORT_KEY`, or a word in a list, is too weak a sign by itself.
         is_plain = sign != "," and secrets.is_secret_name(name.lower()) and " " not in value
@@ -61,7 +61,7 @@ def read_by(source: bytes) -> dict[str, str]:
 
 @cache
 def removed_from(source: bytes) -> bytes:
-    """Returns the source with each secret as `***`. A whole string reads a variable instead.
+    """Returns the source with `***` for each secret. A whole string becomes a call of `getenv`.
 
     >>> print(removed_from(b'TOKEN = "a1b2c3d4e5"  # a1b2c3d4e5').decode())
     TOKEN = __import__("os").getenv("PERCEPTRON_SECRET_TOKEN", "***")  # ***

@@ -1,4 +1,4 @@
-"""Escaping users' text, so that no terminal, spreadsheet or document takes it for a command."""
+"""Shortens users' text, and escapes it so that no terminal, spreadsheet or document runs it."""
 
 import csv
 import io
@@ -8,7 +8,7 @@ from typing import Any, SupportsInt
 
 
 def printable(text: str) -> str:
-    """Returns the text with its control characters spelled out, as a terminal would obey them."""
+    """Returns the text with its control characters escaped, since a terminal would obey them."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -25,6 +25,7 @@ def listed(items: Iterable[object], limit: int = 10, width: int = 80) -> str:
 
 
 def counted(count: SupportsInt, noun: str) -> str:
+    """Returns words such as `1 row`, `1,000 rows` or `3 classes`."""
     return f"{int(count):,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 

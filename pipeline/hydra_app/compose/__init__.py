@@ -1,4 +1,6 @@
-"""From the words of a command line to validated configs. Lower layers never see Hydra.
+"""Turns the words of a command line into validated configs. Lower layers never see Hydra.
+
+Start at `composer.py`, which makes the configs. `conf.py` reads the command line and `conf/`.
 
 The names load on first use: `Composer` brings in pydantic, which `--help` does not need.
 """

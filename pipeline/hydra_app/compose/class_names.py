@@ -1,6 +1,6 @@
-"""The names of classes in a command: the short form `train=SVC`, and whose class a name means.
+"""Resolves the class names in a command, such as `train=SVC`, to scikit-learn or to the plugin.
 
-These choices are made once, when a command names a class. A stored config only replays them.
+A name is resolved once, when a command gives it. The config stores the outcome for reruns.
 """
 
 from collections.abc import Collection, Sequence
@@ -26,14 +26,14 @@ def long_form(name: str, learners: Collection[str]) -> list[str]:
     return ["train=sklearn", f"train.estimator='{name}'"]
 
 
-def settle_classifier(plain: dict[str, Any], command: Sequence[Override]) -> None:
+def resolve_classifier(plain: dict[str, Any], command: Sequence[Override]) -> None:
     """Completes the `train` section of a job whose classifier the `command` has just named."""
     train = plain.get("train")
     if not isinstance(train, dict) or not isinstance(name := train.get("estimator"), str):
         return
     train.pop("in_plugin", None)
     if not plugins.current() or not (own := classes.of_plugin("classifier").get(name)):
-        if train.get("one_vs_rest") == "auto":  # scikit-learn's classifiers know many classes
+        if train.get("one_vs_rest") == "auto":  # scikit-learn's classifiers are multiclass
             del train["one_vs_rest"]
         return
     train.setdefault("one_vs_rest", "auto")
@@ -47,8 +47,8 @@ def settle_classifier(plain: dict[str, Any], command: Sequence[Override]) -> Non
                 section["params"] = {key: params[key] for key in params if key not in foreign}
 
 
-def settle_steps(plain: dict[str, Any]) -> None:
-    """Records which of the steps that a command has just named are the plugin's."""
+def resolve_steps(plain: dict[str, Any]) -> None:
+    """Records the step names that both scikit-learn and the plugin have. The plugin's wins."""
     features = plain.get("features")
     if isinstance(features, dict) and isinstance(steps := features.get("steps"), str | list):
         names = [steps] if isinstance(steps, str) else list(map(str, steps))

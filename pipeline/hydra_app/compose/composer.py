@@ -1,4 +1,4 @@
-"""Overrides and `conf/` become configs: one, a grid of them, or variations of stored ones."""
+"""Makes configs from overrides and `conf/`: one, a grid of them, or variations of stored ones."""
 
 import itertools
 import json
@@ -23,7 +23,7 @@ from pipeline.runtime.errors import BadInput
 from pipeline.validation import validate_tracking
 
 # When a rerun chooses another dataset or learner, these keys always come from the new choice.
-CHOSEN = ("name", "keep", "pair")
+FROM_NEW_CHOICE = ("name", "keep", "pair")
 # These keys mean the same for every learner, so they keep a value that the user had changed.
 SAME_FOR_ALL_LEARNERS = ("epochs", "shuffle", "balance")
 
@@ -46,6 +46,7 @@ class Composer(Conf):
     """Makes the validated configs of one command's jobs."""
 
     def request(self) -> Request:
+        """Returns the config of each job. Jobs with equal configs count once."""
         with using_hydra():
             settings.check(self.master, self.typed, self.is_sweep)
             for override in self.typed:
@@ -54,11 +55,11 @@ class Composer(Conf):
                     if key.startswith("train.tune."):
                         raise BadInput(f'{key} takes a list in brackets: "{key}=[A,B,C]".')
                     raise BadInput(f"{key} has several values. Add -m to sweep them.")
-            overrides, validator = self.overrides(), JobValidator()
+            overrides, validator = self.overrides, JobValidator()
             jobs: dict[str, tuple[Config, tuple[str, ...]]] = {}
             trackings = []
             for words in sweeper.probes(overrides) if self.is_search else grid(overrides):
-                plain = self.plain(words, len(jobs) if self.is_sweep else None)
+                plain = self.job_values(words, len(jobs) if self.is_sweep else None)
                 tracking_keys = plain.pop("tracking", None)
                 config = validator.validate(plain)
                 trackings.append(validate_tracking(tracking_keys))
@@ -67,57 +68,51 @@ class Composer(Conf):
         configs, job_words = map(list, zip(*jobs.values(), strict=True))
         validator.refuse_unused_keys(configs)
         if len({(tracking.uri, tracking.experiment) for tracking in trackings}) > 1:
-            raise BadInput("The jobs of a sweep share one store and one experiment.")
+            raise BadInput(
+                "The jobs of a sweep share one store and one experiment. Give tracking.uri and "
+                "tracking.experiment one value each."
+            )
         if len({tracking.name for tracking in trackings}) > 1:
             raise BadInput(
-                "tracking.name names the whole sweep, so it can't follow a value that is swept. "
+                "tracking.name names the whole sweep, so it can't depend on a swept key. "
                 "Give it one name."
             )
         if any(tracking.tags != trackings[0].tags for tracking in trackings):
             raise BadInput("A sweep and its jobs share their tracking.tags. Give each one value.")
         if self.is_search:
             sweeper.require_validation_part(configs)
-        values = (o for o in self._stored_overrides() if not self.reader.for_hydra(o))
+        values = (o for o in self._stored_overrides() if not self.reader.needs_hydra(o))
         typed = flatten({o.key_or_group: o.value() for o in values if not o.is_delete()})
         _tell_ineffective(typed, configs)
         recipe = self.master.hydra.runtime.choices.get("experiment")
         return Request(configs, job_words, trackings[0], self.is_sweep, self.is_search, recipe)
 
+    @cached_property
     def overrides(self) -> list[Override]:
-        """Returns the overrides of the recipe and of the command line. The command line wins."""
+        """The overrides of the recipe and of the command line. The command line wins."""
         params = self.master.hydra.sweeper.get("params")
         recipe: Any = OmegaConf.to_container(params) if params else {}  # each job resolves `${…}`
         listed = self.reader.read(f"{key}={value}" for key, value in recipe.items())
         return list({o.key_or_group: o for o in (*listed, *self.typed)}.values())
 
-    def plain(self, words: Sequence[str], number: int | None) -> dict[str, Any]:
+    def job_values(self, words: Sequence[str], number: int | None) -> dict[str, Any]:
         """Returns a job's values, resolved but not validated. `number` is its place in a sweep."""
         overrides = self.reader.read(words)
         in_full = self.with_long_form(overrides)
-        plain = self.defaults(self._for_hydra(in_full))
+        plain = self.defaults(self.reader.hydra_part(in_full))
         for override in in_full:
-            if not self.reader.for_hydra(override):
+            if not self.reader.needs_hydra(override):
                 apply(plain, override)
-        if "${" not in repr(plain):
-            plain = self._masked(plain, ())
-        else:
+        known, interpolated = set[str](), []
+        if "${" in repr(plain):
             interpolated = [key for key, value in flatten(plain).items() if "${" in repr(value)]
-            plain = self._masked(*self._resolved(plain, overrides, number), interpolated)
-        class_names.settle_classifier(plain, self._all_overrides)
-        class_names.settle_steps(plain)
-        return plain
-
-    @cached_property
-    def _all_overrides(self) -> list[Override]:
-        return self.overrides()
-
-    def _masked(
-        self, plain: dict[str, Any], known: Collection[str], interpolated: Collection[str] = ()
-    ) -> dict[str, Any]:
-        """Puts `***` in place of each secret, in `plain` and in the stored command line."""
+            plain, known = self._resolved(plain, overrides, number)
+        # Each secret becomes `***`, in the values and in the stored command line.
         for key, value in self.masker.masked_values(flatten(plain), known, interpolated).items():
             put(plain, key, value)
             self.flags.command = secrets.redact(self.flags.command)
+        class_names.resolve_classifier(plain, self.overrides)
+        class_names.resolve_steps(plain)
         return plain
 
     def _resolved(
@@ -130,8 +125,8 @@ class Composer(Conf):
             OmegaConf.copy_cache(self.master, config)
             resolved: Any = OmegaConf.to_container(config, resolve=True)
             known = secrets.referenced_in(text)
-        else:
-            composed = self._compose(self._for_hydra(self.with_long_form(overrides)))
+        else:  # only now is the job's whole Hydra config needed, which is slow to build
+            composed = self._compose(self.reader.hydra_part(self.with_long_form(overrides)))
             OmegaConf.copy_cache(self.master, composed)
             own = as_words([o for o in overrides if not o.is_hydra_override()])
             config = job_config.job_config(composed, plain, own, number)
@@ -142,7 +137,7 @@ class Composer(Conf):
         return dict(resolved), known
 
     def vary_all(self, stored: Sequence[Config]) -> list[Config]:
-        """Returns stored configs with this command's overrides, each applied where its key is."""
+        """Returns the configs for a rerun. Each override changes the configs that have its key."""
         for override in self.typed:
             if override.is_sweep_override():
                 raise BadInput(
@@ -152,7 +147,10 @@ class Composer(Conf):
         for key in (one.key_or_group for one in self._stored_overrides() if one.is_delete()):
             names = (name for config in stored for name in config.params())
             if "." not in key or not any(f"{name}.".startswith(f"{key}.") for name in names):
-                raise BadInput(f"~{key} can't be used. Name a dotted key of the run's config.yaml.")
+                raise BadInput(
+                    f"~{key} can't be used. To delete a key, name one that is inside a section of "
+                    "the run's config.yaml, as in ~train.params.C."
+                )
         return self._varied(stored)
 
     def grow(self, stored: Sequence[Config]) -> list[Config]:
@@ -167,14 +165,14 @@ class Composer(Conf):
         return new
 
     def changes(self) -> list[Override]:
-        """Returns the typed overrides that change a stored config. A secret does not."""
+        """Returns the typed overrides that change a stored config. A secret changes nothing."""
         return [o for o in self._stored_overrides() if secrets.MASK not in str(o.input_line)]
 
     def tell_of_own_test_part(self, config: Config, name: str) -> None:
-        """Tells of a typed `dataset.test_fraction`, once the data has turned out to need none."""
+        """Warns of a typed `dataset.test_fraction` for a dataset that has its own test part."""
         key = "dataset.test_fraction"
         is_typed = any(override.key_or_group == key for override in self.typed)
-        if is_typed and key not in config.ineffective_keys():  # which has been told already
+        if is_typed and key not in config.ineffective_keys():  # or `request` has warned of it
             progress.tell(f"{key} has no effect on {name}, which comes with its own test part.")
 
     def _stored_overrides(self) -> list[Override]:
@@ -183,7 +181,10 @@ class Composer(Conf):
         return [o for o in ours if not o.key_or_group.startswith("tracking")]
 
     def _varied(self, stored: Sequence[Config]) -> list[Config]:
-        """Returns each stored config with each job of the grid. Only a typed group uses `conf/`."""
+        """Returns each stored config, varied by each job of the grid.
+
+        Values come from the stored config. `conf/` is read only for a typed `dataset=` or `train=`.
+        """
         validator, configs, typed = JobValidator(), [], set[str]()
         with using_hydra():
             jobs = grid(self._stored_overrides())
@@ -192,30 +193,36 @@ class Composer(Conf):
                 plain, overrides = config.plain(), self.with_long_form(self.reader.read(words))
                 if in_clear := getattr(config.train, "stored_in_clear", None):
                     plain["train"]["params"] |= in_clear
-                for override in self._for_hydra(overrides):
+                for override in self.reader.hydra_part(overrides):
                     group = override.key_or_group
                     if group not in ("dataset", "train"):
-                        raise BadInput(f"A stored config is replayed, so it takes no {group}.")
+                        raise BadInput(
+                            f"A stored run can't take another {group}. Choose with dataset= or "
+                            "train=, or change its keys one by one."
+                        )
                     old = self.defaults(self.reader.read([f"{group}={plain[group]['name']}"]))
                     new = self.defaults([override])
                     plain[group] = _switched(group, plain[group], old[group], new[group])
-                for override in itertools.filterfalse(self.reader.for_hydra, overrides):
+                for override in itertools.filterfalse(self.reader.needs_hydra, overrides):
                     apply(plain, override, literal=True)
                     values = flatten({override.key_or_group: override.value()})
                     typed.update(values)
                     for key, value in self._secrets_given_again(values, config).items():
                         put(plain, key, value)
                 if any(o.key_or_group == "train.estimator" for o in overrides):
-                    class_names.settle_classifier(plain, self.typed)
+                    class_names.resolve_classifier(plain, self.typed)
                 if any(o.key_or_group == "features.steps" for o in overrides):
-                    class_names.settle_steps(plain)
+                    class_names.resolve_steps(plain)
                 configs.append(validator.validate(plain))
         validator.refuse_unused_keys(configs, among=list(typed))
         _tell_ineffective(typed, configs)
         return configs
 
     def _secrets_given_again(self, typed: dict[str, Any], stored: Config) -> dict[str, Any]:
-        """Returns the typed values that hold a secret, masked. The stored `***` shows where."""
+        """Returns the typed values that hold a secret, masked.
+
+        A part of a typed value is also a secret if the stored value has `***` in its place.
+        """
         before, known = stored.dotted(), set[str]()
         for key, value in typed.items():
             for name in secrets.ENV_REFERENCE.findall(str(value)):
@@ -256,8 +263,11 @@ def _as_plain(node: Any) -> Any:
 
 
 def _switched(group: str, stored: Section, old: Section, new: Section) -> Section:
-    """Returns a section after another choice. `old` and `new` are the two choices' defaults."""
-    shared = [key for key in stored if key in new and key not in CHOSEN]
+    """Returns a stored `dataset` or `train` section after the user has chosen another.
+
+    `old` and `new` are the defaults of the stored choice and of the new one.
+    """
+    shared = [key for key in stored if key in new and key not in FROM_NEW_CHOICE]
     if stored["name"] == new["name"]:
         kept = [*shared, *stored.keys() & {"in_plugin"}]
     elif group == "dataset":

@@ -67,11 +67,10 @@ def using_hydra() -> Iterator[None]:
 
 
 def _needs_extra(choice: str, extra: str) -> BadInput:
+    limit = " It needs Python 3.13 or earlier." if extra == "ray" else ""
     return BadInput(
         f"{choice} needs the {extra} extra. In the project's folder, run "
-        f'`python scripts/setup {extra}` or `pip install ".[{extra}]"`.'
-        + " It needs Python 3.13 or earlier."
-        * (extra == "ray")
+        f'`python scripts/setup {extra}` or `pip install ".[{extra}]"`.{limit}'
     )
 
 
@@ -138,6 +137,11 @@ class OverrideReader:
         except HydraException as error:
             if isinstance(error.__cause__, BadInput):
                 raise error.__cause__ from None
+            if first := re.match(r"([\w.+/]+)=[^\s'\"]+\s+[\w.+/]+=", word):
+                raise BadInput(
+                    f"The value of {shortened(first[1])} runs on into another key=value. Give "
+                    "each override as its own argument."
+                ) from None
             raise BadInput(
                 f"Can't read {shortened(secrets.without_secret(word), 80)}. An override is "
                 "key=value, and a value with special characters needs quotes inside: "
@@ -145,13 +149,16 @@ class OverrideReader:
             ) from None
         return self._read[word]
 
-    def for_hydra(self, override: Override) -> bool:
+    def needs_hydra(self, override: Override) -> bool:
         """Whether the override chooses from a group or sets a `hydra` key, and so needs Hydra."""
         key = override.key_or_group
         if key not in self._groups:
             self._groups[key] = "." not in key and hydra_internals.is_group(self._loader, key)
         is_choice = self._groups[key] and not isinstance(override.value(), dict)
         return is_choice or override.is_hydra_override()
+
+    def hydra_part(self, overrides: Iterable[Override]) -> list[Override]:
+        return [override for override in overrides if self.needs_hydra(override)]
 
 
 def as_words(overrides: Iterable[Override]) -> tuple[str, ...]:
@@ -164,6 +171,9 @@ class Conf:
 
     Hydra needs a tenth of a second to compose a config. So it is asked once for each choice of
     groups, and the values that differ from job to job are set on plain copies.
+
+    `typed` has the command line's overrides, with their secrets masked. `master` is Hydra's name
+    for the config that all jobs share. It has the `hydra` section.
     """
 
     def __init__(self, flags: argparse.Namespace) -> None:
@@ -178,16 +188,20 @@ class Conf:
         with using_hydra():
             self.loader = hydra_internals.loader(main, extra, PACKAGE)
             self.reader = OverrideReader(self.loader)
+            # How a value is quoted depends on whether this is a sweep, and a recipe may decide
+            # that. So the overrides are read twice: first to compose `master`, and then for good.
             typed = self.reader.read(with_quotes(word, True) for word in flags.overrides)
-            single = self.with_long_form([o for o in typed if not o.is_sweep_override()])
-            self._fixed = self._for_hydra(single)
+            not_swept = self.with_long_form([o for o in typed if not o.is_sweep_override()])
+            self._fixed = self.reader.hydra_part(not_swept)
             self.master = self._compose(self._fixed)
             hydra = self.master.hydra
             self.is_sweep = bool(
                 flags.multirun or hydra.mode == RunMode.MULTIRUN or hydra.sweeper.get("params")
             )
             if self.is_sweep and (flags.run or hydra.mode == RunMode.RUN):
-                raise BadInput("--run and hydra.mode=RUN are for one run, and this is a sweep.")
+                raise BadInput(
+                    "--run and hydra.mode=RUN are for one run, and this is a sweep. Leave them out."
+                )
             typed = self.reader.read(with_quotes(word, self.is_sweep) for word in flags.overrides)
             self.masker = Masker()
             self.typed = self.reader.read(map(self.masker.masked_word, typed))
@@ -204,7 +218,7 @@ class Conf:
             if not isinstance(name, str) or name in self._learners:
                 found.append(override)
             elif any(other.key_or_group == "train.estimator" for other in overrides):
-                self._long_form(name)  # an unknown name has an error of its own
+                self._long_form(name)  # this raises a better error for an unknown name
                 raise BadInput(
                     f"train={name} already names the classifier, so leave out train.estimator. "
                     "To sweep several, list them all: train=SVC,GaussianNB."
@@ -252,10 +266,8 @@ class Conf:
             self._defaults[words] = pickle.dumps(OmegaConf.to_container(own))
         return dict(pickle.loads(self._defaults[words]))
 
-    def _for_hydra(self, overrides: Sequence[Override]) -> list[Override]:
-        return [override for override in overrides if self.reader.for_hydra(override)]
-
     def _compose(self, choices: Sequence[Override]) -> DictConfig:
+        """Returns the whole config, with its `hydra` section, that Hydra composes for these."""
         words, name = as_words(choices), self.flags.config_name or "config"
         if words not in self._composed:
             try:

@@ -9,6 +9,7 @@ pyproject.toml allows only the versions that were tested.
 import argparse
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from hydra import version
@@ -30,7 +31,8 @@ RESOLVERS = ("now", "hydra", "python_version")
 def loader(main: str, extra: str | None, ours: str) -> Loader:
     """Returns a config loader that no other Hydra app in this process sees.
 
-    If `main` is the user's own folder, what it lacks, such as our sweeper, is found in `ours`.
+    `main` is the main folder of configs, and `extra` is that of `--config-dir`. A config that the
+    user's `main` lacks, such as our sweeper's, is found in `ours`.
     """
     search_path = create_config_search_path(main)
     if main != ours:
@@ -59,11 +61,7 @@ def print_answer(flags: argparse.Namespace, main: str) -> None:
 def wrap_functions(parser: OverridesParser, wrappers: Mapping[str, Callable[..., Any]]) -> None:
     """Replaces functions of the override grammar. Each wrapper's first argument is the original."""
     table = parser.functions.functions
-
-    def wrapped(wrapper: Callable[..., Any], usual: Callable[..., Any]) -> Callable[..., Any]:
-        return lambda *args, **kwargs: wrapper(usual, *args, **kwargs)
-
-    table.update({name: wrapped(wrapper, table[name]) for name, wrapper in wrappers.items()})
+    table.update({name: partial(wrapper, table[name]) for name, wrapper in wrappers.items()})
 
 
 @contextmanager
@@ -87,7 +85,7 @@ def _globals() -> Iterator[None]:
 
 @contextmanager
 def _skipping_help_check() -> Iterator[None]:
-    """Hides the method that the parser inherits from its base class."""
+    """Turns off argparse's check of help texts, by shadowing the inherited `_check_help`."""
     argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
     try:
         yield

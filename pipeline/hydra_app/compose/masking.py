@@ -1,4 +1,4 @@
-"""Taking secrets out of a command's overrides and configs, before anything else sees them.
+"""Takes secrets out of a command's overrides and configs, before anything else sees them.
 
 Only an argument of a classifier can have a secret. Any other key that would hold one is refused.
 """
@@ -54,7 +54,7 @@ class Masker:
     ) -> dict[str, Any]:
         """Returns the masked value of each dotted key that holds a secret.
 
-        `known` has secrets that no key's name gives away. A short secret could occur in any value
+        `known` has secrets that no key's name reveals. A short secret could occur in any value
         by chance, so it is looked for only in the keys that are `interpolated`.
         """
         # `Tracking` refuses a password in its URI, and has its own advice.
@@ -89,7 +89,9 @@ class Masker:
 
 
 def refusal(key: str) -> BadInput:
+    """Returns the error for a secret in a key that can't have one."""
     return BadInput(
         f"{key} would hold a secret, and its value gets printed and stored. Only a classifier's "
-        "train.params can take a secret. If it is none, use a variable with another name."
+        "train.params can take a secret. If the value is not secret, give its environment "
+        "variable another name."
     )

@@ -1,4 +1,4 @@
-"""The jobs that overrides give, and setting their values on plain data."""
+"""Expands overrides into a grid of jobs, and applies them to a config's plain dictionaries."""
 
 import itertools
 import math
@@ -60,10 +60,10 @@ def apply(plain: dict[str, Any], override: Override, literal: bool = False) -> N
 
 
 def _check_name(plain: dict[str, Any], key: str, name: Any) -> None:
-    """Refuses a new `name` alone, which would keep the old choice's keys and its behaviour."""
+    """Refuses `train.name=mlp` and the like, which would keep the earlier choice's other keys."""
     if _section(plain, key).get("name", name) != name:
         choice = f"{key.removesuffix('.name')}={shortened(str(name))}"
-        raise BadInput(f"{key} follows from the choice. In its place, write {choice}.")
+        raise BadInput(f"{key} can't be set by itself. In its place, write {choice}.")
 
 
 def put(plain: dict[str, Any], key: str, value: Any) -> None:

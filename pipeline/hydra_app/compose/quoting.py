@@ -1,4 +1,4 @@
-"""Quoting users' paths and names, so that they work as typed although Hydra's lexer is strict."""
+"""Quotes users' paths and names, so that they work as typed although Hydra's lexer is strict."""
 
 import os
 import re
@@ -35,20 +35,20 @@ def with_quotes(word: str, sweeping: bool = False) -> str:
             text = escaped(text)
         return QuotedString(text=text, quote=Quote.single).with_quotes()
 
-    def each(text: str) -> str:
+    def each_quoted(text: str) -> str:
         return ",".join(quoted(item.strip()) for item in text.split(",") if item.strip())
 
     if name in keys_with(Meaning.NAMES):
         if value.startswith("choice("):
             return word
         if lists := re.findall(r"\[(.*?)\](?=,\s*\[|$)", value):
-            return f"{key}=" + ",".join(f"[{each(items)}]" for items in lists)
+            return f"{key}=" + ",".join(f"[{each_quoted(items)}]" for items in lists)
         if sweeping or name == "dataset.pair":
-            return f"{key}={each(value)}"
-        return f"{key}=[{each(value)}]"
+            return f"{key}={each_quoted(value)}"
+        return f"{key}=[{each_quoted(value)}]"
     is_never_swept = name in (*keys_with(Meaning.LITERAL), *FOLDERS) or name.startswith("tracking")
     whole = not sweeping or is_never_swept or _exists(value)
-    return f"{key}={quoted(value) if whole else each(value)}"
+    return f"{key}={quoted(value) if whole else each_quoted(value)}"
 
 
 def escaped(text: str) -> str:

@@ -1,4 +1,4 @@
-"""A range gives the decimal values that were typed, without its end.
+"""Makes `range()` give exact decimal values, and leave out its end as Python's does.
 
 Hydra adds up binary fractions, so its `range(0,0.4,0.1)` has 0.30000000000000004 and ends in 0.4.
 It sorts and casts a range by changing its ends, which gives other values altogether.
@@ -62,7 +62,7 @@ def _sort(usual: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     steps, descends = ExactRange.of(sweep), sweep.step < 0
     if descends == kwargs.get("reverse", False):
         return replace(sweep, shuffle=False)
-    first, stop = steps.at(steps.count - 1), steps.at(-1)
+    first, stop = steps.at(steps.count - 1), steps.at(-1)  # -1 is one step before the start
     return replace(sweep, start=first, stop=stop, step=-sweep.step, shuffle=False)
 
 

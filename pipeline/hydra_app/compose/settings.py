@@ -10,7 +10,7 @@ from omegaconf import DictConfig, OmegaConf
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import shortened
 
-SECTIONS = {"hydra": HydraConf, "hydra.job": JobConf, "hydra.run": RunDir, "hydra.sweep": SweepDir}
+SCHEMAS = {"hydra": HydraConf, "hydra.job": JobConf, "hydra.run": RunDir, "hydra.sweep": SweepDir}
 FILLED_IN = (
     *("hydra.runtime", "hydra.overrides", "hydra.job.id", "hydra.job.num"),
     *("hydra.job.override_dirname", "hydra.job.config_name"),
@@ -20,7 +20,7 @@ STORE_VARIABLES = ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "MLFLOW_EXPE
 
 
 def check(master: DictConfig, typed: Sequence[Override], is_sweep: bool) -> None:
-    for section, kind in SECTIONS.items():
+    for section, kind in SCHEMAS.items():
         groups = ["env"] if kind is HydraConf else []  # `hydra/env` leaves an empty section
         refuse_unknown_keys(master, section, [*groups, *(field.name for field in fields(kind))])
     for override in typed:
@@ -28,7 +28,7 @@ def check(master: DictConfig, typed: Sequence[Override], is_sweep: bool) -> None
         if override.is_hydra_override() and override.is_sweep_override():
             raise BadInput(f"{key} can't be swept. Give it one value.")
         if key.startswith(FILLED_IN):
-            raise BadInput(f"{key} is filled in for each job. Leave it out.")
+            raise BadInput(f"{key} is filled in automatically for each job. Leave it out.")
         if not is_sweep and key.startswith(FOR_SWEEPS):
             raise BadInput(f"{key} is for sweeps, and this is a single run. Add -m for a sweep.")
         if key.startswith("hydra.sweep.") and not is_sweep and not has_output_folder(master, "run"):

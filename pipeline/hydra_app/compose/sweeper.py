@@ -67,7 +67,10 @@ def dimension(override: Override) -> Dimension:
     """Returns the dimension that an override's interval, range or list of values describes."""
     key, sweep = override.get_key_element(), override.value()
     if override.key_or_group.endswith("seed"):
-        raise BadInput("A search over seeds finds only luck. Sweep them afterwards, with -m.")
+        raise BadInput(
+            f"A search over seeds finds only luck. Give {key} one value here, and afterwards try "
+            "the best config with several seeds, in a plain sweep."
+        )
     if isinstance(sweep, IntervalSweep):
         assert sweep.start is not None and sweep.end is not None
         low, high = sweep.start, sweep.end
@@ -80,14 +83,17 @@ def dimension(override: Override) -> Dimension:
         low, high = sorted((steps.at(0), steps.at(steps.count - 1)))
         found = Dimension(key, (), low, high, steps.number(abs(steps.step)), "log" in sweep.tags)
     else:
-        if isinstance(sweep, ChoiceSweep):  # the same command proposes the same jobs
+        if isinstance(sweep, ChoiceSweep):  # so that the same command proposes the same jobs
             sweep.shuffle = False
         values = [word.removeprefix(f"{key}=") for word in words_of(override)]
         return Dimension(key, list(dict.fromkeys(values)))
     if not -math.inf < found.low <= found.high < math.inf:
         raise BadInput(f"The interval of {key} needs finite ends, the lower one first.")
     if found.log and (found.low <= 0 or (found.step and not (found.whole and found.step == 1))):
-        raise BadInput(f"tag(log, …) needs an interval above 0, and {key} has none.")
+        raise BadInput(
+            f"A log scale for {key} needs an interval above 0 with no steps, as in "
+            "tag(log, interval(0.001, 1))."
+        )
     return found
 
 
@@ -110,7 +116,7 @@ def _probed_words(override: Override) -> list[str]:
     if not override.is_sweep_override():
         return words_of(override)
     one = dimension(override)
-    # An interval whose ends are whole still proposes fractions.
+    # An interval whose ends are whole still proposes fractions, and dividing by π gives one.
     between = one.low + (one.step or (one.high - one.low) / math.pi)
     values: Sequence[Value] = one.choices or (one.low, one.high, min(between, one.high))
     return [one.word(value) for value in values]
@@ -154,7 +160,7 @@ def refuse_search(conf: Conf) -> None:
     """Refuses a sweeper for jobs that come from the store, as it would have nothing to choose."""
     if conf.is_search or conf.master.hydra.sweeper.get("params"):
         raise BadInput(
-            "The jobs come from the store here, so there is no use for hydra/sweeper, "
+            "This command takes its jobs from a stored sweep, so it can't use hydra/sweeper, "
             "hydra.sweeper.params or a recipe. Leave it out."
         )
 
@@ -164,6 +170,16 @@ def trials_wanted(conf: Conf) -> int | None:
     keys = [o.key_or_group for o in conf.typed if o.key_or_group != "hydra/sweeper"]
     for key in keys:
         if key != N_TRIALS and key.startswith(("hydra.sweeper", "hydra/sweeper")):
-            raise BadInput(f"A search goes on with its own {key}. Only {N_TRIALS} can change.")
+            raise BadInput(
+                f"A resumed search keeps its original {key}. Only {N_TRIALS} can change."
+            )
     with using_hydra():
-        return int(conf.master.hydra.sweeper.n_trials) if N_TRIALS in keys else None
+        return whole_number(conf, "n_trials") if N_TRIALS in keys else None
+
+
+def whole_number(conf: Conf, key: str) -> int:
+    """Returns a setting of `hydra.sweeper` that must be a whole number."""
+    value = conf.master.hydra.sweeper[key]
+    if not isinstance(value, int):
+        raise BadInput(f"hydra.sweeper.{key} should be a whole number.")
+    return value

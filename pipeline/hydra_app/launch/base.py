@@ -11,13 +11,13 @@ from omegaconf import DictConfig
 from pipeline.hydra_app.compose import settings
 
 Task = TypeVar("Task")
-Answer = TypeVar("Answer")
+Result = TypeVar("Result")
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
 class Crash(Exception):
-    """The launcher broke off, as it does when a worker process dies."""
+    """The launcher itself failed, as it does when a worker process dies."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Site:
 
 
 class Launcher(ABC):
-    """A launcher's constructor refuses settings that could not work, before any job starts."""
+    """Runs tasks. Its constructor refuses settings that can't work, before any job starts."""
 
     in_this_process = False
     on_this_machine = True
@@ -41,19 +41,21 @@ class Launcher(ABC):
         self.master, self.site = master, site
 
     @abstractmethod
-    def launch(self, work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
-        """Returns the answers in the order of the tasks. It may be called several times."""
+    def launch(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
+        """Returns the results in the order of the tasks. It may be called several times."""
 
     def close(self) -> None:  # noqa: B027
         """Ends the workers that were kept between launches."""
 
 
 class Basic(Launcher):
+    """Runs the tasks one after another."""
+
     in_this_process = True
 
     def __init__(self, master: DictConfig, site: Site) -> None:
         super().__init__(master, site)
         settings.refuse_unknown_keys(master, "hydra.launcher", ["_target_"])
 
-    def launch(self, work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
+    def launch(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         return [work(task) for task in tasks]

@@ -20,7 +20,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 
 from pipeline.hydra_app.compose.hydra_internals import hydra_state
 from pipeline.hydra_app.compose.quoting import escaped
-from pipeline.hydra_app.launch.base import ONE_THREAD, Answer, Crash, Launcher, Site, Task
+from pipeline.hydra_app.launch.base import ONE_THREAD, Crash, Launcher, Result, Site, Task
 from pipeline.runtime import environ, interrupts, processes
 from pipeline.runtime.errors import BadInput, describe
 
@@ -41,7 +41,7 @@ class _PluginLauncher(Launcher):
             hydra.job_logging = hydra.hydra_logging = {"root": None}
             hydra.verbose = False
 
-    def launch(self, work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
+    def launch(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         count = self._batch_count(len(tasks))
         packed = [base64.b64encode(pickle.dumps(tasks[first::count])) for first in range(count)]
         stand_ins: Any = (_BatchLoader(), Callback())
@@ -58,7 +58,7 @@ class _PluginLauncher(Launcher):
                 launcher = Plugins.instance().instantiate_launcher(context, task, self.config)
                 returns = launcher.launch([[BATCH + batch.decode()] for batch in packed], 0)
                 batches = [returned.return_value for returned in returns]
-            except SystemExit:  # Ray's answer to SIGTERM
+            except SystemExit:  # Ray raises this on SIGTERM
                 raise KeyboardInterrupt from None
             except Exception as error:
                 self._after_crash()
@@ -80,17 +80,19 @@ class _PluginLauncher(Launcher):
         return count
 
     def _task(self, work: Callable[[Any], Any]) -> Callable[[DictConfig], Any]:
+        """Returns the task function that Hydra's plugin calls for each batch."""
         return partial(_run_batch, work, {}, None)
 
     def _variables(self) -> Mapping[str, str]:
-        """Returns the variables for workers to inherit. submitit writes tasks to disk."""
+        """Returns the variables that workers inherit. Secrets go here, as tasks go to disk."""
         return self.site.secrets
 
     def _folder(self) -> AbstractContextManager[object]:
+        """Provides a folder for the plugin's own files during a launch, if it needs one."""
         return nullcontext()
 
     def _after_crash(self) -> None:
-        pass
+        """Runs after the plugin has failed, and before the failure is reported."""
 
 
 class Ray(_PluginLauncher):
@@ -104,7 +106,7 @@ class Ray(_PluginLauncher):
             self._require_server("ray")
         self._connection: ExitStack | None = None  # closes Ray, if we started it
 
-    def launch(self, work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
+    def launch(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         with environ.changed(self._variables()):
             import ray
 
@@ -152,7 +154,7 @@ class Slurm(_PluginLauncher):
         self._require_server("submitit_slurm")
         if not shutil.which("sbatch"):
             raise BadInput(
-                "There is no sbatch here. Give the command on the Slurm cluster, or try it out "
+                "Slurm's sbatch was not found. Run this command on the cluster, or try it out "
                 "with hydra/launcher=submitit_local."
             )
 

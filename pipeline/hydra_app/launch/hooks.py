@@ -86,14 +86,15 @@ class Hooks:
             yield
 
     def sweep_folder(self, first: Config) -> Path | None:
-        return self._sweep_dir(self._config(first, self._words, 0)) if self.writes else None
+        return self._sweep_dir(self._first_config(first)) if self.writes else None
 
     @contextmanager
     def sweep(self, first: Config) -> Iterator[Output]:
+        """Surrounds a whole sweep, whose `first` job gives the values that `${…}` reads."""
         if not self.wanted:
             yield Output()
             return
-        config = self._config(first, self._words, 0)
+        config = self._first_config(first)
         folder, name = self._sweep_dir(config), config.hydra.job.config_name
         with hydra_state, job_config.current(config), self._output_folder(folder):
             if self.writes:
@@ -162,7 +163,7 @@ class Hooks:
 
     @contextmanager
     def _output_folder(self, folder: Path) -> Iterator[Path]:
-        """Makes the folder that callbacks expect, and removes it if it is empty and unasked for."""
+        """Makes the output folder. One that only callbacks needed is removed again if empty."""
         new = [path for path in (folder, *folder.parents) if not os.path.exists(path)]  # noqa: PTH110
         try:
             if self.writes or self._callbacks:

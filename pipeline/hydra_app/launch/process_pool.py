@@ -10,12 +10,12 @@ from typing import Any
 
 from omegaconf import DictConfig
 
-from pipeline.hydra_app.launch.base import ONE_THREAD, Answer, Crash, Launcher, Site, Task
+from pipeline.hydra_app.launch.base import ONE_THREAD, Crash, Launcher, Result, Site, Task
 from pipeline.runtime import interrupts, processes
 from pipeline.runtime.errors import BadInput, describe
 
 MAX_BATCH = 16
-FIXED = {  # the plugin's other settings, each with the values that describe our pool
+FIXED_SETTINGS = {  # the plugin's other settings, each with the values that describe our pool
     "backend": (None, "loky"),
     "prefer": ("processes",),
     "verbose": (0,),
@@ -37,7 +37,7 @@ class Joblib(Launcher):
         if size != "auto" and not (size.isdecimal() and int(size)):
             raise BadInput("hydra.launcher.batch_size should be auto, or a number of jobs.")
         for key, value in settings.items():
-            if value not in FIXED.get(key, (None,)):
+            if value not in FIXED_SETTINGS.get(key, (None,)):
                 raise BadInput(
                     f"hydra.launcher.{key} can't be changed: jobs run in a pool of processes, "
                     "which takes n_jobs and batch_size."
@@ -46,7 +46,7 @@ class Joblib(Launcher):
         self._size = None if size == "auto" else int(size)
         self._pool: Any = None
 
-    def launch(self, work: Callable[[Task], Answer], tasks: Sequence[Task]) -> list[Answer]:
+    def launch(self, work: Callable[[Task], Result], tasks: Sequence[Task]) -> list[Result]:
         from joblib.externals.loky import ProcessPoolExecutor
 
         try:
@@ -63,7 +63,7 @@ class Joblib(Launcher):
                 batches = [
                     self._pool.submit(processes.run_batch, work, b) for b in self._batches(tasks)
                 ]
-            return [answer for batch in batches for answer in batch.result()]
+            return [result for batch in batches for result in batch.result()]
         except BaseException as error:
             with interrupts.deferred():
                 self._end(kill=True)

@@ -1,4 +1,4 @@
-"""A search as plain values, which its sweep stores, so that it can go on later."""
+"""Describes a search in plain values. Its sweep stores them, so that it can be resumed."""
 
 import copy
 import itertools
@@ -22,12 +22,12 @@ Proposal = dict[str, Value]  # a trial's value for each key that is searched
 
 GRID = "GridSampler"
 SAMPLERS = ("TPESampler", "RandomSampler", "CmaEsSampler", "NSGAIISampler", GRID)
-HONOURED = ("sampler", "direction", "study_name", "n_trials", "n_jobs", "max_failure_rate")
+SUPPORTED = ("sampler", "direction", "study_name", "n_trials", "n_jobs", "max_failure_rate")
 REFUSED = {
     "storage": "the trials are kept in the MLflow store, and `perceptron resume RUN "
     "hydra.sweeper.n_trials=N` goes on from them",
     "search_space": "give the ranges in hydra.sweeper.params, or on the command line",
-    "custom_search_space": "give ranges; each applies to the trials that have its key",
+    "custom_search_space": "give ranges as overrides. Each applies to the trials with its key",
 }
 
 
@@ -76,13 +76,13 @@ class Search:
 
 
 def requested(composer: Composer) -> Search:
-    """Returns the command's search. Each sweeper setting is honoured, or refused by name."""
+    """Returns the command's search. Each sweeper setting is either used or refused by name."""
     with using_hydra():
         given = composer.master.hydra.sweeper
         if "OptunaSweeper" not in given._target_:
             raise BadInput("Choose basic or optuna for hydra/sweeper.")
         settings.refuse_unknown_keys(
-            composer.master, "hydra.sweeper", ["_target_", "params", *HONOURED, *REFUSED]
+            composer.master, "hydra.sweeper", ["_target_", "params", *SUPPORTED, *REFUSED]
         )
         for key, way_out in REFUSED.items():
             if given[key]:
@@ -97,31 +97,31 @@ def requested(composer: Composer) -> Search:
         arguments = {key: value for key, value in arguments.items() if value is not None}
         for key, value in arguments.items():
             if isinstance(value, dict) and "_target_" in value:
-                raise BadInput(f"hydra.sweeper.sampler.{key} is stored, so it can name no class.")
+                raise BadInput(
+                    f"hydra.sweeper.sampler.{key} can't have a _target_, because a search is "
+                    "stored as plain data. Leave it out."
+                )
         arguments.setdefault("seed", 0)  # the same search proposes the same jobs
-        for key, kind in (("n_trials", int), ("n_jobs", int), ("max_failure_rate", int | float)):
-            if not isinstance(given[key], kind):
-                whole = "whole " if kind is int else ""
-                raise BadInput(f"hydra.sweeper.{key} should be a {whole}number.")
+        trials = sweeper.whole_number(composer, "n_trials")
+        batch = sweeper.whole_number(composer, "n_jobs")
+        if not isinstance(rate := given.max_failure_rate, int | float):
+            raise BadInput("hydra.sweeper.max_failure_rate should be a number.")
 
-        ranged = [o for o in composer.overrides() if o.is_sweep_override()]
+        ranged = [o for o in composer.overrides if o.is_sweep_override()]
         dimensions = [sweeper.dimension(override) for override in ranged]
-        groups = [o.get_key_element() for o in ranged if composer.reader.for_hydra(o)]
-        rate = given.max_failure_rate
-        search = Search(
-            dimensions, given.n_trials, given.n_jobs, rate, sampler, arguments, groups, {}
-        )
+        groups = [o.get_key_element() for o in ranged if composer.reader.needs_hydra(o)]
+        search = Search(dimensions, trials, batch, rate, sampler, arguments, groups, {})
         axes = [one.choices if one.key in groups else [one.first] for one in dimensions]
         for values in itertools.product(*axes):
             proposal: Proposal = dict(zip((one.key for one in dimensions), values, strict=True))
-            search.templates[search.choice(proposal)] = _plain(composer, search, proposal, 0)
+            search.templates[search.choice(proposal)] = _trial_values(composer, search, proposal, 0)
     return search
 
 
 def composed(composer: Composer, search: Search, proposal: Proposal, number: int) -> Config:
     """Returns the config of a trial of the search that this command asked for."""
     with using_hydra():
-        return JobValidator().validate(_plain(composer, search, proposal, number))
+        return JobValidator().validate(_trial_values(composer, search, proposal, number))
 
 
 def replayed(composer: Composer, search: Search, proposal: Proposal, like: Config | None) -> Config:
@@ -137,8 +137,10 @@ def replayed(composer: Composer, search: Search, proposal: Proposal, like: Confi
     return JobValidator().validate(plain)
 
 
-def _plain(composer: Composer, search: Search, proposal: Proposal, number: int) -> dict[str, Any]:
-    fixed = as_words(o for o in composer.overrides() if not o.is_sweep_override())
-    plain = composer.plain([*fixed, *search.words(proposal)], number)
+def _trial_values(
+    composer: Composer, search: Search, proposal: Proposal, number: int
+) -> dict[str, Any]:
+    fixed = as_words(o for o in composer.overrides if not o.is_sweep_override())
+    plain = composer.job_values([*fixed, *search.words(proposal)], number)
     plain.pop("tracking", None)
     return plain

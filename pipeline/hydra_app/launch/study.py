@@ -17,14 +17,13 @@ from pipeline.hydra_app.compose.sweeper import Dimension
 from pipeline.hydra_app.launch.search import GRID, Proposal, Search
 from pipeline.runtime.errors import BadInput, describe
 
-MIN_TRIALS = 5  # for the importance of keys to be more than noise
+MIN_TRIALS = 5  # with fewer trials, the importance of keys is mostly noise
 
 
 class Study:
     """A seeded Optuna study. A search resumes by telling a new study its earlier trials."""
 
     def __init__(self, search: Search) -> None:
-        self._search = search
         self._space = {one.key: _distribution(one) for one in search.dimensions}
         self._asked: dict[int, tuple[optuna.Trial, Proposal]] = {}
         # Optuna's own grid can't be told its last score outside `optimize`.
@@ -57,7 +56,7 @@ class Study:
                 self._study.add_trial(ran)
 
     def importance(self) -> dict[str, float]:
-        """Returns each key's share of what a random forest explains of the scores, if known."""
+        """Returns each key's importance to the score, by a random forest, if the trials suffice."""
         trials = self._study.get_trials(deepcopy=False, states=(TrialState.COMPLETE,))
         keys = [key for key in self._space if len({trial.params[key] for trial in trials}) > 1]
         if len(trials) < MIN_TRIALS or len(keys) < 2 or len({t.value for t in trials}) < 2:

@@ -15,7 +15,7 @@ from pipeline.config.keys import Text
 from pipeline.config.learner import Learner, should_be
 from pipeline.datasets.data import Examples, random_stream
 from pipeline.external.running import estimator_code, fit_interruptibly, reload_plugin
-from pipeline.external.storing import Storing, checked_rows
+from pipeline.external.storing import Serialiser, checked_rows
 from pipeline.learners.sklearn import one_vs_rest
 from pipeline.learners.training import Checkpoint, report_progress
 from pipeline.model import Array
@@ -246,7 +246,7 @@ class SklearnLearner(Learner):
             return np.column_stack([decide(z), z])
 
         arguments = classes.seeded(self._factory, self._real_params(), seed)
-        store = Storing(outputs, seed, plugin, module, arguments, self.known_secrets())
+        store = Serialiser(outputs, seed, plugin, module, arguments, self.known_secrets())
         trained = SklearnPredictor(estimator, n_classes, unit, plugin, store)
         position, reason = (passes, "max_epochs") if passes else (1, "fitted")
         yield Checkpoint(position, position * len(y), None, trained, reason)
