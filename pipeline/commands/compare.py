@@ -7,7 +7,7 @@ from typing import Any
 
 from pipeline.commands import options, terminal
 from pipeline.experiments import comparing
-from pipeline.reports.text import latex, latex_text, tables
+from pipeline.reports.text import latex, latex_text, sweep_summary, tables
 from pipeline.runtime.errors import BadInput
 from pipeline.store import lookup
 from pipeline.store.store import open_store
@@ -36,7 +36,8 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
         if latex_text.definitions(text):
             terminal.warn(latex_text.NEEDS_FONT)
     elif arguments.format == "table":
-        terminal.comparison(table, table.verdicts(), [*table.details(), *table.caveats()])
+        summary = sweep_summary.of(runs, table, {})
+        terminal.comparison(table, summary.verdicts, [*summary.test_scores, *summary.notes])
     else:
         terminal.data([_rounded(line, digits) for line in table.plain()], arguments.format)
         for note in table.notes():

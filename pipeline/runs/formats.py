@@ -171,7 +171,8 @@ _FORMAT_2 = Format(
     | _names("val/", "balanced_accuracy precision recall f1 auc")
     | _names("train/", "support_vectors"),
     tags=_FORMAT_1.tags
-    | _names("perceptron.", "tested_on validated_on leaked rows seedless auto_metric"),
+    # It has `seedless` too, but not on all the runs that get it today, such as those of SVC.
+    | _names("perceptron.", "tested_on validated_on leaked rows auto_metric"),
     files=_FORMAT_1.files | _names("", "predictions.npz plugin.py"),
     weights_arrays=_FORMAT_1.weights_arrays | _names("", "predictor deskew"),
     encoding_fields=_FORMAT_1.encoding_fields | {"missing"},
@@ -186,7 +187,7 @@ _FORMAT_3 = replace(
     number=3,
     release="0.3.0",
     interval_rule=2,
-    tags=_FORMAT_2.tags | _names("perceptron.", "one_vs_rest plugin_in_model"),
+    tags=_FORMAT_2.tags | _names("perceptron.", "seedless one_vs_rest plugin_in_model"),
     files=_FORMAT_2.files | {"data.json"},
     weights_arrays=_FORMAT_2.weights_arrays | {"transforms"},
     encoding_fields=_FORMAT_2.encoding_fields | _names("", "text_columns vocabularies beside_text"),

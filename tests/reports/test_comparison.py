@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import pipeline
+from pipeline.learners.sklearn.learner import SklearnLearner
 from pipeline.reports.comparison.comparison import IMBALANCED, RATE_CANNOT_MATTER, tabulate
 from pipeline.reports.text import latex, tables
 from pipeline.runtime.progress import Notice
@@ -19,6 +20,31 @@ from tests.reports.made_up import job, simulated, table
 from tests.support import QUICK, ROOT, artifacts, children, client
 
 FILE = ("dataset=file", "dataset.path=a.csv", *QUICK)
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(
+    ("words", "needs_seeds"),
+    [
+        (["train=SVC,RidgeClassifier,LogisticRegression"], False),
+        (["train=SVC,Perceptron"], True),
+    ],
+)
+def test_one_seed_is_enough_where_no_seed_changes_a_classifier(perceptron, words, needs_seeds):
+    data = ("dataset=circles", "dataset.n_samples=400", "dataset.val_fraction=0.4")
+    said = perceptron("-m", *data, *words, *QUICK).out
+    assert ("seed=range" in said) == needs_seeds
+    assert ("Best: SVC" in said) != needs_seeds
+    [test_score] = [line for line in said.splitlines() if line.startswith("On the test rows")]
+    assert test_score in perceptron("compare").out
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "liblinear", "saga"])
+def test_a_solver_that_shuffles_still_needs_seeds(solver):
+    learner = SklearnLearner(
+        name="sklearn", estimator="LogisticRegression", params={"solver": solver}, log_every=None
+    )
+    assert learner.uses_seed == (solver != "lbfgs")
 
 
 def runs(params, scores, metric="val/accuracy", **tags):

@@ -60,6 +60,12 @@ CONDITIONAL_ARGUMENTS = (
     (("LabelPropagation", "LabelSpreading"), "gamma", "kernel", ("rbf",)),
     (("LabelPropagation", "LabelSpreading"), "n_neighbors", "kernel", ("knn",)),
 )
+# These classifiers use their `random_state` only if this argument has one of these values.
+RANDOM_ONLY_WITH = {
+    **dict.fromkeys(SVMS, ("probability", (True,))),
+    "LogisticRegression": ("solver", ("sag", "saga", "liblinear")),
+    "RidgeClassifier": ("solver", ("sag", "saga")),
+}
 
 
 class SklearnLearner(Learner):
@@ -159,6 +165,9 @@ class SklearnLearner(Learner):
     @property
     def uses_seed(self) -> bool:
         arguments = classes.arguments(self._factory)
+        if not self.plugin and self.estimator in RANDOM_ONLY_WITH:
+            switch, values = RANDOM_ONLY_WITH[self.estimator]
+            return self.params.get(switch) in values
         return bool(self.plugin) or "random_state" in arguments
 
     @property

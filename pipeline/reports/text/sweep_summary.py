@@ -126,7 +126,9 @@ def _test_score(table: Comparison, ranking: Ranking, row: Row) -> str:
     name, title = f"test/{ranking.metric}", labels.of_metric(ranking.metric)
     who = table.config(row) if len(table.rows) > 1 else labels.of_learner(row.settings)
     where = f" of {table.dataset(ranking)}" if table.rankings[1:] else ""
-    score = f"{title} {row.spread(name)}"
+    spread, digits = row.spread(name), table.digits
+    assert spread
+    score = f"{title} {spread.text(digits)}"
     if len(row.runs) > 1:
         score += f" over {counted(sum(name in run.metrics for run in row.runs), 'run')}"
     if row.tested_on_training:
@@ -137,7 +139,7 @@ def _test_score(table: Comparison, ranking: Ranking, row: Row) -> str:
                 f"On the test rows{where}, the {title} of {who} is undefined in run {run.id[:8]}."
             )
     if interval := table.interval(row, name):
-        score += f" (95% interval {interval[0]:.4f} to {interval[1]:.4f})"
+        score += f" (95% interval {interval[0]:.{digits}f} to {interval[1]:.{digits}f})"
     return f"On the test rows{where}, {who} has {score}."
 
 
