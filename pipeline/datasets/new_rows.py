@@ -60,6 +60,8 @@ def load(
         elif 128 <= high <= 255 and encoding.white == 1:
             numbers = numbers / 255
             notes.append("The model knows pixels within 0–1, so these were divided by 255.")
+    if encoding.has_pixels and numbers.dtype != np.uint8 and (stored(numbers) < 0).any():
+        notes.append(f"Some pixels are negative, but the model knows 0 to {encoding.white:g}.")
     if encoding.fill and (gaps := np.count_nonzero(np.isnan(stored(numbers)))):
         notes.append(f"Filled in {counted(gaps, 'missing value')} from the training part.")
     nominal = {encoding.columns.index(name): name for name in encoding.categories}

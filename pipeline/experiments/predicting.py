@@ -102,10 +102,10 @@ def predict(
         rows = new_rows.load(Path(file).expanduser(), model, reading, layouts, keep)
         try:
             with plugins.using(plugins.current()):  # a plugin's error keeps its traceback
-                classes, z = model.classify(model.encoding.encode(rows.numbers))
+                classes, scores = model.winners(model.encoding.encode(rows.numbers))
         except ValueError as error:
             raise BadInput(f"{file}: {error}") from None
-        found.append(Predicted(file, rows, classes, z.max(axis=1)))
+        found.append(Predicted(file, rows, classes, scores))
     return found
 
 

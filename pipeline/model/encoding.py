@@ -67,11 +67,20 @@ def stacked(columns: Sequence[Array]) -> Array:
     kinds = {column.dtype for column in columns}
     kind = kinds.pop() if kinds in ({np.dtype("u1")}, {np.dtype("f4")}) else np.float64
     matrix = np.empty((len(columns[0]), len(columns)), kind)
-    for start in range(0, len(matrix), 4096):
+    step = 4160  # at a power of two, the columns of a block would compete for the same cache lines
+    for start in range(0, len(matrix), step):
         for left in range(0, len(columns), 64):
-            tile = [column[start : start + 4096] for column in columns[left : left + 64]]
-            matrix[start : start + 4096, left : left + 64] = np.array(tile, kind).T
+            tile = [column[start : start + step] for column in columns[left : left + 64]]
+            matrix[start : start + step, left : left + 64] = np.array(tile, kind).T
     return matrix
+
+
+def _floats(cells: Array) -> Array:
+    """Returns objects or texts as numbers. Python alone would read the text 1_0 as ten."""
+    for cell in cells.tolist():
+        if isinstance(cell, str) and "_" in cell:
+            raise ValueError(f"could not convert string to float: {cell!r}")
+    return cells.astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +126,11 @@ class Encoding:
     def packages(self) -> tuple[str, ...]:
         """The packages that encoding needs, beside NumPy and pandas."""
         return ("pyarrow", "scipy") if self.text_columns else ()
+
+    @property
+    def has_pixels(self) -> bool:
+        """Whether the columns are an image's brightness from 0 to `white`, and not any numbers."""
+        return bool(self.image) and self.unit == self.white
 
     def without_text(self) -> "Encoding":
         """Returns the encoding of the ordinary columns alone."""
@@ -177,6 +191,7 @@ class Encoding:
             x = np.asarray(x)
         if x.ndim < 2 or math.prod(x.shape[1:]) != len(self.columns):
             raise ValueError(f"Expected rows of {len(self.columns)} values, not {x.shape}.")
+        are_flags = not hasattr(x, "columns") and x.dtype == bool
         if hasattr(x, "columns"):
             columns = [np.asarray(column) for _, column in x.items()]
             x = stacked(list(map(self._column, self.columns, columns)))
@@ -185,9 +200,15 @@ class Encoding:
         else:
             x = without_codes(x.reshape(len(x), len(self.columns)), self.missing)
             x = x if x.dtype in (np.uint8, np.float32) else x.astype(np.float64, copy=False)
-        may_be_scaled = self.image and self.white >= 128 and x.size and x.dtype != np.uint8
-        if may_be_scaled and 0 < x.max() <= 1 and (x % 1).any():
-            raise ValueError(f"Give pixels from 0 to {self.white:g}: the model scales them itself.")
+        if self.image and x.size and x.dtype != np.uint8:
+            wanted = f"Give pixels from 0 to {self.white:g}"
+            if self.has_pixels and are_flags and self.white > 1:
+                raise ValueError(f"{wanted}, and not true or false.")
+            if self.has_pixels and (negative := x < 0).any():
+                row = negative.any(axis=1).argmax() + 1
+                raise ValueError(f"{wanted}: row {row} has a negative one.")
+            if self.white >= 128 and 0 < x.max() <= 1 and (x % 1).any():
+                raise ValueError(f"{wanted}: the model scales them itself.")
         return x
 
     def _with_texts(self, cells: Array) -> Array:
@@ -241,7 +262,7 @@ class Encoding:
             if cells.dtype.kind == "m":  # a duration counts in its own unit, as in training
                 cells = np.where(np.isnat(cells), np.nan, cells.astype(np.float64))
             with suppress(ValueError, TypeError, OverflowError):
-                numbers = cells if cells.dtype.kind in "biuf" else cells.astype(np.float64)
+                numbers = cells if cells.dtype.kind in "biuf" else _floats(cells)
                 return without_codes(numbers, self.missing)
         import pandas as pd
 
@@ -254,7 +275,9 @@ class Encoding:
         else:
             gaps = NO_NUMBER.union(self.missing)
             try:
-                found = np.array([math.nan if canonical(v) in gaps else float(v) for v in values])
+                found = _floats(
+                    np.array([math.nan if canonical(v) in gaps else v for v in values], object)
+                )
             except (ValueError, TypeError, OverflowError) as error:
                 raise ValueError(f"The column {name} must hold numbers ({error}).") from None
         return np.asarray(np.append(found, math.nan)[index])

@@ -52,7 +52,8 @@ def estimate(x: Array, w: Array, bias: Array, x_error: Array | float = 0.0) -> E
     limits, terms = np.finfo(kind), len(w) + 1
     eps, tiny = float(limits.eps), float(limits.tiny)
     x, w = x.astype(kind, copy=False), w.astype(kind, copy=False)
-    z = w.T @ x.T
+    # For a few sums of long rows, BLAS is quicker with the rows first.
+    z = (x @ w).T.copy() if _are_long(x) and w.shape[1] < 64 else w.T @ x.T
     z += bias.astype(kind)[:, None]
     length = _lengths(w.T).max()
     reach = (_lengths(x) + x_error) * length + np.abs(bias).max()
@@ -61,8 +62,14 @@ def estimate(x: Array, w: Array, bias: Array, x_error: Array | float = 0.0) -> E
     return Estimate(z.T, error)
 
 
+def _are_long(x: Array) -> bool:
+    """Tells whether each row is a long, unbroken run in memory."""
+    return x.shape[1] >= 64 and x.flags.c_contiguous
+
+
 def _lengths(x: Array) -> Array:
     """Returns each row's Euclidean length, with an allowance for squares that underflow."""
-    squares = np.einsum("ij,ij->i", x, x).astype(np.float64, copy=False)
+    squares = np.vecdot(x, x) if _are_long(x) else np.einsum("ij,ij->i", x, x)
+    squares = squares.astype(np.float64, copy=False)
     squares += 2 * x.shape[1] * float(np.finfo(x.dtype).tiny)
     return np.asarray(np.sqrt(squares, out=squares))

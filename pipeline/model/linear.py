@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -20,6 +20,7 @@ class Linear(Predictor):
     """`direction` is the weights before the learning rate and the pixel scale are applied."""
 
     kind = "linear"
+    sums_in_float64 = True
 
     direction: Array
     rate: float
@@ -40,6 +41,15 @@ class Linear(Predictor):
 
     def estimate(self, x: Array) -> Estimate:
         return estimate(x, self.direction[:, :-1].T, self.direction[:, -1] * self.unit)
+
+    def winners(self, x: Matrix) -> Array:
+        """Only the perceptron that wins a row needs to sum it in training's order."""
+        if is_sparse(x) or len(self.direction) == 1:
+            return super().winners(x)
+        found, z = self.classes(x), np.zeros(len(x))
+        for k, w in enumerate(self.direction):
+            z[found == k] = replace(self, direction=w[None]).scores(x[found == k])[:, 0]
+        return np.column_stack([found, z])
 
     def rescaled(self, z: Array) -> Array:
         return z / self.unit**2 * self.rate

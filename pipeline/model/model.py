@@ -104,6 +104,13 @@ class Model:
         _refuse_overflow(np.asarray(~np.isfinite(z).all(axis=1)))
         return decide(z), self.predictor.rescaled(z)
 
+    def winners(self, x: Array) -> tuple[Array, Array]:
+        """Returns what `classify` does, but only each row's highest score, which is quicker."""
+        found = np.empty((x.shape[0], 2))
+        self._fill(found, self.predictor.winners, x)
+        _refuse_overflow(found[:, 0] == UNDECIDED)
+        return found[:, 0].astype(np.intp), self.predictor.rescaled(found[:, 1])
+
     def _fill(self, results: Array, of_features: Callable[[Matrix], Array], x: Matrix) -> None:
         """Puts a result for each encoded row into `results`, from the row's features."""
         if x.dtype != np.uint8 and not np.isfinite(stored(x)).all():

@@ -24,6 +24,7 @@ class Predictor(ABC):
 
     kind: ClassVar[str]  # the predictor's name in stored files
     packages: ClassVar[tuple[str, ...]] = ()  # the packages that `scores` needs, beside NumPy
+    sums_in_float64: ClassVar[bool] = False  # `scores` does, so an estimate may be that precise
 
     @property
     def takes_sparse(self) -> bool:
@@ -53,12 +54,19 @@ class Predictor(ABC):
             return self.exact_classes(x if is_sparse(x) else np.ascontiguousarray(x))
         found = estimate.classes()
         if len(close := np.flatnonzero(found == UNDECIDED)):
-            found[close] = self.exact_classes(np.ascontiguousarray(x[close]))
+            if self.sums_in_float64 and x.dtype != np.float64:  # that has a much tighter bound
+                found[close] = self.classes(x[close].astype(np.float64))
+            else:
+                found[close] = self.exact_classes(np.ascontiguousarray(x[close]))
         return found
 
     def exact_classes(self, x: Array) -> Array:
+        return _finite_classes(np.asarray(self.scores(x), np.float64).reshape(x.shape[0], -1))
+
+    def winners(self, x: Array) -> Array:
+        """Returns two columns: each row's class, as `classes` gives it, and its highest score."""
         z = np.asarray(self.scores(x), np.float64).reshape(x.shape[0], -1)
-        return np.where(np.isfinite(z).all(axis=1), decide(z), UNDECIDED)
+        return np.column_stack([_finite_classes(z), z.max(axis=1)])
 
     def batch_size(self, rows: int) -> int:
         """Returns how many predictors of this kind `scores_of_each` should get for so many rows."""
@@ -96,6 +104,10 @@ class Predictor(ABC):
 def decide(z: Array) -> Array:
     """Returns class indices. One score means class 0 if z ≥ 0. Of several, the highest wins."""
     return (z[:, 0] < 0).astype(np.intp) if z.shape[1] == 1 else np.asarray(z.argmax(axis=1))
+
+
+def _finite_classes(z: Array) -> Array:
+    return np.where(np.isfinite(z).all(axis=1), decide(z), UNDECIDED)
 
 
 def digest(arrays: Mapping[str, Array]) -> str:

@@ -26,6 +26,7 @@ class SklearnPredictor(StoredEstimator, Predictor):
 
     kind = "sklearn"
     packages = ("scikit-learn", "skops")
+    sums_in_float64 = True
 
     def __init__(
         self,

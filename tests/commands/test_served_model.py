@@ -78,6 +78,7 @@ def test_one_record_with_a_whole_number(served):
     [
         ({"colour": "red", "wait": 1}, "The column weight is missing"),
         ({"colour": "red", "weight": "heavy"}, "The column weight must hold numbers.*heavy"),
+        ({"colour": "red", "weight": "1_0"}, "The column weight must hold numbers.*1_0"),
         ({"colour": "red", "weight": "inf"}, "Row 1 has a missing or infinite value"),
     ],
 )
@@ -94,6 +95,27 @@ def test_what_is_no_real_number_is_refused(served, weight):
     cells = pd.Series([weight], dtype=object if isinstance(weight, int) else None)
     with pytest.raises(MlflowException, match="The column weight must hold numbers"):
         served.predict(pd.DataFrame({"weight": cells, "colour": "red"}))
+
+
+def test_numbers_may_come_as_text_among_gaps():
+    rows = [["10"], ["not_known"], [" 2.5"], ["none"]]
+    encoding = Encoding(["a"], missing=["not_known"], fill=[7])
+    assert encoding.encode(encoding.numbers(rows)).tolist() == [[10], [7], [2.5], [7]]
+
+
+@pytest.mark.parametrize("form", [list, np.array, pd.DataFrame])
+@pytest.mark.parametrize(
+    ("rows", "words"),
+    [([[0, 9], [255, -1]], "row 2 has a negative one"), ([[True, False]], "not true or false")],
+)
+def test_what_is_no_pixel_is_refused(form, rows, words):
+    with pytest.raises(ValueError, match=f"Give pixels from 0 to 255.*{words}"):
+        Encoding(["a", "b"], image=[1, 2], unit=255).numbers(form(rows))
+
+
+def test_images_that_were_trained_on_signed_or_binary_values_take_those():
+    assert Encoding(["a", "b"], image=[1, 2]).numbers([[-2, 3]]).tolist() == [[-2, 3]]
+    assert Encoding(["a", "b"], image=[1, 2], white=1).numbers([[True, False]]).tolist() == [[1, 0]]
 
 
 def test_a_missing_duration_is_a_gap():

@@ -46,13 +46,16 @@ def network(random, width):
 def test_classes_are_those_of_the_exact_scores_with_ties_and_huge_and_tiny_values(make):
     random, sure, misleading = np.random.default_rng(0), 0, 0
     for _ in range(400):
-        width = random.choice([1, 3, 16, 50])
+        width = random.choice([1, 3, 16, 70])
         predictor, x = make(random, width), awkward_rows(random, width)
         with np.errstate(over="ignore", invalid="ignore"):
             z, estimate = predictor.scores(x), predictor.estimate(x)
             sums = predictor.outputs(x) if make is network else z
             expected = np.where(np.isfinite(z).all(axis=1), decide(z), UNDECIDED)
             assert predictor.classes(x).tolist() == expected.tolist()
+            winners, is_finite = predictor.winners(x), expected != UNDECIDED
+            assert winners[:, 0].tolist() == expected.tolist()
+            assert winners[is_finite, 1].tobytes() == z.max(axis=1)[is_finite].tobytes()
             is_within = np.abs(estimate.z - sums).max(axis=1) <= estimate.error
             assert is_within[np.isfinite(estimate.error)].all()
             sure += np.count_nonzero(estimate.classes() != UNDECIDED)

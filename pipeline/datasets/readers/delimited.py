@@ -16,8 +16,9 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from pipeline.config.file import Reading
+from pipeline.datasets.parallel import thread_map
 from pipeline.datasets.readers import cells, grid, plain_lines
-from pipeline.datasets.readers.table import Column, Table, check_shape, is_number
+from pipeline.datasets.readers.table import Column, Table, as_numpy, check_shape, is_number
 from pipeline.model import Array
 from pipeline.model.encoding import Encoding
 from pipeline.runtime.errors import BadInput
@@ -40,8 +41,10 @@ class OpenQuote(BadInput):
     pass
 
 
-def decode(file: str, content: bytes, reading: Reading) -> tuple[str, str]:
-    """Returns the text, and the name of its encoding."""
+def decode(file: str, content: bytes, reading: Reading) -> tuple[bytes, str]:
+    """Returns the text in UTF-8, and the name of the encoding that it was in."""
+    if reading.encoding in (None, "utf-8") and content.isascii() and b"\0" not in content:
+        return content.removesuffix(b"\x1a"), "utf-8"  # much faster to see than to decode
     encoding = reading.encoding or _encoding(content)
     try:
         text = content.decode(encoding)
@@ -51,13 +54,16 @@ def decode(file: str, content: bytes, reading: Reading) -> tuple[str, str]:
             "text, set dataset.encoding, for example to utf-8, cp1252, gb18030 or shift_jis."
         ) from None
     text = text.removeprefix("\ufeff").removesuffix("\x1a")
-    return text.replace("\0", "") if "\0" in text else text, encoding
+    return text.replace("\0", "").encode(), encoding
+
+
+def head_of(content: bytes) -> str:
+    """Returns as much of a text in UTF-8 as is needed to tell its format."""
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="").read(HEAD_CHARACTERS)
 
 
 def _encoding(content: bytes) -> str:
     """Returns the likeliest encoding. UTF-8 wins if it fits, because it never fits by chance."""
-    if content.isascii() and b"\0" not in content:  # much faster to see than to decode
-        return "utf-8"
     fits = charset_normalizer.from_bytes(
         content,
         cp_isolation=ENCODINGS,
@@ -75,24 +81,22 @@ class Dialect(NamedTuple):
     is_guess: bool  # the quote was guessed, and not given
 
 
-def read(
-    file: str, text: str, reading: Reading, known: Encoding | None, content: bytes = b""
-) -> Table:
-    """`content` is the text in UTF-8, if the caller has that already."""
-    if known and (plain := plain_lines.read(file, text, reading, known)):
+def read(file: str, content: bytes, reading: Reading, known: Encoding | None) -> Table:
+    """`content` is the text in UTF-8."""
+    if known and (plain := plain_lines.read(file, content, reading, known)):
         return plain
     # A spreadsheet that opened a CSV as one column saves each whole row in quotes.
-    if reading.quote != "none" and QUOTED_ROWS.fullmatch(text) and (not known or known.columns[1:]):
-        text = "\n".join(line.strip()[1:-1].replace('""', '"') for line in text.splitlines())
-        content = b""
-    head = text[:HEAD_CHARACTERS]
+    may_be_quoted = reading.quote != "none" and (not known or known.columns[1:])
+    if may_be_quoted and content.startswith(b'"') and QUOTED_ROWS.fullmatch(content.decode()):
+        lines = content.decode().splitlines()
+        content = "\n".join(line.strip()[1:-1].replace('""', '"') for line in lines).encode()
+    head = head_of(content)
     dialect = Dialect(reading.delimiter or "", reading.quote or _quote(head), not reading.quote)
     if dialect.quote == "both":
-        text, content = QUOTED.sub(_in_double_quotes, text), b""
-        head = text[:HEAD_CHARACTERS]
+        content = QUOTED.sub(_in_double_quotes, content.decode()).encode()
+        head = head_of(content)
     if not dialect.delimiter:
         dialect = _with_delimiter(file, head, dialect, reading.skip_rows or 0)
-    content = content or text.encode()
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
@@ -173,11 +177,10 @@ def bulk(
     """
     if delimiter in RUNS:
         return None
-    ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
-    starts, ends = np.append(0, ends + 1), np.append(ends, len(content))
-    lines = first_line + np.flatnonzero((ends > starts)[first_line - 1 :])
+    lengths = _line_lengths(content)
+    lines = first_line + np.flatnonzero(lengths[first_line - 1 :] > 1)
     check_shape(file, len(lines), width)
-    start = int(starts[first_line - 1])
+    start = int(lengths[: first_line - 1].sum())
 
     def has(text: str) -> bool:
         return content.find(text.encode(), start) >= 0
@@ -186,7 +189,7 @@ def bulk(
         return None  # Arrow sees no quote after a space
     types = {str(j): pa.string() for j in range(width)}
     # Arrow's threads each take a block, which must hold a whole row and many cells of each column.
-    block_size = max(2**20, min(2**23, 2**13 * width + 2 * int((ends - starts).max())))
+    block_size = max(2**20, min(2**23, 2**11 * width + 2 * int(lengths.max())))
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(pa.py_buffer(content)[start:]),
@@ -200,16 +203,34 @@ def bulk(
         return None
     columns = table.columns
     del table
-    hints = {*" \t\v\f\x1c\x1d\x1e\x1f", quote or " "} - {delimiter}
-    padded = not content.isascii() or any(map(has, hints))
+
+    def tidy(j: int) -> None:  # in place, or there would be two copies of all
+        columns[j] = _trimmed(columns[j].combine_chunks())
+
+    thread_map(tidy, range(width))
     blank = np.ones(len(lines), bool)
-    for j in range(width):  # one at a time, or there would be two copies of all
-        columns[j] = columns[j].combine_chunks()
-        if padded:
-            columns[j] = pc.utf8_trim_whitespace(columns[j])
-        if blank.any():
-            blank &= np.asarray(pc.binary_length(columns[j])) == 0
-    return lines[~blank], [c.filter(~blank) for c in columns] if blank.any() else columns
+    for column in columns:
+        blank &= as_numpy(pc.binary_length(column)) == 0
+        if not blank.any():
+            return lines, columns
+    return lines[~blank], [column.filter(~blank) for column in columns]
+
+
+def _line_lengths(content: bytes) -> Array:
+    """Returns each line's number of bytes, with one for its end."""
+    data, step = np.frombuffer(content, np.uint8), 2**20
+
+    def ends_from(start: int) -> Array:
+        return start + np.flatnonzero(data[start : start + step] == ord("\n"))
+
+    ends = thread_map(ends_from, range(0, len(data), step))
+    return np.diff(np.concatenate([[-1], *ends, [len(data)]]))
+
+
+def _trimmed(text: Any) -> Any:
+    """Returns cells without white space at their ends. A signed byte is negative beyond ASCII."""
+    may_have_spaces = np.frombuffer(text.buffers()[2], np.int8).min(initial=127) <= ord(" ")
+    return pc.utf8_trim_whitespace(text) if may_have_spaces else text
 
 
 def _quote(head: str) -> str:
@@ -258,7 +279,7 @@ def _with_delimiter(file: str, head: str, dialect: Dialect, skip_rows: int) -> D
 
 def _tabs_align(head: str, skip_rows: int) -> bool:
     """Tells whether the rows differ in their numbers of tabs, but not in their numbers of cells."""
-    if "\t\t" not in head:
+    if "\t" not in head or "\t\t" not in head:  # one character is much faster to look for
         return False
     lines = head.splitlines()[skip_rows : -1 if len(head) == HEAD_CHARACTERS else None]
     lines = [line for line in lines if "\t" in line.strip()]

@@ -6,6 +6,7 @@ import io
 import re
 import zipfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +22,9 @@ from pipeline.runtime.text import shortened
 
 Tables = tuple[Table, Table | None]
 LONGEST_CELL = 2**24  # characters. Python's own limit is too low for a long document
+BEYOND_ASCII = re.compile(r"[A-Za-z]{0,20}[^\0-\x7f]\w{0,20}")  # a word with such a character
+# A delimiter right after the label, or only numbers, would make the line a row of a table.
+FASTTEXT = re.compile(r"\s*__label__[^\s,;|]+ (?![-+.\deE \r]*$)", re.MULTILINE)
 REFUSED_FORMATS = {  # the first bytes of formats that are refused
     rb"\s*(<\?xml|<!DOCTYPE|<html)": "XML or a web page",
     rb"%PDF": "a PDF",
@@ -54,29 +58,28 @@ def read(
     content = read_bytes(path)
     if not content or content.isspace():
         raise BadInput(f"{path.name} is empty. Check the path.")
-    sha256 = hashlib.sha256(content).hexdigest()
-    if layout := next((at for at in layouts if at and sha256.startswith(at.sha256 or "")), None):
-        reading = reading.completed_by(layout)
-    try:
-        tables = _binary(path, content, reading, known, test_sheet)
-    except BadInput:
-        raise
-    except Exception as error:  # each library has its own ways to meet a damaged file
-        cause = describe(error)
-        raise BadInput(f"{path.name} is damaged or cut off ({cause}). Save it again.") from None
-    if tables is None:
-        text, encoding = delimited.decode(path.name, content, reading)
-        if encoding != "utf-8" or len(text) != len(content) or "\r" in text:
-            content = b""  # it is of no more use, so its memory is freed
-        table = _text(path.name, text, content, reading, known).read_with(encoding=encoding)
-        is_guess = not (reading.encoding or encoding.lower().startswith("utf"))
-        if is_guess and (word := re.search(r"[A-Za-z]{0,20}[^\0-\x7f]\w{0,20}", text)):
-            table = table.noting(
-                f"Read as {encoding}, which gives {shortened(word[0])}. If that is wrong, set "
-                "dataset.encoding, as to cp1252 or gb18030."
-            )
-        tables = table, None
-    return _with_sha256(tables, sha256)
+    with ThreadPoolExecutor(1) as thread:  # the digest is made while the file is read
+        sha256 = thread.submit(lambda data: hashlib.sha256(data).hexdigest(), content).result
+        if fits := [at for at in layouts if at and sha256().startswith(at.sha256 or "")]:
+            reading = reading.completed_by(fits[0])
+        try:
+            tables = _binary(path, content, reading, known, test_sheet)
+        except BadInput:
+            raise
+        except Exception as error:  # each library has its own ways to meet a damaged file
+            cause = describe(error)
+            raise BadInput(f"{path.name} is damaged or cut off ({cause}). Save it again.") from None
+        if tables is None:
+            content, encoding = delimited.decode(path.name, content, reading)
+            table = _text(path.name, content, reading, known).read_with(encoding=encoding)
+            is_guess = not (reading.encoding or encoding.lower().startswith("utf"))
+            if is_guess and (word := BEYOND_ASCII.search(content.decode())):
+                table = table.noting(
+                    f"Read as {encoding}, which gives {shortened(word[0])}. If that is wrong, set "
+                    "dataset.encoding, as to cp1252 or gb18030."
+                )
+            tables = table, None
+    return _with_sha256(tables, sha256())
 
 
 def tell_unused_keys(typed: Reading, tables: Sequence[Table]) -> None:
@@ -92,21 +95,28 @@ def _with_sha256(tables: Tables, sha256: str) -> Tables:
     return replace(table, sha256=sha256), replace(test, sha256=sha256) if test else None
 
 
-def _text(file: str, text: str, content: bytes, reading: Reading, known: Encoding | None) -> Table:
+def _text(file: str, content: bytes, reading: Reading, known: Encoding | None) -> Table:
     """Reads text by its format, or as delimited text if the keys describe it as that."""
-    if arff.SIGNATURE.match(text) and None in (reading.quote, reading.header):
-        return arff.read(file, text)
-    if typed.JSON.match(text):
+    head = delimited.head_of(content)
+    if arff.SIGNATURE.match(head) and None in (reading.quote, reading.header):
+        return arff.read(file, content.decode())
+    if typed.JSON.match(head):
         try:
-            return typed.json_records(file, text, reading)
+            return typed.json_records(file, content.decode(), reading)
         except BadInput:
             if not (reading.delimiter or reading.quote or reading.skip_rows):
                 raise
-    if not reading.delimiter and arrays.is_libsvm(text):
-        return arrays.libsvm(file, text)
+    if not reading.delimiter and arrays.is_libsvm(head):
+        return arrays.libsvm(file, content.decode())
+    if not reading.delimiter and FASTTEXT.match(head):
+        raise BadInput(
+            f"{file} is in fastText's format (__label__CLASS and a text on each line), which we "
+            "don't read. Save it as CSV, with a column for the label and one for the text. If it "
+            "is a table, set dataset.delimiter."
+        )
     limit = csv.field_size_limit(LONGEST_CELL)  # this holds for the whole process
     try:
-        return delimited.read(file, text, reading, known, content)
+        return delimited.read(file, content, reading, known)
     finally:
         csv.field_size_limit(limit)
 

@@ -55,7 +55,7 @@ class Heading(NamedTuple):
 def heading(file: str, rows: Iterable[Row], reading: Reading, known: Encoding | None) -> Heading:
     """Reads the top of `rows`, which has no blank ones. `known` is a training file's encoding."""
     wanted = itertools.islice((row for row in rows if row[0] > (reading.skip_rows or 0)), HEAD)
-    head = [(line, [cell.strip() for cell in row]) for line, row in wanted]
+    head = [(line, list(map(str.strip, row))) for line, row in wanted]
     if not head:
         raise BadInput(f"{file} has no rows. Check the path, and any dataset.skip_rows.")
     width = usual_width([row for _, row in head])
@@ -154,9 +154,11 @@ def _has_header(file: str, head: Sequence[Row], known: Encoding | None) -> bool:
     for cell, *below in zip(first, *(row for _, row in rest), strict=True):
         if not (is_word(cell) or is_number(cell)):
             continue
-        if sum(map(is_number, below[:30])) > sum(map(is_word, below[:30])):
+        numbers = sum(map(is_number, below[:30]))
+        texts = sum(map(is_word, below[:30])) if numbers < 30 else 0
+        if numbers > texts:
             on_numbers.append(cell)
-            mixed += is_word(cell) and sum(map(is_word, below[:30])) > 2
+            mixed += is_word(cell) and texts > 2
         else:
             (repeated if canonical(cell) in map(canonical, below) else fresh).append(cell)
             unique += len({cell, *below}) > max(len(below), 7)

@@ -13,11 +13,11 @@ from pipeline.model.encoding import Encoding, comparable
 HEAD = 50  # so many lines at the top tell a table from plain lines
 
 
-def read(file: str, text: str, reading: Reading, known: Encoding) -> Table | None:
+def read(file: str, content: bytes, reading: Reading, known: Encoding) -> Table | None:
     """Returns None for a table. The commas and spaces in plain lines are no delimiters."""
     if len(known.columns) > 1 or not known.text_columns or reading.delimiter:
         return None
-    lines = io.StringIO(text, newline=None).readlines()
+    lines = io.StringIO(content.decode(), newline=None).readlines()
     skipped = reading.skip_rows or 0
     if _is_table(lines[skipped : skipped + HEAD], known):
         return None

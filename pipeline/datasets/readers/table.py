@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -15,6 +14,7 @@ import pyarrow.compute as pc
 
 from pipeline.config.file import Reading
 from pipeline.datasets.data import MAX_VALUES, check_size
+from pipeline.datasets.parallel import thread_map
 from pipeline.model import Array
 from pipeline.model.encoding import NO_NUMBER, canonical, comparable
 from pipeline.model.sparse import Matrix
@@ -55,13 +55,18 @@ class Column:
     declared: Literal["category", "string", "number", "integer"] | None = None  # by the format
 
     @classmethod
-    def of_each(cls, texts: Sequence[Any]) -> list[Self]:
-        """Returns columns of Arrow text, whose numbers are read on as many threads as Arrow has."""
-        columns = list(map(cls, texts))
-        with ThreadPoolExecutor(pa.cpu_count()) as threads:
-            for column, plain in zip(columns, threads.map(_plain, texts), strict=True):
-                vars(column)["plain"] = plain  # Python 3.11 lets one thread into a cached property
-        return columns
+    def of_each(cls, texts: Sequence[Any]) -> list["Column"]:
+        """Returns columns of Arrow text, which are read on several threads."""
+
+        def read(text: Any) -> "Column":
+            column = cls(text)
+            # Python 3.11 lets only one thread into a cached property, so these are filled in.
+            vars(column)["plain"] = plain = _plain(text)
+            if plain is None and text.nbytes < 16 * len(text):  # short words are categories
+                vars(column)["distinct"] = _distinct(text)
+            return column
+
+        return thread_map(read, texts)
 
     @property
     def is_declared_category(self) -> bool:
@@ -98,8 +103,7 @@ class Column:
         if self.is_typed:
             values, index = np.unique(self.cells, return_inverse=True)
             return pa.array(list(map(self._spelled, values))), index
-        encoded = self.cells.dictionary_encode()
-        return encoded.dictionary, encoded.indices.to_numpy()
+        return _distinct(self.cells)
 
     @cached_property
     def _tidied(self) -> Any:
@@ -129,6 +133,16 @@ class Column:
         return values.take(index), ~numeric.take(index) & ~self.among(gaps)
 
 
+def as_numpy(numbers: Any) -> Array:
+    """Returns Arrow numbers without a copy. Arrow's own `to_numpy` would import pandas first."""
+    return np.from_dlpack(numbers)
+
+
+def _distinct(text: Any) -> tuple[Any, Array]:
+    encoded = text.dictionary_encode()
+    return encoded.dictionary, as_numpy(encoded.indices)
+
+
 def _plain(text: Any) -> Array | None:
     return None if _cast(text[:PROBE]) is None else _cast(text)
 
@@ -136,10 +150,10 @@ def _plain(text: Any) -> Array | None:
 def _cast(text: Any) -> Array | None:
     """Returns the text as numbers, or None if it has a word. Pixels stay bytes."""
     if _are_bytes(text[:PROBE]) and _are_bytes(text):
-        whole = text.cast(pa.uint16()).to_numpy()
+        whole = as_numpy(text.cast(pa.uint16()))
         return np.asarray(whole.astype(np.uint8 if whole.max() < 256 else np.float64))
     try:
-        values = text.cast(pa.float64()).to_numpy()
+        values = as_numpy(text.cast(pa.float64()))
     except pa.ArrowInvalid:
         gaps = pc.is_in(text, pa.array(sorted(NO_NUMBER | set(map(str.upper, NO_NUMBER)))))
         try:
@@ -147,8 +161,8 @@ def _cast(text: Any) -> Array | None:
         except pa.ArrowInvalid:
             return None
     with np.errstate(invalid="ignore"):
-        small = values.astype(np.uint8)
-    return np.asarray(small if (small == values).all() else values)
+        are_small = all((some.astype(np.uint8) == some).all() for some in (values[:PROBE], values))
+    return np.asarray(values.astype(np.uint8) if are_small else values)
 
 
 def _are_bytes(text: Any) -> bool:

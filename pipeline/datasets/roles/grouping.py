@@ -11,6 +11,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 import pyarrow as pa
 
+from pipeline.datasets.parallel import thread_map
 from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.table import Table
 from pipeline.datasets.roles import sparse_guards
@@ -30,7 +31,7 @@ def by_copy(x: Array) -> Array:
     found = np.arange(len(x))
     # A few of the columns are enough to rule out most rows.
     few = x[:, :: 1 + x.shape[1] // 64]
-    hashes = list(map(row_hashes, np.array_split(few, 1 + few.size // 2**15)))  # to fit the cache
+    hashes = thread_map(row_hashes, np.array_split(few, 1 + few.size // 2**17))  # to fit the cache
     suspects = np.flatnonzero(_are_repeated(np.concatenate(hashes)))
     if len(suspects):
         exact = _normalised(x[suspects])
@@ -161,7 +162,7 @@ def largest(groups: Array | None) -> int:
 
 def row_hashes(x: Array) -> Array:
     """Returns numbers that are equal for equal rows, and seldom for others."""
-    bits = _normalised(x.astype(np.float64)).view(np.uint64)
+    bits = _normalised(x.astype(np.float64, copy=False)).view(np.uint64)
     factors = np.cumprod(np.full(bits.shape[1], 0x9E3779B97F4A7C15, np.uint64))
     bits ^= bits >> np.uint64(32)
     return np.asarray(bits @ factors)

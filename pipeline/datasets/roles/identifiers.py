@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pipeline.datasets.parallel import thread_map
 from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.table import Table, is_id_name
 from pipeline.datasets.roles import measurements
@@ -143,12 +144,18 @@ def find(columns: Mapping[int, Values], y: Array, groups: Sequence[Array]) -> di
     another column, or else a patient's age would be taken for a second id.
     """
     space = _space(columns)
-    candidates = {j: rows for j in _likeliest(columns) if len(rows := _rows_to_pair(columns[j]))}
+    likeliest = _likeliest(columns)
+    paired = thread_map(_rows_to_pair, [columns[j] for j in likeliest])
+    candidates = {j: rows for j, rows in zip(likeliest, paired, strict=True) if len(rows)}
     found: dict[int, Verdict] = {}
     groups = list(groups)
+
+    def judge(j: int) -> tuple[Verdict, tuple[float, ...]] | None:
+        return _judge(columns[j], candidates[j], y, space, groups)
+
     while candidates:
-        judged = {j: _judge(columns[j], rows, y, space, groups) for j, rows in candidates.items()}
-        suspects = {j: result for j, result in judged.items() if result}
+        judged = thread_map(judge, candidates)
+        suspects = {j: result for j, result in zip(candidates, judged, strict=True) if result}
         if not suspects:
             break
         best = max(suspects, key=lambda j: suspects[j][1])

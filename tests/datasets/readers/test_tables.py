@@ -332,6 +332,18 @@ def test_a_libsvm_test_file_may_be_narrower():
     assert found.test.x.tolist() == [[4, 0, 0], [0, 5, 0]]
 
 
+@pytest.mark.parametrize("start", ["", "__label__film ", ", "])
+def test_the_format_of_fasttext_is_named(start):
+    with pytest.raises(BadInput, match="is in fastText's format"):
+        read(f"__label__good {start}a fine film\n__label__bad {start}dull, and too long\n" * 20)
+
+
+@pytest.mark.parametrize("delimiter", ",\t ")
+def test_a_table_may_have_labels_like_those_of_fasttext(delimiter):
+    content = text([[f"__label__{row[3]}", *row[:3]] for row in ROWS], delimiter)
+    assert read(content, "dataset.label=1").classes == ("__label__2", "__label__1")
+
+
 def test_quotes_and_full_stops_as_people_leave_them():
     rows = [
         [*row[:3], '"chipped' if i == 7 else "whole", "ab"[i % 2]] for i, row in enumerate(ROWS)
@@ -353,7 +365,7 @@ def test_arrow_reads_what_the_csv_module_reads(rows, by_hand):
 
     def outcome():
         try:
-            table = delimited.read("file", "a,b\n" * 2 + content, reading, None)
+            table = delimited.read("file", ("a,b\n" * 2 + content).encode(), reading, None)
         except BadInput as error:
             return str(error)
         return table.lines.tolist(), [column.cells.to_pylist() for column in table.columns]
