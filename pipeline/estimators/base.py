@@ -66,8 +66,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             self.history_ = [{"step": point.step, **point.metrics} for point in training.curve]
             return self._finish(training.last)
         # Only the last checkpoint is used, so a linear learner need not copy its weights earlier.
-        self._trainer.keeps_each_pass = self._learner_name != "classic"
-        return self._finish(train(self._trainer.checkpoints()).last)
+        checkpoints = self._trainer.checkpoints(keeps_each_pass=self._learner_name != "classic")
+        return self._finish(train(checkpoints).last)
 
     @available_if(_has_partial_fit)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, classes: Any = None) -> Self:

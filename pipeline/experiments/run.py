@@ -6,9 +6,10 @@ result. What is stored is listed in `runs/contents.py`.
 
 import socket
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -53,6 +54,9 @@ class Job:
     project: Commit | None = field(default_factory=provenance.project)  # the user's repository
 
 
+Later = Callable[[Job, Callable[[], None]], None]  # takes a job's last step, to do it in a thread
+
+
 def run_with_hooks(
     store: Store,
     job: Job,
@@ -69,11 +73,12 @@ def run_with_hooks(
     return record, result
 
 
-def run(store: Store, job: Job, memo: Memo) -> tuple[StoredRun, Result]:
+def run(store: Store, job: Job, memo: Memo, later: Later | None = None) -> tuple[StoredRun, Result]:
     """Runs the stages and stores their result. Bad input is raised before a run is created.
 
     The run ends FINISHED, FAILED or KILLED. The returned `StoredRun` holds all that was stored.
     `start` and `end` are parts of a stored run, and `|` merges such parts.
+    If there is a `later`, it is handed the last step, which stores the result and closes the run.
     """
     with plugins.using(job.plugin):
         start = contents.at_start(job.config, stages.load(job.config, memo), job.project)
@@ -92,7 +97,11 @@ def run(store: Store, job: Job, memo: Memo) -> tuple[StoredRun, Result]:
         finished, end = finished | figures, end | figures
         predictions = StoredPredictions(result.data.classes, result.evaluation.predictions)
         description = StoredRun(tags=describing.of_run(finished, predictions))
-        _finish(store, job, finished, end | description)
+        finish = partial(_finish, store, job, finished, end | description)
+        if later:  # as a decorator, the context goes with the step into its thread
+            later(job, _closing_on_error(store, lambda: record)(finish))
+        else:
+            finish()
     return finished | description, result
 
 
@@ -101,15 +110,22 @@ def _new_run(store: Store, job: Job, start: StoredRun) -> Iterator[StoredRun]:
     """Creates the run, and closes it as FAILED or KILLED if the block raises an error."""
     record = None
     tags = {KIND: "run", **job.tags} | ({"command": job.command} if job.command else {})
-    try:
+    with _closing_on_error(store, lambda: record):
         with store.guarded():
             stop_if_sweep_ended(store, job)
             with interrupts.deferred():
                 record = lifecycle.create(store, job.experiment_id, job.name, tags, job.rerun_of)
                 lifecycle.fill(store, record, start | StoredRun(tags=describing.of_run(record)))
         yield record
+
+
+@contextmanager
+def _closing_on_error(store: Store, created: Callable[[], StoredRun | None]) -> Iterator[None]:
+    """After an error, closes the run as FAILED or KILLED, if it has been `created` by then."""
+    try:
+        yield
     except BaseException as error:
-        if not record:
+        if not (record := created()):
             raise
         # A library may have wrapped the interrupt in an error of its own.
         cause = KeyboardInterrupt() if interrupts.received else error

@@ -80,8 +80,6 @@ class TrainingState(Protocol):
 class Trainer:
     """Makes passes over the data, until a pass makes no update or the epochs are used up."""
 
-    keeps_each_pass = True  # False saves copying the weights, if only the last checkpoint is used
-
     def __init__(
         self,
         learner: EpochLearner,
@@ -94,17 +92,20 @@ class Trainer:
         self.stream = random_stream(seed, "order")
         self.epoch, self.kept, self.best_score = 0, state.last(), -1.0
 
-    def checkpoints(self) -> Iterator[Checkpoint]:
-        """Yields a checkpoint before the first pass, and another after each pass."""
+    def checkpoints(self, keeps_each_pass: bool = True) -> Iterator[Checkpoint]:
+        """Yields a checkpoint before the first pass, and another after each pass.
+
+        Without `keeps_each_pass`, only the last one has its own weights, which saves copying them.
+        """
         length = pass_length(self.learner, self.state.examples.y)
         epochs = self.learner.max_epochs(length)
         now = self._checkpoint(None if epochs else "max_epochs")
         yield now
         while not now.stop_reason:
-            now = self.make_pass(epochs * length, is_last=self.epoch + 1 == epochs)
+            now = self.make_pass(epochs * length, self.epoch + 1 == epochs, keeps_each_pass)
             yield now
 
-    def make_pass(self, planned: int, is_last: bool) -> Checkpoint:
+    def make_pass(self, planned: int, is_last: bool, keeps: bool = True) -> Checkpoint:
         """`planned` is the number of examples in the whole training, for the progress bar."""
         state, updates_before = self.state, self.state.updates
         for examples in with_shifted_copies(state.examples, self.learner.jitter):
@@ -121,7 +122,7 @@ class Trainer:
             reason = "converged"
         if self.keep == "best":
             self._keep_if_best(state.last())
-        elif reason or self.keeps_each_pass:
+        elif reason or keeps:
             self.kept = getattr(state, self.keep)()  # `last` or `average`
         return self._checkpoint(reason)
 

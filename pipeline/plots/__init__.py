@@ -10,7 +10,6 @@ Matplotlib is slow to import, so this module imports it only when something is d
 
 import pkgutil
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -64,16 +63,15 @@ class PlotTable(Generic[Subject]):
 
     def png_files(self, subject: Subject, memo: Memo, run_name: str = "") -> dict[str, bytes]:
         """Draws every plot that applies by the fast raster path, and returns the files by name."""
-        from pipeline.plots.canvas import encode_png
+        from pipeline.plots.png import encode_png
         from pipeline.plots.style import plot_style
 
-        pending = {}
-        # A second thread compresses each image while this thread draws the next one.
-        with plot_style(self.user_texts(subject)), ThreadPoolExecutor(1) as encoder:
+        files = {}
+        with plot_style(self.user_texts(subject)):
             for name in self.names(subject):
-                image = self.plots[name].describe(subject, memo).image(run_name, memo)
-                pending[f"{name}.png"] = encoder.submit(encode_png, image)
-        return {file: png.result() for file, png in pending.items()}
+                image = self.plots[name].describe(subject, memo).image(run_name)
+                files[f"{name}.png"] = encode_png(image)
+        return files
 
     def figure(self, subject: Subject, name: str, run_name: str = "") -> "Figure":
         """Returns one plot as a new Matplotlib figure, which the caller may change and save."""

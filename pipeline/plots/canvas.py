@@ -13,12 +13,12 @@ Any Matplotlib artist can be a mark. Matplotlib's text and images are slow to dr
 `Label` and `Heatmap` stand in for them at a tenth of the cost.
 """
 
-import io
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 from typing import Any, Literal, NamedTuple, TypeVarTuple
 
@@ -30,22 +30,23 @@ from matplotlib.colors import Colormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.text import Annotation
 from matplotlib.transforms import Transform
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from pipeline.model import Array, Model
 from pipeline.plots import printing
 from pipeline.plots.fonts import FONT, font_file, font_with
 from pipeline.plots.renderer import CachingRenderer
 from pipeline.plots.style import GREY, SCREEN_SIZE, label_text
-from pipeline.runtime.memo import Memo
 
 Arguments = TypeVarTuple("Arguments")
 Box = tuple[float, float, float, float]  # left, bottom, width and height, as shares of the canvas
 WITH_LEGEND: Box = (0.105, 0.12, 0.645, 0.71)  # leaves room for a legend on the right
 FULL_WIDTH: Box = (0.06, 0.10, 0.90, 0.72)
-MAX_CACHED_LABELS = 300
+MAX_CACHED_TEXTS = 300
 HALF_CAPITAL = 0.36  # half the height of a capital letter, in multiples of the size of its text
 PALETTE_SIZE = 255  # the last index stays free, so that a replay can use it for "transparent"
+
+_font = lru_cache(32)(ImageFont.truetype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,10 +63,9 @@ class Label:
     lift: float = 0  # how far the text stands above `y`, in multiples of its size
     weight: Literal["normal", "bold"] = "normal"
 
-    def paint(self, renderer: Any, memo: Memo) -> None:
+    def paint(self, renderer: Any) -> None:
         size = renderer.points_to_pixels(self.size)
-        look = (size, self.colour, self.weight)
-        rgba = memo.of(_render_text, self.text, *look, memo, keep=MAX_CACHED_LABELS)
+        rgba = _render_text(self.text, size, self.colour, self.weight)
         x, y = self.transform.transform((self.x, self.y))
         y += self.lift * size
         left = x - {"left": 0, "center": 0.5, "right": 1}[self.align] * rgba.shape[1]
@@ -94,7 +94,7 @@ class Heatmap:
         rgba = self.colormap(np.asarray(self.norm(self.values[::-1])), bytes=True)
         return np.ascontiguousarray(rgba).view(np.uint32)[:, :, 0]
 
-    def paint(self, renderer: Any, memo: Memo) -> None:
+    def paint(self, renderer: Any) -> None:
         left, bottom, right, top = np.rint(self.ax.bbox.extents).astype(int)
         pixels = self._colours
         for axis, length in ((1, right - left), (0, top - bottom)):
@@ -162,7 +162,7 @@ class Canvas:
             self.title, self._adapted = title, change(*arguments)
             self._adaptation = adaptation
 
-    def paint(self, marks: Sequence[Mark], memo: Memo) -> Array:
+    def paint(self, marks: Sequence[Mark]) -> Array:
         """Returns the canvas with the marks on it, as RGBA pixels that last until the next call.
 
         The marks are then removed from their axes, so the canvas is ready for another run.
@@ -175,21 +175,21 @@ class Canvas:
                     self.figure.draw(self._renderer)
                 self._bare = self._renderer.copy_from_bbox(self.figure.bbox)
             if self._background is None:
-                self._paint_over(self._bare, [*self._adapted, self.title_label()], memo)
+                self._paint_over(self._bare, [*self._adapted, self.title_label()])
                 self._background = self._renderer.copy_from_bbox(self.figure.bbox)
-            self._paint_over(self._background, marks, memo)
+            self._paint_over(self._background, marks)
         finally:
             for artist in artists:
                 artist.remove()
         return np.asarray(self._renderer.buffer_rgba())
 
-    def _paint_over(self, pixels: Any, marks: Sequence[Mark], memo: Memo) -> None:
+    def _paint_over(self, pixels: Any, marks: Sequence[Mark]) -> None:
         self._renderer.restore_region(pixels)
         for mark in marks:
             if isinstance(mark, Artist):
                 mark.draw(self._renderer)
             else:
-                mark.paint(self._renderer, memo)
+                mark.paint(self._renderer)
 
 
 @contextmanager
@@ -213,11 +213,11 @@ class Drawing(NamedTuple):
     subtitle: str
     marks: Sequence[Mark] = ()
 
-    def pixels(self, run_name: str, memo: Memo) -> Array:
-        return self.canvas.paint([*self.marks, *self._heading(run_name)], memo)
+    def pixels(self, run_name: str) -> Array:
+        return self.canvas.paint([*self.marks, *self._heading(run_name)])
 
-    def image(self, run_name: str, memo: Memo) -> Image.Image:
-        return to_palette_image(self.pixels(run_name, memo))
+    def image(self, run_name: str) -> Image.Image:
+        return to_palette_image(self.pixels(run_name))
 
     def figure(self, run_name: str) -> Figure:
         """Returns the canvas's own figure with the marks added. The canvas can't be reused."""
@@ -253,30 +253,41 @@ class Drawing(NamedTuple):
         ]
 
 
-def _render_text(text: str, size: float, colour: str, weight: str, memo: Memo) -> Array:
-    """Returns RGBA pixels, the bottom row first. Each character is set in a font that has it."""
-    pieces, width = [], 1.0
-    for name, characters in groupby(text, font_with):
-        file = font_file(name or FONT, weight)
-        font = memo.of(ImageFont.truetype, file, size, keep=MAX_CACHED_LABELS)
-        piece = "".join(characters)
-        pieces.append((width, piece, font))
-        width += font.getlength(piece)
-    reach = math.ceil(0.8 * size)  # from the middle of a capital to the highest accent
-    mask = Image.new("L", (math.ceil(width) + 1, 2 * reach))
-    for left, piece, font in pieces:
-        ImageDraw.Draw(mask).text(
-            (left, reach + round(HALF_CAPITAL * size)), piece, 255, font, "ls"
-        )
-    image = Image.new("RGBA", mask.size, colour)
-    image.putalpha(mask)
-    return np.asarray(image)[::-1].copy()
+@lru_cache(MAX_CACHED_TEXTS)
+def _render_text(text: str, size: float, colour: str, weight: str) -> Array:
+    """Returns RGBA pixels, the bottom row first. Each character is set in a font that has it.
+
+    The texts of a sweep's jobs differ in few words, so each word is drawn only once. Only ASCII
+    is split into words, as those of other scripts may run from right to left.
+    """
+    pieces = r" *[^ ]+| +" if text.isascii() else r"(?s).+"
+    words = [
+        _render_word(word, font_file(name or FONT, weight), size)
+        for name, characters in groupby(text, font_with)
+        for word in re.findall(pieces, "".join(characters))
+    ]
+    lefts = np.cumsum([0, *(advance for _, advance in words)])
+    rgba = np.zeros((2 * _reach(size), math.ceil(lefts[-1]) + 3, 4), np.uint8)
+    rgba[:, :, :3] = ImageColor.getrgb(colour)
+    for left, (mask, _) in zip(lefts, words, strict=False):
+        place = rgba[::-1, round(left) : round(left) + mask.shape[1], 3]
+        np.maximum(place, mask, out=place)
+    return rgba
 
 
-def encode_png(image: Image.Image, compress_level: int = 3) -> bytes:
-    file = io.BytesIO()
-    image.save(file, "png", compress_level=compress_level)
-    return file.getvalue()
+@lru_cache(MAX_CACHED_TEXTS)
+def _render_word(word: str, file: str, size: float) -> tuple[Array, float]:
+    """Returns how much ink each pixel has, and how far the word moves the pen."""
+    font = _font(file, size)
+    advance = font.getlength(word)
+    mask = Image.new("L", (math.ceil(advance) + 2, 2 * _reach(size)))
+    ImageDraw.Draw(mask).text((1, _reach(size) + round(HALF_CAPITAL * size)), word, 255, font, "ls")
+    return np.asarray(mask), advance
+
+
+def _reach(size: float) -> int:
+    """Returns the pixels from the middle of a capital to the highest accent."""
+    return math.ceil(0.8 * size)
 
 
 def to_palette_image(rgba: Array) -> Image.Image:

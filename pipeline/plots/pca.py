@@ -21,6 +21,7 @@ MAX_VALUES = 2**24
 MAX_STORED_VALUES = 2**17  # the same for sparse rows
 BLOCK_SIZE, MAX_ROUNDS = 8, 8  # of the Lanczos iteration
 TOLERANCE = 1e-4  # the iteration ends when a round adds less than this share to both variances
+SKETCH_ROWS = 1000  # the rows of a large matrix are added up into so many, for a first guess
 MAX_ROWS_PER_FRAME = 400  # of a replay
 
 
@@ -90,21 +91,32 @@ def _top_singular_vectors(x: Matrix) -> tuple[Array, Array]:
     is_wide = x.shape[1] > x.shape[0]
     tall = x.T if is_wide else x
     start = random_stream(0, "pca").standard_normal((tall.shape[1], BLOCK_SIZE)).astype(x.dtype)
+    if isinstance(tall, np.ndarray) and len(tall) >= 4 * SKETCH_ROWS and len(start) > BLOCK_SIZE:
+        # Sums of centred rows have about the same components, so starting from those saves rounds.
+        # Two vectors stay random, to find a component that the sums lack.
+        groups = tall[: len(tall) - len(tall) % SKETCH_ROWS].reshape(-1, SKETCH_ROWS, len(start))
+        start[:, :-2] = _lanczos(groups.sum(axis=0), start, 100 * TOLERANCE)[0][:, :-2]
+    right, left, squares = _lanczos(tall, start, TOLERANCE)
+    found = np.linalg.qr((left if is_wide else right)[:, :2]).Q.T
+    # The sign of a component is arbitrary. As in scikit-learn, its largest entry is made positive.
+    largest = found[np.arange(len(found)), np.abs(found).argmax(axis=1)]
+    return found * np.sign(largest)[:, None], squares
+
+
+def _lanczos(tall: Matrix, start: Array, tolerance: float) -> tuple[Array, Array, Array]:
+    """Returns a block of right singular vectors, their products with `tall`, and two squares."""
     basis = np.linalg.qr(start).Q
     projected, squares = tall @ basis, np.zeros(1)
     for rounds in range(MAX_ROUNDS + 1):
         values, vectors = np.linalg.eigh(projected.T @ projected)
-        before, squares, best = squares, values[::-1][:2].clip(0), vectors[:, ::-1][:, :2]
-        has_converged = (squares - before <= TOLERANCE * squares).all()
+        before, squares, best = squares, values[::-1][:2].clip(0), vectors[:, ::-1][:, :BLOCK_SIZE]
+        has_converged = (squares - before <= tolerance * squares).all()
         if has_converged or rounds == MAX_ROUNDS or basis.shape[1] == len(basis):
             break
         extended = np.hstack([basis, (projected[:, -BLOCK_SIZE:].T @ tall).T])
         block = np.linalg.qr(extended).Q[:, basis.shape[1] :]
         basis, projected = np.hstack([basis, block]), np.hstack([projected, tall @ block])
-    found = np.linalg.qr((projected if is_wide else basis) @ best).Q.T
-    # The sign of a component is arbitrary. As in scikit-learn, its largest entry is made positive.
-    largest = found[np.arange(len(found)), np.abs(found).argmax(axis=1)]
-    return found * np.sign(largest)[:, None], squares
+    return basis @ best, projected @ best, squares
 
 
 def set_up_axes(ax: Axes, data: Dataset, projection: Projection, rows: Array) -> Array:

@@ -22,9 +22,9 @@ from pipeline.plots.canvas import (
     Label,
     Mark,
     ModelPanel,
-    encode_png,
     to_palette_image,
 )
+from pipeline.plots.png import encode_png
 from pipeline.plots.style import LineStyle
 from pipeline.runtime import progress
 from pipeline.runtime.decimals import without_rounding_error, written
@@ -111,7 +111,7 @@ def files(run: Result, name: str, memo: Memo) -> dict[str, bytes]:
     captions, pixels = [], []
     for frame in _frames(run, memo):
         captions.append(frame.subtitle)
-        pixels.append(frame.pixels(name, memo).copy())
+        pixels.append(frame.pixels(name).copy())
     height, width, _ = pixels[0].shape
     strip = to_palette_image(np.vstack(pixels))  # all frames share a palette, so nothing flickers
     images = [strip.crop((0, top, width, top + height)) for top in range(0, strip.height, height)]
@@ -140,7 +140,7 @@ def _gif(images: list[Image.Image], pause: int) -> bytes:
 def _page(images: list[Image.Image], captions: list[str], name: str, pause: int) -> bytes:
     """Stores the last frame whole, for viewers without scripts, and the others as changes to it."""
     layers = [*(_changes(later, image) for image, later in pairwise(images)), images[-1]]
-    encoded = [base64.b64encode(encode_png(layer, 4)).decode() for layer in layers]
+    encoded = [base64.b64encode(encode_png(layer)).decode() for layer in layers]
     source = resources.files(__package__).joinpath("replay.html").read_text("utf-8")
     page: str = jinja2.Template(source, autoescape=True).render(
         name=printable(name),

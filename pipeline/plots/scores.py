@@ -18,6 +18,7 @@ from pipeline.model import Array
 from pipeline.plots.canvas import FULL_WIDTH, Canvas, Drawing, Heatmap, Label, Mark
 from pipeline.plots.samples import DataInfo, ImageGrid, title_with_name
 from pipeline.plots.style import (
+    GREY,
     GRID,
     LegendEntry,
     LineStyle,
@@ -240,5 +241,7 @@ def mistakes(run: Result, memo: Memo) -> Drawing:
     gap, size = (" ", 13) if max(map(len, names)) < 4 else ("\n", 10)
     for place, row in enumerate(worst):
         marks += grid.caption(place, f"{names[test.y[row]]}{gap}→ {names[predicted[row]]}", size)
+    if not len(wrong):
+        marks.append(Label("No mistakes", grid.ax.transAxes, 0.5, 0.5, 20, GREY))
     subtitle = f"{len(wrong):,} of the {len(test):,} {info.tested_part} images are wrong"
     return Drawing(canvas, subtitle, marks)

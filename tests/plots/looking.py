@@ -10,7 +10,8 @@ from PIL import Image
 
 from pipeline.model.predictor import Predictor, Support
 from pipeline.plots import RUN_PLOTS
-from pipeline.plots.canvas import Label, encode_png
+from pipeline.plots.canvas import Label
+from pipeline.plots.png import encode_png
 from pipeline.plots.style import plot_style
 from pipeline.runtime.memo import Memo
 from tests.support import ROOT, SAMPLE
@@ -25,7 +26,7 @@ def pixels(png):
 
 class Seen:
     def __init__(self, plot):
-        self.pixels = pixels(encode_png(plot.image("", Memo())))
+        self.pixels = pixels(encode_png(plot.image("")))
         self.caption, self.figure, self.ax = (
             plot.subtitle,
             plot.canvas.figure,

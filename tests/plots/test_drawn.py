@@ -180,6 +180,11 @@ def test_the_worst_mistakes(pair):
     assert seen.labels[0].text == ["2 → 5", "5 → 2"][test.y[worst]]
 
 
+def test_a_plot_of_no_mistakes_says_so():
+    perfect = result(*PAIR, "dataset.pair=0v1", "train=averaged")
+    assert [label.text for label in look(perfect, "mistakes.png").labels] == ["No mistakes"]
+
+
 def test_the_proofs(flat):
     assert look(flat, "separability.png").shows("black", flat.proof.point)
     xor = result("dataset=xor", "features.degree=2", "report.separability=true")

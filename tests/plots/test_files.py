@@ -1,5 +1,7 @@
 """Which files a run gets, and that they depend on that run alone."""
 
+import io
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -8,12 +10,14 @@ import pytest
 from matplotlib import colormaps, rcParams
 from matplotlib.backends.backend_agg import RendererAgg
 from matplotlib.font_manager import FontProperties
+from PIL import Image
 from sklearn.decomposition import PCA
 
 from pipeline import plots, stages
 from pipeline.datasets.data import Part
-from pipeline.plots import pca
-from pipeline.plots.canvas import Canvas, Drawing, encode_png
+from pipeline.plots import pca, png
+from pipeline.plots.canvas import Canvas, Drawing
+from pipeline.plots.png import encode_png
 from pipeline.plots.renderer import CachingRenderer
 from pipeline.plots.style import label_text, plot_style
 from pipeline.runtime.memo import Memo
@@ -114,12 +118,14 @@ def test_the_palette_keeps_a_colour_map(colours):
         drawing = Drawing(Canvas("Title"), "Subtitle")
         ax = drawing.canvas.axes()
         ax.imshow(np.arange(256.0)[None], colormaps[colours], aspect="auto")
-        true = drawing.pixels("", Memo())[:, :, :3].copy()
-        stored = pixels(encode_png(drawing.image("", Memo())))
+        true = drawing.pixels("")[:, :, :3].copy()
+        stored = pixels(encode_png(drawing.image("")))
     assert np.abs(stored - true).max() <= 12 and np.array_equal(stored[0, 0], [255, 255, 255])
 
 
-@pytest.mark.parametrize("shape", [(300, 2), (300, 5), (400, 150), (30, 900), (2, 3), (50, 1)])
+@pytest.mark.parametrize(
+    "shape", [(300, 2), (300, 5), (400, 150), (30, 900), (2, 3), (50, 1), (4321, 60), (20, 4321)]
+)
 def test_the_components_are_scikit_learns(shape):
     x = np.random.default_rng(0).normal(3, size=shape)  # noise is the hardest case
     rows = np.arange(len(x))
@@ -134,3 +140,26 @@ def test_the_components_are_scikit_learns(shape):
 def test_pca_variances(pair, shares):
     found = stages.run(config(f"dataset=mnist_{pair}"), Memo()).metrics
     assert [found[f"data/pca_variance_{n}"] for n in (1, 2)] == pytest.approx(shares, abs=1e-4)
+
+
+@pytest.mark.parametrize("compressor", [png.zlib, zlib], ids=["fastest", "standard"])
+@pytest.mark.parametrize("info", [{}, {"transparency": 255}])
+def test_a_png_holds_what_pillows_would(compressor, info, monkeypatch):
+    monkeypatch.setattr(png, "zlib", compressor)
+    random, theirs = np.random.default_rng(0), io.BytesIO()
+    image = Image.fromarray(random.integers(0, 256, (37, 53), np.uint8))
+    image.putpalette(random.bytes(3 * 256))
+    image.info = info
+    image.save(theirs, "png")
+    ours = io.BytesIO(encode_png(image))
+    assert Image.open(ours).convert("RGBA") == Image.open(theirs).convert("RGBA")
+    Image.open(ours).verify()  # raises if a checksum is wrong
+
+
+@pytest.mark.parametrize("rows", [slice(4000, None), slice(0, 4000)], ids=["last", "seasonal"])
+def test_a_component_that_sums_of_rows_lack_is_found(rows):
+    x = np.random.default_rng(0).normal(size=(4500, 40)) * [30, 20, *[0.1] * 37, 0]
+    x[rows, -1] = 200 * np.cos(np.pi * np.arange(len(x[rows])) / 100 * 1.1)
+    x -= x.mean(axis=0)
+    expected = np.linalg.svd(x, compute_uv=False)[:2] ** 2
+    assert pca._top_singular_vectors(x)[1] == pytest.approx(expected, rel=1e-4)

@@ -24,10 +24,10 @@ def test_stopped_resumed_and_extended_it_proposes_what_one_command_would(percept
     words = (*SEARCH, *NOISY, "hydra.sweeper.sampler.n_startup_trials=3", "train=lesson,classic")
     words += ("train.epochs=range(1,9)", "train.margin=interval(0,5)")
 
-    def stop_in_the_fourth(store, memo, task, real=worker.attempt):
+    def stop_in_the_fourth(store, memo, task, later, real=worker.attempt):
         if task.job.tags["perceptron.job"] == "3":
             raise KeyboardInterrupt
-        return real(store, memo, task)
+        return real(store, memo, task, later)
 
     with monkeypatch.context() as patch:
         patch.setattr(worker, "attempt", stop_in_the_fourth)

@@ -1,5 +1,6 @@
 """Stores behind a flaky proxy, in an older PostgreSQL, under a UI, and after SIGKILL."""
 
+import errno
 import http.client
 import json
 import os
@@ -14,6 +15,8 @@ import pytest
 import requests
 import sqlalchemy
 
+from pipeline import stages
+from pipeline.store import lifecycle
 from tests.store.support import OLDER, copy_the_two_names, make_older_schema
 from tests.support import (
     PERCEPTRON,
@@ -180,3 +183,99 @@ def test_a_store_on_a_disk_that_is_read_only_can_be_read(perceptron, folder, tmp
         assert "Can't write" in perceptron(*QUICK, status=2).err
     finally:
         subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+SWEEP = ("-m", "dataset=xor", "seed=range(3)", "report.plots=false")
+
+
+def states(server, sweep):
+    """Returns the status of every attempt at a job, by the job's number and then by time."""
+    store = client(server.uri)
+    parent = f"tags.`mlflow.parentRunId` = '{sweep}'"
+    jobs = store.search_runs([store.get_run(sweep).info.experiment_id], parent)
+    jobs.sort(key=lambda job: (job.data.tags["perceptron.job"], job.info.start_time))
+    return [job.info.status for job in jobs]
+
+
+def last_sweep(command):
+    runs = json.loads(command("runs", "--format", "json").out)
+    return next(run["id"] for run in runs if run["kind"] == "sweep")
+
+
+def before_uploading_results(monkeypatch, job, action):
+    def fill(store, run, contents, real=lifecycle.fill):
+        if run.tags.get("perceptron.job") == str(job) and "weights.npz" in contents.files:
+            action()
+        real(store, run, contents)
+
+    monkeypatch.setattr(lifecycle, "fill", fill)
+
+
+def before_training(monkeypatch, seed, action):
+    def run(config, *rest, real=stages.run):
+        if config.seed == seed:
+            action()
+        return real(config, *rest)
+
+    monkeypatch.setattr(stages, "run", run)
+
+
+def test_a_job_trains_while_the_one_before_is_sent_to_a_server(server, command, monkeypatch):
+    training, waited = threading.Event(), []
+    before_training(monkeypatch, 1, training.set)
+    before_uploading_results(monkeypatch, 0, lambda: waited.append(training.wait(60)))
+    sweep = command(*SWEEP).id
+    assert waited == [True]
+    assert states(server, sweep) == ["FINISHED"] * 3
+
+
+@pytest.mark.parametrize("job", [0, 2])
+def test_a_job_that_is_not_stored_fails_alone(job, server, command, monkeypatch):
+    def refuse():
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        before_uploading_results(patch, job, refuse)
+        said = command(*SWEEP, status=1)
+    assert "The weights are saved" in said.out + said.err
+    sweep = last_sweep(command)
+    assert states(server, sweep) == ["FAILED" if n == job else "FINISHED" for n in range(3)]
+    command("resume", sweep)
+    assert states(server, sweep).count("FINISHED") == 3
+
+
+def test_ctrl_c_does_not_wait_for_an_upload_that_hangs(server, command, monkeypatch):
+    hanging, released, threads = threading.Event(), threading.Event(), []
+
+    def hang():
+        threads.append(threading.current_thread())
+        hanging.set()
+        released.wait(120)
+
+    def interrupt():
+        hanging.wait(60)
+        signal.raise_signal(signal.SIGINT)
+
+    with monkeypatch.context() as patch:
+        before_uploading_results(patch, 0, hang)
+        before_training(patch, 1, interrupt)
+        command(*SWEEP, status=130)
+    sweep = last_sweep(command)
+    assert states(server, sweep) == ["KILLED", "KILLED"]
+    command("resume", sweep)
+    released.set()
+    threads[0].join()
+    assert states(server, sweep) == ["KILLED", "FINISHED", "KILLED", "FINISHED", "FINISHED"]
+
+
+def test_a_stop_that_the_last_upload_learns_of_ends_the_sweep(server, command, monkeypatch):
+    store = client(server.uri)
+
+    def stop():
+        experiment = store.get_experiment_by_name(os.environ["MLFLOW_EXPERIMENT_NAME"])
+        [sweep] = store.search_runs([experiment.experiment_id], "tags.`perceptron.kind` = 'sweep'")
+        store.set_terminated(sweep.info.run_id, "KILLED")
+
+    before_training(monkeypatch, 2, stop)
+    command(*SWEEP, status=130)
+    assert states(server, last_sweep(command))[2] == "KILLED"

@@ -18,6 +18,7 @@ from pipeline.evaluation import separability
 from pipeline.experiments import describing
 from pipeline.experiments.run import Job
 from pipeline.experiments.sweep import worker
+from pipeline.experiments.sweep.storing import BackgroundStoring
 from pipeline.experiments.sweep.worker import Outcome, Task
 from pipeline.hydra_app.compose import Composer, sweeper
 from pipeline.hydra_app.launch import launchers
@@ -214,16 +215,23 @@ class Driver:
             if task == progress.TRAINING and total:
                 show(TASK, self.done + 0.99 * done / total, self.total)
 
+        storing = BackgroundStoring()
+        later = storing.start if self.store.server else None  # only a server works while we wait
+
         def work(task: Task) -> None:
             show(TASK, self.done, self.total)
             with progress.listening(show_training):
-                outcome = worker.attempt(self.store, self.setup.memo, task)
+                outcome = worker.attempt(self.store, self.setup.memo, task, later)
             self.outcomes[int(task.job.tags[JOB])] = outcome
             self.done += 1
-            if outcome.store_failed:
-                self.store.ping()  # ends the sweep if the store has gone
+            if outcome.store_failed or storing.failures or task is tasks[-1]:
+                failures = storing.collect()
+                self.outcomes |= failures
+                if any(one.store_failed for one in (outcome, *failures.values())):
+                    self.store.ping()  # ends the sweep if the store has gone
 
-        self.setup.launcher.launch(work, tasks)
+        with storing:
+            self.setup.launcher.launch(work, tasks)
 
     def _run_elsewhere(self, indices: Sequence[int], tasks: list[Task]) -> list[list[int]]:
         """Runs jobs in other processes, and returns the batches of jobs to launch again."""

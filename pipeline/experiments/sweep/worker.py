@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from pipeline.config import Tracking
 from pipeline.config.python import PassedData
-from pipeline.experiments.run import Job, Rescued, run, run_with_hooks, stop_if_sweep_ended
+from pipeline.experiments.run import Job, Later, Rescued, run, run_with_hooks, stop_if_sweep_ended
 from pipeline.runs.stored_run import JOB, PARENT
 from pipeline.runtime import interrupts, progress
 from pipeline.runtime.errors import StoreFailure, describe
@@ -45,18 +45,22 @@ class Outcome:
     rescued: bool = False  # the error says where the weights are
     notices: Sequence[str] = ()
 
+    @classmethod
+    def of(cls, error: Exception) -> "Outcome":
+        store_failed, rescued = isinstance(error, StoreFailure), isinstance(error, Rescued)
+        return cls(describe(error), None, store_failed, rescued)
 
-def attempt(store: Store, memo: Memo, task: Task) -> Outcome:
+
+def attempt(store: Store, memo: Memo, task: Task, later: Later | None = None) -> Outcome:
     """Runs a job. An error becomes its outcome, so that the other jobs go on."""
     try:
-        if task.hooks:
+        if task.hooks:  # a callback may read the stored run, so nothing is left for later
             number = int(task.job.tags[JOB])
             record, _ = run_with_hooks(store, task.job, memo, task.hooks, task.overrides, number)
         else:
-            record, _ = run(store, task.job, memo)
+            record, _ = run(store, task.job, memo, later)
     except Exception as error:
-        store_failed, rescued = isinstance(error, StoreFailure), isinstance(error, Rescued)
-        return Outcome(describe(error), None, store_failed, rescued)
+        return Outcome.of(error)
     return Outcome(val_score=record.val_score)
 
 

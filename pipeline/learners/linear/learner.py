@@ -154,9 +154,7 @@ class LinearEpochLearner(LinearLearner, EpochLearner):
     def checkpoints_without_curve(
         self, examples: "Examples", n_classes: int, seed: int
     ) -> Iterator["Checkpoint"]:
-        trainer = self.begin(examples, n_classes, seed)
-        trainer.keeps_each_pass = False
-        return trainer.checkpoints()
+        return self.begin(examples, n_classes, seed).checkpoints(keeps_each_pass=False)
 
     def begin(self, examples: "Examples", n_classes: int, seed: int) -> "Trainer":
         from pipeline.learners.training import Trainer
