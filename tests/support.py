@@ -10,6 +10,7 @@ import time
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import psutil
 import pytest
@@ -24,6 +25,7 @@ PERCEPTRON = [sys.executable, "-m", "pipeline"]
 QUICK = ("report.plots=false", "report.model=false")
 SAMPLE = "dataset.source=sample"
 ENDLESS = "train.iterations=1e12"
+HOME = "USERPROFILE" if os.name == "nt" else "HOME"  # the variable that names the home folder
 
 needs_shared = pytest.mark.skipif(
     not SHARED.is_dir(), reason="the full MNIST and the public tables are not in ../shared/data"
@@ -59,7 +61,9 @@ def client(uri=None):
 
     from pipeline.store.sqlite import uri_of
 
-    return MlflowClient(uri or uri_of(Path("mlflow.db").absolute()))
+    # A pool would keep the database open, and Windows can't move or delete an open file.
+    with mock.patch.dict(os.environ, MLFLOW_SQLALCHEMYSTORE_POOLCLASS="NullPool"):
+        return MlflowClient(uri or uri_of(Path("mlflow.db").absolute()))
 
 
 def all_runs(query="", uri=None):

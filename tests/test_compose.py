@@ -16,7 +16,7 @@ from pipeline.hydra_app.launch import launchers
 from pipeline.hydra_app.launch.base import Site
 from pipeline.runtime.errors import BadInput
 from pipeline.validation import validate
-from tests.support import config
+from tests.support import HOME, config
 
 
 def configs(*words):
@@ -47,9 +47,9 @@ def test_a_path_is_taken_as_typed(name, folder):
     assert config("dataset=file", f"dataset.path={name}").dataset.path == str(folder / name)
 
 
-def test_a_tilde_is_the_home_folder(monkeypatch):
-    monkeypatch.setenv("HOME", "/home/ada")
-    assert config("dataset=file", "dataset.path=~/a.csv").dataset.path == "/home/ada/a.csv"
+def test_a_tilde_is_the_home_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv(HOME, str(tmp_path))
+    assert config("dataset=file", "dataset.path=~/a.csv").dataset.path == str(tmp_path / "a.csv")
 
 
 def test_a_grid_in_order_with_the_flag_anywhere():

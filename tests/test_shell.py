@@ -4,6 +4,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -16,7 +17,9 @@ from tests.support import PERCEPTRON, POSIX, QUICK
 
 @given(st.text("a =,()[]'\"$\\é*~#&", min_size=1))
 def test_a_posix_shell_reads_back_what_we_print(word):
-    assert shlex.split(shell.quoted(word)) == [word]
+    with mock.patch("sys.platform", "linux"):
+        printed = shell.quoted(word)
+    assert shlex.split(printed) == [word]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -90,7 +91,9 @@ def test_a_store_works_in_a_new_place(relocate, perceptron, folder, monkeypatch)
     sweep = perceptron("-m", *FRUIT, "seed=0,1", "report.plots=false").id
     job = children(sweep)[0].info.run_id
     foreign = client().create_experiment("theirs", str(folder / "mlruns/theirs"))
-    monkeypatch.chdir(relocate(folder, folder.with_name("new 100% 实验?")))
+    name = "new 100% 实验" if os.name == "nt" else "new 100% 实验?"  # Windows allows no ?
+    monkeypatch.chdir(folder.parent)  # nor does it move the current folder
+    monkeypatch.chdir(relocate(folder, folder.with_name(name)))
     before = {file: file.stat().st_mtime_ns for file in folder.rglob("*")}
     if before:
         (folder / "fruit.csv").write_text("", "utf-8")  # the copy must use its own

@@ -99,6 +99,8 @@ def test_users_text_stays_text(perceptron):
         perceptron("plot", "last", "boundary", "--out", f"a.{kind}")
     words = {"$a_b$", "良性", "$x$", "年龄", "类别"}
     assert words <= set(svg_texts("a.svg"))
+    if not shutil.which("pdftotext"):
+        pytest.skip("Poppler is not installed")
     read = subprocess.run(["pdftotext", "a.pdf", "-"], capture_output=True, encoding="utf-8")
     assert words <= set(read.stdout.split())
     assert not read.stderr

@@ -15,7 +15,7 @@ import pipeline
 from pipeline import store
 from pipeline.runtime import environ, processes
 from pipeline.store import uris
-from tests.support import POSIX, QUICK, client, count
+from tests.support import HOME, POSIX, QUICK, client, count
 
 
 def test_blocks_may_end_in_any_order():
@@ -61,7 +61,7 @@ def test_the_experiment_can_be_named_by_its_id(perceptron, monkeypatch):
 
 
 def test_workers_get_the_login_and_no_other_secret(monkeypatch, tmp_path):
-    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv(HOME, str(tmp_path))
     (tmp_path / ".mlflow").mkdir()
     login = "[mlflow]\nmlflow_tracking_username = ada\nmlflow_tracking_password = pw\n"
     (tmp_path / ".mlflow/credentials").write_text(login, "utf-8")

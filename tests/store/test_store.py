@@ -2,16 +2,17 @@
 
 import csv
 import json
+import os
 import shutil
 import socket
 from pathlib import Path
 
 import pytest
 
-from tests.support import QUICK, ROOT, all_runs, client, count, free_port, sql
+from tests.support import POSIX, QUICK, ROOT, all_runs, client, count, free_port, sql
 
 
-@pytest.mark.parametrize("name", ["a b?c=d", "100%20 实验 #1"])
+@pytest.mark.parametrize("name", [pytest.param("a b?c=d", marks=POSIX), "100%20 实验 #1"])
 @pytest.mark.system
 def test_the_store_is_in_the_folder_whatever_its_name(name, command, folder, monkeypatch):
     (folder / name).mkdir()
@@ -49,7 +50,8 @@ def test_an_artifact_that_cannot_be_written_fails_the_run_and_the_weights_are_sa
     Path("mlruns/models").write_text("in the way", "utf-8")
     error = perceptron("report.plots=false", status=1).err
     [saved] = Path().glob("unsaved-*/weights.npz")
-    assert "Not a directory" in error and str(saved) in error
+    assert ("[WinError" if os.name == "nt" else "Not a directory") in error
+    assert str(saved) in error
     assert [run.info.status for run in all_runs()] == ["FAILED", "FINISHED"]
     Path("new.csv").write_text("1,2\n", "utf-8")
     assert (
