@@ -50,7 +50,7 @@ def test_an_artifact_that_cannot_be_written_fails_the_run_and_the_weights_are_sa
     Path("mlruns/models").write_text("in the way", "utf-8")
     error = perceptron("report.plots=false", status=1).err
     [saved] = Path().glob("unsaved-*/weights.npz")
-    assert ("[WinError" if os.name == "nt" else "Not a directory") in error
+    assert ("already exists" if os.name == "nt" else "Not a directory") in error
     assert str(saved) in error
     assert [run.info.status for run in all_runs()] == ["FAILED", "FINISHED"]
     Path("new.csv").write_text("1,2\n", "utf-8")

@@ -1,5 +1,7 @@
 """`dataset.time` orders dates as the calendar does, or refuses them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -28,7 +30,9 @@ def order_of(values):
     ],
 )
 def test_days_are_ordered(form):
-    assert order_of(day.strftime(form) for day in DAYS.date) == list(range(len(DAYS)))
+    # Windows' strftime refuses what its code page lacks, so it gets only the codes.
+    fields = re.sub("%.", r"{0:\g<0>}", form)
+    assert order_of(map(fields.format, DAYS.date)) == list(range(len(DAYS)))
 
 
 @pytest.mark.parametrize(
