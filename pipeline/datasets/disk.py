@@ -55,7 +55,9 @@ def read_bytes(path: Path) -> bytes:
         try:
             content = packer.open(io.BytesIO(content)).read(MAX_BYTES + 1)
         except (EOFError, OSError, zlib.error, lzma.LZMAError):
-            raise BadInput(f"{path} is a damaged or cut-off packed file. Get it again.") from None
+            raise BadInput(
+                f"Can't decompress {path}: it is damaged or cut off. Download or copy it again."
+            ) from None
     check_bytes(path, len(content))
     return content
 
@@ -65,5 +67,5 @@ def parse_idx(content: bytes, path: Path) -> Array:
     start = 4 + 4 * content[3] if len(content) > 3 else 4
     shape = [int.from_bytes(content[at : at + 4]) for at in range(4, start, 4)]
     if content[:3] != b"\0\0\x08" or not shape or len(content) != start + math.prod(shape):
-        raise BadInput(f"{path} is not a whole IDX file of bytes. Get it again.")
+        raise BadInput(f"{path} is not a whole IDX file of bytes. Download or copy it again.")
     return np.frombuffer(content, np.uint8, offset=start).reshape(shape)

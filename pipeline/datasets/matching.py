@@ -80,8 +80,8 @@ def _by_position(
                 return [j for n, j in enumerate(places) if n + (n >= at) not in dropped], label
     raise BadInput(
         f"{table.file} has {counted(len(table.names), 'column')}, and no header that tells which "
-        f"are the model's {width:,} ({listed(encoding.columns, 4)}). Add a header, or give "
-        "just those, in order."
+        f"are the model's {counted(width, 'feature')} ({listed(encoding.columns, 4)}). Add a "
+        "header, or give only those columns, in that order."
     )
 
 

@@ -31,7 +31,7 @@ def load(
     layouts: Sequence[Layout] = (),
     keep: Sequence[str] = (),
 ) -> NewRows:
-    """`layouts` say how the model's run read its files. The same file is read in the same way."""
+    """Reads the rows of a file. If it is a training file, `layouts` say how the run read it."""
     encoding = model.encoding
     if pictures.is_picture(path):
         if encoding.image != [28, 28] or not set(model.classes) <= set("0123456789"):
@@ -56,12 +56,12 @@ def load(
         high = np.nanmax(numbers)
         if 0 < high <= 1 and encoding.white >= 128:
             numbers = numbers * np.float64(encoding.white)
-            notes.append(f"Its pixels are within 0–1, so were multiplied by {encoding.white:g}.")
+            notes.append(f"The pixels are within 0–1, so were multiplied by {encoding.white:g}.")
         elif 128 <= high <= 255 and encoding.white == 1:
             numbers = numbers / 255
-            notes.append("The model knows pixels within 0–1, so these were divided by 255.")
+            notes.append("The training pixels were within 0–1, so these were divided by 255.")
     if encoding.has_pixels and numbers.dtype != np.uint8 and (stored(numbers) < 0).any():
-        notes.append(f"Some pixels are negative, but the model knows 0 to {encoding.white:g}.")
+        notes.append(f"Some pixels are negative, but training had 0 to {encoding.white:g}.")
     if encoding.fill and (gaps := np.count_nonzero(np.isnan(stored(numbers)))):
         notes.append(f"Filled in {counted(gaps, 'missing value')} from the training part.")
     nominal = {encoding.columns.index(name): name for name in encoding.categories}

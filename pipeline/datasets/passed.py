@@ -45,9 +45,12 @@ def file_of(config: DataConfig) -> bytes:
         file = file.read_bytes() if file.is_file() else None
     if file is None:
         raise BadInput(
-            "Its data was passed from Python as data=, and is not here. Ask for an export made "
-            "with --with-data, or pass the data to pipeline.run again."
+            "The run's data was passed from Python as data=, and is not here. Ask for an "
+            "export made with --with-data, or pass the data to pipeline.run again."
         )
     if hashlib.sha256(file).hexdigest() != config.sha256:
-        raise BadInput("The stored copy of its data= is damaged or was edited. Pass it again.")
+        raise BadInput(
+            "The stored copy of the run's data is damaged or was edited. Pass the data to "
+            "pipeline.run again."
+        )
     return file

@@ -107,7 +107,8 @@ def _listing(table: Table, places: Iterable[int]) -> Table:
     assert sparse
     found = dict(zip(sparse.places, zip(table.names, table.columns, strict=True), strict=True))
     new = set(places) - found.keys()
-    check_size("The columns that the keys name", len(table), len(new), "Name fewer.")
+    way_out = "Name fewer columns in dataset.drop, dataset.group and dataset.left_out."
+    check_size("Reading the named columns as dense ones", len(table), len(new), way_out)
     found |= {place: (sparse.file_names[place], sparse.column(place)) for place in new}
     order = sorted(found)
     return replace(
@@ -127,11 +128,12 @@ def encoding_of(table: Table, listed_only: Encoding) -> Encoding:
     label = sparse.places[listed_only.label_position]
     dropped = [sparse.places[j] for j in listed_only.dropped_positions]
     in_matrix = sparse.places_of(np.arange(sparse.x.shape[1]))
-    if outside := set(sparse.places) - {label, *dropped} - _among(sparse.places, in_matrix):
-        j = sparse.places.index(min(outside))
+    listed_features = np.setdiff1d(sparse.places, [label, *dropped])
+    if len(outside := listed_features[~np.isin(listed_features, in_matrix)]):
+        j = sparse.places.index(outside[0])
         raise BadInput(
             f"{table.title(j)} of {table.file} can't be a feature among sparse rows. Leave it out "
-            f"with dataset.drop={shortened(table.key(j))}, or set dataset.sparse=false."
+            f"with {table.setting('drop', j)}, or set dataset.sparse=false."
         )
     gone = np.isin(in_matrix, [label, *dropped])
     columns: Any = sparse.names
@@ -141,10 +143,6 @@ def encoding_of(table: Table, listed_only: Encoding) -> Encoding:
         columns = np.array(columns, object)[~gone].tolist()
     whole = replace(listed_only, columns=columns, label_position=label, dropped_positions=dropped)
     return SparseEncoding(**vars(replace(whole, categories={})))
-
-
-def _among(places: list[int], others: Any) -> set[int]:
-    return set(np.array(places)[np.isin(places, others)].tolist())
 
 
 def numbers(table: Table, encoding: Encoding) -> Array:
@@ -173,7 +171,7 @@ def _model_columns(table: Table, sparse: SparseFeatures, encoding: Encoding) -> 
     if table.named and encoding.named:
         places = {name: j for j, name in enumerate(given)}
         if missing := [name for name in wanted if name not in places]:
-            raise BadInput(f"{table.file} lacks the {listed(missing)}, of the model's columns.")
+            raise BadInput(f"{table.file} lacks some of the model's columns: {listed(missing)}.")
         return as_sparse(x[:, [places[name] for name in wanted]])
     if sparse.owners is not None and table.label is not None:  # ARFF has its label in the matrix
         x = x[:, sparse.owners != table.place(table.label)]
@@ -190,7 +188,7 @@ def _model_columns(table: Table, sparse: SparseFeatures, encoding: Encoding) -> 
     elif x.shape[1] not in (len(model), model.width):
         raise BadInput(
             f"{table.file} has {counted(x.shape[1], 'column')}, and the model has "
-            f"{len(model):,}. Give just those, in order."
+            f"{len(model):,}. Give only the model's columns, in the order of the training file."
         )
     if x.shape[1] > len(model):
         x = x[:, np.delete(np.arange(model.width), model.without)]

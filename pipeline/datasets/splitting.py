@@ -275,8 +275,8 @@ def _time_boundaries(times: Array, parts: int, setting: str) -> tuple[Array, Arr
     different, counts = np.unique(times, return_counts=True)
     if len(different) < parts:
         raise BadInput(
-            f"dataset.time leaves {counted(len(different), 'different time')}, too few to split "
-            f"with {setting}. Change one of the two."
+            f"The rows to split have {counted(len(different), 'different time')}, too few for "
+            f"{setting}. Change that, or name another column in dataset.time."
         )
     return different[1:], np.cumsum(counts)[:-1]
 
@@ -290,7 +290,7 @@ def subsample(part: Part, size: float | None, seed: int) -> Part:
     if not len(classes) <= count <= len(part):
         raise BadInput(
             f"dataset.train_size={size} is {counted(count, 'row')}, but should be from "
-            f"{len(classes)}, one of each class, to the {len(part):,} that there are to train on."
+            f"{len(classes)} (one for each class) to {len(part):,} (all the training rows)."
         )
     shuffled = random_stream(seed, "train_size").permutation(len(part))
     turn = np.empty(len(part))
@@ -346,7 +346,7 @@ def _too_few(part: Part, groups: int, setting: str) -> BadInput:
             f"{counted(len(part), 'training row')} are too few for {setting}. Lower it."
         )
     return BadInput(
-        f"Related rows (of one id, copies, or similar neighbours) stay together. That leaves "
-        f"{counted(groups, 'group')}, too few groups to split with {setting}. Change that, name "
-        "another column with dataset.group, or split row by row with dataset.group=none."
+        "Rows with the same id, copies and similar neighbours stay on one side of a split. That "
+        f"leaves {counted(groups, 'group')}, too few groups to split with {setting}. Change that, "
+        "name another column with dataset.group, or split row by row with dataset.group=none."
     )

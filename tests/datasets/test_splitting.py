@@ -60,8 +60,8 @@ def test_folds_are_stratified_and_fitted_each_by_itself(uneven):
     ("change", "message"),
     [
         ({"folds": 81}, "too few for dataset.folds=81"),
-        ({"folds": 2, "train_size": 60}, "the 40 that there are"),
-        ({"train_size": 2}, "from 3, one of each class"),
+        ({"folds": 2, "train_size": 60}, "to 40 .all the training rows"),
+        ({"train_size": 2}, "from 3 .one for each class"),
     ],
 )
 def test_bad_input_is_raised_by_the_split(change, message, uneven):

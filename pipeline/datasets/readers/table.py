@@ -252,6 +252,13 @@ class Table:
     def title(self, column: int) -> str:
         return shortened(self.names[column]) if self.named else f"column {self.place(column) + 1}"
 
+    def setting(self, key: str, column: int) -> str:
+        """Returns the override that gives this column to `dataset.KEY`, as any shell takes it."""
+        name = self.key(column)
+        if not re.fullmatch(r"[\w. -]{1,40}", name):
+            name = str(self.place(column) + 1)
+        return f'"dataset.{key}={name}"' if " " in name else f"dataset.{key}={name}"
+
     def find(self, name: str) -> int | None:
         """Returns the position of the column of this name, or else of one spelled almost so."""
         return self._positions.get(name, self._positions.get(comparable(name)))

@@ -48,11 +48,11 @@ def classes(
     if doubtful and config.merge_case is None and not config.is_replay:
         raise BadInput(
             f"{label} has classes that differ only in letter case: {listed(doubtful)}. Set "
-            "dataset.merge_case=false to keep them apart, or dataset.merge_case=true."
+            "dataset.merge_case=false to keep them apart, or dataset.merge_case=true to merge them."
         )
     if len(names) < 2:
         problem = f"only one class ({listed(names.values())})" if names else "no class"
-        raise BadInput(f"{label} has {problem}. Training needs two: check dataset.label.")
+        raise BadInput(f"{label} has {problem}. Training needs two. Check dataset.label.")
     if config.pair:
         order = _pair(config.pair, {key: names[key] for key in order}, merge_case)
     elif len(order) > MAX_CLASSES:
@@ -97,7 +97,7 @@ def check_slips(table: Table, position: int, part: Part, names: tuple[str, ...])
         others, at = keys[:index] + keys[index + 1 :], int(np.argmax(part.y == index))
         row = int(part.rows[at])
         if key[-1] in ".,;" and key[:-1] in others:
-            problem = "differs from another class only by its last mark. Correct it."
+            problem = "differs from another class only by the punctuation at its end. Correct it."
         elif counts[index] == 1 and (
             (not is_number(key) and len(others) > 1 and all(map(is_number, others)))
             or key == canonical(table.names[position])
@@ -129,7 +129,7 @@ def is_tick_box(table: Table, position: int, missing: Collection[str]) -> bool:
 def na_is_a_value(table: Table, position: int, is_label: bool) -> bool:
     """Tells whether NA stands among codes of two letters, such as EU and AS, or Ca and Mg.
 
-    It asks where NA could be either, and where many labels are a word such as `null`.
+    Raises BadInput to ask the user if NA could be either, or if many labels are a word like `null`.
     """
     column, doubtful = table.columns[position], None
     if (na := column.among(frozenset({"na"}))).any():

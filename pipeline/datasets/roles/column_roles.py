@@ -17,9 +17,9 @@ from pipeline.datasets.roles.identifiers import (
     UNIQUE,
     Verdict,
 )
-from pipeline.runtime import progress, shell
+from pipeline.runtime import progress
 from pipeline.runtime.errors import BadInput
-from pipeline.runtime.text import counted, listed, shortened
+from pipeline.runtime.text import counted, listed
 
 
 @dataclass(frozen=True)
@@ -97,24 +97,10 @@ def choose(table: Table, config: TableConfig, missing: Collection[str]) -> Roles
     unused.pop(label, None)
 
     reasons = unused | dict.fromkeys(dropped, "dataset.drop")
-    gone = listed(f"{table.title(j)} ({reasons[j]})" for j in sorted(reasons))
     features = [j for j in every if j != label and j not in reasons]
-    wordy = [j for j in sorted(reasons) if reasons[j] in (UNIQUE, MANY)]
     if not features:
-        way_out = "Check dataset.drop and dataset.delimiter, or keep them with dataset.left_out=[]."
-        if wordy:
-            key = shell.quoted(f"dataset.text={shortened(table.key(wordy[0]))}")
-            way_out = (
-                "Its cells have too few words to tell them from names or codes. "
-                f"If they are text to learn from, add {key}"
-            )
-        raise BadInput(f"No feature of {table.file} is left without {gone}. {way_out}")
-    notes = [f"Left out: {gone}."] if reasons else []
-    if any(not why.startswith("dataset.") and why != EMPTY for why in reasons.values()):
-        notes[0] += (
-            f" To learn from such a column, name it in {'dataset.text or ' * bool(wordy)}"
-            "dataset.categorical, or list only the others in dataset.left_out."
-        )
+        raise _no_features(table, reasons)
+    notes = _left_out_notes(table, reasons)
     left_out = sorted(unused)
     return Roles(label, features, categorical, texts, left_out, groups, maybe_groups, time, notes)
 
@@ -140,13 +126,42 @@ def _verdicts(
     return verdicts
 
 
+def _with_reasons(table: Table, reasons: dict[int, str]) -> str:
+    return listed(f"{table.title(j)} ({reasons[j]})" for j in sorted(reasons))
+
+
+def _left_out_notes(table: Table, reasons: dict[int, str]) -> list[str]:
+    """Lists the columns that are no features. Only a guess comes with the way to overrule it."""
+    certain = {j: why for j, why in reasons.items() if why.startswith("dataset.") or why == EMPTY}
+    guessed = {j: why for j, why in reasons.items() if j not in certain}
+    notes = [f"Left out: {_with_reasons(table, certain)}."] if certain else []
+    if guessed:
+        as_text = "dataset.text or " if {UNIQUE, MANY} & set(guessed.values()) else ""
+        notes.append(
+            f"Left out: {_with_reasons(table, guessed)}. To learn from such a column, name it in "
+            f"{as_text}dataset.categorical, or list only the others in dataset.left_out."
+        )
+    return notes
+
+
+def _no_features(table: Table, reasons: dict[int, str]) -> BadInput:
+    way_out = "Check dataset.drop and dataset.delimiter, or keep them with dataset.left_out=[]."
+    if texts := [j for j in sorted(reasons) if reasons[j] in (UNIQUE, MANY)]:
+        way_out = (
+            f"The cells of {table.title(texts[0])} have too few words to tell them from names or "
+            f"codes. If they are text to learn from, add {table.setting('text', texts[0])}"
+        )
+    return BadInput(
+        f"No feature of {table.file} is left after leaving out {_with_reasons(table, reasons)}. "
+        f"{way_out}"
+    )
+
+
 def _question(table: Table, position: int) -> BadInput:
-    name = shortened(table.key(position))
-    quote = "" if name.replace("_", "").isalnum() else '"'
     values = counted(len(table.columns[position].distinct[0]), "value")
     return BadInput(
-        f"Are the {values} of {table.title(position)} individuals or categories? The rows of "
-        f"{table.file} can't tell. If new rows will have other values, keep each one's rows "
-        f"together with {quote}dataset.group={name}{quote}. If they will have the same, learn "
-        f"from it with {quote}dataset.categorical={name}{quote}."
+        f"In {table.file}, are the {values} of {table.title(position)} individuals or categories? "
+        "If new rows will have other values, as with patients, keep each one's rows on one side of "
+        f"the split with {table.setting('group', position)}. If they will have the same values, "
+        f"learn from the column with {table.setting('categorical', position)}."
     )

@@ -21,7 +21,7 @@ from pipeline.datasets.roles.measurements import Space
 from pipeline.model import Array
 from pipeline.model.sparse import is_sparse, stack
 from pipeline.runtime.errors import BadInput
-from pipeline.runtime.text import counted, listed, shortened
+from pipeline.runtime.text import counted, listed
 
 
 def with_groups(
@@ -47,7 +47,7 @@ def with_groups(
     # The rows of both files are grouped as one table, in which the test rows come last.
     both = part
     if test:
-        both = Part(*(stack([vars(part)[k], vars(test)[k]]) for k in ("x", "y", "rows")))
+        both = Part(stack([part.x, test.x]), stack([part.y, test.y]), stack([part.rows, test.rows]))
 
     relatives = groups = None
     if config.group == "none":
@@ -145,7 +145,8 @@ def _unchecked(names: str, test_table: Table, config: TableConfig) -> str:
     if config.group != "auto" and "group" not in config.guessed:
         raise BadInput(
             f"dataset.group names {names}, which the test rows of {test_table.file} lack. Add it "
-            "there under that name, or score them unchecked with dataset.test_overlap=keep."
+            "there under that name, or skip the check for groups that are also in the training "
+            "rows with dataset.test_overlap=keep."
         )
     return (
         f"The test rows have no {names}, so they could not be checked for training's individuals."
@@ -205,9 +206,9 @@ def _refuse_shuffled_series(
         if _are_a_series(rows, firsts[np.argsort(when, kind="stable")]):
             raise BadInput(
                 f"In the order of {table.title(j)}, the rows of {table.file} resemble their "
-                "neighbours, so a random split would flatter the score. Test on the latest rows "
-                f'with "dataset.time={shortened(table.key(j))}", or split at random all the same '
-                "with dataset.group_neighbours=0."
+                "neighbours, so a random split would give too high a score. Test on the latest "
+                f"rows with {table.setting('time', j)}, or split at random anyway with "
+                "dataset.group_neighbours=0."
             )
 
 
@@ -224,7 +225,7 @@ def _are_a_series(rows: Rows, order: Array) -> bool:
 
 
 def _given_keys(config: TableConfig) -> list[str]:
-    """Returns the keys by which the user turned a measurement off."""
+    """Returns the keys by which the user turned off a check for related rows."""
     turned_off = {"group": (), "group_copies": False, "group_neighbours": 0}
     return [
         f"dataset.{key}={json.dumps(value)}"
@@ -354,9 +355,10 @@ def _stretches(
             return length, stretches
         length //= 2  # ids or copies chain the stretches into one
     raise BadInput(
-        f"The rows of {rows.name} resemble their neighbours, but with its ids and copies that ties "
-        "most rows together. Keep only the neighbours together with dataset.group=[] "
-        "dataset.group_copies=false, or only the others with dataset.group_neighbours=0."
+        f"{rows.name} can't be split: keeping its similar neighbouring rows, its ids and its "
+        "copies together puts over a third of the rows in one group. Keep only the neighbours "
+        "together with dataset.group=[] dataset.group_copies=false, or only the ids and copies "
+        "with dataset.group_neighbours=0."
     )
 
 

@@ -46,11 +46,12 @@ def find(
     named = [j for j in columns if table.named and is_label_name(table.names[j])]
     fitting = {j: c for j in named if (c := _as_classes(table, j, missing, lenient=True))}
     if len(fitting) > 1:
-        why = "It has several columns named like a label: dataset.drop any that give it away"
+        why = "Each is named like a label. If the others give it away, add them to dataset.drop"
         raise _question(table, list(fitting), why)
     for j in fitting:
         if j < last and _may_be_a_feature(table, j, filled, missing):
-            raise _question(table, [j, last], "One has the name, and the other is the last")
+            why = "One is named like a label, and the other is last, where labels usually are"
+            raise _question(table, [j, last], why)
         return j
     if table.label_is_last and not named and table.columns[columns[-1]].is_declared_category:
         return columns[-1]
@@ -60,7 +61,8 @@ def find(
         if (y := table.find("y")) in likely and y in filled and table.find("x") is None:
             return y
         if behind := [j for j in likely if j > last]:
-            raise _question(table, [last, behind[-1]], "The last looks like an id")
+            why = "The label is usually the last column, but that one looks like an id"
+            raise _question(table, [last, behind[-1]], why)
         # An image's corner pixel nearly always has one value, and a label does not.
         sizes = {j: likely[j].sizes.values() for j in (first, last) if j in likely}
         ends = [j for j in sizes if max(sizes[j]) < 0.7 * sum(sizes[j])]
@@ -71,7 +73,7 @@ def find(
         raise _not_classes(table, (named or filled)[-1], likely)
     if rivals := _rivals(table, filled, likely):
         shown = rivals[:1] if rivals[0] == first else rivals[:2]
-        raise _question(table, [*shown, last], "Each looks like classes")
+        raise _question(table, [*shown, last], "Each has few enough values to be the classes")
     return last
 
 
@@ -117,9 +119,8 @@ def _rivals(table: Table, columns: Sequence[int], likely: dict[int, Classes]) ->
 
     placed = [j for j in others if not hinted and _is_placed_as_label(j, features, likely, own)]
     rest = [j for j in others if j not in placed and (j == first or not hinted)][:50]
-    if (
-        scores(last).max() <= RELATED
-    ):  # nothing predicts the last, so any predicted column rivals it
+    # If nothing predicts the last column, any column that can be predicted is its rival.
+    if scores(last).max() <= RELATED:
         return placed + [j for j in rest if scores(j).max() > RELATED]
 
     # A column that nothing predicts is no rival, unless it is first and has fewer classes.
@@ -212,9 +213,10 @@ def are_pixels(table: Table, columns: Sequence[int]) -> bool:
 
 
 def _question(table: Table, columns: Sequence[int], why: str) -> BadInput:
+    settings = " or ".join(table.setting("label", j) for j in columns)
     return BadInput(
         f"Which column of {table.file} is the label: {' or '.join(map(table.title, columns))}? "
-        f"{why}. Say which, as in {' or '.join(_setting(table, j) for j in columns)}."
+        f"{why}. Say which, as in {settings}."
     )
 
 
@@ -225,17 +227,11 @@ def _not_classes(table: Table, position: int, likely: dict[int, Classes]) -> Bad
         has = "no values" if table.columns[position].is_empty else "only one class"
     why = f"{table.title(position)} does not look like classes: it has {has}"
     if not likely:
-        return BadInput(f"In {table.file}, {why}. No column does. Name one with dataset.label.")
+        return BadInput(
+            f"In {table.file}, {why}. Nor does any other column. Name the label with dataset.label."
+        )
     found = listed((f"{table.title(j)} ({len(likely[j].sizes)} classes)" for j in likely), 5)
     return BadInput(
-        f"In {table.file}, is the label {'one of ' * (len(likely) > 1)}{found}? We ask because "
-        f"{why}. Say so, as in {_setting(table, min(likely))}."
+        f"In {table.file}, {why}. Is the label {'one of ' * (len(likely) > 1)}{found}? "
+        f"Name it, as in {table.setting('label', min(likely))}."
     )
-
-
-def _setting(table: Table, position: int) -> str:
-    """Returns the override that names this column as the label, in a form that any shell takes."""
-    name = table.key(position)
-    if not re.fullmatch(r"[\w. -]{1,40}", name):
-        name = str(position + 1)
-    return f'"dataset.label={name}"' if " " in name else f"dataset.label={name}"

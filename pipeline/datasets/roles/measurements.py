@@ -271,7 +271,7 @@ def _sort_keys(space: Space, y: Array, rows: Array) -> tuple[Array, Array]:
 
 
 def reach(space: Space, rows: Array) -> int:
-    """Returns how many rows apart two of the `rows` must be to have lost most of their likeness."""
+    """Returns how many rows apart two of the `rows` must be to be about as unlike as any two."""
 
     def distance(lag: int) -> float:
         places = sample(len(rows) - lag, SAMPLE // 2)

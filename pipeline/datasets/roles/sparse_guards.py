@@ -1,4 +1,4 @@
-"""What the guards in this folder need of sparse rows, without making all of those dense."""
+"""Lets the checks in this folder work on sparse rows, without making all their columns dense."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -19,13 +19,13 @@ MAX_BYTES = 64 * 2**20  # more than any of the files, even unpacked
 
 
 class Problem(Exception):
-    def __init__(self, cause: str, may_pass: bool = False) -> None:
+    def __init__(self, cause: str, is_temporary: bool = False) -> None:
         super().__init__(cause)
-        self.may_pass = may_pass  # another try at the same mirror might succeed
+        self.is_temporary = is_temporary  # another try at the same mirror might succeed
 
 
 def download(mirrors: Sequence[str], path: Path, sha256: str) -> None:
-    """The file gets its name only once its checksum is right."""
+    """Downloads the file to `path`, where it appears only once its checksum is right."""
     problems = []
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -54,7 +54,7 @@ def _fetch_with_retries(url: str, draft: Path, sha256: str) -> None:
         try:
             return _fetch(url, draft, sha256)
         except Problem as problem:
-            if not problem.may_pass or attempt == len(PAUSES):
+            if not problem.is_temporary or attempt == len(PAUSES):
                 raise
 
 
@@ -64,7 +64,7 @@ def _fetch(url: str, draft: Path, sha256: str) -> None:
             if reply.status_code == requests.codes.proxy_authentication_required:
                 raise Problem(network.PROXY)
             if not reply.ok:
-                raise Problem(f"HTTP {reply.status_code}", may_pass=reply.status_code >= 500)
+                raise Problem(f"HTTP {reply.status_code}", is_temporary=reply.status_code >= 500)
             length = reply.headers.get("Content-Length", "")
             for block in reply.iter_content(2**16):
                 file.write(block)
@@ -76,8 +76,8 @@ def _fetch(url: str, draft: Path, sha256: str) -> None:
             raise Problem("wrong checksum")
     except requests.RequestException as error:
         if cause := network.obstacle(error):
-            raise Problem(cause, may_pass=cause == network.INSECURE) from None
+            raise Problem(cause, is_temporary=cause == network.INSECURE) from None
         is_silent = isinstance(error, requests.ConnectionError | requests.Timeout)
-        raise Problem("no answer" if is_silent else "broken download", may_pass=True) from None
+        raise Problem("no answer" if is_silent else "broken download", is_temporary=True) from None
     except BadInput:
         raise Problem("broken download") from None

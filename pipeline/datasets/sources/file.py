@@ -52,7 +52,7 @@ def rows(config: File, _: Stamp = ()) -> Rows:
     if not config.read_as:
         formats.tell_unused_keys(config, tables)
         if config.test_sheet and not tables[-1].reading.sheet:
-            progress.tell(f"dataset.test_sheet has no effect: {tables[-1].file} is no workbook.")
+            progress.tell(f"dataset.test_sheet has no effect: {tables[-1].file} has no sheets.")
     choices = {**found.choices, "test_read_as": _layout(tables[1]) if tables[1:] else None}
     return replace(found, source=config.path, choices=choices)
 
@@ -181,7 +181,7 @@ def _category_names(
     names = {}
     for j, words in gaps.items():
         width += len(table.columns[j].distinct[0]) - 1
-        way_out = f"Leave it out with dataset.drop={shortened(table.key(j))}."
+        way_out = f"Leave it out with {table.setting('drop', j)}."
         check_size(f"One-hot encoding {table.title(j)}", len(table), width, way_out)
         forms = cells.counts(table, j, words, merge_case)
         names[table.names[j]] = [""] * (j in boxes) + [next(iter(forms[k])) for k in sorted(forms)]
@@ -229,7 +229,7 @@ def _test_part(
         sheet = sheet if isinstance(config, File) and config.test_sheet else ""
         raise BadInput(
             f"The test part in {table.file} has no label ({shortened(encoding.label)}) to score. "
-            "Train without it, and then get its classes with: perceptron predict last "
+            "Train without it, and then predict its classes with: perceptron predict last "
             f"{shell.quoted(table.file)}{sheet}{keep}"
         )
     if (strange := y < 0).any() and not config.pair:

@@ -124,11 +124,11 @@ def read(source: str, _: Stamp = ()) -> Images:
         try:
             content = read_bytes(path)
         except BadInput as error:
-            raise BadInput(f"{error} If you delete it, it is downloaded anew.") from None
+            raise BadInput(f"{error} If you delete it, it will be downloaded again.") from None
         if hashlib.sha256(content).hexdigest() != sha256:
             raise BadInput(
-                f"{path} is damaged, or is not {TITLES[source]}'s: its checksum is wrong. "
-                "Delete it, and it is downloaded anew."
+                f"{path} is damaged, or is not a file of {TITLES[source]}: its checksum is wrong. "
+                "Delete it, and it will be downloaded again."
             )
         arrays.append(parse_idx(content, path))
     return Images(*arrays)

@@ -57,5 +57,5 @@ def _rows(name: str, parts: objects.Parts, config: TableConfig) -> Rows:
         table = replace(table, sha256=digest([table.sha256, test.sha256]))
     rows = from_table(table, config, lambda _: test)
     if "y" in parts and rows.encoding.label != table.names[-1]:  # y would be a feature
-        raise BadInput(f"The label of {name} is its y. Leave out dataset.label.")
+        raise BadInput(f"{name} has a y, which is always the label. Leave out dataset.label.")
     return rows

@@ -260,3 +260,25 @@ def test_known_cases(name, expected):
         found = split(config)
         rows = len(found.train) + len(found.test)
         assert (rows, found.train.x.shape[1], len(found.classes)) == expected
+
+
+def test_only_a_column_left_out_on_a_guess_comes_with_advice():
+    table(COUNT, X, Z, AB, header="id,x,z,label")
+    dropped, guessed = (n for n in split(file_config(drop="z")).notes if n.startswith("Left out"))
+    assert dropped == "Left out: z (dataset.drop)."
+    assert guessed.startswith("Left out: id (an id). To learn from such a column")
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [
+        ("who", "dataset.text=who"),
+        ("who is", '"dataset.text=who is"'),
+        ("w" * 90, "dataset.text=1"),
+    ],
+)
+def test_a_suggested_setting_names_its_column_in_a_form_that_works(name, setting):
+    with pytest.raises(BadInput, match=f"add {setting}$"):
+        table([f"Anna Berg{n}" for n in COUNT], AB, header=f"{name},label")
+    value = setting.strip('"').partition("=")[2]
+    assert split(file_config(text=value)).encoding.text_columns == [name]

@@ -167,5 +167,5 @@ def test_a_name_that_features_have_too_is_the_label_only_if_it_is_better_predict
 
 def test_a_last_column_of_measurements_gets_a_question_that_offers_the_classes():
     m = Maker(0, 3)
-    with pytest.raises(BadInput, match=r"is the label column 1 \(3 classes\)\?"):
+    with pytest.raises(BadInput, match=r"Is the label column 1 \(3 classes\)\?"):
         encoding_of({"kind": m.y, "size": m.number(), "price": m.number()}, header=False)
