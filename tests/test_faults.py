@@ -70,6 +70,17 @@ def test_a_signal_ends_all_as_killed(number, words, running, perceptron):
     wait_for(lambda: not alive(family), 20)
 
 
+def test_a_signal_during_an_exec_keeps_its_exit_status():
+    Path("program.py").write_text(
+        "from pipeline import cli\n"
+        "cli._dispatch = lambda _: exec('import signal; signal.raise_signal(signal.SIGTERM)')\n"
+        "cli.entry()\n"
+    )
+    with started(sys.executable, "-m", "program") as process:
+        assert process.communicate(timeout=60)[1] == "Stopped.\n"
+    assert process.returncode == 128 + signal.SIGTERM
+
+
 @pytest.mark.parametrize(("error", "is_shown"), [(KeyboardInterrupt(), False), (OSError(), True)])
 def test_a_c_extension_prints_no_traceback_for_an_interrupt(error, is_shown, capsys):
     """C code prints an error with `PyErr_Print`, which calls this hook."""

@@ -1,1 +1,1 @@
-"""The metrics of a trained predictor, and the proof of whether a plane can separate the data."""
+"""The metrics of a trained predictor, and the proof of whether the data is linearly separable."""

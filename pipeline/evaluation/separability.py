@@ -3,7 +3,7 @@
 Multiply each example, bias included, by its label ±1. The point of their convex hull nearest the
 origin settles it. If that point is not the origin, it is the separating vector with the widest
 margin, and its length is that margin. If it is the origin, the same mixture of examples gives a
-point in the hulls of both classes, and no plane can have that point on both sides.
+point in the hulls of both classes, and no hyperplane can have that point on both sides.
 """
 
 from dataclasses import dataclass, replace

@@ -15,7 +15,7 @@ class Polynomial(Transform):
 
     def check(self, data_name: str) -> None:
         if not (isinstance(self.setting, int) and self.setting >= 1):
-            raise ValueError("features.degree should be a whole number from 1 on.")
+            raise ValueError("features.degree should be a whole number of at least 1.")
 
     def apply(self, x: Array) -> Array:
         from sklearn.preprocessing import PolynomialFeatures

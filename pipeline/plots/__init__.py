@@ -135,7 +135,7 @@ RUN_PLOTS: PlotTable[Result] = PlotTable(
         ),
         "pca": Plot("The training rows along their principal components", lazy("pca:plot")),
         "separability": Plot(
-            "Whether a plane can separate the classes",
+            "Whether a hyperplane can separate the classes",
             lazy("separability:plot"),
             lazy("separability:applies"),
         ),

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap, NoNorm
 
-from pipeline.datasets.data import Dataset
+from pipeline.datasets.data import Dataset, Part
 from pipeline.evaluation.result import Result
 from pipeline.model import Array, Model
 from pipeline.plots import samples, scores, support_vectors
@@ -66,14 +66,18 @@ def _line_ends(units: Array, corners: Array) -> Array:
     return np.asarray(np.stack([middle - along, middle + along], 1) * size + corners.mean(axis=0))
 
 
+def _shown_parts(data: Dataset) -> list[Part]:
+    parts = [data.train] if data.tested_on_training else [data.train, data.test]
+    return [part.take(samples.shown_rows(part)) for part in parts]
+
+
 def panel(ax: Axes, data: Dataset) -> ModelPanel:
     """Sets up the axes, and returns the function that draws a model's boundary on them."""
     corners = samples.set_up_2d_axes(ax, data)
     steps = np.linspace(corners[0], corners[1], CELLS * FINE + 1)
     grid_x, grid_y = in_original_units(data, steps).T
     tints = ListedColormap([f"{colour(k)}24" for k in range(len(data.classes))])  # 14% opaque
-    parts = [data.train] if data.tested_on_training else [data.train, data.test]
-    parts = [part.take(samples.shown_rows(part)) for part in parts]
+    parts = _shown_parts(data)
     x, y = np.vstack([part.x for part in parts]), np.concatenate([part.y for part in parts])
     n_points = len(parts[0])
 
@@ -104,7 +108,9 @@ def panel(ax: Axes, data: Dataset) -> ModelPanel:
     return draw
 
 
-def _canvas(data: Dataset, has_units: bool, has_support: bool) -> tuple[Canvas, ModelPanel]:
+def _canvas(
+    data: Dataset, has_units: bool, has_support: bool, has_mistakes: bool
+) -> tuple[Canvas, ModelPanel]:
     canvas = samples.titled_canvas("Decision boundary", data)
     ax = canvas.axes()
     entries = []
@@ -114,15 +120,19 @@ def _canvas(data: Dataset, has_units: bool, has_support: bool) -> tuple[Canvas, 
         entries.append(("a hidden unit's line", HIDDEN_UNIT))
     if has_support:
         entries.append(support_vectors.LEGEND_ENTRY)
-    samples.class_legend(ax, data, *entries, samples.MISTAKE_ENTRY)
+    if has_mistakes:
+        entries.append(samples.MISTAKE_ENTRY)
+    samples.class_legend(ax, data, *entries)
     return canvas, panel(ax, data)
 
 
 def plot(run: Result, memo: Memo) -> Drawing:
     model, subtitle = run.model, scores.accuracy_text(run)
     units, has_support = len(_hidden_units(model)), model.predictor.support() is not None
+    shown = memo.of(_shown_parts, run.data)
+    has_mistakes = any((model.classify(part.x)[0] != part.y).any() for part in shown)
     canvas, draw = memo.of(
-        _canvas, run.data, units > 0, has_support and model.keeps_columns, keep=3
+        _canvas, run.data, units > 0, has_support and model.keeps_columns, has_mistakes, keep=4
     )
     if units:
         subtitle += f"; {counted(units, 'hidden unit')}"

@@ -28,7 +28,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import Colormap, Normalize
 from matplotlib.figure import Figure
-from matplotlib.text import Annotation
+from matplotlib.text import Annotation, Text
 from matplotlib.transforms import Transform
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
@@ -71,12 +71,24 @@ class Label:
         left = x - {"left": 0, "center": 0.5, "right": 1}[self.align] * rgba.shape[1]
         renderer.draw_image(renderer.new_gc(), round(left), round(y) - len(rgba) // 2, rgba)
 
-    def add_to(self, figure: Figure) -> None:
+    def add_to(self, figure: Figure, kind: type[Annotation] = Annotation) -> None:
         style: dict[str, Any] = {"size": self.size, "color": self.colour, "ha": self.align}
         place = ((self.x, self.y), (0, self.lift), self.transform, "offset fontsize")
         figure.add_artist(
-            Annotation(self.text, *place, va="center_baseline", weight=self.weight, **style)
+            kind(self.text, *place, va="center_baseline", weight=self.weight, **style)
         )
+
+
+class _Heading(Annotation):
+    """A line above the axes. It gives way to a title that the user sets in its place."""
+
+    def draw(self, renderer: Any) -> None:
+        assert self.figure
+        bottom = self.get_window_extent(renderer).y0
+        children = [child for ax in self.figure.axes for child in ax.get_children()]
+        texts = [child for child in children if isinstance(child, Text) and child.get_text()]
+        if not any(text.get_window_extent(renderer).containsy(bottom) for text in texts):
+            super().draw(renderer)
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,8 +233,9 @@ class Drawing(NamedTuple):
 
     def figure(self, run_name: str) -> Figure:
         """Returns the canvas's own figure with the marks added. The canvas can't be reused."""
-        heading = [self.canvas.title_label(), *self._heading(run_name)]
-        figure = self._with_artists([*self.marks, *heading])
+        figure = self._with_artists([*self.marks, self.canvas.title_label()])
+        for line in self._heading(run_name):
+            line.add_to(figure, _Heading)
         # Matplotlib makes ticks as late as it can, with the settings of that moment. They are
         # made now, and their size is fixed, so that the figure keeps our style wherever it goes.
         figure.draw_without_rendering()

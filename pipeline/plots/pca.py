@@ -137,18 +137,20 @@ def _draw_rings(ax: Axes, xy: Array, wrong: Array) -> list[Mark]:
     return [*ax.plot(*xy[wrong].T, **samples.RING, markersize=size)]
 
 
-def _canvas() -> tuple[Canvas, Axes]:
+def _canvas(has_mistakes: bool) -> tuple[Canvas, Axes]:
+    """A sweep keeps a canvas for each of the two legends, so that neither is drawn again."""
     canvas = Canvas()
     return canvas, canvas.axes()
 
 
-def _show_rows(ax: Axes, data: Dataset, projection: Projection) -> list[Artist]:
+def _show_rows(ax: Axes, data: Dataset, projection: Projection, has_mistakes: bool) -> list[Artist]:
     """Replaces whatever rows the axes showed before."""
     for line in list(ax.lines):
         line.remove()
     xy = set_up_axes(ax, data, projection, projection.shown_rows)
     samples.draw_points(ax, xy, data.train.y[projection.shown_rows])
-    return [ax.xaxis, ax.yaxis, *ax.lines, samples.class_legend(ax, data, samples.MISTAKE_ENTRY)]
+    entries = [samples.MISTAKE_ENTRY] if has_mistakes else []
+    return [ax.xaxis, ax.yaxis, *ax.lines, samples.class_legend(ax, data, *entries)]
 
 
 def _shown_points(data: Dataset, projection: Projection) -> Array:
@@ -157,11 +159,13 @@ def _shown_points(data: Dataset, projection: Projection) -> Array:
 
 def plot(run: Result, memo: Memo) -> Drawing:
     """Shows training rows along the two components, with a ring around each mistake."""
-    projection, (canvas, ax) = memo.of(project, run.data), memo.of(_canvas)
-    title = samples.title_with_name("The first two principal components", run.data)
-    canvas.adapt(title, _show_rows, ax, run.data, projection)
-    xy = memo.of(_shown_points, run.data, projection)
+    projection = memo.of(project, run.data)
     wrong = run.training.wrong[projection.shown_rows]
+    has_mistakes = bool(wrong.any())
+    canvas, ax = memo.of(_canvas, has_mistakes, keep=2)
+    title = samples.title_with_name("The first two principal components", run.data)
+    canvas.adapt(title, _show_rows, ax, run.data, projection, has_mistakes)
+    xy = memo.of(_shown_points, run.data, projection)
     subtitle = f"{len(xy):,} training rows; the model gets {wrong.sum():,} of them wrong"
     return Drawing(canvas, subtitle, _draw_rings(ax, xy, wrong))
 

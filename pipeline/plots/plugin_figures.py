@@ -64,8 +64,9 @@ def png_files(names: Sequence[str], run: object) -> dict[str, bytes]:
             files[f"{name}.png"] = file.getvalue()
         except (Exception, SystemExit) as error:
             progress.tell(
-                f"The figure {name} is not stored, but the rest of the run is. {describe(error)}\n"
-                f"Once it is mended, this draws it: perceptron plot RUN {name} --plugin FILE.py"
+                f"The figure {name} is not stored, but the rest of the run is. "
+                f"{describe(error)}\nFix the function, then draw it with: perceptron plot RUN "
+                f"{name} --plugin FILE.py"
             )
     return files
 

@@ -71,7 +71,8 @@ class DataInfo(NamedTuple):
 
 
 def title_with_name(title: str, data: Dataset | DataInfo) -> str:
-    return f"{title}: {label_text(data.name, 40)}"
+    """Leaves out the name "data", which says nothing. All that is passed as `data=` has it."""
+    return title if data.name == "data" else f"{title}: {label_text(data.name, 40)}"
 
 
 def titled_canvas(title: str, data: Dataset | DataInfo, dpi: int = 120) -> Canvas:
@@ -237,7 +238,7 @@ def _scatter_plot(data: Dataset) -> Drawing:
         which = "common features" if len(features) < data.train.x.shape[1] else "features"
         subtitle += f", by the 2 {which} that differ most between classes"
         if (separation[is_binary] > separation[best].min()).any():
-            subtitle += ", yes-or-no ones aside"
+            subtitle += ", except binary ones"
         x, names = x[:, best], [names[j] for j in best]
     canvas = titled_canvas("The data", data)
     ax = canvas.axes()

@@ -1,4 +1,4 @@
-"""A picture of the proof that a plane can, or cannot, separate two classes."""
+"""A picture of the proof that a hyperplane can, or cannot, separate two classes."""
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -28,17 +28,27 @@ def plot(run: Result, memo: Memo) -> Drawing:
     features = f" with features of degree {degree}" if degree > 1 else ""
     if not run.model.keeps_columns:
         features = " with transformed features"
+    is_2d = samples.is_2d(run) and not features
     if isinstance(proof, Separable):
         projection = memo.of(pca.project, data)
-        return memo.of(_separable, data, run.examples.train, proof, features, projection)
+        return memo.of(_separable, data, run.examples.train, proof, features, is_2d, projection)
     assert isinstance(proof, Inseparable)
-    return memo.of(_inseparable, data, proof, features, samples.is_2d(run) and not features)
+    return memo.of(_inseparable, data, proof, features, is_2d)
+
+
+def _separator(is_2d: bool) -> str:
+    return "line" if is_2d else "hyperplane"
 
 
 def _separable(
-    data: Dataset, examples: Examples, proof: Separable, features: str, projection: pca.Projection
+    data: Dataset,
+    examples: Examples,
+    proof: Separable,
+    features: str,
+    is_2d: bool,
+    projection: pca.Projection,
 ) -> Drawing:
-    """Shows each training row's distance from the plane, against its first principal component."""
+    """Shows each training row's distance from the hyperplane, against its first component."""
     plane = Linear(proof.vector[None], 1.0, examples.bias)
     distance = plane.scores(examples.x)[:, 0] / examples.bias
     canvas = samples.titled_canvas(f"Separable{features}", data)
@@ -53,10 +63,10 @@ def _separable(
         ax.plot(distance[rows], height, **point_style(k), markersize=size, alpha=alpha)
     ax.axvline(0, **PLANE)
     ax.set(
-        xlabel="distance from the proof's plane, which is not the model's",
+        xlabel=f"distance from the proof's {_separator(is_2d)}, which is not the model's",
         ylabel="principal component 1",
     )
-    samples.class_legend(ax, data, ("the proof's plane", PLANE))
+    samples.class_legend(ax, data, (f"the {_separator(is_2d)}", PLANE))
     claim = f"lie on their own side, by {proof.margin:.3g} or more"
     return Drawing(canvas, f"All {len(distance):,} training rows {claim}")
 
@@ -86,7 +96,9 @@ def _inseparable(data: Dataset, proof: Inseparable, features: str, is_2d: bool) 
             ax.plot(rows, shares, **point_style(k), markersize=9)
         ax.set(xlabel="training row, from 0", ylabel="share of its class's mix", ylim=(0, None))
         samples.class_legend(ax, data)
-    subtitle = "A mix of one class equals a mix of the other, so no plane has them apart"
+    subtitle = (
+        f"A mix of one class equals a mix of the other, so no {_separator(is_2d)} separates them"
+    )
     return Drawing(canvas, subtitle, marks)
 
 

@@ -83,7 +83,7 @@ def mistakes(run: Result, memo: Memo) -> Drawing:
     wrong = np.count_nonzero(run.evaluation.predicted != run.data.test.y)
     part = "training" if run.data.tested_on_training else "test"
     subtitle = f"{wrong:,} of the {len(run.data.test):,} {part} rows are wrong"
-    return Drawing(canvas, f"{subtitle}; in these, the right class is furthest behind", marks)
+    return Drawing(canvas, f"{subtitle}; the most confident mistakes are shown", marks)
 
 
 def _fitted(text: str, width: int) -> str:

@@ -13,6 +13,14 @@ SIGNALS = ("SIGINT", "SIGTERM", "SIGBREAK")
 received: list[int] = []  # the signals that have arrived within `caught`
 
 
+class _Interrupt(KeyboardInterrupt):
+    """An interrupt that leaves the exit status to us.
+
+    If a plain KeyboardInterrupt leaves an `exec`, as when a dataclass is being made, Python takes
+    it for unhandled. `python -m` then ends by SIGINT, whichever signal it was.
+    """
+
+
 @contextmanager
 def restored() -> Iterator[list[int]]:
     """Yields the signals that this thread can handle, and restores their handlers afterwards."""
@@ -41,7 +49,7 @@ def caught() -> Iterator[None]:
 
     def interrupt(number: int, _: Any) -> None:
         received.append(number)
-        raise KeyboardInterrupt
+        raise _Interrupt
 
     # Finalisers, and C extensions that are being imported, would print the interrupt's traceback.
     def unraisable(event: Any) -> None:

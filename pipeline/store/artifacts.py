@@ -150,7 +150,8 @@ class _ServerFolder:
                 raise StoreFailure(
                     f"The server at {uris.address(self.server)} keeps this experiment's files in "
                     f"{self.root} on its own disk, which this machine can't write. Work in the "
-                    "store's folder on the server, or start anew with tracking.experiment=NAME."
+                    "store's folder on the server, or use a new experiment with "
+                    "tracking.experiment=NAME."
                 )
             _shared_folders.add((self.server, self.root))
         self.here.write(files)

@@ -138,7 +138,7 @@ def claimed(store: Store, run: StoredRun, force: bool = False) -> Iterator[Store
                     store.untag(run, ours)
                     raise _Contested(
                         f"Another command is resuming {run.id[:8]}, so this one changed nothing. "
-                        "Give it again when that has ended, or with --force if that is gone."
+                        "Try again when it has ended, or add --force if it is no longer running."
                     )
                 store.untag(run, key)
         return replace(now, tags={k: v for k, v in now.tags.items() if not k.startswith(CLAIM)})

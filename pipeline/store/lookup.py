@@ -64,7 +64,7 @@ def _ambiguous(word: str, matches: list[StoredRun]) -> BadInput:
         for run in matches[:MAX_LISTED]
     ]
     count = f"more than {MAX_LISTED}" if len(matches) > MAX_LISTED else len(matches)
-    head = f"{shortened(word)} fits {count} runs. Give one of their ids:"
+    head = f"{shortened(word)} matches {count} runs. Give one of their ids:"
     return BadInput("\n".join([head, *lines]))
 
 
@@ -164,7 +164,9 @@ def _named_by_id(store: Store, run_id: str) -> StoredRun | None:
     if not run:
         return None
     if KIND not in run.tags:
-        raise BadInput(f"Run {run_id} is not Perceptron Lab's. `perceptron runs` lists ours.")
+        raise BadInput(
+            f"Run {run_id} is not Perceptron Lab's. `perceptron runs` lists those that are."
+        )
     sweep = by_id(store, run.tags[PARENT]) if PARENT in run.tags else None
     if PARENT in run.tags and not sweep:
         raise BadInput(f"Run {run_id[:8]} is a job of a sweep that was deleted for good.")

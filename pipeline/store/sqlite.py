@@ -196,8 +196,8 @@ def _connect(database: Path) -> closing[sqlite3.Connection]:
 
 def _not_a_store(database: Path, reason: str) -> BadInput:
     return BadInput(
-        f"{database} is not a whole MLflow store ({reason}). It was left as it is. Move it "
-        "away, or set tracking.uri."
+        f"{database} is damaged or is not an MLflow store ({reason}). It was left as it is. Move "
+        "it away, or set tracking.uri."
     )
 
 
@@ -292,4 +292,6 @@ def _upgrade(database: Path, revision: str) -> None:
 def check_writable(database: Path) -> None:
     for path in (database, database.parent, artifact_root(database)):
         if not os.access(path, os.W_OK):
-            raise BadInput(f"Can't write {path}. Allow it, or work in another folder.")
+            raise BadInput(
+                f"Can't write {path}. Change its permissions, or work in another folder."
+            )

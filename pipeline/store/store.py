@@ -214,7 +214,7 @@ class Store:
             return content
         way_out = "If the store was moved, mlruns/ must move with mlflow.db."
         if not run.finished:
-            way_out += " If it was stopped at its very start, give its command again."
+            way_out += " If it was stopped at its very start, run its command again."
         raise BadInput(f"Run {run.id[:8]} has no {name} in {self.place(run)}. {way_out}")
 
     def copy_files(self, run: StoredRun, folder: Path) -> None:

@@ -8,9 +8,10 @@ import pytest
 from sklearn.decomposition import PCA
 
 from pipeline.model.predictor import Support
-from pipeline.plots import pca, samples
+from pipeline.plots import RUN_PLOTS, pca, samples
 from pipeline.plots.boundary import HIDDEN_UNIT
 from pipeline.plots.style import colour
+from pipeline.runtime.memo import Memo
 from tests.plots.looking import FRUIT, PAIR, is_picture_of, look, with_toy
 from tests.support import SAMPLE, result
 
@@ -223,3 +224,44 @@ def test_users_words_are_drawn_as_they_are():
     assert "$x^2$" in seen.words and "_жук" in seen.words
     own = samples.in_original_units(found.data, found.data.train.x)
     assert own.max() > 20 and share_shown(seen, own, found.data.train.y) == 1
+
+
+@pytest.mark.parametrize("name", ["boundary", "pca"])
+def test_a_legend_lists_a_mistake_only_if_one_is_ringed(name, fruit):
+    if name == "pca":
+        wrong = fruit
+        none = replace(fruit.training, wrong=np.zeros_like(fruit.training.wrong))
+        right = replace(fruit, training=none)
+    else:
+        wrong = result("dataset=xor")
+        right = with_toy(wrong, lambda x: 0.5 - (x[:, :1] == x[:, 1:]))
+    memo, listed = Memo(), []
+    for run in (wrong, right, wrong):  # as the jobs of a sweep, they share canvases
+        legend = RUN_PLOTS.plots[name].describe(run, memo).canvas.figure.axes[0].get_legend()
+        listed.append("mistake" in [text.get_text() for text in legend.get_texts()])
+    assert listed == [True, False, True]
+
+
+@pytest.mark.parametrize(
+    ("words", "separator"), [((), "line"), (("features.degree=2",), "hyperplane")]
+)
+def test_only_two_features_are_separated_by_a_line(words, separator):
+    xor = result("dataset=xor", "report.separability=true", *words)
+    assert f" {separator}" in look(xor, "separability.png").words
+
+
+def test_a_title_leaves_out_the_name_data(flat):
+    assert samples.title_with_name("The data", replace(flat.data, name="data")) == "The data"
+
+
+def test_the_subtitle_gives_way_to_a_title_of_the_user(flat):
+    figure = RUN_PLOTS.figure(flat, "data")
+
+    def has_subtitle():
+        figure.canvas.draw()
+        row = round(0.774 * figure.dpi)
+        return np.asarray(figure.canvas.buffer_rgba())[row - 3 : row + 3, :100].min() < 200
+
+    assert has_subtitle()
+    figure.axes[0].set_title("Mine")
+    assert not has_subtitle()

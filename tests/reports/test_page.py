@@ -113,3 +113,9 @@ def test_bad_places(perceptron, out, cause):
     Path("d.html").mkdir()
     assert cause in perceptron("report", "--out", out, status=2).err
     assert sql("SELECT count(*) FROM runs") == [(1,)]
+
+
+@pytest.mark.system
+def test_the_question_spells_out_the_name_sample(perceptron):
+    perceptron("-m", "dataset=mnist_pair", "dataset.source=sample", "seed=0,1", *QUICK)
+    assert "do on the MNIST sample 1v0?" in Read(perceptron("report")).text

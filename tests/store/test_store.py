@@ -24,7 +24,7 @@ def test_the_store_is_in_the_folder_whatever_its_name(name, command, folder, mon
     assert "identical" in command("rerun", "last").out
 
 
-@pytest.mark.parametrize("kind", ["newer MLflow", "not a whole MLflow store"])
+@pytest.mark.parametrize("kind", ["newer MLflow", "not an MLflow store"])
 def test_a_store_that_we_cannot_use_is_left_alone(kind, perceptron):
     if kind == "newer MLflow":
         sql("UPDATE alembic_version SET version_num = 'from_the_future'")

@@ -76,7 +76,10 @@ def test_a_value_that_follows_a_searched_one_is_never_frozen(perceptron):
     words = (*SEARCH, "train.margin=interval(1,2)", "train.learning_rate=${train.margin}")
     sweep = perceptron(*words, "hydra.sweeper.n_trials=2").id
     assert all(one["train.margin"] == one["train.learning_rate"] for one in params(sweep))
-    assert "follows" in perceptron("resume", "last", "hydra.sweeper.n_trials=4", status=2).err
+    assert (
+        "refers to another"
+        in perceptron("resume", "last", "hydra.sweeper.n_trials=4", status=2).err
+    )
 
 
 @pytest.mark.system

@@ -66,7 +66,10 @@ def tables(file: str, arrays: Mapping[str, Array]) -> tuple[Table, Table | None]
     x, y = take(main)
     if y is not None and main == "train" and {("val", "x"), ("val", "y")} <= set(names):
         x, y = (stack(pair) for pair in zip((x, y), take("val"), strict=True))
-        notes.append("The file's validation part is trained on too. See dataset.val_fraction.")
+        notes.append(
+            "The file's validation rows are used as training rows. To hold out rows for "
+            "validation, set dataset.val_fraction."
+        )
     test = None
     if main == "train" and ("test", "x") in names:
         x_test, y_test = take("test")
@@ -74,7 +77,7 @@ def tables(file: str, arrays: Mapping[str, Array]) -> tuple[Table, Table | None]
             x_test = _by_row(x_test)
         test = _table(file, x_test, y_test)
     if unused:
-        hint = " None is named as labels are: y, target." if y is None else ""
+        hint = " If one holds the labels, name it y or target." if y is None else ""
         notes.append(f"Arrays that are not used: {listed(unused)}.{hint}")
     return _table(file, x, y).noting(*notes), test
 

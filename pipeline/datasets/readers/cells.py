@@ -104,8 +104,8 @@ def numbers(table: Table, position: int, missing: Collection[str], way_out: str 
         )
     if values.dtype.kind == "f" and (infinite := np.isinf(values)).any():
         raise BadInput(
-            f"{table.cell(int(infinite.argmax()), position)} is infinite. Correct it, or count "
-            'it as a gap with "dataset.missing=[inf,-inf]".'
+            f"{table.cell(int(infinite.argmax()), position)} is infinite. Correct it, or count it "
+            'as a missing value with "dataset.missing=[inf,-inf]".'
         )
     return values
 

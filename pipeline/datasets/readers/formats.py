@@ -76,7 +76,7 @@ def read(
             if is_guess and (word := BEYOND_ASCII.search(content.decode())):
                 table = table.noting(
                     f"Read as {encoding}, which gives {shortened(word[0])}. If that is wrong, set "
-                    "dataset.encoding, as to cp1252 or gb18030."
+                    "dataset.encoding, for example to cp1252 or gb18030."
                 )
             tables = table, None
     return _with_sha256(tables, sha256())

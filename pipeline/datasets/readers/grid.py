@@ -72,7 +72,9 @@ def heading(file: str, rows: Iterable[Row], reading: Reading, known: Encoding | 
     named = reading.header if reading.header is not None else _has_header(file, head, known)
     header = head.pop(0)[1] if named else None
     if not head:
-        raise BadInput(f"{file} has a header, but no rows. Or else set dataset.header=false.")
+        raise BadInput(
+            f"{file} has a header, but no rows. If its one row is data, set dataset.header=false."
+        )
     return Heading(header, skip_rows, head[0][0], width, needed, notes)
 
 

@@ -122,7 +122,9 @@ class Driver:
                 raise Stopped(self.sweep.id) from None
             if isinstance(cause, StoreFailure):
                 saved = [str(o.error) for o in self.outcomes.values() if o.rescued]
-                way_out = f"When that is mended, go on with: perceptron resume {self.sweep.id[:8]}"
+                way_out = (
+                    f"When the store works again, go on with: perceptron resume {self.sweep.id[:8]}"
+                )
                 raise StoreFailure("\n".join([*(saved or [str(cause)]), way_out])) from error
             raise
         finally:

@@ -115,7 +115,7 @@ def _resume_sweep(store: Store, composer: Composer, sweep: StoredRun, force: boo
             if _plan_version(store, sweep) != version or (sweep.status == "RUNNING" and not force):
                 raise BadInput(
                     f"Another command has just resumed {sweep.id[:8]}, so this one changed "
-                    "nothing. Give it again when that has ended."
+                    "nothing. Try again when it has ended."
                 )
             if tags:
                 lifecycle.log(store, sweep, tags=tags)
@@ -188,8 +188,8 @@ def _stored_search(
     trials = Trials.load(store, sweep, plan, count)
     if not trials and (count is not None or not plan):
         raise BadInput(
-            f"{sweep.id[:8]} did not store its ranges, so it can propose no more. Give its "
-            "command again, with hydra.sweeper.n_trials as large as you need."
+            f"{sweep.id[:8]} did not store its ranges, so it can propose no more. Start a new "
+            "search with a larger hydra.sweeper.n_trials."
         )
     if trials and trials.search.trials > len(plan):
         trials.check_replay(composer, plan)
@@ -221,8 +221,8 @@ def _check_can_take_over(run: StoredRun, force: bool) -> None:
     if run.status == "RUNNING" and not force:
         host, pid = [*run.tags.get(PROCESS, "").split(), "?", "?"][:2]
         raise BadInput(
-            f"{run.id[:8]} is still running, in process {pid} on {host}. If that is gone, "
-            "add --force."
+            f"{run.id[:8]} is still running, in process {pid} on {host}. If that process has "
+            "ended, add --force."
         )
     if run.tags.get(USER) != this_user() and not force:
         raise BadInput(

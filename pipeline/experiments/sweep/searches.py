@@ -43,7 +43,8 @@ class Trials:
             raise BadInput(f"The {FILE} of run {sweep.id[:8]} can't be used. {reason}") from None
         if count is not None and count < len(plan):
             raise BadInput(
-                f"hydra.sweeper.n_trials counts all trials, and {sweep.id[:8]} has {len(plan):,}."
+                f"hydra.sweeper.n_trials counts all trials, and {sweep.id[:8]} has {len(plan):,} "
+                "already. Give a larger number."
             )
         wanted = search.trials if count is None else count
         # The proposals are written before the plan, so there may be more of them.
@@ -57,8 +58,8 @@ class Trials:
         for number, proposal in enumerate(self.search.proposals):
             if identity(self.config(composer, proposal, number)) != identity(plan[number].config):
                 raise BadInput(
-                    "This search can't propose more: one of its values follows another by ${…}. "
-                    "Give its command again, with hydra.sweeper.n_trials as large as you need."
+                    "This search can't propose more: one of its values refers to another by ${…}. "
+                    "Start a new search with a larger hydra.sweeper.n_trials."
                 )
 
     def config(self, composer: Composer, proposal: Proposal, number: int) -> Config:

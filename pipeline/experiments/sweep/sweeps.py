@@ -103,7 +103,7 @@ def _run(
 def finish(driver: Driver, trials: searches.Trials | None, folder: Path | None) -> FinishedSweep:
     """Stores the sweep's summary and closes the sweep. `folder` gets a copy of its files."""
     store, sweep, plan = driver.store, driver.sweep, driver.plan
-    driver.close_running_jobs("FAILED", "Its worker could not close it.")
+    driver.close_running_jobs("FAILED", "Its worker could not store its final status.")
     progress.report("Summing up", 0, None)
     table = comparing.compare(store, [sweep])
     finished = table.sweeps[0].finished

@@ -89,8 +89,16 @@ def _status(run: StoredRun, sweep: SweepJobs | None, original: SweepJobs | None)
     return replace(status, rerun_details=[*status.rerun_details, *omitted])
 
 
+def _in_a_sentence(settings: Mapping[str, str]) -> str:
+    """Returns a dataset's name. The names `sample` and `data` need more words in a sentence."""
+    name = labels.of_dataset(settings)
+    if settings.get("dataset.source") == "sample":
+        return f"the MNIST {name}"
+    return "the data" if name == "data" else name
+
+
 def _question(table: Comparison) -> str:
-    names = [labels.of_dataset(ranking.rows[0].settings) for ranking in table.rankings]
+    names = [_in_a_sentence(ranking.rows[0].settings) for ranking in table.rankings]
     datasets = list(dict.fromkeys(names))
     data = counted(len(datasets), "dataset") if datasets[MAX_DATASETS:] else _joined(datasets)
     if len(table.rows) > len(table.rankings):

@@ -148,7 +148,7 @@ def test_what_is_not_used_is_named(content, note):
     [
         ("Xtrain ytrain Xtest ytest", (20, 10), ""),
         ("trainX trainY testX testY", (20, 10), ""),
-        ("X y Xval yval", (30, 0), "validation part is trained on"),
+        ("X y Xval yval", (30, 0), "validation rows are used as training rows"),
         ("X y Xother yother", (20, 0), "not used: Xother, yother"),
         ("X y Xtest weights", (20, 0), "perceptron predict"),
     ],
