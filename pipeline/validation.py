@@ -142,7 +142,7 @@ def _unknown_key(key: str, plain: Any) -> BadInput:
     owners = [name for name in names if field in class_of(name).model_fields]
     if owners:
         chosen = plain[section]["name"]
-        message = f"{section}={chosen} has no {key}. It is for {section}={' or '.join(owners)}."
+        message = f"{section}={chosen} has no {key}. It is for {section}={', '.join(owners)}."
         other = {"epochs": "iterations", "iterations": "epochs"}.get(field)
         if other in plain[section]:
             message += f" Here, set train.{other}."

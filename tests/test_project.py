@@ -116,6 +116,7 @@ def test_a_wrong_result_is_explained(data, said):
         ((*BLOBS, "dataset.params.row=3"), "It has rows, shift"),
         ((*BLOBS[:3], "dataset.loader=needy"), "needs dataset.params.folder"),
         ((*BLOBS, "dataset.delimiter=;"), "It is for dataset=file"),
+        (("dataset=mnist", "dataset.test_fraction=0"), "dataset=synthetic, and, or, xor"),
         (("dataset=python",), "is for data="),
         (("tracking.tags.weights_sha256=0",), "set by the run"),
         (("tracking.tags.mlflow.user=ada",), "set by the run"),

@@ -104,7 +104,12 @@ def find(store: Store, word: str, for_model: bool = False) -> StoredRun:
     ranking = _on_dataset(table, match[2], f"{match[1]}:best")
     if not ranking.leader:
         raise BadInput(ranking.no_winner_reason)
-    if len(ranking.rows) > 1 and not ranking.winner:
+    if ranking.tied:
+        tied = labels.first_few(map(table.config, ranking.tied))
+        progress.tell(
+            f"{table.config(ranking.leader)} ties with {tied}, and is taken as the first."
+        )
+    elif len(ranking.rows) > 1 and not ranking.winner:
         progress.tell(f"{table.config(ranking.leader)} leads, but is not a clear winner.")
     if any(row.is_unverified for row in ranking.rows):
         progress.tell(

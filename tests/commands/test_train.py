@@ -27,7 +27,7 @@ def test_a_run_stores_all_that_is_promised(perceptron, folder, monkeypatch):
     assert (
         f"accuracy {run.data.metrics['test/accuracy']:.4f}" in said.out and str(files) in said.out
     )
-    assert "a separating line exists" in said.out
+    assert "a separating linear boundary exists" in said.out
     assert {
         "dataset.pair": "2v5",
         "train.learning_rate": "1.0",

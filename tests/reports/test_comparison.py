@@ -103,7 +103,7 @@ def test_a_dataset_with_no_rows_to_spare_is_named_and_its_scores_are_marked(perc
     lines = perceptron(*sweep, *QUICK).out.splitlines()
     marks = [(line.split()[0], line.count("*")) for line in lines if "  val/accuracy" in line]
     assert marks == [("xor", 2), ("circles", 0)]
-    assert any(line.startswith("On xor. No config is named best") for line in lines)
+    assert any(line.startswith("On xor: No config is named best") for line in lines)
 
 
 def test_what_holds_for_every_dataset_is_said_once():
@@ -358,3 +358,16 @@ def test_a_runs_summary_has_the_interval_and_the_baseline(perceptron):
     assert "95% interval" in said.out and "commonest class scores 0.8000" in said.out
     assert client().get_run(said.id).data.metrics["test/baseline"] == 0.8
     assert Path(artifacts(said.id), "predictions.npz").exists()
+
+
+def test_a_truth_table_is_not_told_to_hold_out_rows(perceptron):
+    said = perceptron("-m", "dataset=and", "train=classic", "train.margin=0,1", *QUICK)
+    assert "4 rows leave none for validation" in said.out
+
+
+def test_nobody_is_said_to_lead_in_a_tie(perceptron):
+    easy = ("dataset=and", "dataset.n_samples=80", "dataset.noise=0.01", "dataset.val_fraction=0.3")
+    said = perceptron("-m", *easy, "train=classic", "train.epochs=50,60", *QUICK)
+    assert "The run of epochs=50 is" in said.out
+    with pytest.warns(Notice, match="epochs=50 ties with epochs=60"):
+        perceptron("show", "last:best")

@@ -111,8 +111,8 @@ def test_a_run_and_a_sweep_say_how_rows_were_split_and_which_were_set_aside(perc
 def test_a_sweep_names_the_datasets_that_were_split_in_each_way(perceptron):
     said = perceptron("-m", "dataset=xor,moons,circles", "train=lesson,pocket", *QUICK)
     jobs = {job.data.params["dataset.name"]: job.data.tags[SPLIT] for job in children(said.id)}
-    assert f"On xor. {jobs['xor']}" in said.out
-    assert f"On moons, circles. {jobs['moons']}" in said.out
+    assert f"On xor: {jobs['xor']}" in said.out
+    assert f"On moons, circles: {jobs['moons']}" in said.out
 
 
 def test_without_a_positive_test_row_three_metrics_are_undefined_also_in_an_old_run(perceptron):

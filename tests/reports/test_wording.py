@@ -12,7 +12,7 @@ from pipeline.hydra_app import compose
 from pipeline.reports.comparison import labels
 from pipeline.reports.comparison.comparison import tabulate
 from pipeline.reports.html import page
-from pipeline.reports.text import latex, tables
+from pipeline.reports.text import latex, sweep_summary, tables
 from pipeline.runs.stored_run import SEEDLESS, SPLIT
 from pipeline.runtime.errors import BadInput
 from tests.reports.made_up import job, simulated, table
@@ -106,8 +106,8 @@ def test_what_the_splits_have_in_common_is_said_once():
         run.tags[SPLIT] = f"A random share; {rest} stay together."
     assert table(jobs).caveats() == [
         "A random share.",
-        "On 0.csv. Ids stay together.",
-        "On 1.csv. Copies stay together.",
+        "On 0.csv: Ids stay together.",
+        "On 1.csv: Copies stay together.",
     ]
 
 
@@ -149,7 +149,7 @@ def test_following_the_advice_mostly_settles_a_real_lead(how):
         jobs, stored = simulated(random, [0.4, 0], **how)
         for run in jobs:  # with so few training rows, folds would add no rows
             run.metrics["data/train_rows"] = 1
-        said = table(jobs, stored).details()[-1]
+        said = table(jobs, stored).details()[-1].replace("twice", "2 times")
         if "should settle it" in said:
             data, seeds = re.search(r"([\d.]+) times", said), re.search(r"range\((\d+)", said)
             more = {"rows": round(how["rows"] * float(data[1] if data else 1))}
@@ -331,3 +331,17 @@ def test_each_dataset_has_a_best_run_and_keeps_its_name_in_a_rerun(perceptron):
     assert "Choose from: a.csv, the-b.csv" in perceptron("compare", "last:best:c", status=2).err
     rerun = perceptron("rerun", sweep).id
     assert "label" not in perceptron("compare", rerun, "--format", "csv").out
+
+
+def test_advice_to_add_folds_counts_the_training_rows_as_validation_rows():
+    random = np.random.default_rng(0)
+    said = " ".join(advice(random, lead=0.1, luck=0) for _ in range(20)).replace("twice", "2 times")
+    found = re.findall(
+        r"([\d.]+) times the data \(([\d,]+) validation rows\) with dataset.val", said
+    )
+    assert {int(rows.replace(",", "")) / float(times) for times, rows in found} == {200 + 800}
+
+
+def test_the_bundled_sample_is_called_by_its_name_in_the_question():
+    found = table(on_files(ahead(1), lambda n: {"dataset.path": "", "dataset.source": "sample"}))
+    assert sweep_summary.of([], found, {}).question.endswith("on the MNIST sample?")

@@ -93,7 +93,7 @@ def choose(table: Table, config: TableConfig, missing: Collection[str]) -> Roles
                 raise _question(table, j)
             if verdict is Verdict.ID:
                 guessed[j] = ID
-    unused = given | guessed if config.left_out is None else given
+    unused = guessed | given if config.left_out is None else given
     unused.pop(label, None)
 
     reasons = unused | dict.fromkeys(dropped, "dataset.drop")

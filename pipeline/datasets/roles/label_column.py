@@ -225,13 +225,16 @@ def _not_classes(table: Table, position: int, likely: dict[int, Classes]) -> Bad
     has = f"{count:,} different values in {counted(len(table), 'row')}"
     if count == 1:
         has = "no values" if table.columns[position].is_empty else "only one class"
+    elif 2 * (empty := table.columns[position].among(frozenset({""})).sum()) > len(table):
+        has = f"no value in {empty:,} of {counted(len(table), 'row')}"
     why = f"{table.title(position)} does not look like classes: it has {has}"
     if not likely:
         return BadInput(
             f"In {table.file}, {why}. Nor does any other column. Name the label with dataset.label."
         )
     found = listed((f"{table.title(j)} ({len(likely[j].sizes)} classes)" for j in likely), 5)
+    settings = " or ".join(table.setting("label", j) for j in sorted({min(likely), max(likely)}))
     return BadInput(
         f"In {table.file}, {why}. Is the label {'one of ' * (len(likely) > 1)}{found}? "
-        f"Name it, as in {table.setting('label', min(likely))}."
+        f"Name it, as in {settings}."
     )

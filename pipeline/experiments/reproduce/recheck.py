@@ -9,7 +9,10 @@ from pipeline.runs import contents
 from pipeline.runs.stored_run import ROWS, StoredRun
 from pipeline.runtime.memo import Memo
 
-ON_PREDICTIONS = "judged on its predictions, as only built-in learners give bit-identical weights"
+ON_PREDICTIONS = (
+    "judged on its predictions, as only built-in learners without features.steps give "
+    "bit-identical weights"
+)
 
 
 class Outcome(Section):

@@ -40,7 +40,8 @@ FILE_LAYOUT = ("decimal", "label_position", "dropped_positions")  # a copy of a 
 ENCODING_NAMES = {"columns": "the columns", "label": "the label", "categories": "the categories"}
 MAX_STORED_CAUSES = 20
 JUDGED_ON_PREDICTIONS = (
-    "Only built-in learners give bit-identical weights, so others are judged on their predictions."
+    "Only built-in learners without features.steps give bit-identical weights, so other runs are "
+    "judged on their predictions."
 )
 
 

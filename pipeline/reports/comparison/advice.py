@@ -119,9 +119,12 @@ def in_words(unclear: UnclearLead, n_samples: int = 0) -> str:
     settings, more_data = [], []
     if plan.data > 1:
         rows = plan.data * statistics.held_out_rows(unclear.a)
+        if plan.repeats and not unclear.repeats:  # folds validate on the training rows too
+            rows *= 1 + unclear.a[0].train_rows / unclear.a[0].rows
         rounded = round(rows, 1 - math.floor(math.log10(rows)))
         size = f"dataset.n_samples={plan.data * n_samples:.0f}" if n_samples else ""
-        more_data = [f"{plan.data:g} times the data ({size or f'{rounded:,.0f} validation rows'})"]
+        times = "twice" if plan.data == 2 else f"{plan.data:g} times"
+        more_data = [f"{times} the data ({size or f'{rounded:,.0f} validation rows'})"]
     if plan.repeats and not unclear.repeats:
         settings.append(WITH_FOLDS)
     if plan.repeats > 1:

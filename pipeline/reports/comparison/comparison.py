@@ -289,9 +289,9 @@ class Comparison:
             if len(chosen) == len(self.rows):
                 found.append(note)
             elif "run" not in self.keys and len(chosen) == sum(len(one.rows) for one in whole):
-                found.append(f"On {labels.first_few(map(self.dataset, whole))}. {note}")
+                found.append(f"On {labels.first_few(map(self.dataset, whole))}: {note}")
             else:
-                found.append(f"For {labels.first_few(map(self.label, chosen))}. {note}")
+                found.append(f"For {labels.first_few(map(self.label, chosen))}: {note}")
         return found
 
     def _unverified_note(self) -> list[str]:

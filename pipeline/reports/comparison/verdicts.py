@@ -18,6 +18,10 @@ NO_VALIDATION = (
     "No config is named best, because the test set must not choose. Add dataset.folds=5 or "
     "dataset.val_fraction=0.2 to compare them on validation data."
 )
+FOUR_ROWS = (
+    "No config is named best, because 4 rows leave none for validation. Raise dataset.n_samples, "
+    "and add dataset.folds=5."
+)
 NO_ROWS_TO_SPARE = (
     "No config is named best, because the validation rows are the training rows. Raise "
     "dataset.n_samples."
@@ -82,7 +86,8 @@ def rank(rows: list[Row], predictions: PredictionsById, metric: str | None = Non
     if any(row.validated_on_training for row in rows):
         return Ranking(rows, metric, None, {}, NO_ROWS_TO_SPARE)
     if not all(row.spread("val/accuracy") for row in rows):
-        return Ranking(rows, metric, None, {}, NO_VALIDATION)
+        is_truth_table = any(row.settings.get("dataset.n_samples") == "4" for row in rows)
+        return Ranking(rows, metric, None, {}, FOUR_ROWS if is_truth_table else NO_VALIDATION)
     if not all(name in run.metrics for run in runs):
         reason = (
             f"No config is named best, because not every run has {name}. `perceptron rerun` "

@@ -181,7 +181,8 @@ class Wording:
             if ranking.tied and any(ranking.leads[row].low > 0 for row in others):
                 sentences.append('One seed is too few to tell: add "seed=range(5)".')
         run = ranking.leader.leading_run(ranking.metric)
-        return " ".join([*sentences, f"The leader's run is {run.id[:8]}."])
+        whose = f"The run of {who}" if ranking.tied else "The leader's run"
+        return " ".join([*sentences, f"{whose} is {run.id[:8]}."])
 
     def _datasets(self, rankings: Iterable[Ranking]) -> str:
         return labels.first_few(self.dataset(ranking.rows[0]) for ranking in rankings)
@@ -192,7 +193,7 @@ class Wording:
         for ranking, text in texts:
             having[text].append(ranking)
         return [
-            text if len(found) == len(self.rankings) else f"On {self._datasets(found)}. {text}"
+            text if len(found) == len(self.rankings) else f"On {self._datasets(found)}: {text}"
             for text, found in having.items()
             if text
         ]

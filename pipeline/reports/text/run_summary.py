@@ -270,7 +270,9 @@ def _separability(run: StoredRun, n_classes: int | None) -> list[str]:
     if is_separable:
         return _separable(run, proof)
     if is_separable is not None:
-        lines = ["No: no plane gets every training row right, so more training won't reach 100%."]
+        lines = [
+            "No: no linear model gets every training row right, so more training won't reach 100%."
+        ]
         if {"rows", "tolerance"} <= proof.keys():
             lines.append(
                 f"The classes' convex hulls overlap, to within {proof['tolerance']:g} of each "
@@ -297,9 +299,9 @@ def _is_other_transform(key: str, value: str) -> bool:
 
 def _separable(run: StoredRun, proof: Mapping[str, float]) -> list[str]:
     degree = int(run.params.get("features.degree", 1))
-    boundary = "line" if degree == 1 else f"curve of degree {degree}"
+    boundary = "linear boundary" if degree == 1 else f"curve of degree {degree}"
     if any(_is_other_transform(key, value) for key, value in run.params.items()):
-        boundary = "plane among the transformed features"
+        boundary = "linear boundary among the transformed features"
     answer = f"Yes: a separating {boundary} exists, checked on every training row."
     if "data/max_margin" in run.metrics:
         answer += f" The widest margin is {run.metrics['data/max_margin']:.4g}."

@@ -3,6 +3,7 @@
 A report may name several sweeps and runs. They get one summary together, made in the same way.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -99,7 +100,7 @@ def _in_a_sentence(settings: Mapping[str, str]) -> str:
 
 def _question(table: Comparison) -> str:
     names = [_in_a_sentence(ranking.rows[0].settings) for ranking in table.rankings]
-    datasets = list(dict.fromkeys(names))
+    datasets = list(dict.fromkeys(re.sub(r"^sample(?= |$)", "the MNIST sample", n) for n in names))
     data = counted(len(datasets), "dataset") if datasets[MAX_DATASETS:] else _joined(datasets)
     if len(table.rows) > len(table.rankings):
         return f"Which {_what_varies(table.config_keys)} does best on {data}?"

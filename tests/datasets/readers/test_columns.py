@@ -282,3 +282,14 @@ def test_a_suggested_setting_names_its_column_in_a_form_that_works(name, setting
         table([f"Anna Berg{n}" for n in COUNT], AB, header=f"{name},label")
     value = setting.strip('"').partition("=")[2]
     assert split(file_config(text=value)).encoding.text_columns == [name]
+
+
+def test_an_id_that_the_user_named_as_the_group_gets_no_advice():
+    table(COUNT // 2, X, Z, AB, header="id,x,z,label")
+    assert "Left out: id (dataset.group)." in split(file_config(group="id")).notes
+
+
+def test_a_last_column_that_is_mostly_empty_is_called_so():
+    remarks = ["late"] * 3 + [""] * 57
+    with pytest.raises(BadInput, match=r'no value in 57 of 60 rows.*"dataset.label=got in"'):
+        table(TEXT, X, AB, remarks, header="course,x,got in,remark")
