@@ -345,3 +345,12 @@ def test_advice_to_add_folds_counts_the_training_rows_as_validation_rows():
 def test_the_bundled_sample_is_called_by_its_name_in_the_question():
     found = table(on_files(ahead(1), lambda n: {"dataset.path": "", "dataset.source": "sample"}))
     assert sweep_summary.of([], found, {}).question.endswith("on the MNIST sample?")
+
+
+@pytest.mark.parametrize(("folds", "way_out"), [(2, "Try dataset.folds=5."), (5, "hardly confirm")])
+def test_more_folds_are_advised_only_where_there_are_few(folds, way_out):
+    random = np.random.default_rng(0)
+    said = [advice(random, lead=0, luck=0, folds=folds) for _ in range(30)]
+    assert [way_out] == [
+        each for each in ("Try dataset.folds=5.", "hardly confirm") if each in " ".join(said)
+    ]

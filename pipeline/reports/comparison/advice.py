@@ -114,6 +114,12 @@ def in_words(unclear: UnclearLead, n_samples: int = 0) -> str:
     cause = ""
     if unclear.seeds_matter and unclear.is_mostly_rows:
         cause = "Most of the uncertainty comes from the validation rows, not from the seeds. "
+    if (
+        not plan
+        and unclear.repeats
+        and 1 < (folds := len(unclear.a[0].folds) // unclear.repeats) < FOLDS
+    ):
+        return f"With only {folds} folds the interval is wide. Try dataset.folds={FOLDS}."
     if not plan:
         return f"{cause}Even {DATA[-1]} times the data would hardly confirm so small a lead."
     settings, more_data = [], []
