@@ -31,7 +31,7 @@ def add_a_metric_and_a_column(monkeypatch):
     monkeypatch.setattr(Comparison, "plain", lambda self: [{"new": 1, **x} for x in plain(self)])
 
 
-@pytest.mark.parametrize("number", [1, 2])
+@pytest.mark.parametrize("number", [1, 2, 3])
 @pytest.mark.system
 def test_released_stores_stay_identical_when_more_is_stored(command, monkeypatch, number):
     plugin = unpack(number)
@@ -122,7 +122,7 @@ def test_a_sweep_that_grew_after_its_folder_was_renamed_verifies(perceptron, fol
     assert client().get_run(sweep).data.metrics["sweep/finished"] == 4
 
 
-@pytest.mark.parametrize("number", [1, 2])
+@pytest.mark.parametrize("number", [1, 2, 3])
 @pytest.mark.system
 def test_an_old_sweep_that_grew_today_verifies(command, number):
     plugin = unpack(number)

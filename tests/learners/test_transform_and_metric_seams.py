@@ -178,6 +178,6 @@ def test_a_run_with_both_reruns_as_identical(found):
     assert "identical" in found["rerun"]
 
 
-@pytest.mark.parametrize("store", ["format-1", "format-2"])
+@pytest.mark.parametrize("store", ["format-1", "format-2", "format-3"])
 def test_the_stores_of_old_releases_still_verify(found, store):
     assert found["verdicts"][store] == ["identical"]
