@@ -144,7 +144,7 @@ def test_an_unmet_expectation_is_named(command, inbox, student, word, reason):
         ("--expect train.name=clasic", "should be one of"),
         ("--expect seed", "KEY=VALUE"),
         ("--expect seed=0 --expect seed=1", "two values"),
-        ("--expect seed=0 train.margin=1", "put --expect before each"),
+        ("--expect seed=0 train.margin=1", "write --expect KEY=VALUE"),
         ("--expect data=none.csv", "there is no file"),
         ("--time-limit 0", "above 0"),
     ],

@@ -150,7 +150,7 @@ def test_a_stored_classifier_may_hold_no_function():
         ("train.estimator=MyRule", "--plugin"),
         ("train.params.c=1", "no argument c"),
         ("-m train.params.C=1,-1", "must be a float in the range"),
-        ("train.params.random_state=1", "set seed"),
+        ("train.params.random_state=1", "Set seed=N"),
         ("train.estimator=VotingClassifier", "needs train.params.estimators"),
         ("train.learning_rate=2", "train=sklearn has no train.learning_rate"),
         ("--plugin absent.py", "absent.py"),
