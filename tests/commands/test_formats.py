@@ -145,6 +145,7 @@ def imported_from(perceptron, name):
     return perceptron("import", Path(__file__).with_name(name)).id
 
 
+@pytest.mark.system
 def test_a_sweep_on_a_file_from_format_1_grows_and_is_handed_over(perceptron):
     sweep = imported_from(perceptron, "sweep-by-0.1.0.zip")
     perceptron("resume", sweep, "seed=0,1", "--force")

@@ -63,6 +63,7 @@ def by_student(found):
     return {Path(row["source"]).stem: row for row in found}
 
 
+@pytest.mark.system
 def test_the_table_shows_what_each_run_was_tested_on(command, inbox):
     files = [inbox / f"{name}.zip" for name in ("ana", "leak", "two")]
     ana, leak, two = rows(command, *files)

@@ -193,6 +193,7 @@ def test_a_sweep_with_one_seed_runs_each_config_once(perceptron):
 @pytest.mark.parametrize(
     "cause", [*list(TAMPERING)[:2], *list(TAMPERING)[4:7], *list(TAMPERING)[-3:]]
 )
+@pytest.mark.system
 def test_a_run_of_format_1_is_held_to_the_same_standard(cause, command):
     shutil.unpack_archive(ROOT / "tests/stores/format-1.tar.gz", filter="data")
     [old] = [

@@ -18,6 +18,7 @@ def random():
     return np.random.default_rng(0)
 
 
+@pytest.mark.system
 def test_the_interval_usually_holds_the_score_on_a_fresh_sample():
     hits = [is_covered(kind, seed) for kind in INDEPENDENT + DEPENDENT for seed in range(3)]
     assert np.mean(hits) >= 0.87
@@ -125,6 +126,7 @@ def with_test_file(train, test, **changes):
 
 @pytest.mark.parametrize("spell", [lambda n: f"P{n:03}", lambda n: n * 7919 % 10007])
 @pytest.mark.parametrize("sizes", [(2, 2), (4, 4)])
+@pytest.mark.system
 def test_test_rows_of_individuals_in_training_are_set_aside(spell, sizes, random):
     frame, owner = individuals(random, 400, sizes)
     frame.insert(1, "k", list(map(spell, owner)))

@@ -40,6 +40,7 @@ def varied(config, **changes):
 
 
 @pytest.mark.parametrize("name", OLD_FILES)
+@pytest.mark.system
 def test_a_run_of_format_1_replays_its_own_choices(name):
     config, tags = old_run(name)
     found = stages.run(config, Memo())

@@ -134,6 +134,7 @@ def repeated(kind):
         *("a code", "a number for each"),
     ],
 )
+@pytest.mark.system
 def test_random_labels_score_no_better_than_chance(kind):
     def score(train, held):
         return KNeighborsClassifier(1).fit(train.x, train.y).score(held.x, held.y)
