@@ -281,7 +281,7 @@ def test_rows_that_a_test_file_shares_stand_beside_every_score(perceptron):
     alone = perceptron(*data, "dataset.test_path=test.csv")
     assert "Not clean, with 10 rows also in the training file: accuracy" in alone.out
     both = perceptron("compare", alone.id, perceptron(*data).id).out
-    assert f"test_path=test.csv. {said}" in both
+    assert f"test_path=test.csv: {said}" in both
     job = children(sweep.id)[0].info.run_id
     for run in (sweep.id, job):
         perceptron("report", run, "--out", f"{run}.html")
