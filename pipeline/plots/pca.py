@@ -104,7 +104,7 @@ def _top_singular_vectors(x: Matrix) -> tuple[Array, Array]:
 
 
 def _lanczos(tall: Matrix, start: Array, tolerance: float) -> tuple[Array, Array, Array]:
-    """Returns a block of right singular vectors, their products with `tall`, and two squares."""
+    """Returns right singular vectors, `tall` times those, and the top 2 squared singular values."""
     basis = np.linalg.qr(start).Q
     projected, squares = tall @ basis, np.zeros(1)
     for rounds in range(MAX_ROUNDS + 1):

@@ -71,7 +71,7 @@ class DataInfo(NamedTuple):
 
 
 def title_with_name(title: str, data: Dataset | DataInfo) -> str:
-    """Leaves out the name "data", which says nothing. All that is passed as `data=` has it."""
+    """Adds the dataset's name to a title, except the name "data" of rows passed as `data=`."""
     return title if data.name == "data" else f"{title}: {label_text(data.name, 40)}"
 
 

@@ -218,7 +218,8 @@ class Driver:
                 show(TASK, self.done + 0.99 * done / total, self.total)
 
         storing = BackgroundStoring()
-        later = storing.start if self.store.server else None  # only a server works while we wait
+        # A local store would compete with training for this process, so only a server gains.
+        later = storing.start if self.store.server else None
 
         def work(task: Task) -> None:
             show(TASK, self.done, self.total)
