@@ -214,7 +214,7 @@ def test_later_rows_of_an_individual_in_training_are_set_aside(random):
 @pytest.mark.parametrize(
     ("name", "said"),
     [
-        ("natural_repeats", "natural"),
+        ("natural_repeats", "equal by chance"),
         ("unnamed_id", "the same mrn"),
         ("file_name_leak", "the same FileName"),
         ("repeated_dates", "the same Date"),

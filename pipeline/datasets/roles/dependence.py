@@ -86,7 +86,7 @@ def with_groups(
         elif given := _given_keys(config):
             note = f"each row goes by itself, given {listed(given)}"
         elif repeats:
-            note = "each row goes by itself, as its repeats are natural ones and no copies"
+            note = "each row goes by itself, as repeated rows seem to be equal by chance"
         rows = replace(rows, choices={**rows.choices, **choices}, group_note=note)
 
     if groups is not None:
