@@ -58,9 +58,8 @@ def tables(file: str, arrays: Mapping[str, Array]) -> tuple[Table, Table | None]
             check_shape(file, max(y.shape), min(y.shape))
             y = dense(y)
         y = y.argmax(axis=1) if is_one_hot(y) else y.argmax(axis=0) if is_one_hot(y.T) else y
-        is_by_column = (
-            x.ndim > 1 and x.shape[0] != y.size == x.shape[-1]
-        )  # as MATLAB's tools have it
+        # MATLAB's tools keep each example in a column.
+        is_by_column = x.ndim > 1 and x.shape[0] != y.size == x.shape[-1]
         return _by_row(x) if is_by_column else x, y.ravel()
 
     x, y = take(main)
@@ -182,13 +181,12 @@ def matlab_arrays(file: str, content: bytes) -> dict[str, Array]:
     from scipy import io as matlab
 
     for _, shape, kind in matlab.whosmat(io.BytesIO(content)):
-        if kind not in (
-            "sparse",
-            "logical",
-        ):  # the file's size bounds both, and either may be sparse
+        # The file's size already bounds these two kinds, and either may be sparse.
+        if kind not in ("sparse", "logical"):
             check_shape(file, max(shape, default=1), math.prod(sorted(shape)[:-1]))
     found = {}
-    for name, value in matlab.loadmat(io.BytesIO(content), simplify_cells=True).items():
+    loaded = matlab.loadmat(io.BytesIO(content), simplify_cells=True, spmatrix=False)
+    for name, value in loaded.items():
         fields = {f"{name}/{k}": v for k, v in value.items()} if isinstance(value, dict) else None
         for key, array in (fields or {name: value}).items() if name[:2] != "__" else ():
             found[key] = array if is_sparse(array) else np.asarray(array)
