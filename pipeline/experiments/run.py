@@ -54,7 +54,7 @@ class Job:
     project: Commit | None = field(default_factory=provenance.project)  # the user's repository
 
 
-Later = Callable[[Job, Callable[[], None]], None]  # takes a job's last step, to do it in a thread
+InBackground = Callable[[Job, Callable[[], None]], None]  # does a job's last step in a thread
 
 
 def run_with_hooks(
@@ -73,12 +73,14 @@ def run_with_hooks(
     return record, result
 
 
-def run(store: Store, job: Job, memo: Memo, later: Later | None = None) -> tuple[StoredRun, Result]:
+def run(
+    store: Store, job: Job, memo: Memo, in_background: InBackground | None = None
+) -> tuple[StoredRun, Result]:
     """Runs the stages and stores their result. Bad input is raised before a run is created.
 
     The run ends FINISHED, FAILED or KILLED. The returned `StoredRun` holds all that was stored.
     `start` and `end` are parts of a stored run, and `|` merges such parts.
-    If there is a `later`, it is handed the last step, which stores the result and closes the run.
+    `in_background`, if given, is handed the last step, which stores the result and closes the run.
     """
     with plugins.using(job.plugin):
         start = contents.at_start(job.config, stages.load(job.config, memo), job.project)
@@ -98,8 +100,8 @@ def run(store: Store, job: Job, memo: Memo, later: Later | None = None) -> tuple
         predictions = StoredPredictions(result.data.classes, result.evaluation.predictions)
         description = StoredRun(tags=describing.of_run(finished, predictions))
         finish = partial(_finish, store, job, finished, end | description)
-        if later:  # as a decorator, the context goes with the step into its thread
-            later(job, _closing_on_error(store, lambda: record)(finish))
+        if in_background:  # as a decorator, the context goes with the step into its thread
+            in_background(job, _closing_on_error(store, lambda: record)(finish))
         else:
             finish()
     return finished | description, result

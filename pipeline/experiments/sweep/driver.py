@@ -219,12 +219,12 @@ class Driver:
 
         storing = BackgroundStoring()
         # A local store would compete with training for this process, so only a server gains.
-        later = storing.start if self.store.server else None
+        in_background = storing.start if self.store.server else None
 
         def work(task: Task) -> None:
             show(TASK, self.done, self.total)
             with progress.listening(show_training):
-                outcome = worker.attempt(self.store, self.setup.memo, task, later)
+                outcome = worker.attempt(self.store, self.setup.memo, task, in_background)
             self.outcomes[int(task.job.tags[JOB])] = outcome
             self.done += 1
             if outcome.store_failed or storing.failures or task is tasks[-1]:

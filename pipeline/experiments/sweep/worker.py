@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING
 
 from pipeline.config import Tracking
 from pipeline.config.python import PassedData
-from pipeline.experiments.run import Job, Later, Rescued, run, run_with_hooks, stop_if_sweep_ended
+from pipeline.experiments.run import (
+    InBackground,
+    Job,
+    Rescued,
+    run,
+    run_with_hooks,
+    stop_if_sweep_ended,
+)
 from pipeline.runs.stored_run import JOB, PARENT
 from pipeline.runtime import interrupts, progress
 from pipeline.runtime.errors import StoreFailure, describe
@@ -51,14 +58,16 @@ class Outcome:
         return cls(describe(error), None, store_failed, rescued)
 
 
-def attempt(store: Store, memo: Memo, task: Task, later: Later | None = None) -> Outcome:
+def attempt(
+    store: Store, memo: Memo, task: Task, in_background: InBackground | None = None
+) -> Outcome:
     """Runs a job. An error becomes its outcome, so that the other jobs go on."""
     try:
-        if task.hooks:  # a callback may read the stored run, so nothing is left for later
+        if task.hooks:  # a callback may read the stored run, so it is stored at once
             number = int(task.job.tags[JOB])
             record, _ = run_with_hooks(store, task.job, memo, task.hooks, task.overrides, number)
         else:
-            record, _ = run(store, task.job, memo, later)
+            record, _ = run(store, task.job, memo, in_background)
     except Exception as error:
         return Outcome.of(error)
     return Outcome(val_score=record.val_score)
