@@ -21,8 +21,11 @@ def by_key(runs: Iterable[StoredRun]) -> dict[str, set[str]]:
     variables = [text for name, text in os.environ.items() if secrets.is_secret_variable(name)]
     tokens = list(filter(secrets.looks_like_token, variables))
     found: dict[str, set[str]] = defaultdict(set)
+    searched: set[tuple[str, str]] = set()  # the jobs of a sweep share most of their params
     for run in runs:
-        for key, texts in (*_in_params(run, tokens), *_from_variables(run), *_in_grid(run)):
+        params = dict(param for param in run.params.items() if param not in searched)
+        searched.update(params.items())
+        for key, texts in (*_in_params(params, tokens), *_from_variables(run), *_in_grid(run)):
             found[key] |= texts
     return found
 
@@ -33,9 +36,9 @@ def masked_params(run: StoredRun) -> dict[str, str]:
     return {key: secrets.masked(text, found.get(key, ())) for key, text in run.params.items()}
 
 
-def _in_params(run: StoredRun, tokens: list[str]) -> Iterator[tuple[str, set[str]]]:
+def _in_params(params: dict[str, str], tokens: list[str]) -> Iterator[tuple[str, set[str]]]:
     """Yields the secrets that a param gives away, and the known tokens in an argument."""
-    for key, text in run.params.items():
+    for key, text in params.items():
         if is_config_key(key):
             yield key, secrets.found_in(key, parsed(text))
         if key.startswith(PARAMS):
