@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from pipeline.commands import options, terminal
-from pipeline.experiments import comparing
+from pipeline.experiments import comparing, finding
 from pipeline.reports.text import latex, latex_text, sweep_summary, tables
 from pipeline.runtime.errors import BadInput
 from pipeline.store import lookup
@@ -15,7 +15,7 @@ from pipeline.store.store import open_store
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     with open_store(options.tracking(overrides)) as store, terminal.progress_bar():
-        named = [comparing.find(store, word) for word in arguments.runs]
+        named = [finding.find(store, word) for word in arguments.runs]
         runs = list({run.id: run for run in named}.values()) or [lookup.latest_sweep(store)]
         table = comparing.compare(store, runs, arguments.metric)
     for run in runs:

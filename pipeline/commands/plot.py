@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from pipeline.commands import options, output_file, terminal
-from pipeline.experiments import comparing, figures
+from pipeline.experiments import figures, finding
 from pipeline.plots import COLUMN_WIDTH, PrintLayout
 from pipeline.runtime.errors import BadInput
 from pipeline.store.store import open_store
@@ -19,7 +19,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     if arguments.out is not None:
         out = output_file.checked(arguments.out, ENDINGS, "a PDF, SVG or PNG file, as in pca.pdf.")
     with open_store(options.tracking(overrides)) as store, terminal.progress_bar():
-        run = comparing.find(store, arguments.run)
+        run = finding.find(store, arguments.run)
         if arguments.name is None:
             captions = figures.captions(store, run)
         else:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from pipeline.commands import options, running, terminal
+from pipeline.experiments import finding
 from pipeline.experiments.reproduce.job_groups import DIFFERS, IDENTICAL, JobGroups
 from pipeline.runtime.text import counted, listed
-from pipeline.store import lookup
 from pipeline.store.store import open_store
 
 if TYPE_CHECKING:
@@ -21,11 +21,10 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     tracking = options.tracking(overrides, also=options.ANY_KEY)
     everywhere = tracking.model_copy(update={"experiment": None})
     with open_store(everywhere, write=True) as store, running.with_progress(overrides):
-        if ":best" not in arguments.run:  # a wrong name is refused before the slow imports
-            lookup.find(store, arguments.run)
+        old = finding.find(store, arguments.run)  # a wrong name is refused before slow imports
         from pipeline.experiments.reproduce import rerun
 
-        done = rerun.rerun(store, arguments.run, overrides, tracking)
+        done = rerun.rerun(store, old, arguments.run, overrides, tracking)
     return _print_rerun(done, overrides)
 
 

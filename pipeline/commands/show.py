@@ -4,7 +4,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from pipeline.commands import options, running, terminal
-from pipeline.experiments import comparing
+from pipeline.experiments import comparing, finding
 from pipeline.model import Array, Model
 from pipeline.model.sklearn_predictor import SklearnPredictor
 from pipeline.reports.comparison import labels
@@ -19,7 +19,7 @@ from pipeline.store.store import Store, open_store
 
 def main(arguments: Namespace, overrides: Sequence[str]) -> int:
     with open_store(options.tracking(overrides)) as store:
-        run = comparing.find(store, arguments.run)
+        run = finding.find(store, arguments.run)
         run.check_format()
         (_print_sweep if run.is_sweep else _print_run)(store, run)
         terminal.fields({"Files": [store.place(run)]})

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from pipeline.commands import options, terminal
-from pipeline.experiments import comparing, describing
+from pipeline.experiments import describing, finding
 from pipeline.runs.stored_run import StoredRun
 from pipeline.runtime.errors import BadInput, Failure
 from pipeline.store import lookup, ui_server, views
@@ -25,7 +25,7 @@ def main(arguments: Namespace, overrides: Sequence[str]) -> int:
         if store.server and arguments.port is not None:
             raise BadInput("This store is a server, which has a UI of its own. Leave out --port.")
         port = 0 if store.server else ui_server.free_port(arguments.port)
-        run = comparing.find(store, arguments.run) if arguments.run else None
+        run = finding.find(store, arguments.run) if arguments.run else None
         with suppress(BadInput):  # with no run of one's own, the UI opens on its first page
             run = run or lookup.find(store, "last")
         pages = _pages(store, run) if run else {"Runs": views.FIRST_PAGE}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from pipeline.config import Config, Tracking
-from pipeline.experiments import comparing, describing, figures
+from pipeline.experiments import comparing, describing, figures, finding
 from pipeline.reports.comparison import labels
 from pipeline.reports.html import notebook
 from pipeline.reports.text import run_summary
@@ -36,7 +36,7 @@ class Sweep:
     def figure(self, name: str = "") -> "Figure":
         """Returns a plot, such as `accuracy`, as a new Matplotlib figure to change and save."""
         with open_store(self.tracking) as store, plugins.using(self.plugin):
-            run = comparing.find(store, self.id)
+            run = finding.find(store, self.id)
             if not name or not isinstance(name, str):
                 raise BadInput(f"Name a plot: {', '.join(figures.names(store, run))}.")
             return notebook.with_png_repr(figures.figure(store, run, name))
@@ -47,7 +47,7 @@ class Sweep:
 
     def _repr_html_(self) -> str:
         with open_store(self.tracking) as store:
-            run = comparing.find(store, self.id)
+            run = finding.find(store, self.id)
             pictures = [name for name in store.file_names(run) if name.endswith(".png")]
             if not run.is_sweep:
                 loaded = store.load(run, [*run_summary.FILES, *pictures])
@@ -62,7 +62,7 @@ def load(word: str, tracking: Tracking, errors: Mapping[int, str]) -> Sweep:
     from pandas import DataFrame
 
     with open_store(tracking) as store:
-        found = comparing.find(store, word)
+        found = finding.find(store, word)
         if found.is_sweep:
             configs = [planned.config for planned in loading.plan(store, found)]
         else:

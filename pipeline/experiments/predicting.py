@@ -37,9 +37,7 @@ def model_of(word: str, tracking: Tracking) -> tuple[Model, "StoredRun | None"]:
         model = replace(model, predictor=StoredSupportVectors(**vars(model.predictor)))
     what = f"Run {run.id[:8]}" if run else word
     try:
-        with plugins.using(
-            plugins.current()
-        ):  # an error in the plugin's `load` keeps its traceback
+        with plugins.using(plugins.current()):  # a plugin's error keeps its traceback
             external.load(model, what)
     except BadInput:
         raise
@@ -54,12 +52,12 @@ def _read_model(word: str, tracking: Tracking) -> tuple[Model, "StoredRun | None
             return Model.from_bytes(Path(word).read_bytes()), None
         except ValueError as error:
             raise BadInput(f"{word} can't be used: {error}") from None
-    from pipeline.experiments import comparing
+    from pipeline.experiments import finding
     from pipeline.store import loading
     from pipeline.store.store import open_store
 
     with open_store(tracking) as store:
-        run = comparing.find(store, word, for_model=True)
+        run = finding.find(store, word, for_model=True)
         loading.tell_if_modules_changed(store, run)
         return loading.model(store, run), run
 

@@ -189,7 +189,7 @@ def bulk(
         return None  # Arrow sees no quote after a space
     types = {str(j): pa.string() for j in range(width)}
     # Arrow's threads each take a block, which must hold a whole row and many cells of each column.
-    block_size = max(2**20, min(2**23, 2**11 * width + 2 * int(lengths.max())))
+    block_size = max(2**20, min(2**23, 2**13 * width + 2 * int(lengths.max())))
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(pa.py_buffer(content)[start:]),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from pipeline.config import Config
 from pipeline.config.keys import Meaning
-from pipeline.experiments import comparing
+from pipeline.experiments import finding
 from pipeline.experiments.reproduce import job_groups, run_checks, run_diff
 from pipeline.experiments.reproduce.job_groups import DIFFERS, IDENTICAL, JobGroups, JobPair
 from pipeline.reports.comparison import labels
@@ -55,7 +55,7 @@ class Changes:
 
 
 def diff(store: Store, old_word: str, new_word: str) -> Diff:
-    old, new = comparing.find(store, old_word), comparing.find(store, new_word)
+    old, new = finding.find(store, old_word), finding.find(store, new_word)
     if old.is_sweep != new.is_sweep:
         sweep = old if old.is_sweep else new
         raise BadInput(

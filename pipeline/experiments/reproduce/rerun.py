@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from pipeline.config import Config, Tracking
-from pipeline.experiments import comparing, describing, single
+from pipeline.experiments import describing, single
 from pipeline.experiments.reproduce import job_groups, run_checks
 from pipeline.experiments.reproduce.job_groups import DIFFERS, IDENTICAL, JobGroups, JobPair
 from pipeline.experiments.sweep import sweeps
@@ -30,10 +30,14 @@ class Rerun:
     unchecked: list[str] = field(default_factory=list)  # what could not be compared
 
 
-def rerun(store: Store, reference: str, overrides: Sequence[str], tracking: Tracking) -> Rerun:
-    """`tracking` says where the new run goes. By default that is beside the old one."""
+def rerun(
+    store: Store, old: StoredRun, reference: str, overrides: Sequence[str], tracking: Tracking
+) -> Rerun:
+    """Runs `old` again. `reference` is the word by which the user named it.
+
+    `tracking` says where the new run goes. By default that is beside the old one.
+    """
     composer = compose.Composer(compose.parse_flags(overrides, ["rerun", reference]))
-    old = comparing.find(store, reference)
     before = _jobs(store, old) if old.is_sweep else [Planned(loading.config(store, old), old.id)]
     configs = composer.vary_all([planned.config for planned in before])
     pairs = list(zip(before, configs, strict=True))

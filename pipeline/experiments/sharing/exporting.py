@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pipeline.config.file import File
-from pipeline.experiments import comparing
+from pipeline.experiments import finding
 from pipeline.experiments.sharing import archive, limits, links, redaction
 from pipeline.reports.comparison import labels
 from pipeline.runs import run_files, text_files
@@ -31,7 +31,7 @@ class Exported:
 
 
 def export(store: Store, word: str, path: Path, with_data: bool = False) -> Exported:
-    head = comparing.find(store, word)
+    head = finding.find(store, word)
     jobs = lookup.attempts(store, head) if head.is_sweep else []
     family = [head, *sorted(jobs, key=lambda job: (int(job.tags[JOB]), job.started))]
     if head.status == "RUNNING":

@@ -9,7 +9,7 @@ from pipeline.config import Config
 from pipeline.config.data import DataConfig
 from pipeline.config.file import File
 from pipeline.config.tags import users_own
-from pipeline.experiments import comparing, single
+from pipeline.experiments import finding, single
 from pipeline.experiments.sweep import sweeps
 from pipeline.experiments.sweep.driver import Driver, Setup
 from pipeline.experiments.sweep.searches import Trials
@@ -45,7 +45,7 @@ class Resumed:
 
 
 def resume(store: Store, reference: str, overrides: Sequence[str], force: bool = False) -> Resumed:
-    run = comparing.find(store, reference)
+    run = finding.find(store, reference)
     if PARENT in run.tags:
         run = store.get(run.tags[PARENT])
     flags = compose.parse_flags(overrides, ["resume", reference])
