@@ -146,6 +146,7 @@ class Windows(System):
             # Wine's C runtime lacks functions that NumPy calls, so Microsoft's comes first. The
             # others are turned off, as they would wait in a window, or edit the user's menus.
             "WINEDLLOVERRIDES": "ucrtbase=n,b;mscoree,mshtml,winedbg.exe,winemenubuilder.exe=",
+            "MPLBACKEND": "agg",  # pyplot would choose Tk, whose import crashes Wine 8
             # What Windows compiles must stay out of the checkout, where Linux would find it.
             "NUMBA_CACHE_DIR": f"Z:{self.home}/numba",
             "PYTHONPYCACHEPREFIX": f"Z:{self.home}/bytecode",
