@@ -89,7 +89,7 @@ def _group(conf: Conf, group: str, shared: dict[type[Section], str]) -> Iterator
             about = _paragraph(inspect.getdoc(kind) or "")
             learners = {configs[option]["train"]["name"] for option in owners}
             if kind in shared:
-                about = f"These are {_names(owners)}. {about}"
+                about = f"These datasets are {_names(owners)}. {about}"
             elif group == "dataset" and learners != {usual["train"]["name"]}:
                 about += f" The default learner is {_names(sorted(learners))}."
             yield about
@@ -151,19 +151,19 @@ def _accepts(annotation: Any, notes: Sequence[Any] = ()) -> list[str]:
     if origin is Literal:
         return [_as_typed(value) for value in arguments]
     if annotation in (int, float):
-        return [f"{'a whole number' if annotation is int else 'a number'}{_bounds(notes)}"]
+        return [_number(annotation is int, notes)]
     words = {
         bool: ["`true`", "`false`"],
         NoneType: ["`null`"],
         str: ["text"],
         tuple: ["a list"],
-        dict: ["keys of your own"],
+        dict: ["nested keys"],
     }
     return words[origin or annotation]
 
 
-def _bounds(notes: Sequence[Any]) -> str:
-    """Returns words such as " from 1 to 5". A later bound replaces an earlier one on its side."""
+def _number(is_whole: bool, notes: Sequence[Any]) -> str:
+    """Returns words such as "a number from 1 to 5". Of two bounds on one side, the later counts."""
     low = high = ""
     for note in notes:
         for bound in note.metadata if isinstance(note, FieldInfo) else [note]:
@@ -172,10 +172,11 @@ def _bounds(notes: Sequence[Any]) -> str:
             elif hasattr(bound, "gt"):
                 low = f" above {bound.gt:,}"
             elif hasattr(bound, "lt"):
-                high = f" to below {bound.lt:,}"
+                high = f" to {bound.lt - 1:,}" if is_whole else f" to below {bound.lt:,}"
             elif hasattr(bound, "le") and bound.le < NO_REAL_LIMIT:
                 high = f" {'up to' if 'above' in low else 'to'} {bound.le:,}"
-    return low + (high or (" up" if "from" in low else ""))
+    kind = "a whole number" if is_whole else "a number"
+    return kind + low + (high or (" up" if "from" in low else ""))
 
 
 def _default(key: str, defaults: Defaults) -> str:

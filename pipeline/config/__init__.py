@@ -36,8 +36,8 @@ class Features(Section):
     """Preprocessing steps, in order: the names of transformers of scikit-learn or of your plugin,
     as in `"features.steps=[PCA]"`. See classifiers.md."""
     degree: Annotated[Count, Field(le=100)] = 1
-    """Adds the products of the features up to this degree (polynomial features). With 2, a linear
-    model can solve XOR."""
+    """Adds the powers and products of the features up to this degree (polynomial features). With 2,
+    `a` and `b` gain `a²`, `ab` and `b²`, and a linear model can solve XOR."""
     # These two belong to `steps`, and are not transforms themselves.
     params: Arguments = Field(default_factory=dict)
     """The arguments of each step, as in `features.params.PCA.n_components=20`."""
@@ -68,24 +68,25 @@ class Report(Section):
     plots: Annotated[bool, Meaning.DISPLAY]
     """Whether the run draws and stores its plots. See figures.md."""
     model: Annotated[bool, Meaning.DISPLAY]
-    """Whether the run stores an MLflow model, which MLflow can load and serve. See models.md."""
+    """Whether the run stores an MLflow model, which MLflow can load and serve. `perceptron predict`
+    works without it. See models.md."""
     replay: Annotated[bool, Meaning.DISPLAY]
     """Whether the run stores an animation of its training. It has a frame for each update if there
     are up to 40, and otherwise at most 30 frames. `replay.gif` plays by itself. `replay.html` can
     be stepped through, also in the UI's preview, and needs no network."""
     separability: Annotated[bool, Meaning.DISPLAY]
-    """Whether the run proves if a linear model can separate the two classes of its training set.
-    See [below](#the-proof-of-separability)."""
+    """Whether the run checks if its training set is linearly separable. It needs two classes. See
+    [below](#the-proof-of-separability)."""
     metric: Annotated[str, Meaning.DISPLAY] = "auto"  # `validation.py` looks it up in the table
-    """The validation score by which a comparison or a search chooses: `accuracy`,
-    `balanced_accuracy`, `f1`, `auc`, or one of `report.metrics`. `auto` is accuracy, or balanced
-    accuracy if the classes are uneven. See statistics.md."""
+    """The validation metric by which a comparison or a search chooses: `accuracy`,
+    `balanced_accuracy`, `f1`, `auc`, or one of `report.metrics`. `auto` is balanced accuracy if one
+    class has more than twice the rows of another, and otherwise accuracy. See statistics.md."""
     metrics: Annotated[tuple[Text, ...], Meaning.DISPLAY] = ()
-    """Your own metrics: the names of functions `f(y_true, y_pred)` in your plugin. The run stores
-    their values as `val/NAME` and `test/NAME`."""
+    """Your own metrics: the names of functions `f(y_true, y_pred)` in your plugin. Each returns a
+    number, where higher is better, which is stored as `val/NAME` and `test/NAME`."""
     figures: Annotated[tuple[FunctionName, ...], Meaning.DISPLAY] = ()
-    """Your own figures: the names of functions in your plugin that draw the finished run. Each is
-    stored as `NAME.png`."""
+    """Your own figures: the names of functions `f(run)` in your plugin. Each returns a Matplotlib
+    figure, which is stored as `NAME.png`. See figures.md."""
 
     @property
     def uses_plugin(self) -> bool:
@@ -99,8 +100,9 @@ class Config(Section):
     features: Features
     train: SerializeAsAny[Learner]
     seed: Seed
-    """The random seed of the training: the initial weights, and the order of the examples. It never
-    changes the data or the split, which follow `dataset.seed`."""
+    """The random seed of the training: the initial weights, the order of the examples, and the
+    `random_state` of classifiers and steps. It never changes the data or the split, which follow
+    `dataset.seed`."""
     report: Report
 
     @model_validator(mode="after")

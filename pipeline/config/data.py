@@ -28,17 +28,19 @@ class DataConfig(Section):
     name: str
     """The kind of dataset, which `dataset=NAME` sets."""
     seed: Annotated[Seed, Meaning.SPLITS]
-    """The random seed of the split into the training, validation and test sets."""
+    """The random seed of the split into the training, validation and test sets, and of
+    `dataset.train_size` and `dataset.label_noise`."""
     val_fraction: Annotated[Fraction, Meaning.SPLITS]
     """The share of the training rows that is held out as a validation set, for choosing between
     configs."""
     folds: Annotated[Whole, Field(le=1000), Meaning.SPLITS] = 0
-    """The number of folds for cross-validation on the training rows, in place of
-    `dataset.val_fraction`. It is 2 or more, or 0 for none."""
+    """The number of folds for cross-validation on the training rows: 2 or more, or 0 for none. With
+    folds, `dataset.val_fraction` is ignored."""
     repeats: Annotated[Count, Field(le=100), Meaning.SPLITS] = 1
-    """How often the cross-validation is repeated, each time with newly shuffled folds."""
+    """How many times the cross-validation is run, each time with newly shuffled folds."""
     train_size: Annotated[int | float | None, Meaning.SPLITS | Meaning.PREPARES] = None
-    """How many of the training rows are used: a number of rows, a share up to 1, or `all`."""
+    """How many of the training rows are used: a number of rows such as `100`, or a share such as
+    `0.5`. `1`, `all` and `null` mean all of them."""
     label_noise: Annotated[Amount, Field(le=1), Meaning.SPLITS | Meaning.PREPARES] = 0.0
     """The share of the training labels that are made wrong on purpose. Validation and test labels
     stay as they are."""
@@ -101,7 +103,7 @@ class Synthetic(Generated):
     """Made-up tumours by age and size, from scikit-learn's `make_classification`."""
 
     class_sep: Annotated[Positive, Field(le=10**6)]
-    """How far apart the two classes lie."""
+    """How far apart the two classes lie. Larger values make the task easier."""
     flip_y: Annotated[Amount, Field(le=1)]
     """The share of the labels that are drawn at random, in the test set too."""
 

@@ -44,7 +44,8 @@ class Reading(Section):
     header: Annotated[bool | None, Meaning.PREPARES] = None
     """Whether the first row holds the names of the columns. `null` detects it."""
     skip_rows: Annotated[Whole | None, Meaning.PREPARES] = None
-    """The number of lines above the table. `null` detects it."""
+    """The number of lines to skip before the table and its header, such as a title. `null` detects
+    it."""
     sheet: Annotated[Text | None, Meaning.PREPARES | Meaning.NAME] = None
     """The sheet of a workbook to train on, by its name or its number from 1. It is needed
     only if several sheets hold a table."""
@@ -79,9 +80,11 @@ class ColumnKeys(Section):
     """Two classes to train on, the positive class first, as in `"dataset.pair=[cat,dog]"`. `null`
     uses all classes. If there are only two, the later one in sorted order is then positive."""
     drop: ColumnList
-    """Columns to leave out, as in `"dataset.drop=[1,notes]"`."""
+    """Columns to leave out, besides those of `dataset.left_out`, as in
+    `"dataset.drop=[1,notes]"`."""
     categorical: ColumnList
-    """Columns to one-hot encode as categories, although they hold numbers or would be left out."""
+    """Columns to treat as categories (one-hot encoding), even if they hold numbers, such as
+    postcodes, or would be left out."""
     text: GuessedList = ()
     """Columns of free text to learn from, or `[]` for none. `auto` takes the columns that hold
     sentences. See text.md."""
@@ -90,14 +93,15 @@ class ColumnKeys(Section):
         Meaning.SPLITS | Meaning.PREPARES | Meaning.GUESSED,
     ] = "auto"
     """How the features are scaled. `standard` gives each column mean 0 and variance 1, `sparse`
-    suits columns that are mostly zeros, and `pixels` treats each row as an image. `auto` chooses
-    from the data."""
+    keeps the zeros of columns that are mostly zeros, and `pixels` divides by the brightest pixel
+    and treats each row as an image. `auto` chooses from the data."""
     merge_case: Annotated[bool | None, Meaning.PREPARES]
     """Whether labels and categories that differ only in case, such as `a` and `A`, are merged.
-    `null` merges them, but asks you if both are frequent labels."""
+    `null` merges them, but stops with an error if both are frequent labels."""
     missing: GuessedList = None
-    """The words that mean a missing value, as in `"dataset.missing=[?,-999]"`. `null` means the
-    usual ones, such as `?` and `NA`."""
+    """The values that mark a cell as missing, as in `"dataset.missing=[?,-999]"`. A list replaces
+    the usual ones, such as `?` and `NA`, which `null` stands for. In a column of numbers, the usual
+    ones count as well."""
     keep_na: GuessedList = None
     """Columns in which `NA` is a real value, such as a country code, and not a missing one. `null`
     decides from each column's values."""
@@ -128,21 +132,24 @@ class GroupKeys(Section):
         OR_AUTOMATIC,
         Meaning.NAMES | Meaning.PREPARES | Meaning.GUESSED,
     ] = None
-    """Columns that are not features, such as ids, row counters, names and empty columns. `null`
-    detects them. A list replaces that choice, so `"dataset.left_out=[]"` keeps every column."""
+    """The columns that the run leaves out by itself, such as ids, row counters, names and empty
+    columns. `null` detects them. A list replaces that choice, so `"dataset.left_out=[]"` keeps
+    every column."""
     group_copies: Annotated[bool | Literal["near"] | None, Meaning.GUESSED] = None
-    """Whether rows with the same features stay on one side of every split. `near` adds rows that
-    are almost equal. `null` decides from the data."""
+    """Whether duplicate rows, which have the same features, stay on one side of every split. `near`
+    also keeps rows together that are almost equal. `null` decides from the data."""
     group: Annotated[Text | Columns, Meaning.NAMES | Meaning.GUESSED] = "auto"
     """A column, or a list of columns, such as a patient's id. Rows that share a value there stay on
-    one side of every split, which prevents leakage. `auto` detects such a column, `[]` uses no
-    column, and `none` turns off all grouping. See splits.md."""
+    one side of every split, which prevents leakage. `auto` detects such a column, and `[]` uses no
+    column. `none` or `null` turns off all grouping, also of duplicates and neighbours. See
+    splits.md."""
     group_neighbours: Annotated[Whole | None, Meaning.GUESSED] = 0
-    """Keeps neighbouring rows, as of one recording, on one side of every split, in stretches of
-    about this many rows. 0 turns that off, and `null` decides from the data."""
+    """Consecutive rows stay on one side of every split, in blocks of about this many. Use it where
+    a row resembles the next, as in a recording. 0 turns it off, and `null` decides from the
+    data."""
     test_overlap: Literal["set_aside", "keep"] = "keep"
-    """What happens to the rows of your own test set that share a copy or a group with the training
-    set. `set_aside` leaves them out of the test score, and `keep` scores them too."""
+    """What happens to rows of your own test set that duplicate a training row, or share its group.
+    `set_aside` leaves them out of the test score, and `keep` scores them too."""
     time: Annotated[Text | None, Meaning.NAME] = None
     """A column of dates or numbers that orders the rows in time. The test set is then the latest
     rows, and each fold is a period of time."""
@@ -172,14 +179,15 @@ class GroupKeys(Section):
 
 
 class TableConfig(GroupKeys, ColumnKeys, DataConfig):
-    """A table has these keys whether it comes from a file, a loader or Python.
+    """Your own data has these keys, wherever it comes from.
 
     A column is given by its name, or by its number from 1. See data-files.md.
     """
 
     test_fraction: Annotated[Fraction, Meaning.SPLITS]
     """The share of each class that is held out at random as the test set, unless you give a test
-    set. With 0, every row is trained on, and the training rows are scored."""
+    set. With `dataset.time`, it is the share of the latest rows. With 0, the training rows are
+    scored."""
     guessed: Annotated[tuple[str, ...], Meaning.RECORDED] = ()
     """The keys whose values the run chose by itself."""
     read_as: Annotated[Layout | None, Meaning.RECORDED] = None

@@ -54,14 +54,16 @@ class Learner(Section):
     """The number of iterations or epochs between two points of the learning curve. `null` gives at
     most about 100 points. The limit is 10,000 points."""
     tune: dict[str, Any] | None = None
-    """Values to choose from by cross-validation inside the training set, as in
-    `"train.tune.margin=[0,1,5]"` or `"train.tune.params.C=[1,10]"`. In a rerun, `null` or
-    `"~train.tune.KEY"` takes a list away. See tuning.md."""
+    """Hyperparameter tuning: for a key of the learner, a list of values to choose from by
+    cross-validation inside the training set, as in `"train.tune.margin=[0,1,5]"` or
+    `"train.tune.params.C=[1,10]"`. In a rerun, `"~train.tune.KEY"` removes one list, and
+    `train.tune=null` all. See tuning.md."""
     tune_folds: Annotated[Whole, Field(ge=2, le=100)] = 3
     """The number of folds of the cross-validation for `train.tune`."""
     tune_metric: Text | None = None  # `validation.py` fills it in from `report.metric`
-    """The score by which `train.tune` chooses. `null` means `report.metric`. The run records it, so
-    another `report.metric` in a rerun changes no model."""
+    """The metric by which `train.tune` chooses. It takes the values of `report.metric`, and `null`
+    copies that key. The run stores the copy, so a rerun with another `report.metric` trains the
+    same model."""
 
     @field_validator("tune", mode="before")
     @classmethod
@@ -160,12 +162,13 @@ class EpochLearner(Learner):
     """Whether each epoch shows the examples in a new random order. `false` keeps the order of the
     data."""
     balance: bool = False
-    """Whether each epoch shows every class equally often, which helps if a class is rare."""
+    """Whether each epoch repeats rows of the smaller classes until every class comes equally often
+    (oversampling). It helps if a class is rare."""
     jitter: Annotated[Whole, Field(le=5)] = 0
     """For images: each epoch also shows copies that are shifted by up to this many pixels (data
-    augmentation)."""
+    augmentation). 1 makes an epoch 5 times as long, and 2 makes it 13 times."""
     epochs: Epochs
-    """The highest number of epochs, which are passes over the training set. Training stops early
+    """The maximum number of epochs, which are passes over the training set. Training stops early
     after an epoch with no update."""
 
     @abstractmethod

@@ -60,10 +60,10 @@ class Loader(TableConfig):
 
 
 class PassedData(TableConfig):
-    """Your own data, passed as `data=` in Python and stored with the run. See notebooks.md."""
+    """Your own data, passed as `data=` in Python, which selects this dataset. See notebooks.md."""
 
     sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$"), Meaning.RECORDED]
-    """The digest of the file in which the run stores the data."""
+    """The digest of the file in which the run stores a copy of the data."""
 
     @property
     def title(self) -> str:

@@ -35,20 +35,21 @@ class KernelLearner(EpochLearner):
     auto_epochs = 20
 
     epochs: Epochs
-    """The highest number of epochs, which are passes over the training set. `auto` is enough to see
+    """The maximum number of epochs, which are passes over the training set. `auto` is enough to see
     180,000 examples, and at most 20."""
     kernel: Literal["poly", "rbf"]
     """The measure of similarity between two rows. `poly` is `(gamma · x·y + 1)^degree`, scaled so
     that a row and itself give 1. `rbf` is `exp(−gamma · ‖x − y‖²)`."""
     degree: Degree = "auto"  # only `rbf` keeps "auto", and its stored config omits the key
-    """The degree of `poly`, where `auto` is 7. Degree 1 is the plain dot product, and is not
-    scaled. `rbf` has no degree, so a sweep runs it once for all degrees."""
+    """The degree of the `poly` kernel. `auto` is 7. Degree 1 is the plain dot product, and is not
+    scaled. `rbf` refuses a degree, but in a sweep over both kernels it runs once for all
+    degrees."""
     gamma: Gamma
-    """The factor `gamma` in the kernel. `auto` is 1 for `poly`, and for `rbf` it is 2 divided by
-    the sum of the features' variances."""
+    """The factor `gamma` in the kernel. `auto` is 1 for `poly`. For `rbf` it is 2 divided by the
+    sum of the features' variances, and larger values let the boundary bend more."""
     margin: Amount
-    """An example that is classified correctly still makes an update if its score `z` has `t·z`
-    below this."""
+    """An example that is classified correctly still makes an update if its score times its label
+    (+1 or −1) is below this."""
     learning_rate: Positive
     """How much an update adds to the vote of its example."""
     keep: Keep

@@ -34,11 +34,12 @@ class LinearLearner(Learner):
     """The keys of the perceptron rule, which all four learners share."""
 
     learning_rate: Positive
-    """The size of an update: the weights change by this number times `t·x`, where `t` is +1 or
-    −1."""
+    """The size of an update: the weights change by this number times `t·x`, where `x` is the
+    example and `t` is its label, +1 or −1. From zero weights and with a margin of 0, it changes no
+    prediction."""
     margin: Annotated[Amount | Literal["auto"], should_be("auto, or a number that is 0 or more")]
-    """An example that is classified correctly still makes an update if its score `z` has `t·z`
-    below this. `auto` is 0, or 2 for free text, and the run stores the number."""
+    """An example that is classified correctly still makes an update if its score `w·x` times its
+    label (+1 or −1) is below this. `auto` is 0, or 2 for free text."""
     init: Init
     """The initial weights. `random` draws them from a normal distribution. For two classes you can
     list them, with the bias last: `"train.init=[1,-1,0]"`. These are the weights of the scaled
@@ -136,8 +137,8 @@ class LinearEpochLearner(LinearLearner, EpochLearner):
     epochs: Whole
     keep: Keep
     """Which weights become the model: the `last`, their `average` over all examples seen, or those
-    of the `best` epoch by training accuracy (the earliest of equals, and by balanced accuracy with
-    `train.balance`)."""
+    of the `best` epoch. That is the first epoch with the highest training accuracy, or balanced
+    accuracy with `train.balance`."""
 
     @model_validator(mode="before")
     @classmethod

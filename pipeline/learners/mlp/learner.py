@@ -29,7 +29,7 @@ class MlpLearner(EpochLearner):
     auto_epochs = 200
 
     epochs: Epochs
-    """The highest number of epochs, which are passes over the training set. `auto` is enough to see
+    """The maximum number of epochs, which are passes over the training set. `auto` is enough to see
     600,000 examples, and at most 200."""
     hidden: Widths
     """The number of units in the hidden layer, or a list with a number for each layer:
