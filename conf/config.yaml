@@ -80,7 +80,7 @@ hydra:
         perceptron import FILE.zip ...        add exported runs to your store
         perceptron verify PATH ...            check exported runs without importing them
 
-      RUN is a run's id, the start of its id, its name, or `last`.
+      RUN is a run's id, the start of its id, its name, or `last`. SWEEP:best is a sweep's leader.
       Each subcommand has its own help, as in `perceptron compare --help`.
 
       Examples:

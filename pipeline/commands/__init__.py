@@ -176,7 +176,7 @@ def parser_of(name: str) -> Parser:
             add("old", metavar="A", help="the old RUN")
             add("new", metavar="B", help="the new RUN")
         case "resume":
-            add("run", metavar="RUN", help="the run or sweep to finish")
+            add("run", metavar="RUN", help="the run or sweep to finish; a job stands for its sweep")
             force = "resume it even if it seems to be still running, or is someone else's"
             add("--force", action="store_true", help=force)
         case "predict":
