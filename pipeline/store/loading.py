@@ -122,8 +122,8 @@ def tell_if_modules_changed(store: Store, run: StoredRun) -> None:
 def model(store: Store, run: StoredRun) -> "Model":
     if run.is_sweep:
         raise BadInput(
-            f"{run.id[:8]} is a sweep, and each of its jobs has a model. `perceptron runs --jobs` "
-            "lists their ids."
+            f"{run.id[:8]} is a sweep, and each of its jobs has a model. {run.id[:8]}:best names "
+            "the leader's, and `perceptron runs --jobs` lists all their ids."
         )
     if not run.finished:
         raise BadInput(f"Run {run.id[:8]} is {run.status}, so it has no model. Choose another.")

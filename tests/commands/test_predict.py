@@ -184,7 +184,9 @@ def test_pictures_are_read_about_as_well_as_the_images_they_show(form, perceptro
 def test_what_has_no_model_or_no_digit_is_refused(perceptron):
     Image.new("L", (50, 50), 255).save("blank.png")
     sweep = perceptron("-m", "seed=0", *QUICK).id
-    assert "is a sweep" in perceptron("predict", sweep, "blank.png", status=2).err
+    error = perceptron("predict", sweep, "blank.png", status=2).err
+    assert "is a sweep" in error
+    assert f"{sweep[:8]}:best" in error
     assert (
         "no finished run outside a sweep"
         in perceptron("predict", "last", "blank.png", status=2).err
