@@ -210,10 +210,14 @@ def _scores(metric: str, first: float, second: float, part: str = "") -> tuple[s
     (('88% accuracy', '78%'), ('F1 0.9761', '0.9758'))
     >>> _scores("accuracy", 0.9991, 0.5), _scores("cost", -1234.5, -0.001)
     (('99.9% accuracy', '50.0%'), ('cost -1234.500', '-0.001'))
+    >>> _scores("accuracy", 0.6925, 0.691875)
+    ('69.25% accuracy', '69.19%')
     """
     pair = (first, second)
+    # A percentage is rounded after it is multiplied, and a half can then round the other way.
+    whole, shift = (100, 2) if metric in PERCENTAGES else (1, 0)
     for decimals in range(2, 9):
-        rounded = [round(score, decimals) for score in pair]
+        rounded = [round(score * whole, decimals - shift) / whole for score in pair]
         looks_exact = any(
             r in (0, 1) and abs(r - s) > 1e-12 for r, s in zip(rounded, pair, strict=True)
         )
