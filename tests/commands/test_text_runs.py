@@ -82,6 +82,22 @@ def test_the_stored_margin_is_the_one_that_was_used(perceptron, words, margin):
     assert run.data.tags["weights_sha256"] == explicit.model.sha256
 
 
+@pytest.mark.parametrize(
+    ("words", "is_warned"),
+    [
+        ((), True),
+        (("train.kernel=rbf",), True),
+        (("train.degree=2",), False),
+        (("dataset.drop=a",), False),
+    ],
+)
+@pytest.mark.system
+def test_a_kernel_that_is_too_narrow_for_text_is_pointed_out(perceptron, words, is_warned):
+    write(sentences(), measured(120), Y, header="a,b,label")
+    said = perceptron(*REVIEWS, *QUICK, "train=kernel", *words).out
+    assert ("may only memorise" in said) == is_warned
+
+
 def test_ngrams_without_text_is_not_ignored_in_silence():
     write(measured(120), Y, header="b,label")
     with pytest.warns(Notice, match="features.ngrams has no effect"):
