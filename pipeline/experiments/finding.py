@@ -20,7 +20,7 @@ def find(store: Store, word: str, for_model: bool = False) -> StoredRun:
 
     `SWEEP:best:DATASET` is the leader on one of several datasets.
     """
-    if not (match := re.fullmatch(r"(.*?):best(?::(.+))?", word, re.DOTALL)):
+    if not (match := re.fullmatch(r"(.+?):best(?::(.+))?", word, re.DOTALL)):
         return lookup.find(store, word, for_model)
     sweep = lookup.latest_sweep(store) if match[1] == "last" else lookup.find(store, match[1])
     if not sweep.is_sweep:
@@ -71,7 +71,8 @@ def _on_dataset(table: "Comparison", word: str | None, best: str) -> "Ranking":
         return found[0]
     problem = "has several datasets" if found else "has no dataset"
     called = f" called {shortened(word)}" if word else ""
-    choices = [names[ranking] for ranking in found or names]
+    with_leader_first = sorted(found or names, key=lambda ranking: not ranking.leader)
+    choices = [names[ranking] for ranking in with_leader_first]
     raise BadInput(
         f"{table.sweeps[0].run.id[:8]} {problem}{called}. Name one, as in "
         f"{shell.quoted(f'{best}:{choices[0]}')}. Choose from: {listed(choices)}."

@@ -322,6 +322,14 @@ def test_a_grown_sweep_of_the_first_release_keeps_its_rows(command):
     assert [row["n"] for row in rows] == [3] * 4
 
 
+def test_best_suggests_the_jobs_with_folds_that_were_added_to_a_sweep(perceptron):
+    perceptron("-m", "dataset.n_samples=60", "train=lesson,classic", *QUICK)
+    perceptron("resume", "last", "dataset.folds=3")
+    suggested = "last:best:synthetic folds=3"
+    assert f'as in "{suggested}"' in perceptron("show", "last:best", status=2).err
+    assert "lesson-folds3" in perceptron("show", suggested).out
+
+
 def test_best_needs_one_dataset_and_validation_data(perceptron):
     perceptron("-m", "train=lesson,classic", *QUICK)
     assert "test set must not choose" in perceptron("rerun", "last:best", status=2).err
