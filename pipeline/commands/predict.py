@@ -61,6 +61,8 @@ def _accuracy(result: Predicted) -> list[str]:
     known, right = np.count_nonzero(y >= 0), np.count_nonzero(y == result.classes)
     if known:
         said.append(f"Accuracy {right / known:.4f} ({right:,} of {known:,}).")
+        if result.rows.is_training_file:
+            said.append("The model was trained on this file, so that is not a test score.")
     if known < len(y):
         said.append(f"Not counted: {counted(len(y) - known, 'row')} with no class of this model.")
     return [" ".join(said)]

@@ -22,6 +22,7 @@ class NewRows:
     y: Array | None = None  # each row's class, or a negative number or NaN for any other
     notes: tuple[str, ...] = ()
     kept: tuple[Column, ...] = ()  # the columns that the user wants beside the classes
+    is_training_file: bool = False  # the model has learned from some or all of these rows
 
 
 def load(
@@ -31,7 +32,7 @@ def load(
     layouts: Sequence[Layout] = (),
     keep: Sequence[str] = (),
 ) -> NewRows:
-    """Reads the rows of a file. If it is a training file, `layouts` say how the run read it."""
+    """Reads a file's rows. `layouts` say how the run read its files, the training file last."""
     encoding = model.encoding
     if pictures.is_picture(path):
         if encoding.image != [28, 28] or not set(model.classes) <= set("0123456789"):
@@ -41,8 +42,12 @@ def load(
         if keep:
             raise BadInput(f"{path.name} is a picture, which has no column for --keep.")
         return NewRows(pictures.framed(path).reshape(1, -1) * (encoding.white / 255))
-    layouts = [layout for layout in layouts if reading.sheet in (None, layout.sheet)]
-    table, test = formats.read(path, reading, encoding, layouts)
+    of_sheet = [layout for layout in layouts if reading.sheet in (None, layout.sheet)]
+    table, test = formats.read(path, reading, encoding, of_sheet)
+    is_training_file = not test and any(
+        table.sha256.startswith(str(layout.sha256)) and table.reading.sheet == layout.sheet
+        for layout in layouts[-1:]
+    )
     formats.tell_unused_keys(reading, [table])
     notes = [*table.notes]
     if test:
@@ -73,4 +78,4 @@ def load(
             numbers[:, encoding.columns.index(name)] = cells.to_numpy(zero_copy_only=False)
     y = None if label is None else matching.class_indices(table, label, model.classes, encoding)
     kept = tuple(table.columns[table.position("--keep", name)] for name in keep)
-    return NewRows(numbers, y, tuple(notes), kept)
+    return NewRows(numbers, y, tuple(notes), kept, is_training_file)

@@ -261,3 +261,14 @@ def test_true_and_false_are_one_and_zero_and_a_kept_class_has_its_own_heading(pe
     )
     assert list(found) == ["kept_class", "class", "score"]
     assert found["class"].tolist() == ["keep", "drop"]
+
+
+def test_an_accuracy_on_the_training_file_is_said_to_be_no_test_score(perceptron):
+    for name, rows in (("a.csv", range(40)), ("b.csv", range(40, 60))):
+        lines = "".join(f"{n * 37 % 101 / 7},{n % 2},{'ab'[n % 2]}\n" for n in rows)
+        Path(name).write_text("size,glazed,label\n" + lines, "utf-8")
+    perceptron("dataset=file", "dataset.path=a.csv", "dataset.test_path=b.csv", *QUICK)
+    assert "not a test score" in perceptron("predict", "last", "a.csv").err
+    on_test_file = perceptron("predict", "last", "b.csv").err
+    assert "Accuracy" in on_test_file
+    assert "not a test score" not in on_test_file
