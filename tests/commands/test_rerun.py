@@ -211,3 +211,22 @@ def test_it_names_the_results_that_it_did_not_compute_again(perceptron, words):
     assert "not checked" not in perceptron("rerun", old).err
     said = perceptron("rerun", old, "report.separability=false")
     assert "identical" in said.out and "Not checked: data/separable" in said.err
+
+
+def test_only_curves_with_other_steps_are_said_to_be_checked_in_part(perceptron):
+    old = perceptron(*FRUIT, "train.epochs=4", *QUICK).id
+    assert "Not checked" not in perceptron("rerun", old).err
+    assert (
+        "Not checked: the points of the curves" in perceptron("rerun", old, "train.log_every=2").err
+    )
+
+
+def test_adding_or_removing_a_test_file_is_a_variation(perceptron, fruit):
+    header, *rows = fruit.read_text("utf-8").splitlines(keepends=True)
+    Path("test.csv").write_text("".join([header, *rows[::4]]), "utf-8")
+    fruit.write_text("".join([header, *(row for n, row in enumerate(rows) if n % 4)]), "utf-8")
+    old = perceptron(*FRUIT, *QUICK).id
+    assert "A variation" in perceptron("rerun", old, "dataset.test_path=test.csv").out
+    shutil.copy("test.csv", "moved.csv")
+    assert "identical" in perceptron("rerun", "last", "dataset.test_path=moved.csv").out
+    assert "A variation" in perceptron("rerun", "last", "dataset.test_path=null").out

@@ -17,6 +17,7 @@ from pipeline.store import lifecycle, loading, lookup
 from pipeline.store.store import Store
 from pipeline.validation import can_change_model
 
+TEST_PATH = "dataset.test_path"
 NOT_FINISHED = ("did not finish this time", "did not finish this time")
 
 
@@ -140,7 +141,13 @@ def _changed_params(old: Config, new: Config) -> list[str]:
 
 def _changes(old: Config, new: Config) -> list[str]:
     """Returns the changes that make `new` another experiment, as overrides."""
-    now, changed = new.params(), filter(can_change_model, _changed_params(old, new))
+    before, now = old.params(), new.params()
+    # A new path may lead to the same data, but a file that is added or taken away changes the data.
+    changed = [
+        key
+        for key in _changed_params(old, new)
+        if can_change_model(key) or (key == TEST_PATH and "null" in (before.get(key), now[key]))
+    ]
     return [f"{key}={now[key]}" if key in now else f"~{key}" for key in changed]
 
 

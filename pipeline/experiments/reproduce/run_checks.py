@@ -67,6 +67,9 @@ def compare(old: StoredRun, new: StoredRun, config: Config, result: Result) -> V
     exact = config.is_exact
     names, not_computed = _metrics_to_compare(old, new)
     verdict = Verdict(unchecked=not_computed)
+    steps = ((old.curves.get(name, {}).keys(), curve.keys()) for name, curve in new.curves.items())
+    if not _has_same_log_every(old, new) and any(then != now for then, now in steps if then):
+        verdict.unchecked.append("the points of the curves that only one train.log_every records")
     verdict.causes += [*_tags(old, new, exact), *_tuned(old, new), *_data_facts(old, new)]
     if run_files.sound_weights(old):
         model = Model.from_bytes(old.files[WEIGHTS])
@@ -208,9 +211,13 @@ def _plugin_metrics(run: StoredRun) -> set[str]:
     return {f"{part}/{name}" for name in labels.plugin_metrics(run) for part in ("val", "test")}
 
 
+def _has_same_log_every(old: StoredRun, new: StoredRun) -> bool:
+    return old.params.get("train.log_every") == new.params["train.log_every"]
+
+
 def _metrics(old: StoredRun, new: StoredRun, names: list[str], exact: bool) -> Iterator[str]:
     """Compares each metric's last value and, if that agrees, each point of its curve."""
-    same_steps = old.params.get("train.log_every") == new.params["train.log_every"]
+    same_steps = _has_same_log_every(old, new)
     for name in names:
         then, now = old.metrics.get(name), new.metrics.get(name)
         if name not in formats.CURRENT.metrics | new.metrics.keys() | _plugin_metrics(new):
