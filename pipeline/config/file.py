@@ -137,7 +137,9 @@ class GroupKeys(Section):
     every column."""
     group_copies: Annotated[bool | Literal["near"] | None, Meaning.GUESSED] = None
     """Whether duplicate rows, which have the same features, stay on one side of every split. `near`
-    also keeps rows together that are almost equal. `null` decides from the data."""
+    also keeps rows together that are almost equal, and texts that share most of their pairs of
+    words, such as a message and its forward. It misses texts of under six words. `null` decides
+    from the data."""
     group: Annotated[Text | Columns, Meaning.NAMES | Meaning.GUESSED] = "auto"
     """A column, or a list of columns, such as a patient's id. Rows that share a value there stay on
     one side of every split, which prevents leakage. `auto` detects such a column, and `[]` uses no

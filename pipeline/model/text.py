@@ -183,7 +183,7 @@ def count_terms(words: Words, ngrams: int) -> Counts:
         goes_on = has_next[ends]
         ends = ends[goes_on] + 1
         pairs = numbers[goes_on].astype(np.int64) * size + words.ids[ends]
-        pairs, numbers = _numbered(pairs)
+        pairs, numbers = numbered(pairs)
         rows.append(text_of[ends])
         columns.append(numbers + sum(map(len, terms)))
         before, last = terms[-1].take(pairs // size), words.spellings.take(pairs % size)
@@ -197,7 +197,7 @@ def count_terms(words: Words, ngrams: int) -> Counts:
     return Counts(pa.concat_arrays(terms), matrix)
 
 
-def _numbered(keys: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def numbered(keys: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """Returns the different keys in order, and each key's place among them, as `np.unique` does.
 
     Sorting numbers is several times as quick as finding their order. So if there is room, each

@@ -137,7 +137,7 @@ def test_each_fold_has_its_own_vocabulary_and_the_texts_are_split_once(monkeypat
 @pytest.mark.parametrize("largest", [9, 2**62])
 def test_keys_are_numbered_as_numpy_does(largest):
     keys = np.array([5, largest, 0, 5, largest, 7])
-    different, numbers = text._numbered(keys)
+    different, numbers = text.numbered(keys)
     assert different.tolist() == [0, 5, 7, largest]
     assert numbers.tolist() == [1, 3, 0, 1, 3, 2]
 
@@ -227,7 +227,6 @@ def test_the_key_decides():
         ({"text": "a", "label": "a"}, "dataset.text and dataset.label both name a"),
         ({"text": "b"}, "dataset.text is b, but table.csv has no such column"),
         ({"text": []}, "dataset.text=a"),
-        ({"group_copies": "near"}, "compares numbers"),
         ({"scale": "pixels"}, "has free text"),
     ],
 )

@@ -14,10 +14,18 @@ from pipeline.datasets import matching
 from pipeline.datasets.data import Part, Rows, Timeline
 from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.table import Column, Table
-from pipeline.datasets.roles import grouping, identifiers, measurements, sparse_guards, times
+from pipeline.datasets.roles import (
+    grouping,
+    identifiers,
+    measurements,
+    near_texts,
+    sparse_guards,
+    times,
+)
 from pipeline.datasets.roles.column_roles import Roles
 from pipeline.datasets.roles.identifiers import Values, Verdict
 from pipeline.datasets.roles.measurements import Space
+from pipeline.datasets.texts import Texts
 from pipeline.model import Array
 from pipeline.model.sparse import is_sparse, stack
 from pipeline.runtime.errors import BadInput
@@ -111,18 +119,34 @@ def _copies(rows: Rows, both: Part, together: bool | str | None) -> tuple[bool |
     if together is False:
         return False, np.arange(len(both))
     if rows.texts:
-        if together == "near":
-            raise BadInput(
-                "dataset.group_copies=near compares numbers, and not free text. Leave it out: "
-                "texts with the same words stay together anyway."
-            )
-        return True, grouping.by_text(rows.texts.copies(both.rows))
+        return _text_copies(rows.texts, both.rows, together)
     copies = grouping.by_copy(both.x)
     if together is None:
         together = measurements.repeats_are_copies(both.x, copies)
         if together and measurements.has_near_copies(both.x, copies):
             together = "near"
     return together, grouping.by_near_copy(both.x) if together == "near" else copies
+
+
+def _text_copies(
+    texts: Texts, rows: Array, together: bool | str | None
+) -> tuple[bool | str, Array]:
+    """Does the same for free text, where None becomes `near` if that joins any more rows."""
+    columns = texts.copies(rows)
+    exact = grouping.by_text(columns)
+    if together is True:
+        return True, exact
+    merged = [
+        near_texts.merged(words, rows, copies)
+        for words, copies in zip(texts.words.values(), columns, strict=True)
+    ]
+    if all(map(np.array_equal, merged, columns)):
+        return together or True, exact
+    # With several columns, `by_text` may give up some exact copies to avoid a chain.
+    near = grouping.joined([exact, grouping.by_text(merged)])
+    if near is None or (together is None and near.max() + 1 == len(np.unique(exact))):
+        return True, exact
+    return "near", near
 
 
 def _equal_rows(rows: Rows, test: Part) -> Array:

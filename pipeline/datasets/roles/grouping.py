@@ -65,7 +65,7 @@ def by_near_copy(x: Array) -> Array:
     counts = KDTree(points).query_ball_point(points, NEAR + 0.5, p=np.inf, return_length=True)
     few = np.flatnonzero((counts > 1) & (counts <= MAX_NEAR_COPIES))
     pairs = few[KDTree(points[few]).query_pairs(NEAR + 0.5, p=np.inf, output_type="ndarray")]
-    return np.asarray(_components(pairs[:, 0], pairs[:, 1], len(points))[index.ravel()])
+    return np.asarray(components(pairs[:, 0], pairs[:, 1], len(points))[index.ravel()])
 
 
 def on_grid(x: Array) -> Array:
@@ -144,10 +144,10 @@ def joined(groupings: Sequence[Array]) -> Array | None:
     for numbers in groupings:
         _, first, index = np.unique(numbers, return_index=True, return_inverse=True)
         firsts.append(first[index])
-    return _components(np.tile(np.arange(count), len(groupings)), np.concatenate(firsts), count)
+    return components(np.tile(np.arange(count), len(groupings)), np.concatenate(firsts), count)
 
 
-def _components(one: Array, other: Array, count: int) -> Array:
+def components(one: Array, other: Array, count: int) -> Array:
     """Numbers the sets of the `count` rows that the pairs of `one` and `other` connect."""
     from scipy.sparse import coo_array, csgraph
 
