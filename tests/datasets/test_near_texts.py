@@ -105,3 +105,12 @@ def test_near_copies_of_training_texts_are_set_aside_from_a_test_file(copies, te
     write(varied(texts[:10]) + texts[100:], labels(30), header="message,label", name="test.csv")
     keys = {"test_path": "test.csv", "group_copies": copies}
     assert len(table(texts[:100], labels(100), header="message,label", **keys).test) == tested
+
+
+@pytest.mark.parametrize(("copies", "tested"), [(None, 22), ("near", 20)])
+def test_a_few_near_copies_in_a_test_file_are_scored_and_counted(copies, tested):
+    texts = random_texts(120)
+    write(varied(texts[:2]) + texts[100:], labels(22), header="message,label", name="test.csv")
+    rows = read(texts[:100], test_path="test.csv", group_copies=copies)
+    assert len(rows.test) == tested
+    assert ("includes 2 test rows with nearly the words" in rows.test_note) == (copies is None)

@@ -68,6 +68,15 @@ def with_groups(
         if lacking and test_table:
             warnings.append(_unchecked(listed(map(table.title, lacking)), test_table, config))
         together, copies = _copies(rows, both, config.group_copies)
+        if test and rows.texts and together == "near" and config.group_copies is None:
+            exact = _copies(rows, both, True)[1]
+            similar = _seen_in_training(copies, part).sum() - _seen_in_training(exact, part).sum()
+            if 0 < similar <= len(test) / 10:  # people do ask the same in almost the same words
+                together, copies = True, exact
+                warnings.append(
+                    f"The score includes {counted(similar, 'test row')} with nearly the words of a "
+                    "training row. To set those aside, add dataset.group_copies=near."
+                )
         repeats = len(both) - np.count_nonzero(np.bincount(copies))
         if together and repeats:
             kind = f"{'near ' * (together == 'near')}copies of a {'text' if rows.texts else 'row'}"
@@ -386,6 +395,11 @@ def _stretches(
     )
 
 
+def _seen_in_training(groups: Array, train: Part) -> Array:
+    """Returns which test rows share a group with a training row. The test rows come last."""
+    return np.isin(groups[len(train) :], groups[: len(train)])
+
+
 def _with_overlap_set_aside(
     rows: Rows, test: Part, relatives: Array | None, config: TableConfig
 ) -> Rows:
@@ -393,7 +407,7 @@ def _with_overlap_set_aside(
     count = len(rows.part)
     is_seen = np.zeros(len(test), bool)
     if relatives is not None:
-        is_seen = np.isin(relatives[count:], relatives[:count])
+        is_seen = _seen_in_training(relatives, rows.part)
     note = ""
     if config.group == "none" or len(test) == count:
         copies = _equal_rows(rows, test)
