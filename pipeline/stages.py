@@ -103,7 +103,7 @@ def cross_validate(rows: Rows, config: Config) -> Predictions | None:
 
 def tune(rows: Rows, data: Dataset, config: Config) -> inner_folds.Winner:
     """Chooses the values of `train.tune` by cross-validation inside the training part of `data`."""
-    contest = inner_folds.Contest(list(tuning.candidates(config.train).values()))
+    contest = inner_folds.Contest(tuning.choices(config.train, data.has_text))
     for number, fold in enumerate(inner_folds.of(rows, data, config.train.tune_folds)):
         memo = Memo()  # so the fold's transforms are fitted once, for all the candidates
         for place, choice in contest.remaining():

@@ -3,7 +3,7 @@ name: kernel
 kernel: poly
 degree: auto
 gamma: auto
-margin: 0.3
+margin: auto
 learning_rate: 1.0
 epochs: auto
 shuffle: true

@@ -6,7 +6,7 @@ The learners themselves, and the table of their names, are in `pipeline/learners
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
     Field,
@@ -16,7 +16,7 @@ from pydantic import (
     field_validator,
 )
 
-from pipeline.config.keys import Count, Meaning, Section, Text, Whole, flatten, nested
+from pipeline.config.keys import Amount, Count, Meaning, Section, Text, Whole, flatten, nested
 from pipeline.runtime.errors import BadInput
 
 if TYPE_CHECKING:
@@ -40,6 +40,17 @@ def should_be(words: str) -> WrapValidator:
 
 Epochs = Annotated[Whole | Literal["auto"], should_be("auto, or a whole number that is 0 or more")]
 Keep = Literal["last", "average", "best"]
+Margin = Annotated[Amount | Literal["auto"], should_be("auto, or a number that is 0 or more")]
+
+
+class ByData(NamedTuple):
+    """What `auto` means for a key whose automatic value depends on the data."""
+
+    usual: float
+    for_text: float
+
+    def value(self, has_text: bool) -> float:
+        return self.for_text if has_text else self.usual
 
 
 class Learner(Section):
@@ -47,6 +58,7 @@ class Learner(Section):
 
     counter: ClassVar[str] = "epoch"  # what a checkpoint's position counts: "epoch" or "iteration"
     is_exact: ClassVar[bool] = True  # whether a training gives the same bits on every machine
+    by_data: ClassVar[Mapping[str, ByData]] = {}  # the keys whose `auto` depends on the data
 
     name: str
     """The kind of learner, which `train=NAME` sets."""
@@ -123,8 +135,10 @@ class Learner(Section):
         return self.checkpoints(examples, n_classes, seed)
 
     def for_data(self, has_text: bool) -> Self:
-        """Returns the learner with values for the keys whose default depends on the data."""
-        return self
+        """Returns the learner with values for the keys whose `auto` depends on the data."""
+        keys = self.by_data.keys() - self.unused_keys()
+        values = {k: self.by_data[k].value(has_text) for k in keys if getattr(self, k) == "auto"}
+        return self.model_copy(update=values) if values else self
 
     @property
     def takes_sparse(self) -> bool:

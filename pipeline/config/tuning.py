@@ -51,6 +51,16 @@ def candidates(learner: Learner) -> dict[Learner, Choice]:
     return found
 
 
+def choices(learner: Learner, has_text: bool) -> list[Choice]:
+    """Returns the different choices to try on the data, with what `auto` means for that data."""
+    found: dict[Learner, Choice] = {}
+    for candidate, choice in candidates(learner).items():
+        settled = candidate.for_data(has_text)
+        values = {key: getattr(settled, key) for key in choice if key in settled.by_data}
+        found.setdefault(settled, choice | values)
+    return list(found.values())
+
+
 def _check_keys(learner: Learner) -> None:
     grid, kind = learner.tuning_grid, type(learner)
     tunable = [key for key in kind.model_fields if key not in NOT_TUNABLE]

@@ -146,7 +146,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         keys = {key: value for key, value in vars(self).items() if key in kind.model_fields}
         learner = validate_section(kind, type(self).__name__, {"name": self._learner_name, **keys})
         assert isinstance(learner, EpochLearner)
-        return learner
+        return learner.for_data(has_text=False)
 
     def _start_training(self, learner: EpochLearner, X: Array, y: Array, classes: Any) -> Examples:
         """Starts a new training, and returns its examples."""

@@ -10,6 +10,7 @@ import zipfile
 from pathlib import Path
 
 import mlflow
+import numpy as np
 import pandas as pd
 import pytest
 import requests
@@ -19,7 +20,11 @@ from sklearn.svm import LinearSVC
 
 import pipeline
 from pipeline import stages
+from pipeline.config import tuning
+from pipeline.evaluation.result import held_out_scores
 from pipeline.evaluation.texts import class_weights, heaviest_terms, worst_mistakes
+from pipeline.model.predictor import decide
+from pipeline.reports.comparison.labels import of_jobs
 from pipeline.runtime.memo import Memo
 from pipeline.runtime.progress import Notice
 from pipeline.validation import validate
@@ -82,20 +87,60 @@ def test_the_stored_margin_is_the_one_that_was_used(perceptron, words, margin):
     assert run.data.tags["weights_sha256"] == explicit.model.sha256
 
 
+def write_opinions():
+    """Each text has three words that tell its label, among ten that hardly any other text has."""
+    stream = np.random.default_rng(0)
+    words = ["".join(word) for word in stream.choice(list("abcdefghijklmnop"), (2060, 6))]
+    telling, others = {"good": words[:30], "bad": words[30:60]}, words[60:]
+    labels = stream.choice(["good", "bad"], 400, p=[0.55, 0.45])
+    texts = [[*stream.choice(telling[y], 3), *stream.choice(others, 10)] for y in labels]
+    write([" ".join(stream.permutation(text)) for text in texts], labels, header="review,label")
+
+
 @pytest.mark.parametrize(
-    ("words", "is_warned"),
+    ("kernel", "narrow"), [("poly", "train.degree=7"), ("rbf", "train.gamma=2")]
+)
+def test_the_default_kernel_learns_from_texts_that_share_few_words(kernel, narrow):
+    def accuracy(*words):
+        asked = config(*REVIEWS, "train=kernel", f"train.kernel={kernel}", *words)
+        fitted = stages.fit(data := stages.load(asked, Memo()), asked)
+        scores = held_out_scores(fitted.model.predictor, fitted.examples.test)
+        return np.mean(decide(scores) == data.test.y)
+
+    write_opinions()
+    assert accuracy() > 0.85
+    assert accuracy(narrow, "train.margin=0.3") < 0.7
+
+
+@pytest.mark.parametrize(
+    ("words", "degree", "margin"),
     [
-        ((), True),
-        (("train.kernel=rbf",), True),
-        (("train.degree=2",), False),
-        (("dataset.drop=a",), False),
+        ((), "2", "2.0"),
+        (("train.degree=7",), "7", "2.0"),
+        (("train.margin=0.3",), "2", "0.3"),
+        (("dataset.drop=a",), "7", "0.3"),
+        (("train.kernel=rbf",), None, "2.0"),
+        (("train.tune.kernel=[rbf]",), None, "2.0"),
     ],
 )
 @pytest.mark.system
-def test_a_kernel_that_is_too_narrow_for_text_is_pointed_out(perceptron, words, is_warned):
+def test_a_kernel_stores_the_values_that_it_used(perceptron, words, degree, margin):
     write(sentences(), measured(120), Y, header="a,b,label")
-    said = perceptron(*REVIEWS, *QUICK, "train=kernel", *words).out
-    assert ("may only memorise" in said) == is_warned
+    run = perceptron(*REVIEWS, *QUICK, "train=kernel", *words).id
+    params = client().get_run(run).data.params
+    assert (params.get("train.degree"), params["train.margin"]) == (degree, margin)
+    assert "identical" in perceptron("rerun", run).out
+
+
+def test_tuning_tries_what_auto_means_for_the_data_only_once():
+    learner = config(*REVIEWS, "train=kernel", "train.tune.degree=[auto,7]").train
+    assert tuning.choices(learner, has_text=False) == [{"degree": 7}]
+    assert tuning.choices(learner, has_text=True) == [{"degree": 2}, {"degree": 7}]
+
+
+def test_values_that_the_data_chooses_are_in_no_name_of_a_job():
+    jobs = [config(*data, "train=kernel") for data in (REVIEWS, ["dataset=xor"])]
+    assert of_jobs(jobs) == [job.run_name for job in jobs]
 
 
 def test_ngrams_without_text_is_not_ignored_in_silence():

@@ -85,8 +85,7 @@ class Expectations:
         if any(key.startswith("train.params.") for key in self._values.keys() - params.keys()):
             params = _default_arguments(params) | params
         typed = rows.typed_settings(run) | {LEARNER: params["train.name"]}
-        if labels.has_automatic_margin(params):
-            typed["train.margin"] = "auto"
+        typed |= dict.fromkeys(labels.automatic_keys(params), "auto")
         shown = params | stored_secrets.masked_params(run)
         # Tuning and a test file take the place of a key, which keeps the value that it had.
         unused = {f"train.{key}": "it is tuned" for key in config.train.tuning_grid}

@@ -39,8 +39,8 @@ class JobPair:
 def settings_of(config: Config, run: StoredRun | None) -> dict[str, str]:
     """Returns a job's settings as they were typed, with files and the learner by their names."""
     typed = rows.typed_settings(StoredRun(params=config.params()))
-    if run and typed.get("train.margin") == "auto":  # a rerun's plan has the number in its place
-        typed["train.margin"] = run.params.get("train.margin", "auto")
+    if run:  # a rerun's plan has the numbers in place of `auto`
+        typed |= labels.chosen_for_data(typed, run)
     return by_name(typed)
 
 
@@ -54,10 +54,11 @@ def by_name(params: Settings) -> dict[str, str]:
 def swept_keys(jobs: Sequence[Settings]) -> set[str]:
     """Returns the keys that tell jobs apart, without the defaults that a learner or data brings."""
     values = defaultdict(set)
+    by_data = {key for job in jobs for key in labels.keys_by_data(job)}
     for key in {key for job in jobs for key in job}:
         kinds = KINDS.get(key.partition(".")[0], ())
         kinds = kinds[: kinds.index(key)] if key in kinds else kinds
-        if key == "train.margin":  # the automatic one depends on the data
+        if key in by_data:
             kinds = (*kinds, *KINDS["dataset"], "dataset.text")
         for job in jobs:
             values[key, tuple(map(job.get, kinds))].add(job.get(key))

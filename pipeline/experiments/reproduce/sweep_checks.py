@@ -92,8 +92,8 @@ def _is_as_planned(key: str, planned: Mapping[str, str], job: StoredRun) -> bool
     found = job.params[key]
     if has_meaning(key, Meaning.RECORDED) or _agree(key, planned[key], found):
         return True
-    if key == "train.margin" and planned[key] == "auto":
-        return labels.has_automatic_margin(job.params)
+    if planned[key] == "auto" and key in labels.keys_by_data(planned):
+        return key in labels.automatic_keys(job.params)
     name = key.removeprefix("dataset.")
     was_guessed = name in json.loads(planned.get("dataset.guessed", "[]"))
     asked = planned[key] if job.format.records_file_choices else found

@@ -4,13 +4,13 @@ Checking the default config imports this file, so NumPy and Numba are imported i
 """
 
 import math
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, model_validator
 
-from pipeline.config.keys import Amount, Positive, Whole
-from pipeline.config.learner import EpochLearner, Keep, Learner, should_be
+from pipeline.config.keys import Positive, Whole
+from pipeline.config.learner import ByData, EpochLearner, Keep, Learner, Margin, should_be
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted
 
@@ -33,11 +33,13 @@ Init = Annotated[
 class LinearLearner(Learner):
     """The keys of the perceptron rule, which all four learners share."""
 
+    by_data: ClassVar[Mapping[str, ByData]] = {"margin": ByData(0.0, for_text=TEXT_MARGIN)}
+
     learning_rate: Positive
     """The size of an update: the weights change by this number times `t·x`, where `x` is the
     example and `t` is its label, +1 or −1. From zero weights and with a margin of 0, it changes no
     prediction."""
-    margin: Annotated[Amount | Literal["auto"], should_be("auto, or a number that is 0 or more")]
+    margin: Margin
     """An example that is classified correctly still makes an update if its score `w·x` times its
     label (+1 or −1) is below this. `auto` is 0, or 2 for free text."""
     init: Init
@@ -50,10 +52,6 @@ class LinearLearner(Learner):
     @property
     def takes_sparse(self) -> bool:
         return True
-
-    def for_data(self, has_text: bool) -> Self:
-        margin = TEXT_MARGIN if has_text else 0.0
-        return self.model_copy(update={"margin": margin}) if self.margin == "auto" else self
 
     def ineffective_keys(self) -> dict[str, str]:
         start = "at zero" if self.init == "zeros" else "as train.init lists them"

@@ -65,7 +65,7 @@ class SweepJobs:
 
     @cached_property
     def swept_keys(self) -> list[str]:
-        plan = labels.with_one_automatic_margin(self.plan)
+        plan = labels.with_auto_in_common(self.plan)
         return labels.varying([rows.config_settings(params) for params in plan])
 
     def configs_without_result(self) -> list[list[int]]:
@@ -415,7 +415,7 @@ def _with_common_keys(
         configs |= {job.id: sweep.plan[n] for n, job in sweep.jobs.items() if n < len(sweep.plan)}
     newer = {key for run in runs for key in configs.get(run.id, {}).keys() - run.params.keys()}
     runs = [rows.with_todays_keys(run, configs.get(run.id, run.params)) for run in runs]
-    common = labels.with_one_automatic_margin([run.params for run in runs])
+    common = labels.with_auto_in_common([run.params for run in runs])
     runs = [replace(run, params=dict(params)) for run, params in zip(runs, common, strict=True)]
     newer = {k for k in newer if k.startswith("dataset.") and not has_meaning(k, Meaning.RECORDED)}
     if newer:

@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import PureWindowsPath
 from typing import Any
 
+from pipeline import learners
 from pipeline.config import Config, Features, tuning
 from pipeline.config.file import File
 from pipeline.config.keys import Meaning
+from pipeline.config.learner import ByData
 from pipeline.evaluation import metrics
-from pipeline.learners.linear.learner import TEXT_MARGIN
 from pipeline.runs.stored_run import StoredRun
 from pipeline.runtime.text import listed
 from pipeline.validation import has_meaning, keys_with
@@ -147,19 +148,41 @@ def is_linear(params: Mapping[str, str]) -> bool:
     return "train.init" in params and "train.margin" in params
 
 
-def has_automatic_margin(params: Mapping[str, str]) -> bool:
-    """Returns whether the margin is the one that `train.margin=auto` gives on the run's data."""
-    by_text = {"[]": "0.0", "null": "auto"}  # in a sweep's plan, null leaves the text open
-    automatic = by_text.get(params.get("dataset.text", "[]"), str(TEXT_MARGIN))
-    return params.get("train.margin") in ("auto", automatic)
+def keys_by_data(params: Mapping[str, str]) -> dict[str, ByData]:
+    """Returns the params' keys whose `auto` depends on the data, each with what it can mean."""
+    name = params.get("train.name", "")
+    by_data = learners.named(name).by_data if name in learners.LEARNERS else {}
+    return {f"train.{key}": rule for key, rule in by_data.items() if f"train.{key}" in params}
 
 
-def with_one_automatic_margin(configs: Sequence[Mapping[str, str]]) -> list[Mapping[str, str]]:
-    """Returns the params with the margin `auto`, if the margins differ only because of that."""
-    linear = list(filter(is_linear, configs))
-    if len({p["train.margin"] for p in linear}) < 2 or not all(map(has_automatic_margin, linear)):
-        return list(configs)
-    return [{**p, "train.margin": "auto"} if is_linear(p) else p for p in configs]
+def automatic_keys(params: Mapping[str, str]) -> list[str]:
+    """Returns those of `keys_by_data` that have the value which `auto` gives on the run's data."""
+    text = params.get("dataset.text", "[]")  # in a sweep's plan, null leaves the text open
+    return [
+        key
+        for key, rule in keys_by_data(params).items()
+        if params[key] == "auto"
+        or (text != "null" and params[key] == str(rule.value(text != "[]")))
+    ]
+
+
+def with_auto_in_common(configs: Sequence[Mapping[str, str]]) -> list[Mapping[str, str]]:
+    """Returns the params with `auto` for each key whose values differ only because of the data."""
+    found = [dict(params) for params in configs]
+    sharing = defaultdict(list)  # the configs in which `auto` means the same for a key
+    for params in found:
+        for key, rule in keys_by_data(params).items():
+            sharing[key, rule].append(params)
+    for (key, _), group in sharing.items():
+        if len({p[key] for p in group}) > 1 and all(key in automatic_keys(p) for p in group):
+            for params in group:
+                params[key] = "auto"
+    return list(found)
+
+
+def chosen_for_data(planned: Mapping[str, str], run: StoredRun) -> dict[str, str]:
+    """Returns the run's value for each of `keys_by_data` that its config left at `auto`."""
+    return {k: run.params.get(k, "auto") for k in keys_by_data(planned) if planned[k] == "auto"}
 
 
 def is_plain_rule(params: Mapping[str, str]) -> bool:
@@ -214,7 +237,7 @@ def of_jobs(configs: Sequence[Config], searched: Collection[str] = ()) -> list[s
     A job is named as a single run would be if that name is unique, and else by its swept values.
     `searched` are keys that will vary, though the first trials of a search may not show it.
     """
-    params = [config.params() for config in configs]
+    params = with_auto_in_common([config.params() for config in configs])
     known = {key for one in params for key in one}
     keys = in_order({*varying(params), *known.intersection(searched)})
     others = [key for key in keys if key not in (*DATA_KEYS, *LEARNER_NAMES, "seed")]

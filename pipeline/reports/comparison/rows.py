@@ -194,8 +194,7 @@ def with_todays_keys(run: StoredRun, replayed: Mapping[str, str]) -> StoredRun:
     chosen = {k: v for k, v in dataset_settings(run.params).items() if v not in ("null", "auto")}
     if is_by_position(replayed.get("dataset.left_out", "")):  # a job names the same columns
         chosen.pop("dataset.left_out", None)
-    if replayed.get("train.margin") == "auto":
-        chosen["train.margin"] = run.params.get("train.margin", "auto")
+    chosen |= labels.chosen_for_data(replayed, run)
     return replace(run, params={**replayed, **chosen, **labels.tuned_params(run)})
 
 

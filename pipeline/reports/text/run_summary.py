@@ -181,7 +181,7 @@ def _training(run: StoredRun, n_classes: int | None) -> list[str]:
     if curve := [value for _, value in sorted(run.curves.get("train/accuracy", {}).items())]:
         shown = sorted({round(share * (len(curve) - 1)) for share in (0, 0.1, 0.3, 0.6, 1)})
         lines.append("accuracy " + " → ".join(f"{curve[point]:.4f}" for point in shown))
-    return [*lines, words.kernel_advice(run) if n_classes == 2 else ""]
+    return lines
 
 
 def _missing_model(run: StoredRun) -> str:

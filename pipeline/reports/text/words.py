@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 
-from pipeline.learners.kernel.learner import AUTO_DEGREE
-from pipeline.reports.text import tuning_summary
 from pipeline.runs import text_files
 from pipeline.runs.stored_run import StoredRun
 from pipeline.runs.text_files import MISTAKES, WORDS
@@ -25,22 +23,6 @@ def sections(run: StoredRun) -> dict[str, list[str]]:
         for true, predicted, text in text_files.rows(run, MISTAKES)[:5]
     ]
     return {HEAVIEST: by_class, WORST: worst}
-
-
-def kernel_advice(run: StoredRun) -> str:
-    """Returns a warning if a run on free text has a default kernel, which is too narrow for it."""
-    params = run.params
-    if params.get("train.name") != "kernel" or params.get("dataset.text", "[]") == "[]":
-        return ""
-    is_narrow = params.get("train.kernel") == "rbf" or params.get("train.degree") == str(
-        AUTO_DEGREE
-    )
-    if not is_narrow or params.get("train.gamma") != "auto" or tuning_summary.lines(run):
-        return ""
-    return (
-        "Texts share few terms, so this kernel may only memorise them. Try train.kernel=poly "
-        "train.degree=2 train.margin=2, or train=averaged."
-    )
 
 
 def without_quotes(sections: dict[str, list[str]]) -> dict[str, list[str]]:
