@@ -11,9 +11,11 @@ from typing import Any
 from hydra.core.override_parser.types import Override
 from omegaconf import OmegaConf
 
+from pipeline import learners
 from pipeline.config import Config, Tracking
 from pipeline.config.data import DataConfig
 from pipeline.config.keys import flatten
+from pipeline.config.learner import ByData
 from pipeline.hydra_app.compose import class_names, job_config, ranges, settings, sweeper
 from pipeline.hydra_app.compose.conf import Conf, as_words, using_hydra
 from pipeline.hydra_app.compose.masking import refusal
@@ -282,4 +284,12 @@ def _means_the_same(key: str, old: Section, new: Section) -> bool:
     """Whether two learners mean the same by a key. Different defaults imply different scales."""
     if key == "log_every":  # it counts passes or iterations
         return ("epochs" in old) == ("epochs" in new)
-    return key in SAME_FOR_ALL_LEARNERS or old.get(key) == new[key]
+    if key in SAME_FOR_ALL_LEARNERS:
+        return True
+    return old.get(key) == new[key] and _rule_by_data(key, old) == _rule_by_data(key, new)
+
+
+def _rule_by_data(key: str, defaults: Section) -> ByData | None:
+    """Returns what a learner means by `auto` for the key, if that depends on the data."""
+    name = defaults["name"]
+    return learners.named(name).by_data.get(key) if name in learners.LEARNERS else None
