@@ -22,6 +22,7 @@ from pipeline.store.store import Store
 HOST = "127.0.0.1"
 USUAL_PORT = 5000
 START_SECONDS = 120
+FIRST_QUERY = '{"query": "{ __typename }"}'
 LIGHT = {
     "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",  # it would start nine more processes
     "MLFLOW_MODEL_CATALOG_URI": "",  # it would fetch a catalogue from the internet
@@ -96,9 +97,22 @@ def _wait_until_ready(process: "subprocess.Popen[bytes]", port: int) -> bool:
     deadline = time.monotonic() + START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         if _is_mlflow(port):
+            _send_first_query(port)
             return process.poll() is None
         time.sleep(0.1)
     return False
+
+
+def _send_first_query(port: int) -> None:
+    """Makes the server define its database tables before a browser sends many requests at once.
+
+    MLflow defines some of them during its first GraphQL query. Another request at that moment can
+    find them half defined, and every page then fails until the server is restarted.
+    """
+    connection = HTTPConnection(HOST, port, timeout=START_SECONDS)
+    with closing(connection), suppress(OSError, HTTPException):
+        connection.request("POST", "/graphql", FIRST_QUERY, {"Content-Type": "application/json"})
+        connection.getresponse().read()
 
 
 def _is_mlflow(port: int) -> bool:

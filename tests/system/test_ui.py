@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import socket
+import subprocess
 import sys
 from collections import Counter
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ import requests
 
 import pipeline
 from pipeline.config import Tracking
-from pipeline.store import sqlite, ui_server
+from pipeline.store import QUIET, sqlite, ui_server
 from pipeline.store.store import open_store
 from tests.reports.test_page import CLEAR_WIN
 from tests.support import (
@@ -51,6 +52,20 @@ def ui(*words):
         os.killpg(process.pid, signal.SIGINT)
         assert process.wait(30) == 0 and len(family) <= 3
     assert not alive(family) and not listens(port)
+
+
+def test_the_first_query_makes_mlflow_define_its_remaining_tables():
+    code = """if True:
+        import sys
+        from mlflow.server import app
+        from pipeline.store.ui_server import FIRST_QUERY
+        reply = app.test_client().post("/graphql", data=FIRST_QUERY, mimetype="application/json")
+        assert reply.json["data"], reply.json
+        assert hasattr(sys.modules["mlflow.server.auth.db.models"], "SqlUserRoleAssignment")
+    """
+    subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | QUIET | ui_server.LIGHT, check=True
+    )
 
 
 def curves(page):
