@@ -109,6 +109,7 @@ def serving(*statuses, tls=None):
             pass
 
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.handle_error = lambda *_: None  # a client that wanted TLS hangs up on our reply
         if tls:
             server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
