@@ -1,5 +1,8 @@
 """Near copies of a text stay on one side of every split, and texts that are merely alike don't."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -114,3 +117,8 @@ def test_a_few_near_copies_in_a_test_file_are_scored_and_counted(copies, tested)
     rows = read(texts[:100], test_path="test.csv", group_copies=copies)
     assert len(rows.test) == tested
     assert ("includes 2 test rows with nearly the words" in rows.test_note) == (copies is None)
+
+
+def test_a_table_without_texts_does_not_pay_for_importing_scipy():
+    code = "import sys, pipeline.datasets.sources.file; sys.exit('scipy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

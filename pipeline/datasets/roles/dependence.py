@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,22 +14,17 @@ from pipeline.datasets import matching
 from pipeline.datasets.data import Part, Rows, Timeline
 from pipeline.datasets.readers import cells
 from pipeline.datasets.readers.table import Column, Table
-from pipeline.datasets.roles import (
-    grouping,
-    identifiers,
-    measurements,
-    near_texts,
-    sparse_guards,
-    times,
-)
+from pipeline.datasets.roles import grouping, identifiers, measurements, sparse_guards, times
 from pipeline.datasets.roles.column_roles import Roles
 from pipeline.datasets.roles.identifiers import Values, Verdict
 from pipeline.datasets.roles.measurements import Space
-from pipeline.datasets.texts import Texts
 from pipeline.model import Array
 from pipeline.model.sparse import is_sparse, stack
 from pipeline.runtime.errors import BadInput
 from pipeline.runtime.text import counted, listed
+
+if TYPE_CHECKING:
+    from pipeline.datasets.texts import Texts
 
 
 def with_groups(
@@ -71,7 +66,7 @@ def with_groups(
         if test and rows.texts and together == "near" and config.group_copies is None:
             exact = _copies(rows, both, True)[1]
             similar = _seen_in_training(copies, part).sum() - _seen_in_training(exact, part).sum()
-            if 0 < similar <= len(test) / 10:  # people do ask the same in almost the same words
+            if 0 < similar <= len(test) / 10:  # independent texts have a few near copies too
                 together, copies = True, exact
                 warnings.append(
                     f"The score includes {counted(similar, 'test row')} with nearly the words of a "
@@ -138,9 +133,11 @@ def _copies(rows: Rows, both: Part, together: bool | str | None) -> tuple[bool |
 
 
 def _text_copies(
-    texts: Texts, rows: Array, together: bool | str | None
+    texts: "Texts", rows: Array, together: bool | str | None
 ) -> tuple[bool | str, Array]:
-    """Does the same for free text, where None becomes `near` if that joins any more rows."""
+    """Returns what `_copies` does, for free text. None becomes `near` if that joins more rows."""
+    from pipeline.datasets.roles import near_texts  # this imports SciPy, which is slow
+
     columns = texts.copies(rows)
     exact = grouping.by_text(columns)
     if together is True:
