@@ -101,7 +101,7 @@ def _dispatch(words: Sequence[str]) -> int:
 
 
 def _is_override(word: str) -> bool:
-    """Returns whether a word is key=value or ~key, and neither an option nor a file's name."""
+    """Returns whether a word is key=value or ~key, and not an option, a file or a run's name."""
     has_key = "=" in word or (word.startswith("~") and word[1:].replace(".", "_").isidentifier())
     if ":" in word.partition("=")[0]:  # `last:best:moons folds=5` names a run
         return False

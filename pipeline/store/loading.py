@@ -123,7 +123,7 @@ def model(store: Store, run: StoredRun) -> "Model":
     if run.is_sweep:
         raise BadInput(
             f"{run.id[:8]} is a sweep, and each of its jobs has a model. {run.id[:8]}:best names "
-            "the leader's, and `perceptron runs --jobs` lists all their ids."
+            "the leading job, and `perceptron runs --jobs` lists the ids of all."
         )
     if not run.finished:
         raise BadInput(f"Run {run.id[:8]} is {run.status}, so it has no model. Choose another.")
